@@ -1,0 +1,152 @@
+"""Every way in which the service refuses a call, named for the condition.
+
+The families (`Malformed`, `Invalid`, ...) decide the HTTP status, in `api.problems`.
+"""
+
+import reprlib
+from collections.abc import Iterable
+from itertools import islice
+from typing import Any, ClassVar
+
+import orjson
+
+_SHOWN_CHARACTERS = 60
+_SHOWN_ITEMS = 12
+
+
+def show(value: object) -> str:
+    """A user's value as they wrote it, short and safe to put in a message."""
+    if isinstance(value, float):
+        return repr(float(value))
+    try:
+        text = orjson.dumps(value, option=orjson.OPT_SERIALIZE_NUMPY).decode()
+    except TypeError:
+        text = reprlib.repr(value).encode("ascii", "backslashreplace").decode()
+    return text if len(text) <= _SHOWN_CHARACTERS else text[:_SHOWN_CHARACTERS] + "..."
+
+
+def show_all(values: Iterable[object]) -> str:
+    first = list(islice(values, _SHOWN_ITEMS + 1))
+    more = ", ..." if len(first) > _SHOWN_ITEMS else ""
+    return ", ".join(map(show, first[:_SHOWN_ITEMS])) + more
+
+
+class Problem(Exception):
+    """A refusal. Unless it is an `Unavailable`, nothing was changed.
+
+    `detail` names the field and says what to do. `row` is the position in the batch at fault,
+    which `Batch.locate` turns into words. `extra` becomes further members of the reply.
+    """
+
+    code: ClassVar[str]
+
+    def __init__(self, detail: str, *, row: int | None = None, **extra: Any) -> None:
+        super().__init__(detail)
+        self.detail = detail
+        self.row = row
+        self.extra = extra
+
+    def __str__(self) -> str:
+        return self.detail
+
+
+class Malformed(Problem):
+    code = "malformed_body"
+
+
+class Invalid(Problem):
+    code = "invalid_input"
+
+
+class InvalidConfig(Invalid):
+    code = "invalid_config"
+
+
+class InvalidFile(Invalid):
+    code = "invalid_file"
+
+
+class InvalidImport(Invalid):
+    code = "invalid_import"
+
+
+class UnknownField(Invalid):
+    code = "unknown_field"
+
+
+class UnknownLabel(Invalid):
+    code = "unknown_label"
+
+
+class UnknownArm(Invalid):
+    code = "unknown_arm"
+
+
+class WrongVerb(Invalid):
+    code = "wrong_verb"
+
+
+class ClassTooLarge(Invalid):
+    code = "class_too_large"
+
+
+class NotFound(Problem):
+    code = "not_found"
+
+
+class UnknownSession(NotFound):
+    code = "unknown_session"
+
+
+class UnknownRound(NotFound):
+    code = "unknown_round"
+
+
+class Conflict(Problem):
+    code = "conflict"
+
+
+class SessionExists(Conflict):
+    code = "session_exists"
+
+
+class IdReused(Conflict):
+    code = "id_reused"
+
+
+class KeyReused(Conflict):
+    code = "key_reused"
+
+
+class Gone(Problem):
+    code = "round_expired"
+
+
+class RoundCancelled(Gone):
+    code = "round_cancelled"
+
+
+class OverLimit(Problem):
+    code = "over_limit"
+
+
+class UnsupportedMediaType(Problem):
+    code = "unsupported_media_type"
+
+
+class TooManyOpenRounds(Problem):
+    code = "too_many_open_rounds"
+
+
+class Unavailable(Problem):
+    """The call may or may not have committed: retry with the same id or key."""
+
+    code = "storage_unavailable"
+
+
+class Overloaded(Unavailable):
+    code = "overloaded"
+
+
+class Damaged(Unavailable):
+    code = "session_damaged"

@@ -1,0 +1,1 @@
+"""The problem sets' experiments, written against the client."""

@@ -1,0 +1,1 @@
+"""What is made from the log: rounds, export, fork, audit and evaluate."""

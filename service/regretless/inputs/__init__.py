@@ -1,0 +1,1 @@
+"""Users' features, labels and files, turned into the arrays that learners read."""

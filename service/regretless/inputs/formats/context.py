@@ -1,0 +1,43 @@
+"""What a file reader knows besides the file."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from typing import Literal
+
+from regretless.learners.base import Label
+from regretless.limits import Limits
+
+Verb = Literal["predict", "update", "pull", "reward"]
+
+
+@dataclass(frozen=True)
+class FileOptions:
+    """The batch's query string, unparsed."""
+
+    target: str | None = None
+    ignore: str | None = None
+    columns: str | None = None
+    map: str | None = None
+    index_base: int = 1
+
+
+@dataclass(frozen=True)
+class Reading:
+    """The call and the session that a file is read for.
+
+    fields: those that the verb takes in this session.
+    reads: the learner's `Needs.reads`.
+    labels: the classes so far, or None where `y` is a number. `open_labels` allows more.
+    kind_of: how the session has seen a named feature so far, if at all.
+    """
+
+    verb: Verb = "update"
+    fields: frozenset[str] = frozenset({"x", "y", "id"})
+    reads: str = "features"
+    labels: Sequence[Label] | None = None
+    open_labels: bool = False
+    arms: Sequence[Label] = ()
+    dimension: int | None = None
+    text: frozenset[str] = frozenset()
+    kind_of: Callable[[str], Literal["number", "category"] | None] = lambda name: None
+    limits: Limits = field(default_factory=Limits)

@@ -1,0 +1,1 @@
+"""The mathematics: one algorithm a file, on arrays. No I/O, clock or randomness."""

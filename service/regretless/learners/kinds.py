@@ -1,0 +1,159 @@
+"""The four kinds of learner, each with its own small protocol.
+
+Only `check` may refuse. The session calls it on a whole batch before anything changes, and
+after that the other methods must accept every finite value up to 1e30.
+"""
+
+from abc import abstractmethod
+from enum import IntFlag
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from regretless.learners.base import Learner, P
+from regretless.learners.kernels import Floats, Ints, Matrix
+from regretless.learners.rows import Rows
+
+
+class Predictions(NamedTuple):
+    """One entry a row.
+
+    prediction: class indices (-1 before any class is known) or a regressor's values.
+    tickets: what `learn` will need to know of this prediction if the label comes late.
+    score, scores: a binary learner's score, or one for each class.
+    """
+
+    prediction: NDArray[Any]
+    tickets: Matrix | None = None
+    score: Floats | None = None
+    scores: Matrix | None = None
+    probabilities: Matrix | None = None
+
+
+class Lesson(NamedTuple):
+    """Rounds to learn from, in order. The learner already has the shape that they need.
+
+    y: class indices as int64 (0 is negative and 1 positive), or a regressor's float64 targets.
+    known: how many classes may be predicted. A round that brings a new class comes alone,
+        with y equal to `known`.
+    ticket: set for a late round, which comes alone; empty if `predict` gave no tickets. It may
+        date from a time of fewer columns or classes.
+    """
+
+    rows: Rows
+    y: NDArray[Any]
+    known: int = 2
+    ticket: Floats | None = None
+
+
+class Outcomes(NamedTuple):
+    """What the model predicted before each step, and the loss of what was served."""
+
+    prediction: NDArray[Any]
+    loss: Floats | None = None
+
+
+class Supervised(Learner[P]):
+    def check(self, rows: Rows) -> None:
+        """Raise `Invalid`, with its `row`, for an x outside the algorithm's input space."""
+
+    @abstractmethod
+    def predict(self, rows: Rows) -> Predictions:
+        """Changes nothing."""
+
+    @abstractmethod
+    def learn(self, lesson: Lesson) -> Outcomes:
+        """Must leave the same bits however the rounds are split into lessons."""
+
+
+class Classifier(Supervised[P]):
+    """Predicts a class. The session counts served mistakes; the learner, model errors."""
+
+    kind = "classifier"
+
+
+class Regressor(Supervised[P]):
+    """Predicts a number."""
+
+    kind = "regressor"
+
+
+class Optimiser(Learner[P]):
+    """Plays a point, then is told a vector that prices every point."""
+
+    kind = "optimiser"
+
+    @abstractmethod
+    def point(self) -> Floats:
+        """A copy of the point now played."""
+
+    @abstractmethod
+    def step(self, vector: Floats, served: Floats | None) -> float:
+        """Learn, and return the loss of the point served: `served` if late, else the current."""
+
+
+class Caveat(IntFlag):
+    """Things that have happened in a bandit's session and that its theorems do not foresee."""
+
+    NONE = 0
+    RESTRICTED = 1  # a pull allowed only some of the active arms
+    ARMS_CHANGED = 2  # an arm was added or retired
+    ELSEWHERE = 4  # a pull made elsewhere was learned from
+    UNANSWERED = 8  # a round expired or was cancelled
+    DEFAULTED = 16  # a round was settled with the default reward
+    LATE = 32  # a pull was issued while another was open
+
+
+class Feedback(NamedTuple):
+    """A reward, in the user's units and inside `reward_range`.
+
+    `x` is one row for a contextual bandit. `probability` is the one stated when the arm was
+    drawn; only a pull made `elsewhere`, which was never passed to `issue`, may lack it.
+    """
+
+    arm: int
+    reward: float
+    x: Rows | None = None
+    probability: float | None = None
+    best_reward: float | None = None
+    elsewhere: bool = False
+
+
+class Bandit(Learner[P]):
+    """States a distribution over arms; the session draws from it with one uniform number.
+
+    So a stated probability is the true one by construction, and no learner holds randomness.
+    """
+
+    kind = "bandit"
+    caveats = Caveat.NONE  # kept up to date, and saved, by the session
+
+    @property
+    @abstractmethod
+    def reward_range(self) -> tuple[float, float]: ...
+
+    @property
+    @abstractmethod
+    def randomised(self) -> bool:
+        """Whether every allowed arm always has a chance, which judging other policies needs."""
+
+    @abstractmethod
+    def distribution(self, x: Rows | None, allowed: Ints) -> Floats:
+        """The probability of each arm in `allowed`, which ascends. Changes nothing."""
+
+    @abstractmethod
+    def issue(self, arm: int, x: Rows | None) -> None:
+        """Note that a pull of `arm` was handed out."""
+
+    @abstractmethod
+    def learn(self, feedback: Feedback) -> None: ...
+
+    @abstractmethod
+    def arm_table(self) -> dict[str, list[Any]]:
+        """For each arm: `pulls` learned from, their `mean` reward or None, and any more."""
+
+
+def labelled(*classes: int) -> Ints:
+    """Class indices in the form that a `Lesson` takes."""
+    return np.array(classes, np.int64)

@@ -1,0 +1,1 @@
+"""Rounds, open rounds, counters and recovery. No HTTP, no SQL."""

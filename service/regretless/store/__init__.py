@@ -1,0 +1,1 @@
+"""Tables, migrations and the group-commit writer. Stores bytes; knows no learner."""
