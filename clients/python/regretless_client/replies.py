@@ -1,0 +1,233 @@
+"""The server's replies: typed attributes over the JSON that was received."""
+
+from collections.abc import Iterator, Mapping
+from functools import cache
+from typing import TYPE_CHECKING, Any, Literal, get_args, get_type_hints
+
+Label = str | int | bool
+Arm = str | int
+
+
+class Reply(Mapping[str, Any]):
+    """A read-only reply. `reply.key` is typed; `reply["key"]` and `dict(reply)` are plain JSON.
+
+    A declared key that the server left out reads as `None`, and a key that a newer server added
+    can be read like any other.
+    """
+
+    def __init__(self, document: Mapping[str, Any]) -> None:
+        self._document = document
+
+    def __getitem__(self, key: str) -> Any:
+        return self._document[key]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._document)
+
+    def __len__(self) -> int:
+        return len(self._document)
+
+    def __dir__(self) -> list[str]:
+        return sorted({*super().__dir__(), *_declared(type(self)), *self._document})
+
+    def __repr__(self) -> str:
+        shown = (f"{key}={getattr(self, key)!r}" for key in self if self[key] is not None)
+        return f"{type(self).__name__}({', '.join(shown)})"
+
+    if not TYPE_CHECKING:  # Hidden from type checkers, so that they catch a misspelt attribute.
+
+        def __getattr__(self, key):
+            declared = _declared(type(self))
+            if key.startswith("_") or (key not in declared and key not in self._document):
+                raise AttributeError(f"{type(self).__name__} has no {key!r}")
+            value, nested = self._document.get(key), declared.get(key)
+            if nested is None or value is None:
+                return value
+            value = [*map(nested, value)] if isinstance(value, list) else nested(value)
+            self.__dict__[key] = value
+            return value
+
+
+@cache
+def _declared(reply: type) -> dict[str, type[Reply] | None]:
+    """Each annotated key, with the class that wraps its value or its items, if any."""
+    return {key: _reply_class(hint) for key, hint in get_type_hints(reply).items()}
+
+
+def _reply_class(hint: Any) -> type[Reply] | None:
+    if isinstance(hint, type) and issubclass(hint, Reply):
+        return hint
+    return next(filter(None, map(_reply_class, get_args(hint))), None)
+
+
+class Counter(Reply):
+    """How the learner has done so far. `bound` limits the key named by `bound_on`, and no other."""
+
+    rounds: int
+    mistakes: int | None
+    model_errors: int | None
+    loss: float | None
+    reward: float | None
+    regret: float | None
+    regret_kind: Literal["exact", "upper_bound", "estimate"] | None
+    regret_against: Literal["best_fixed", "best_per_round"] | None
+    regret_interval: list[float] | None
+    bound: float | None
+    bound_on: Literal["model_errors", "regret"] | None
+    bound_status: Literal["proved", "conditional", "expected", "violated"] | None
+    delay_penalty: float | None
+    opened: int
+    pending: int
+    expired: int
+    cancelled: int
+
+
+class CurvePoint(Counter):
+    time: str
+
+
+class Curve(Reply):
+    points: list[CurvePoint]
+    counter: Counter
+
+
+class Algorithm(Reply):
+    name: str
+    kind: str
+    params: dict[str, Any]
+    guarantee: str
+
+
+class SessionSummary(Reply):
+    name: str
+    algorithm: str
+    kind: Literal["classifier", "regressor", "optimiser", "bandit"]
+    created_at: str
+    counter: Counter
+
+
+class SessionInfo(SessionSummary):
+    params: dict[str, Any]
+    labels: list[Label] | None
+    arms: list[Arm] | None
+    retired_arms: list[Arm] | None
+    features: dict[str, Any]
+    feedback: dict[str, Any]
+    seed: int
+    history: dict[str, Any]
+    guarantee: str
+
+
+class Prediction(Reply):
+    prediction: Any
+    id: str | None
+    score: float | None
+    scores: list[float] | None
+    probabilities: list[float] | None
+    labels: list[Label] | None
+    counter: Counter
+
+
+class Update(Reply):
+    prediction: Any
+    mistake: bool | None
+    loss: float | None
+    id: str | None
+    counter: Counter
+
+
+class Pull(Reply):
+    id: str
+    arm: Arm
+    probability: float
+    counter: Counter
+
+
+class Reward(Reply):
+    id: str
+    arm: Arm
+    status: Literal["learned", "held"]
+    learn_at: str | None
+    counter: Counter
+
+
+class Batch(Reply):
+    """The reply to a batch. Its subclasses hold a list for each field, unless `rows=False`."""
+
+    count: int
+    counter: Counter
+
+
+class PredictionBatch(Batch):
+    prediction: list[Any]
+    id: list[str | None] | None
+    score: list[float] | None
+    scores: list[list[float]] | None
+    probabilities: list[list[float]] | None
+    labels: list[Label] | None
+
+
+class UpdateBatch(Batch):
+    prediction: list[Any]
+    mistake: list[bool] | None
+    loss: list[float] | None
+    id: list[str | None] | None
+
+
+class PullBatch(Batch):
+    id: list[str]
+    arm: list[Arm]
+    probability: list[float]
+
+
+class RewardBatch(Batch):
+    id: list[str]
+    arm: list[Arm]
+    status: list[Literal["learned", "held"]]
+    learn_at: list[str | None] | None
+
+
+class Cancellation(Reply):
+    counter: Counter
+
+
+class ArmSummary(Reply):
+    arm: Arm
+    pulls: int
+    mean: float | None
+
+
+class Model(Reply):
+    labels: list[Label] | None
+    weights: Any
+    average_weights: Any
+    intercept: Any
+    alive: int | None
+    arms: list[ArmSummary] | None
+    counter: Counter
+
+
+class Round(Reply):
+    """A round of the history. Its inputs and outcome (`x`, `y`, `arm`...) are further keys."""
+
+    round: int
+    id: str | None
+    opened_at: str
+    learned_at: str
+
+
+class Audit(Reply):
+    counter: Counter
+
+
+class Estimate(Reply):
+    value: float
+    interval: list[float]
+
+
+class Evaluation(Reply):
+    ips: Estimate
+    snips: Estimate
+    effective_samples: float
+    warnings: list[str]
+    counter: Counter
