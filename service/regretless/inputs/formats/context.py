@@ -1,6 +1,6 @@
 """What a file reader knows besides the file."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field
 from typing import Literal
 
@@ -12,13 +12,16 @@ Verb = Literal["predict", "update", "pull", "reward"]
 
 @dataclass(frozen=True)
 class FileOptions:
-    """The batch's query string, unparsed."""
+    """The batch's query string, unparsed. Each field is the query parameter of that name."""
 
     target: str | None = None
     ignore: str | None = None
     columns: str | None = None
     map: str | None = None
     index_base: int = 1
+    categories: str | None = None
+    delimiter: str | None = None
+    decimal: str | None = None
 
 
 @dataclass(frozen=True)
@@ -29,6 +32,7 @@ class Reading:
     reads: the learner's `Needs.reads`.
     labels: the classes so far, or None where `y` is a number. `open_labels` allows more.
     kind_of: how the session has seen a named feature so far, if at all.
+    names: every name that `kind_of` knows, to match a header in another letter case.
     """
 
     verb: Verb = "update"
@@ -41,3 +45,4 @@ class Reading:
     text: frozenset[str] = frozenset()
     kind_of: Callable[[str], Literal["number", "category"] | None] = lambda name: None
     limits: Limits = field(default_factory=Limits)
+    names: Collection[str] = ()

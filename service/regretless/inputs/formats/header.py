@@ -1,0 +1,178 @@
+"""Finding a table's delimiter and its header, from its first lines."""
+
+import re
+from collections import Counter
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from itertools import dropwhile, islice
+
+from regretless.errors import InvalidFile, Problem, show
+from regretless.inputs.formats.cells import shape_of
+from regretless.inputs.formats.context import FileOptions
+from regretless.inputs.formats.faults import at_line
+from regretless.inputs.formats.options import fold, split_names
+from regretless.inputs.formats.records import Record, read_records
+from regretless.inputs.formats.text import Line
+from regretless.limits import Limits
+
+NO_HEADER = "If the file has no header, name its columns with columns=NAME,NAME,..."
+
+_SAMPLE_LINES = 200
+_SAMPLE_CHARACTERS = 2**22
+_SAMPLE_RECORDS = 50
+_DELIMITERS = "\t;,|"  # a tie goes to the first, as a comma may also be a decimal mark
+_DECLARED_DELIMITER = re.compile('"?sep=(.)"?')  # Excel's way to name it
+
+
+@dataclass(frozen=True)
+class Header:
+    """`line` is where the header is, or 0 if the file has none. A name may be empty."""
+
+    delimiter: str
+    names: list[str]
+    line: int
+
+    def records(self, lines: Iterable[Line], limits: Limits) -> Iterator[Record]:
+        """The records below the header, each with exactly one cell for every name."""
+        width = len(self.names)
+        below = dropwhile(lambda line: line[0] < self.line or _declares(line), lines)
+        header = self.names
+        for number, cells in read_records(below, self.delimiter, limits):
+            if number == self.line:
+                header = cells[:width]
+            if len(cells) != width:
+                if len(cells) < width or any(cells[width:]):
+                    raise at_line(number, self._ragged(len(cells)))
+                del cells[width:]
+            if cells != header:  # files joined end to end repeat it
+                yield number, cells
+
+    def _ragged(self, found: int) -> str:
+        advice = "Give every row a cell for each column, empty if need be."
+        if found > len(self.names) and self.delimiter != "\t":
+            advice = f"Put quotes round a cell that holds {show(self.delimiter)}."
+        cells = "1 cell" if found == 1 else f"{found} cells"
+        return f"it has {cells}, but the table has {len(self.names)} columns. {advice}"
+
+
+def find_header(
+    lines: Iterable[Line], usual: str, options: FileOptions, hints: Collection[str], limits: Limits
+) -> Header:
+    """`usual` is the format's own delimiter; `hints` are folded names that a header may hold."""
+    sample = _sample(lines)
+    if not sample:
+        raise InvalidFile("The file holds no rounds.")
+    declared = _declares(sample[0])
+    if declared:
+        del sample[0]
+    names = split_names(options.columns)
+    delimiter = _chosen(options.delimiter) or declared or _sniff(sample, usual, names, limits)
+    records = _first_records(sample, delimiter, limits)
+    if names:
+        folded = list(map(fold, names))
+        same = (line for line, cells in records if list(map(fold, _trimmed(cells))) == folded)
+        return Header(delimiter, names, next(same, 0))
+    if not records:
+        next(read_records(sample, delimiter, limits), None)  # raises what is wrong, if anything
+        raise InvalidFile("The file holds no rounds.")
+    line, cells = _header_record(records, hints)
+    return Header(delimiter, _names(cells), line)
+
+
+def _sample(lines: Iterable[Line]) -> list[Line]:
+    sample: list[Line] = []
+    size = 0
+    for line in lines:
+        if line[1].strip(" \t,;"):
+            sample.append(line)
+            size += len(line[1])
+        if len(sample) == _SAMPLE_LINES or (size > _SAMPLE_CHARACTERS and len(sample) > 1):
+            break
+    return sample
+
+
+def _declares(line: Line) -> str | None:
+    match = _DECLARED_DELIMITER.fullmatch(line[1])
+    return match[1] if match else None
+
+
+def _chosen(option: str | None) -> str | None:
+    delimiter = "\t" if option in ("tab", "\\t") else option
+    if delimiter and (len(delimiter) > 1 or delimiter in '"\r\n'):
+        raise InvalidFile(f"delimiter: {show(option)} must be one character, or the word tab.")
+    return delimiter
+
+
+def _first_records(sample: list[Line], delimiter: str, limits: Limits) -> list[Record]:
+    records: list[Record] = []
+    with suppress(Problem):  # the sample may end inside a quote, or this be the wrong delimiter
+        for record in islice(read_records(sample, delimiter, limits), _SAMPLE_RECORDS):
+            records.append(record)
+    return records
+
+
+def _sniff(sample: list[Line], usual: str, names: list[str], limits: Limits) -> str:
+    """The delimiter that gives the greatest share of records one same width."""
+    if len(names) == 1 or (usual == "\t" and any("\t" in text for _, text in sample)):
+        return usual
+    best, best_share = usual, 0.0
+    for delimiter in _DELIMITERS:
+        records = _first_records(sample, delimiter, limits)
+        widths = Counter(len(cells) for _, cells in records if len(cells) > 1)
+        agreeing = widths[len(names)] if names else max(widths.values(), default=0)
+        share = agreeing / max(len(records), 1)
+        if share > best_share and (delimiter == usual or share > 0.25):
+            best, best_share = delimiter, share
+    return best
+
+
+def _header_record(records: list[Record], hints: Collection[str]) -> Record:
+    """The first record that holds an expected name, or else the first that spans the table."""
+    widths = Counter(len(_trimmed(cells)) for _, cells in records)
+    width = max(widths, key=lambda found: (widths[found], found))
+    hinted = None
+    for record in records:
+        line, cells = record
+        names = _names(cells)
+        spans = len(names) >= width and sum(map(bool, names)) >= min(width, 2)
+        is_hinted = any(fold(name) in hints for name in names)
+        if spans and is_hinted:
+            hinted = record
+            break
+        hinted = hinted or (record if is_hinted else None)
+        if spans and any(map(_is_number, names)) and width > 2:
+            break  # data has begun, and no header comes after data
+    if hinted and not _all_numbers(hinted[1]):
+        return hinted
+    line, cells = next(record for record in records if len(_trimmed(record[1])) >= width)
+    if any(map(_is_number, cells)) and not _counts_up(cells):
+        number = next(filter(_is_number, cells))
+        raise at_line(line, f"{show(number)} looks like data, not a column's name. {NO_HEADER}")
+    return line, cells
+
+
+def _names(cells: list[str]) -> list[str]:
+    first, *rest = _trimmed(cells)
+    return [first.removeprefix("# "), *rest]  # as numpy.savetxt writes a header
+
+
+def _trimmed(cells: list[str]) -> list[str]:
+    end = len(cells)
+    while end and not cells[end - 1]:
+        end -= 1
+    return cells[:end]
+
+
+def _is_number(cell: str) -> bool:
+    return shape_of(cell) not in ("word", "missing", "boolean")
+
+
+def _all_numbers(cells: Sequence[str]) -> bool:
+    return all(map(_is_number, filter(None, cells)))
+
+
+def _counts_up(cells: list[str]) -> bool:
+    """Whether these are the names that pandas gives to columns that have none."""
+    names = list(filter(None, cells))
+    return len(names) > 3 and names == list(map(str, range(len(names))))
