@@ -1,51 +1,42 @@
 """Rosenblatt's perceptron."""
 
-from math import sqrt
-from typing import Annotated, Any, Self
+from typing import Any
 
 import numpy as np
-from pydantic import Field, model_validator
+from pydantic import Field
 
-from regretless.learners.base import (
-    Needs,
-    Number,
-    Params,
-    PerFeature,
-    Positive,
-    Setup,
-    Shape,
-    Slot,
-    Tally,
+from regretless.learners.base import Needs, PerFeature, Shape, Slot
+from regretless.learners.kernels import Columns, Floats, Ints, Matrix, kernel
+from regretless.learners.kinds import Lesson, Outcomes, Predictions
+from regretless.learners.margin_bound import (
+    TOTALS,
+    MarginLearner,
+    MarginParams,
+    Totals,
+    Weights,
+    columns_of,
+    comparator_score,
+    count_error,
 )
-from regretless.learners.kernels import Columns, Floats, Ints, kernel, record
-from regretless.learners.kinds import Classifier, Lesson, Outcomes, Predictions
 from regretless.learners.rows import Rows, dot, squared_norm
 
-TOTALS = record("errors", "largest_squared_norm", "comparator_hinge")
 
-
-class PerceptronParams(Params):
-    comparator: Annotated[list[Number], Field(min_length=1)] | None = Field(
-        None, description="any weights, the intercept's last; the bound is proved against them"
-    )
-    margin: Positive | None = Field(
-        None, description="a promise that some unit-norm separator has this margin"
+class PerceptronParams(MarginParams):
+    comparator: Weights | None = Field(
+        None,
+        description="any weights, as a list with the intercept's last or by feature name; "
+        "the bound is proved against them",
     )
 
-    @model_validator(mode="after")
-    def _one_declaration(self) -> Self:
-        if self.comparator is not None and self.margin is not None:
-            raise ValueError("give comparator or margin, not both")
-        return self
 
-
-class Perceptron(Classifier[PerceptronParams]):
+class Perceptron(MarginLearner[PerceptronParams]):
     """Start at w = 0 and, whenever y w.x <= 0, add y x.
 
     With X the largest |x| among those rounds, any u has M <= L + a/2 + sqrt(a^2/4 + a L), where
     a = X^2 |u|^2 and L is u's hinge loss on them. A unit-norm separator of margin gamma gives
     M <= (X / gamma)^2 (Novikoff, 1962).
 
+    >>> from regretless.learners.base import Setup
     >>> from regretless.learners.kinds import labelled
     >>> learner = Perceptron(PerceptronParams(), Setup())
     >>> learner.grow(Shape(width=2, choices=2))
@@ -56,75 +47,57 @@ class Perceptron(Classifier[PerceptronParams]):
 
     name = "perceptron"
     params_model = PerceptronParams
-    promise = (
-        "Model errors are bounded against a declared comparator (proved) or margin (conditional)."
-    )
+    longest_step = "X^2"
 
     weights: Floats
-    totals: Any
-
-    def __init__(self, params: PerceptronParams, setup: Setup) -> None:
-        super().__init__(params, setup)
-        self._comparator = np.array(params.comparator or [], np.float64)
-        self._comparator_squared_norm = float(self._comparator @ self._comparator)
 
     @classmethod
     def needs(cls, params: PerceptronParams) -> Needs:
-        return Needs(labels="binary", width=len(params.comparator or []) or None)
+        width, names = columns_of([params.comparator] if params.comparator else [])
+        return Needs(labels="binary", width=width, names=names)
 
     def layout(self, shape: Shape) -> dict[str, Slot]:
         return {"weights": Slot((shape.width,)), "totals": Slot((1,), TOTALS)}
 
     def predict(self, rows: Rows) -> Predictions:
-        score = _scores(self.weights, *rows)
-        return Predictions((score > 0).astype(np.int64), score=score)
+        prediction, score = _predict(self.weights, *rows)
+        return Predictions(prediction, score=score)
 
     def learn(self, lesson: Lesson) -> Outcomes:
-        return Outcomes(_learn(self.weights, self.totals, self._comparator, *lesson.rows, lesson.y))
-
-    def tally(self) -> Tally:
-        errors, squared_radius, hinge = self.totals.item()
-        if self.params.comparator is not None:
-            a = squared_radius * self._comparator_squared_norm
-            bound = hinge + a / 2 + sqrt(a) * sqrt(a / 4 + hinge)
-            return Tally(int(errors), bound=bound, bound_on="model_errors", bound_status="proved")
-        if self.params.margin is not None:
-            bound = squared_radius / self.params.margin**2
-            held = errors <= bound * (1 + 1e-9)
-            return Tally(
-                int(errors),
-                bound=bound,
-                bound_on="model_errors",
-                bound_status="conditional" if held else "violated",
-            )
-        return Tally(int(errors))
-
-    def guarantee(self) -> str:
-        return self.promise
+        margin = self.params.margin or 0.0
+        return Outcomes(
+            _learn(self.weights, self.totals, self._comparator, margin, *lesson.rows, lesson.y)
+        )
 
     def model(self) -> dict[str, Any]:
         return {"weights": PerFeature(self.weights)}
 
+    def _declared(self) -> list[Weights]:
+        return [self.params.comparator] if self.params.comparator else []
+
 
 @kernel
-def _scores(weights: Floats, indptr: Ints, indices: Columns, values: Floats) -> Floats:
-    scores = np.empty(len(indptr) - 1)
+def _predict(
+    weights: Floats, indptr: Ints, indices: Columns, values: Floats
+) -> tuple[Ints, Floats]:
+    predictions, scores = np.empty(len(indptr) - 1, np.int64), np.empty(len(indptr) - 1)
     for i in range(len(scores)):
         scores[i] = dot(weights, indices, values, indptr[i], indptr[i + 1])
-    return scores
+        predictions[i] = scores[i] > 0
+    return predictions, scores
 
 
 @kernel
 def _learn(
     weights: Floats,
-    totals: Annotated[Any, TOTALS],
-    comparator: Floats,
+    totals: Totals,
+    comparator: Matrix,
+    margin: float,
     indptr: Ints,
     indices: Columns,
     values: Floats,
     y: Ints,
 ) -> Ints:
-    total = totals[0]
     predictions = np.empty(len(y), np.int64)
     for i in range(len(y)):
         start, stop = indptr[i], indptr[i + 1]
@@ -135,10 +108,8 @@ def _learn(
             continue
         for k in range(start, stop):
             weights[indices[k]] += sign * values[k]
-        total.errors += 1
-        norm = squared_norm(values, start, stop)
-        total.largest_squared_norm = max(total.largest_squared_norm, norm)
+        count_error(totals, squared_norm(values, start, stop), sign * score, margin)
         if len(comparator):
-            margin = sign * dot(comparator, indices, values, start, stop)
-            total.comparator_hinge += max(0.0, 1.0 - margin)
+            lead = sign * comparator_score(comparator, 0, indices, values, start, stop)
+            totals[0].hinge += max(0.0, 1.0 - lead)
     return predictions
