@@ -11,7 +11,17 @@ from regretless.inputs.formats.npz import read_npz
 from regretless.inputs.formats.table import read_table
 from regretless.inputs.formats.text import Line, blocks_of, read_lines
 
-__all__ = ["MEDIA_TYPES", "FileOptions", "Reading", "read_batch"]
+__all__ = [
+    "CSV",
+    "LIBSVM",
+    "MEDIA_TYPES",
+    "NDJSON",
+    "NPZ",
+    "TSV",
+    "FileOptions",
+    "Reading",
+    "read_batch",
+]
 
 NDJSON = "application/x-ndjson"
 CSV = "text/csv"

@@ -9,6 +9,8 @@ from regretless.errors import InvalidFile, Problem
 from regretless.inputs.batch import SparseRows
 from regretless.limits import Limits
 
+BAD_INDPTR = "indptr must rise from 0 to the length of data, and never fall."
+
 
 def at_row(row: int, cause: str) -> Problem:
     return InvalidFile(f"Row {row} (counting from 0): {cause}", row=row)
@@ -16,7 +18,7 @@ def at_row(row: int, cause: str) -> Problem:
 
 def check_indptr(indptr: NDArray[Any], entries: int) -> None:
     if indptr[0] != 0 or int(indptr[-1]) != entries or (indptr[1:] < indptr[:-1]).any():
-        raise InvalidFile("indptr must rise from 0 to the length of data, and never fall.")
+        raise InvalidFile(BAD_INDPTR)
 
 
 def checked_rows(rows: SparseRows, limits: Limits) -> SparseRows:

@@ -36,7 +36,7 @@ class Header:
     def records(self, lines: Iterable[Line], limits: Limits) -> Iterator[Record]:
         """The records below the header, each with exactly one cell for every name."""
         width = len(self.names)
-        below = dropwhile(lambda line: line[0] < self.line or _declares(line), lines)
+        below = dropwhile(lambda line: line[0] < self.line or bool(_declares(line)), lines)
         header = self.names
         for number, cells in read_records(below, self.delimiter, limits):
             if number == self.line:
@@ -70,9 +70,13 @@ def find_header(
     delimiter = _chosen(options.delimiter) or declared or _sniff(sample, usual, names, limits)
     records = _first_records(sample, delimiter, limits)
     if names:
-        folded = list(map(fold, names))
-        same = (line for line, cells in records if list(map(fold, _trimmed(cells))) == folded)
-        return Header(delimiter, names, next(same, 0))
+        full = (record for record in records if len(_trimmed(record[1])) == len(names))
+        line, cells = next(full, (0, []))
+        repeats_names = list(map(fold, _trimmed(cells))) == list(map(fold, names))
+        above_is_data = any(
+            len(c) >= len(names) and sum(map(bool, c)) > 1 for n, c in records if n < line
+        )
+        return Header(delimiter, names, line if repeats_names and not above_is_data else 0)
     if not records:
         next(read_records(sample, delimiter, limits), None)  # raises what is wrong, if anything
         raise InvalidFile("The file holds no rounds.")
@@ -93,7 +97,7 @@ def _sample(lines: Iterable[Line]) -> list[Line]:
 
 
 def _declares(line: Line) -> str | None:
-    match = _DECLARED_DELIMITER.fullmatch(line[1])
+    match = _DECLARED_DELIMITER.fullmatch(line[1]) if line[0] == 1 else None
     return match[1] if match else None
 
 
@@ -132,6 +136,7 @@ def _header_record(records: list[Record], hints: Collection[str]) -> Record:
     widths = Counter(len(_trimmed(cells)) for _, cells in records)
     width = max(widths, key=lambda found: (widths[found], found))
     hinted = None
+    spanning = 0
     for record in records:
         line, cells = record
         names = _names(cells)
@@ -141,7 +146,8 @@ def _header_record(records: list[Record], hints: Collection[str]) -> Record:
             hinted = record
             break
         hinted = hinted or (record if is_hinted else None)
-        if spans and any(map(_is_number, names)) and width > 2:
+        spanning += spans
+        if spanning > 1 or (spans and width > 2 and any(map(_is_number, names))):
             break  # data has begun, and no header comes after data
     if hinted and not _all_numbers(hinted[1]):
         return hinted

@@ -27,6 +27,7 @@ class Roles:
 
     features: each remaining column, under the name that the session has for it.
     vector: the field that they fill, as a list if `in_order`.
+    may_be_words: whether a feature may be a category or text.
     unnamed: columns that must be empty.
     """
 
@@ -34,6 +35,7 @@ class Roles:
     features: dict[int, str]
     vector: str
     in_order: bool
+    may_be_words: bool
     categories: set[int]
     unnamed: list[int]
 
@@ -96,10 +98,17 @@ def assign_roles(header: Header, options: FileOptions, reading: Reading) -> Role
             "Leave all but one out with ignore=COLUMN."
         )
     reading.limits.enforce("max_features", len(left), "Columns of features")
-    in_order = reading.dimension is not None and (bool(vectors) or vector != "x")
+    positional = reading.dimension is not None
+    in_order = vectors == ["x"] or (positional and vector != "x")
+    if positional and not in_order and not all(map(str.isdecimal, left.values())):
+        raise columns.fault(
+            "columns are named features, but this session's are positional. "
+            f"To take the remaining columns in their order, add map=x:{REMAINING}."
+        )
     # A first column with no name is the row index that pandas and R write.
     unnamed = [at for at, name in enumerate(header.names) if at and not name]
-    return Roles(fields, left, vector, in_order, categories, unnamed)
+    may_be_words = vector == "x" and not in_order and reading.reads != "forecasts"
+    return Roles(fields, left, vector, in_order, may_be_words, categories, unnamed)
 
 
 def _settles_by_id(fields: dict[str, int], left: dict[int, str], reading: Reading) -> bool:

@@ -1,23 +1,14 @@
 """CSV and TSV. A table is surveyed, which settles how each column is read, and then converted."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from itertools import islice
-from typing import Any
 
-from regretless.errors import Problem, show
-from regretless.inputs.batch import Batch, Column
-from regretless.inputs.formats.cells import (
-    BOOLEANS,
-    MISSING,
-    Choices,
-    read_integer,
-    read_number,
-    read_plain_numbers,
-    shape_of,
-)
+from regretless.errors import show
+from regretless.inputs.batch import Batch
 from regretless.inputs.formats.context import FileOptions, Reading
-from regretless.inputs.formats.faults import at_line, check_size, refuse_fraction
+from regretless.inputs.formats.conversion import NUMBER_FIELDS, Block, Conversion, not_a_number
+from regretless.inputs.formats.faults import at_line, check_size
 from regretless.inputs.formats.header import find_header
 from regretless.inputs.formats.options import join_names, refuse_other_options
 from regretless.inputs.formats.records import Record
@@ -26,9 +17,6 @@ from regretless.inputs.formats.survey import Survey, chosen_decimal_mark, find_d
 from regretless.inputs.formats.text import Line
 
 _BLOCK_CELLS = 2**14
-_NUMBER_FIELDS = ("reward", "probability", "best_reward")
-
-Cells = Sequence[str]
 
 
 def read_table(
@@ -91,7 +79,8 @@ class Table:
             if kind is None and self.surveys[at].mostly_words:
                 self.kinds[at] = "category"
             elif kind != "category" and at in self.surveys:
-                self._refuse_stray(at, "word")
+                if stray := self.surveys[at].first.get("word"):
+                    raise not_a_number(*stray, self.header.names[at], self.roles.may_be_words)
                 self.kinds[at] = "number" if self.surveys[at].numbers else kind
         self._check_new_classes()
         if self.decimal is None:
@@ -118,36 +107,18 @@ class Table:
         )
 
     def convert(self, records: Iterable[Record]) -> Batch:
-        roles = self.roles
-        all_lines: list[int] = []
-        fields: dict[str, list[Any]] = {field: [] for field in roles.fields}
-        vectors: list[Any] = []
-        labels = Choices(self.reading.labels or (), self.reading.open_labels, self.decimal or ".")
-        arms = Choices(self.reading.arms, decimal=self.decimal or ".")
-        for lines, columns in map(_transposed, self.blocks(records)):
-            all_lines += lines
-            for field, at in roles.fields.items():
-                choices = arms if field == "arm" else labels
-                fields[field] += self._field(field, at, columns[at], lines, choices)
-            features = [self._feature(at, columns[at], lines, labels) for at in roles.features]
-            vectors += self._vectors(features)
-        result: dict[str, Column] = dict(fields)
-        if roles.features:
-            result[roles.vector] = vectors
-        return Batch(len(all_lines), result, lines=all_lines)
+        conversion = Conversion(self.header.names, self.roles, self.reading, self.decimal or ".")
+        return conversion.batch(map(_transposed, self.blocks(records)), self.kinds)
 
     def _declared_kind(self, at: int) -> str | None:
         name = self.roles.features[at]
         if self.reading.reads in ("votes", "point"):
             return self.reading.reads
-        if self._numbers_only():
+        if not self.roles.may_be_words:
             return "number"
         if name in self.reading.text:
             return "text"
         return "category" if at in self.roles.categories else self.reading.kind_of(name)
-
-    def _numbers_only(self) -> bool:
-        return self.reading.reads == "forecasts" or self.roles.in_order or self.roles.vector != "x"
 
     def _is_numeric(self, field: str) -> bool:
         """Whether the field's cells are evidence of the decimal mark."""
@@ -155,23 +126,7 @@ class Table:
             return False
         survey = self.surveys[self.roles.fields[field]]
         is_named = self.roles.fields[field] in self.roles.categories or survey.mostly_words
-        return not is_named or field in _NUMBER_FIELDS
-
-    def _refuse_stray(self, at: int, shape: str) -> None:
-        if shape in self.surveys[at].first:
-            raise self._not_a_number(at, *self.surveys[at].first[shape])
-
-    def _not_a_number(self, at: int, line: int, cell: str) -> Problem:
-        name = self.header.names[at]
-        advice = "Correct it, or leave the cell empty."
-        if at in self.roles.features and not self._numbers_only():
-            advice = f"Correct it, or use categories={name} if the column is not numbers."
-        cause = (
-            "is too large"
-            if shape_of(cell) in ("whole", "point") and "e" in cell.lower()
-            else "is not a number"
-        )
-        return at_line(line, f"{show(cell)} {cause}, in the number column {show(name)}. {advice}")
+        return not is_named or field in NUMBER_FIELDS
 
     def _check_new_classes(self) -> None:
         """In a session that takes any class, a slip must not become one."""
@@ -193,63 +148,6 @@ class Table:
                     f"Correct it, or use categories={name} if it is a class.",
                 )
 
-    def _field(
-        self, field: str, at: int, cells: Cells, lines: Sequence[int], choices: Choices
-    ) -> list[Any]:
-        if field == "id":
-            return [cell or None for cell in cells]
-        if field == "time":
-            numbers = (read_number(cell, self.decimal or ".") for cell in cells)
-            return [
-                (None if cell.lower() in MISSING else cell) if number is None else number
-                for cell, number in zip(cells, numbers, strict=True)
-            ]
-        if field in _NUMBER_FIELDS or (field == "y" and self.reading.labels is None):
-            numbers_read = self._numbers(at, cells, lines)
-            return [float(n) if isinstance(n, bool) else n for n in numbers_read]
-        values = [choices.read(cell) if cell else None for cell in cells]
-        if field == "y" and self.reading.open_labels and at not in self.roles.categories:
-            for value in dict.fromkeys(values):
-                if isinstance(value, str):
-                    refuse_fraction(value, lines[values.index(value)], self.reading, self.decimal)
-        return values
 
-    def _feature(self, at: int, cells: Cells, lines: Sequence[int], labels: Choices) -> list[Any]:
-        kind = self.kinds[at]
-        if kind in ("category", "text"):
-            return [cell or None for cell in cells]
-        if kind == "votes":
-            return [labels.read(cell) if cell else None for cell in cells]
-        if kind == "point":
-            points = [read_integer(cell) for cell in cells]
-            return [c or None if p is None else p for c, p in zip(cells, points, strict=True)]
-        return self._numbers(at, cells, lines)
-
-    def _numbers(self, at: int, cells: Cells, lines: Sequence[int]) -> list[Any]:
-        if self.decimal != "," and (plain := read_plain_numbers(cells)):
-            return plain
-        values: dict[str, float | bool | None] = dict.fromkeys(cells)
-        for cell in values:
-            value = read_number(cell, self.decimal or ".")
-            values[cell] = BOOLEANS.get(cell.lower()) if value is None else value
-            if values[cell] is None and cell.lower() not in MISSING:
-                raise self._not_a_number(at, lines[cells.index(cell)], cell)
-        return [values[cell] for cell in cells]
-
-    def _vectors(self, features: list[list[Any]]) -> list[Any]:
-        rows = zip(*features, strict=True)
-        if self.reading.reads == "point":
-            return [row[0] for row in rows]
-        if self.roles.in_order:
-            return [[float(v) if isinstance(v, bool) else v for v in row] for row in rows]
-        names = list(self.roles.features.values())
-        if not any(None in column for column in features):
-            return [dict(zip(names, row, strict=True)) for row in rows]
-        return [
-            {name: value for name, value in zip(names, row, strict=True) if value is not None}
-            for row in rows
-        ]
-
-
-def _transposed(block: list[Record]) -> tuple[list[int], list[Cells]]:
+def _transposed(block: list[Record]) -> Block:
     return [line for line, _ in block], list(zip(*(cells for _, cells in block), strict=True))

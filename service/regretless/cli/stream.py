@@ -1,0 +1,147 @@
+"""`regretless stream`: learn from a file of any size."""
+
+import json
+import os
+from contextlib import ExitStack
+from typing import Any
+
+import click
+from pydantic import ValidationError
+
+from regretless.cli import terminal
+from regretless.cli.streaming.job import DEFAULT_ALGORITHM, Job, Progress
+from regretless.cli.streaming.opening import FORMATS, File
+from regretless.errors import InvalidConfig, Problem
+from regretless.inputs.formats import FileOptions
+from regretless.inputs.formats.cells import natural_label
+from regretless.inputs.formats.options import split_names
+from regretless.inputs.json_text import parse_json
+from regretless.limits import Limits
+from regretless_client import RegretlessError
+
+_PATIENCE_SECONDS = 600.0  # a slow learner may spend minutes on one request
+_INTERRUPTED = 130
+
+
+@click.command()
+@click.argument("path", metavar="FILE")
+@click.option("--session", "name", metavar="NAME", required=True, help="Created if it is new.")
+@click.option(
+    "--algorithm", metavar="NAME", help=f"For a new session; {DEFAULT_ALGORITHM} if none."
+)
+@click.option("--params", metavar="JSON", help="""The algorithm's params, as in '{"l2": 0.01}'.""")
+@click.option(
+    "--labels", metavar="A,B", help="The classes, negative first; else the file's, sorted."
+)
+@click.option("--arms", metavar="A,B|K", help="A bandit's arms, or how many; else the file's.")
+@click.option("--text", metavar="COLUMNS", multiple=True, help="Columns to split into words.")
+@click.option("--dimension", type=click.IntRange(1), help="Make the features positional.")
+@click.option("--normalize", type=click.Choice(["none", "unit"]), help="Scale each x to length 1.")
+@click.option("--intercept/--no-intercept", default=None, help="Append a constant feature.")
+@click.option("--seed", type=click.IntRange(0), help="The session's seed.")
+@click.option("--target", metavar="COLUMN", help="The column to predict, or a bandit's reward.")
+@click.option("--ignore", metavar="COLUMNS", multiple=True, help="Columns to leave out.")
+@click.option("--columns", metavar="NAMES", help="Names for the columns of a file with no header.")
+@click.option("--map", metavar="FIELD:COLUMN", multiple=True, help="As in arm:item,reward:click.")
+@click.option(
+    "--categories", metavar="COLUMNS", multiple=True, help="Columns that are not numbers."
+)
+@click.option("--delimiter", metavar="CHARACTER", help="Between a table's cells; else detected.")
+@click.option("--decimal", type=click.Choice(["point", "comma"]), help="The mark; else detected.")
+@click.option("--index-base", type=click.IntRange(0, 1), default=1, help="LIBSVM's first index: 1.")
+@click.option("--format", "format_name", type=click.Choice(list(FORMATS)), help="Else detected.")
+@click.option("--encoding", metavar="NAME", help="Unless UTF-8, UTF-16 or Windows-1252.")
+@click.option("--skip", type=click.IntRange(0), default=0, help="Rounds to pass over, to resume.")
+@click.option(
+    "--batch-rows", type=click.IntRange(1), default=5000, help="Most rounds in a request."
+)
+@terminal.url_option
+@click.option("--json", "as_json", is_flag=True, help="Print the counter as JSON.")
+def stream(
+    path: str, name: str, url: str | None, skip: int, batch_rows: int, as_json: bool, **given: Any
+) -> None:
+    """Learn from FILE: CSV, TSV, NDJSON, LIBSVM or npz, gzipped or not; - is standard input.
+
+    The whole file is checked before anything is learned. Lists are comma-separated.
+    """
+    with terminal.refusals(), ExitStack() as stack:
+        _refuse_undecodable(name, given)
+        client = stack.enter_context(terminal.connect(url, _PATIENCE_SECONDS))
+        job = Job(client, name, _session_fields(given), batch_rows, skip)
+        try:
+            options = _file_options(given)
+            file = File(path, given["format_name"], given["encoding"], options, _limits(), stack)
+            session, counter = job.run(file, stack)
+        except (Problem, RegretlessError) as error:
+            message = f"{terminal.explain(error)}\n{_outcome(job.progress, skip)}"
+            raise click.ClickException(message) from None
+        except KeyboardInterrupt:
+            click.echo(f"Interrupted. {_outcome(job.progress, skip)}", err=True)
+            raise click.exceptions.Exit(_INTERRUPTED) from None
+    if as_json:
+        click.echo(json.dumps(dict(counter)))
+        return
+    summary = f"{session.name} ({session.info.algorithm}) learned {_rounds(job.progress.learned)}."
+    click.echo("\n".join([terminal.printable(summary), *terminal.describe_counter(counter)]))
+
+
+def _refuse_undecodable(name: str, given: dict[str, Any]) -> None:
+    try:
+        json.dumps([name, given], ensure_ascii=False).encode()
+    except UnicodeEncodeError:
+        raise InvalidConfig("An option is not valid text in this terminal's encoding.") from None
+
+
+def _session_fields(given: dict[str, Any]) -> dict[str, Any]:
+    """Only what the user asked for, since an existing session must agree with all of it."""
+    features = {key: given[key] for key in ("dimension", "normalize", "intercept")}
+    features["text"] = split_names(",".join(given["text"])) or None
+    labels, arms = (list(map(natural_label, split_names(given[key]))) for key in ("labels", "arms"))
+    fields = {
+        "algorithm": given["algorithm"],
+        "params": given["params"] and parse_json(given["params"], "--params"),
+        "labels": labels or None,
+        "arms": arms[0] if len(arms) == 1 and type(arms[0]) is int else arms or None,
+        "features": _present(features) or None,
+        "seed": given["seed"],
+    }
+    return _present(fields)
+
+
+def _present(fields: dict[str, Any]) -> dict[str, Any]:
+    return {key: value for key, value in fields.items() if value is not None}
+
+
+def _file_options(given: dict[str, Any]) -> FileOptions:
+    single = ("target", "columns", "delimiter", "decimal", "index_base")
+    repeated: dict[str, Any] = {
+        key: ",".join(given[key]) or None for key in ("ignore", "map", "categories")
+    }
+    return FileOptions(**{key: given[key] for key in single} | repeated)
+
+
+def _limits() -> Limits:
+    """The file is checked here first, so a limit raised on the server is raised here alike."""
+    names = {name: f"REGRETLESS_{name.upper()}" for name in Limits.model_fields}
+    try:
+        return Limits.model_validate(_present({n: os.environ.get(v) for n, v in names.items()}))
+    except ValidationError as error:
+        fault = error.errors()[0]
+        raise InvalidConfig(f"{names[str(fault['loc'][0])]}: {fault['msg']}.") from None
+
+
+def _rounds(count: int) -> str:
+    return f"{count:,} round{'s' * (count != 1)}"
+
+
+def _outcome(progress: Progress, skip: int) -> str:
+    learned, resume = progress.learned, skip + progress.learned
+    if progress.unanswered:
+        return (
+            f"The session learned {_rounds(learned)}, and perhaps the {progress.unanswered:,} of a "
+            "request that got no answer. `regretless sessions` will tell which; then go on with "
+            f"--skip {resume} or --skip {resume + progress.unanswered}."
+        )
+    if not learned:
+        return "Nothing was learned."
+    return f"The session learned {_rounds(learned)}. To go on from there, use --skip {resume}."

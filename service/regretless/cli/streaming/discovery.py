@@ -1,0 +1,126 @@
+"""What a new session needs to know, found in the file: its labels, arms and dimension."""
+
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+
+from regretless.errors import InvalidConfig, show, show_all
+from regretless.inputs.batch import Batch, Column, SparseRows
+from regretless.inputs.formats import Reading
+from regretless.inputs.formats.options import VECTOR_FIELDS
+from regretless.learners.base import Label, Needs
+from regretless.learners.kinds import Bandit, Classifier, Supervised
+from regretless.learners.registry import ALGORITHMS
+from regretless.limits import Limits
+from regretless.sessions.config import SessionSpec, validate
+
+_USUAL_PAIRS: tuple[list[Label], ...] = ([-1, 1], [0, 1], [False, True])
+
+
+class Discovery:
+    """`reading` is how to read the file while its session is still unknown."""
+
+    def __init__(self, spec: SessionSpec, index_base: int, limits: Limits) -> None:
+        algorithm = ALGORITHMS.get(spec.algorithm or "")
+        if algorithm is None:
+            raise InvalidConfig(
+                f"--algorithm {show(spec.algorithm)} is unknown; "
+                f"choose one of {', '.join(ALGORITHMS)}."
+            )
+        params = validate(algorithm.params_model, spec.params or {}, "params")
+        self._spec = spec
+        self._index_base = index_base
+        self.needs = needs = algorithm.needs(params)
+        learner = algorithm.variant(params)
+        is_bandit = issubclass(learner, Bandit)
+        classifies = issubclass(learner, Classifier)
+        dimension = spec.features.dimension if spec.features else None
+        labels = spec.labels or needs.default_labels
+        self._field = None
+        if (is_bandit and spec.arms is None) or (classifies and labels is None):
+            self._field = "arm" if is_bandit else "y"
+        self._seeks_dimension = needs.dimension != "optional" and not (dimension or needs.width)
+        self._dimension = 0
+        self._found: dict[tuple[str, Label], Label] = {}
+        self.reading = Reading(
+            verb="reward" if is_bandit else "update",
+            fields=_fields(is_bandit, issubclass(learner, Supervised), needs),
+            reads=needs.reads,
+            labels=(labels or ()) if classifies else None,
+            open_labels=self._field == "y",
+            dimension=dimension or needs.width,
+            text=frozenset(spec.features.text or () if spec.features else ()),
+            limits=limits,
+        )
+
+    @property
+    def is_needed(self) -> bool:
+        return self._field is not None or self._seeks_dimension
+
+    def add(self, batch: Batch) -> None:
+        if self._field is not None:
+            for value in batch.cells(self._field):
+                if isinstance(value, float) and value.is_integer():
+                    value = int(value)
+                if isinstance(value, bool | int | str):
+                    self._found[type(value).__name__, value] = value
+            limit, subject = (
+                ("max_arms", "Arms") if self._field == "arm" else ("max_classes", "Classes")
+            )
+            self.reading.limits.enforce(limit, len(self._found), f"{subject} in the file")
+        if self._seeks_dimension:
+            vectors = (batch.columns[field] for field in VECTOR_FIELDS if field in batch.columns)
+            self._dimension = max([self._dimension, *map(self._width, vectors)])
+
+    def completed(self, is_whole: bool) -> SessionSpec:
+        """The spec with what was found. Unless the file was seen whole, more may follow."""
+        fields: dict[str, Any] = self._spec.model_dump(exclude_none=True)
+        found = [self._found[key] for key in sorted(self._found)]
+        if self._field == "arm":
+            if not found:
+                raise InvalidConfig(
+                    "The file names no arm. Say where they are with map=arm:COLUMN."
+                )
+            fields["arms"] = found
+        elif self._field == "y":
+            fields["labels"] = self._labels(found, is_whole)
+        if self._dimension:
+            fields.setdefault("features", {})["dimension"] = self._dimension
+        return validate(SessionSpec, fields)
+
+    def _labels(self, found: list[Label], is_whole: bool) -> list[Label] | None:
+        if self.needs.labels == "open":
+            return found if is_whole and len(found) > 1 else None
+        if len(found) > 2 and self.needs.labels == "binary":
+            raise InvalidConfig(
+                f"{self._spec.algorithm} tells two classes apart, but the file has {len(found)}: "
+                f"{show_all(found)}. Use logistic or multiclass_perceptron."
+            )
+        if len(found) > 1:
+            return found
+        for pair in _USUAL_PAIRS:
+            if all(repr(label) in map(repr, pair) for label in found):
+                return pair
+        raise InvalidConfig(
+            f"The only label found is {show_all(found)}; name them all with --labels A,B."
+        )
+
+    def _width(self, column: Column) -> int:
+        if isinstance(column, SparseRows):
+            return column.width or int(column.indices.max(initial=0)) + 1
+        if isinstance(column, np.ndarray):
+            return int(column.shape[-1])
+        first = column[0]
+        if isinstance(first, list):
+            return self._dimension or len(first)
+        keys: Iterable[str] = (key for x in column if isinstance(x, dict) for key in x)
+        positions = (int(key) for key in keys if key.isdecimal() and len(key) < 19)
+        return max(positions, default=-1) + 1 - self._index_base
+
+
+def _fields(is_bandit: bool, is_supervised: bool, needs: Needs) -> frozenset[str]:
+    if is_bandit:
+        return frozenset({"id", "x", "arm", "reward", "best_reward", "probability", "time"})
+    fields = {"id", "x", "y"} if is_supervised else {"id"}
+    return frozenset(fields | ({needs.vector_field} if needs.vector_field else set()))

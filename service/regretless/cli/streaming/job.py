@@ -1,0 +1,208 @@
+"""One run of `regretless stream`: read the file, check it, and only then send it."""
+
+import signal
+import threading
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import ExitStack, closing, contextmanager
+from dataclasses import asdict, dataclass
+from typing import Any
+
+from tqdm import tqdm
+
+from regretless.cli import terminal
+from regretless.cli.streaming.discovery import Discovery
+from regretless.cli.streaming.opening import File
+from regretless.cli.streaming.rehearsal import Rehearsal
+from regretless.cli.streaming.source import Piece, Source
+from regretless.errors import InvalidConfig, InvalidFile, Problem, show_all
+from regretless.inputs.formats import LIBSVM, Reading
+from regretless.inputs.formats.context import Verb
+from regretless.sessions.config import SessionSpec, check_name, resolve, validate
+from regretless_client import APIError, Client, Conflict, NotFound, Session
+from regretless_client.replies import Counter
+
+DEFAULT_ALGORITHM = "logistic"
+
+
+@dataclass
+class Progress:
+    """Rounds that the server acknowledged, and those in a request that has no answer yet."""
+
+    learned: int = 0
+    unanswered: int = 0
+
+
+class Job:
+    """`asked` holds the fields of the session that the user gave."""
+
+    def __init__(
+        self, client: Client, name: str, asked: dict[str, Any], rows: int, skip: int
+    ) -> None:
+        self.progress = Progress()
+        self._client = client
+        self._name = name
+        self._asked = asked
+        self._rows = rows
+        self._skip = skip
+
+    def run(self, file: File, stack: ExitStack) -> tuple[Session, Counter]:
+        check_name(self._name)
+        session = self._existing()
+        if session is None:
+            spec, source = self._discover(file)
+        else:
+            spec, source = _spec_of(session, self._client), None
+        config = resolve(spec, file.limits)
+        verb: Verb = "reward" if config.learner.kind == "bandit" else "update"
+        rehearsal = stack.enter_context(closing(Rehearsal(config, verb, file.limits)))
+        source = source or self._open(file, rehearsal.reading, config.needs.dimension != "optional")
+        source.reading = rehearsal.reading
+
+        total = 0
+        for piece in _shown(source.first_pieces(self._rows, self._skip), "Checking"):
+            _rehearse(rehearsal, piece)
+            total += piece.rounds
+        if source.is_whole and not total and not self._skip:
+            raise InvalidFile("The file holds no rounds.")
+        for note in source.notes():
+            terminal.note(note)
+        session = session or self._create(spec)
+
+        def pieces(source: Source) -> Iterator[Piece]:
+            yield from source.first_pieces(self._rows, self._skip)
+            for piece in source.later_pieces(self._rows, self._skip):
+                _rehearse(rehearsal, piece)
+                yield piece
+
+        counter = session.info.counter
+        for piece in _shown(pieces(source), "Learning", total if source.is_whole else None):
+            counter = self._send(session, verb, piece)
+        return session, counter
+
+    def _existing(self) -> Session | None:
+        try:
+            session = self._client.session(self._name)
+        except NotFound:
+            return None
+        return self._client.session(self._name, **self._asked) if self._asked else session
+
+    def _open(self, file: File, reading: Reading, needs_positions: bool) -> Source:
+        asked = self._asked.get("features", {})
+        return file.source(reading, needs_positions or "dimension" in asked, asked.get("text", ()))
+
+    def _discover(self, file: File) -> tuple[SessionSpec, Source]:
+        spec = validate(SessionSpec, {"algorithm": DEFAULT_ALGORITHM} | self._asked)
+        index_base = file.options.index_base if file.media_type == LIBSVM else 0
+        discovery = Discovery(spec, index_base, file.limits)
+        if discovery.reading.verb != "reward" and "arm:" in (file.options.map or ""):
+            raise InvalidConfig("Logged pulls need a bandit, such as --algorithm thompson.")
+        source = self._open(file, discovery.reading, discovery.needs.dimension != "optional")
+        if discovery.is_needed:
+            piece = None
+            for piece in _shown(source.first_pieces(self._rows), "Reading"):
+                with _located(piece):
+                    discovery.add(piece.batch())
+            if piece is None:
+                raise InvalidFile("The file holds no rounds.")
+        return discovery.completed(source.is_whole), source
+
+    def _create(self, spec: SessionSpec) -> Session:
+        session = self._client.session(self._name, **spec.model_dump(exclude_none=True))
+        info = session.info
+        choices = f", labels {show_all(info.labels)}" if info.labels else ""
+        choices += f", {len(info.arms):,} arms" if info.arms else ""
+        terminal.note(f"Created the session {info.name}: {info.algorithm}{choices}.")
+        return session
+
+    def _send(self, session: Session, verb: Verb, piece: Piece) -> Counter:
+        request = piece.request()
+        options = {name: value for name, value in asdict(request.options).items() if value != ""}
+        with _interrupt_put_off():
+            self.progress.unanswered = piece.rounds
+            try:
+                # The client gives the request a key of its own, so retries count once.
+                reply = session.send_batch(
+                    request.body, request.media_type, verb=verb, rows=False, **options
+                )
+            except APIError as error:
+                if error.status < 500:
+                    self.progress.unanswered = 0
+                error.detail = _in_the_file(
+                    error.detail, error.line, error.row, piece, request.lines
+                )
+                raise
+            self.progress = Progress(self.progress.learned + piece.rounds)
+        return reply.counter
+
+
+def _spec_of(session: Session, client: Client) -> SessionSpec:
+    info = session.info
+    labels = info.labels
+    try:
+        # The labels that a session lists may have been declared, or only met so far.
+        if labels and len(labels) > 1:
+            client.session(info.name, labels=labels)
+        else:
+            labels = None
+    except Conflict:
+        labels = None
+    fields = {key: info[key] for key in ("algorithm", "params", "features")}
+    arms = [*info.arms, *(info.retired_arms or ())] if info.arms else None
+    return validate(SessionSpec, fields | {"labels": labels, "arms": arms})
+
+
+def _rehearse(rehearsal: Rehearsal, piece: Piece) -> None:
+    with _located(piece):
+        batch = piece.batch()
+        try:
+            rehearsal.check(batch)
+        except Problem as problem:
+            batch.locate(problem)
+            raise
+
+
+@contextmanager
+def _located(piece: Piece) -> Iterator[None]:
+    try:
+        yield
+    except Problem as problem:
+        problem.detail = _in_the_file(problem.detail, None, problem.row, piece, None)
+        raise
+
+
+def _in_the_file(
+    detail: str, line: int | None, row: int | None, piece: Piece, lines: Sequence[int] | None
+) -> str:
+    """A message about one piece, with its line or row counted from the start of the file."""
+    if line is not None and lines:
+        return detail.replace(f"Line {line}:", f"Line {lines[line - 1]}:", 1)
+    if row is not None and detail.startswith(f"Row {row} "):
+        return detail.replace(f"Row {row} ", f"Row {piece.start + row} ", 1)
+    return detail
+
+
+def _shown(pieces: Iterable[Piece], stage: str, total: int | None = None) -> Iterator[Piece]:
+    """With a progress bar, if standard error is a terminal."""
+    with tqdm(desc=stage, total=total, unit=" rounds", disable=None, leave=False) as bar:
+        for piece in pieces:
+            yield piece
+            bar.update(piece.rounds)
+
+
+@contextmanager
+def _interrupt_put_off() -> Iterator[None]:
+    """Let a request end before Ctrl-C takes effect, so that the count of rounds is exact."""
+    is_main = threading.current_thread() is threading.main_thread()
+    if not is_main or signal.getsignal(signal.SIGINT) is not signal.default_int_handler:
+        yield
+        return
+    # The first Ctrl-C only restores the usual handler, so a second one is not put off.
+    signal.signal(
+        signal.SIGINT, lambda *_: signal.signal(signal.SIGINT, signal.default_int_handler)
+    )
+    try:
+        yield
+    finally:
+        handler = signal.signal(signal.SIGINT, signal.default_int_handler)
+    if handler is signal.default_int_handler:
+        raise KeyboardInterrupt

@@ -1,0 +1,96 @@
+"""The server's own checks of a batch, run here before anything is sent."""
+
+import sqlite3
+from collections.abc import Collection, Iterator
+from contextlib import suppress
+from dataclasses import replace
+
+from regretless.errors import IdReused, show
+from regretless.inputs.batch import Batch
+from regretless.inputs.features import Encoded
+from regretless.inputs.fields import round_ids
+from regretless.inputs.formats import Reading
+from regretless.inputs.formats.context import Verb
+from regretless.inputs.formats.options import VECTOR_FIELDS
+from regretless.limits import Limits
+from regretless.sessions.config import Config
+from regretless.sessions.session import Session
+from regretless.sessions.verbs.call import Call, among
+from regretless.sessions.verbs.dispatch import fields_of, handler
+
+
+class _Passed(Exception):
+    """A verb has finished its checks and is about to learn."""
+
+
+class _Understudy(Session):
+    """A session that checks rounds and learns none of them."""
+
+    def admit(self, encoded: Encoded, limits: Limits, new_classes: int = 0) -> None:
+        # Names would grow with the file. Those of experts are few, and every round needs them.
+        if encoded.new_keys and self.config.needs.reads == "features":
+            encoded = replace(encoded, new_keys=[])
+        super().admit(encoded, limits, new_classes)
+
+    def learning_runs(
+        self, count: int, now: float, cuts: Collection[int] = ()
+    ) -> Iterator[tuple[int, int]]:
+        raise _Passed
+
+
+class Rehearsal:
+    def __init__(self, config: Config, verb: Verb, limits: Limits) -> None:
+        self._session = session = _Understudy(config, limits)
+        classifies = session.learner.kind == "classifier"
+        self.reading = Reading(
+            verb=verb,
+            fields=fields_of(session, verb),
+            reads=config.needs.reads,
+            labels=session.labels.values if classifies else None,
+            open_labels=classifies and session.labels.growing,
+            arms=session.arms.values,
+            dimension=config.features.dimension,
+            text=frozenset(config.features.text),
+            limits=limits,
+        )
+        # With no name, SQLite keeps this in a temporary file once it outgrows its cache.
+        self._ids = sqlite3.connect("")
+        self._ids.execute("CREATE TABLE ids (id TEXT PRIMARY KEY) WITHOUT ROWID")
+
+    def close(self) -> None:
+        self._ids.close()
+
+    def check(self, batch: Batch) -> None:
+        """Raises the `Problem` that the server would, with the row at fault."""
+        if "id" not in batch.columns:
+            self._check_whole_rounds(batch)
+            return
+        ids = round_ids(batch, self.reading.limits)
+        self._refuse_repeats(ids)
+        # Only the server knows its open rounds, so rows that settle one are left to it.
+        fields = ("arm",) if self.reading.verb == "reward" else VECTOR_FIELDS
+        given = [batch.columns[field] for field in fields if field in batch.columns]
+        rows = [
+            row
+            for row, round_id in enumerate(ids)
+            if round_id is None or any(not isinstance(c, list) or c[row] is not None for c in given)
+        ]
+        if rows:
+            with among(rows):
+                self._check_whole_rounds(batch.select(rows))
+
+    def _check_whole_rounds(self, batch: Batch) -> None:
+        session, reading = self._session, self.reading
+        with suppress(_Passed):
+            call = Call(batch, None, 0.0, reading.limits, rows=False)
+            handler(session, reading.verb, batch)(session, call)
+
+    def _refuse_repeats(self, ids: list[str | None]) -> None:
+        """Else a repeat would be refused or passed over, depending on where the file was cut."""
+        for row, round_id in enumerate(ids):
+            try:
+                if round_id is not None:
+                    self._ids.execute("INSERT INTO ids VALUES (?)", (round_id,))
+            except sqlite3.IntegrityError:
+                detail = f"id {show(round_id)} is used twice; give each round its own."
+                raise IdReused(detail, row=row) from None

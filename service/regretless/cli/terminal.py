@@ -1,0 +1,98 @@
+"""What the commands that talk to a server print."""
+
+import re
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from typing import Any, TypeVar
+
+import click
+
+from regretless.errors import Problem
+from regretless_client import APIError, Client, RegretlessError, Unauthorized
+
+_Command = TypeVar("_Command", bound=Callable[..., Any])
+
+# A message written for the batch routes names their query parameters.
+_QUERY_OPTION = re.compile(
+    r"(?<![\w\"])(target|ignore|columns|map|categories|delimiter|decimal|index_base)="
+)
+_REGRET_KINDS = {"exact": "", "upper_bound": "at most ", "estimate": "about "}
+
+
+def url_option(command: _Command) -> _Command:
+    explanation = "The server. By default REGRETLESS_URL, or else http://127.0.0.1:8000."
+    return click.option("--url", metavar="URL", help=explanation)(command)
+
+
+def connect(url: str | None, timeout: float = 60.0) -> Client:
+    try:
+        return Client(url, timeout=timeout)
+    except ValueError as error:
+        raise click.ClickException(printable(str(error))) from None
+
+
+def printable(text: str) -> str:
+    """The text with whatever a terminal might obey, or fail to encode, spelled out."""
+    return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in text)
+
+
+def note(text: str) -> None:
+    click.echo(printable(text), err=True)
+
+
+def explain(error: Problem | RegretlessError) -> str:
+    detail = error.detail if isinstance(error, APIError) else str(error)
+    if isinstance(error, Unauthorized):
+        detail += " Put the key in REGRETLESS_API_KEY."
+    detail = _QUERY_OPTION.sub(lambda option: f"--{option[1].replace('_', '-')} ", detail)
+    return printable(re.sub(r"  +", " ", detail))
+
+
+@contextmanager
+def refusals() -> Iterator[None]:
+    """End the command with a message, not a traceback."""
+    try:
+        yield
+    except (Problem, RegretlessError) as error:
+        raise click.ClickException(explain(error)) from None
+
+
+def figure(value: float | None) -> str:
+    if value is None:
+        return "-"
+    if isinstance(value, int) or (value.is_integer() and abs(value) < 1e15):
+        return f"{int(value):,}"
+    return f"{value:,.1f}" if 100 <= abs(value) < 1e15 else f"{value:.4g}"
+
+
+def regret(counter: Mapping[str, Any]) -> str:
+    """The regret, never without the word that says how well it is known."""
+    return _REGRET_KINDS.get(counter["regret_kind"], "") + figure(counter["regret"])
+
+
+def bound(counter: Mapping[str, Any]) -> str:
+    if counter["bound"] is None:
+        return counter["bound_status"] or "-"
+    limited = counter["bound_on"].replace("_", " ")
+    return f"{figure(counter['bound'])} on {limited} ({counter['bound_status']})"
+
+
+def describe_counter(counter: Mapping[str, Any]) -> Iterator[str]:
+    rows = {"rounds": figure(counter["rounds"])}
+    for key in ("mistakes", "model_errors", "loss", "reward"):
+        if counter[key] is not None:
+            rows[key.replace("_", " ")] = figure(counter[key])
+    if counter["mistakes"] is not None and counter["rounds"]:
+        rows["mistakes"] += f" ({counter['mistakes'] / counter['rounds']:.1%})"
+    if counter["regret"] is not None:
+        rows["regret"] = regret(counter)
+        if counter["regret_interval"]:
+            rows["regret"] += " (95% interval {} to {})".format(
+                *map(figure, counter["regret_interval"])
+            )
+    if counter["bound_status"]:
+        rows["bound"] = bound(counter)
+    rows |= {
+        key: figure(counter[key]) for key in ("pending", "expired", "cancelled") if counter[key]
+    }
+    return (printable(f"  {name:<14}{value}") for name, value in rows.items())
