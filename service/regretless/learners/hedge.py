@@ -76,8 +76,6 @@ class Hedge(Regressor[HedgeParams], Optimiser[HedgeParams]):
         return _point(self.behind, self.totals)
 
     def step(self, vector: Floats, served: Floats | None) -> float:
-        if served is not None and len(served) == 0:  # served before the experts were known
-            served = np.full(len(vector), 1 / len(vector))
         return _step(self.behind, self.totals, vector, np.empty(0) if served is None else served)
 
     def tally(self) -> Tally:

@@ -15,20 +15,22 @@ from regretless.learners.kernels import Columns, Floats, Matrix, subroutine
 # PLACE is the seat's number from 1, or else minus the length of the latest run of sightings.
 # Then come pairs of a weight and its certainty, zeroed when the column has to start afresh.
 SCALE, MASS, LAST_SEEN, PLACE, HEADER = range(5)
-# A seat's row. OCCUPANT is the column plus 1, or 0 for a free seat.
-OCCUPANT, CENTRE, SPREAD, SPREAD_MASS, AGE, LOW, HIGH, SEAT_FIELDS = range(8)
+# A seat's row. OCCUPANT is the column plus 1, or 0 for a free seat. LOW and HIGH span its values
+# since AGE was a power of two, and STRAYS counts the latest run of those beyond the clip.
+OCCUPANT, CENTRE, SPREAD, SPREAD_MASS, AGE, LOW, HIGH, STRAYS, SEAT_FIELDS = range(9)
 
-SEATS = 256
+SEATS = 2048
 FRONT_SEATS = 32
 SPREADS = 2.0  # a seat's unit: a flag lies 1/2 from its centre, so its unit stays 1
 CLIP = 6.0  # the most that one value can say, in units
 INTERCEPT = 2.0  # what the constant becomes: it must be free to offset several other weights
 
-_PULL = 3.0  # the most that one value counts for in a scale, so that 4% of outliers do no harm
+_PULL = 3.0  # the most that one value counts for in a scale, so that a few outliers do no harm
 _WILD = 1000.0  # a value this many times too large or small is a vote against the scale
 _OPENING = 16  # until this round, one sighting earns a front seat
 _FRONT_RUN = 6  # after it, this many in a row
 _BACK_RUN = 32
+_MOVED = 12  # strays in a row that show that a column has moved to another level
 _ABSENCE = 64  # rounds unseen that lose a seat
 
 
@@ -143,15 +145,18 @@ def recentre(
         centre, spread = seats[seat, CENTRE], seats[seat, SPREAD]
         age = int(seats[seat, AGE]) + 1
         low, high = min(seats[seat, LOW], value), max(seats[seat, HIGH], value)
-        if (age - 1) & (age - 2) == 0:  # the range covers the ages since the last power of two
+        if (age - 1) & (age - 2) == 0:
             low = high = value
-        elif centred and _misled(age, high - low, spread):
+        strays = seats[seat, STRAYS] + 1 if abs(value - centre) > CLIP * SPREADS * spread else 0.0
+        if strays >= _MOVED or (centred and _misled(age, high - low, spread)):
             table[column, HEADER:] = 0.0
-            age, spread = 1, 0.0
+            age, spread, strays = 1, 0.0, 0.0
 
         shift = 0.0
         if age == 1 and centred:
             centre = value
+            for field in range(HEADER + 1, table.shape[1], 2):
+                table[intercept, field] = 0.0  # a new centre puts the intercept in doubt again
         elif value != centre:
             spread, mass = _absorb(spread, seats[seat, SPREAD_MASS], abs(value - centre))
             seats[seat, SPREAD_MASS] = min(mass, memory)
@@ -159,7 +164,7 @@ def recentre(
                 shift = _in_units(value - centre, spread * SPREADS) / min(age, memory)
                 centre += shift * spread * SPREADS
         seats[seat, CENTRE], seats[seat, SPREAD], seats[seat, AGE] = centre, spread, age
-        seats[seat, LOW], seats[seat, HIGH] = low, high
+        seats[seat, LOW], seats[seat, HIGH], seats[seat, STRAYS] = low, high, strays
 
         if now - table[column, LAST_SEEN] > _ABSENCE:
             shift -= _in_units(centre, spread * SPREADS)
