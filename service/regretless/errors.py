@@ -102,6 +102,10 @@ class UnknownRound(NotFound):
     code = "unknown_round"
 
 
+class MethodNotAllowed(Problem):
+    code = "method_not_allowed"
+
+
 class Conflict(Problem):
     code = "conflict"
 
@@ -136,6 +140,10 @@ class UnsupportedMediaType(Problem):
 
 class TooManyOpenRounds(Problem):
     code = "too_many_open_rounds"
+
+
+class Internal(Problem):
+    code = "internal_error"
 
 
 class Unavailable(Problem):

@@ -4,11 +4,47 @@ import sys
 from typing import Any
 
 from regretless.learners.base import Learner
+from regretless.learners.disjunction_halving import DisjunctionHalving
+from regretless.learners.epsilon_greedy import EpsilonGreedy
+from regretless.learners.exp3 import Exp3
+from regretless.learners.gradient_descent import GradientDescent
+from regretless.learners.halving import Halving
+from regretless.learners.hedge import Hedge
 from regretless.learners.kernels import KERNELS, compile_kernels
+from regretless.learners.linucb import LinUcb
+from regretless.learners.logistic import Logistic
+from regretless.learners.multiclass_perceptron import MulticlassPerceptron
+from regretless.learners.normalized_winnow import NormalizedWinnow
 from regretless.learners.perceptron import Perceptron
+from regretless.learners.ridge import Ridge
+from regretless.learners.square_cb import SquareCb
+from regretless.learners.standard_optimal import StandardOptimal
+from regretless.learners.svm import Svm
+from regretless.learners.thompson import Thompson
+from regretless.learners.ucb1 import Ucb1
+from regretless.learners.weighted_majority import WeightedMajority
+from regretless.learners.winnow import Winnow
 
 _LEARNERS: list[type[Learner[Any]]] = [
+    Logistic,
     Perceptron,
+    MulticlassPerceptron,
+    Svm,
+    Winnow,
+    NormalizedWinnow,
+    Halving,
+    StandardOptimal,
+    DisjunctionHalving,
+    GradientDescent,
+    Ridge,
+    WeightedMajority,
+    Hedge,
+    EpsilonGreedy,
+    Ucb1,
+    Thompson,
+    Exp3,
+    LinUcb,
+    SquareCb,
 ]
 
 ALGORITHMS = {learner.name: learner for learner in _LEARNERS}

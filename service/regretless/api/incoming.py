@@ -1,0 +1,132 @@
+"""Reading a request: its body within the limit, its content type and its idempotency key."""
+
+import asyncio
+import gzip
+import io
+import zlib
+from collections.abc import Collection
+from typing import NamedTuple, TypeVar
+from urllib.parse import parse_qsl
+
+from fastapi import Request
+from pydantic import BaseModel
+from starlette.types import Receive, Scope
+
+from regretless.errors import Invalid, Malformed, UnsupportedMediaType, show
+from regretless.inputs.fields import refuse_unknown
+from regretless.inputs.json_batch import parse_object
+from regretless.limits import Limits
+from regretless.sessions.config import validate
+from regretless.sessions.retries import Key
+
+JSON = "application/json"
+LIGHT_BODY_BYTES = 32 * 2**10  # more than this is worked on away from the event loop
+
+_Model = TypeVar("_Model", bound=BaseModel)
+
+
+class Incoming(NamedTuple):
+    body: bytes
+    media_type: str
+    charset: str | None
+    key: Key | None
+
+
+async def read(
+    scope: Scope,
+    receive: Receive,
+    limits: Limits,
+    media_types: Collection[str] = (JSON,),
+    limit: str = "max_body_bytes",
+) -> Incoming:
+    headers: dict[bytes, bytes] = dict(scope["headers"])
+    declared = headers.get(b"content-length", b"")
+    if declared.isdigit():
+        _check_size(int(declared), limits, limit)
+    body = await _body(receive, limits, limit)
+    media_type, charset = _content_type(headers.get(b"content-type", b""))
+    if not body and media_type not in media_types:
+        media_type = JSON
+    elif media_type not in media_types:
+        raise UnsupportedMediaType(
+            f"The Content-Type is {show(media_type) if media_type else 'missing'}; "
+            f"send Content-Type: {' or '.join(media_types)}."
+        )
+    if encoding := headers.get(b"content-encoding"):
+        body = await _decoded(body, encoding.decode("latin-1").lower(), limits, limit)
+    key = None
+    if (text := headers.get(b"idempotency-key")) is not None:
+        if not text:
+            raise Invalid("The Idempotency-Key is empty; send a unique string, or no such header.")
+        limits.enforce("max_id_length", len(text), "Characters in the Idempotency-Key")
+        route = f"{scope['method']} {scope['path']} {media_type}".encode(errors="replace")
+        request = text.decode("latin-1"), route, scope["query_string"], body
+        light = len(body) <= LIGHT_BODY_BYTES
+        key = Key.of(*request) if light else await asyncio.to_thread(Key.of, *request)
+    return Incoming(body, media_type, charset, key)
+
+
+async def read_model(
+    request: Request, model: type[_Model], limits: Limits
+) -> tuple[_Model, Key | None]:
+    """A JSON body as a model. FastAPI's own reading has no limit, and fails on what it echoes."""
+    incoming = await read(request.scope, request.receive, limits)
+    parsed = await asyncio.to_thread(lambda: validate(model, parse_object(incoming.body)))
+    return parsed, incoming.key
+
+
+def query(scope: Scope, known: Collection[str]) -> dict[str, str]:
+    """The query string. A name that comes again has its values joined by commas."""
+    options: dict[str, str] = {}
+    text = scope["query_string"].decode(errors="replace")
+    for name, value in parse_qsl(text, keep_blank_values=True):
+        options[name] = f"{options[name]},{value}" if name in options else value
+    refuse_unknown(options, known, "the query string")
+    return options
+
+
+async def _body(receive: Receive, limits: Limits, limit: str) -> bytes:
+    chunks, size = [], 0
+    while True:
+        message = await receive()
+        if message["type"] == "http.disconnect":
+            raise Malformed("The connection closed before the body was complete.")
+        chunks.append(message.get("body", b""))
+        size += len(chunks[-1])
+        _check_size(size, limits, limit)
+        if not message.get("more_body"):
+            return b"".join(chunks) if size < 2**20 else await asyncio.to_thread(b"".join, chunks)
+
+
+def _check_size(size: int, limits: Limits, limit: str) -> None:
+    limits.enforce(limit, size, "Bytes in the body", "Send less at a time")
+
+
+def _content_type(header: bytes) -> tuple[str, str | None]:
+    if header == b"application/json":
+        return JSON, None
+    media_type, *parameters = (part.strip() for part in header.decode("latin-1").lower().split(";"))
+    charsets = (p.removeprefix("charset=") for p in parameters if p.startswith("charset="))
+    return media_type, next(charsets, "").strip('"') or None
+
+
+async def _decoded(body: bytes, encoding: str, limits: Limits, limit: str) -> bytes:
+    if encoding == "identity":
+        return body
+    if encoding not in ("gzip", "x-gzip"):
+        raise UnsupportedMediaType(
+            f"The Content-Encoding is {show(encoding)}; send Content-Encoding: gzip, or none."
+        )
+    return await asyncio.to_thread(_gunzip, body, limits, limit)
+
+
+def _gunzip(body: bytes, limits: Limits, limit: str) -> bytes:
+    try:
+        with gzip.GzipFile(fileobj=io.BytesIO(body)) as file:
+            chunks, size = [], 0
+            while chunk := file.read(2**20):
+                chunks.append(chunk)
+                _check_size(size := size + len(chunk), limits, limit)
+    except (OSError, EOFError, zlib.error) as error:
+        raise Malformed(f"The body is not whole, valid gzip: {error}.") from None
+    return b"".join(chunks)

@@ -1,0 +1,102 @@
+"""Errors as RFC 9457 problem documents."""
+
+from http import HTTPStatus
+from typing import Any, NamedTuple
+
+import orjson
+from fastapi import FastAPI, Request, Response
+from fastapi.exceptions import RequestValidationError
+from starlette.exceptions import HTTPException
+from starlette.routing import Match
+
+from regretless import errors
+from regretless.errors import Problem, show
+
+MEDIA_TYPE = "application/problem+json"
+STATUSES: dict[type[Problem], int] = {
+    errors.Malformed: 400,
+    errors.NotFound: 404,
+    errors.MethodNotAllowed: 405,
+    errors.Conflict: 409,
+    errors.Gone: 410,
+    errors.OverLimit: 413,
+    errors.UnsupportedMediaType: 415,
+    errors.Invalid: 422,
+    errors.TooManyOpenRounds: 429,
+    errors.Internal: 500,
+    errors.Unavailable: 503,
+}
+
+
+class Rendered(NamedTuple):
+    status: int
+    body: bytes
+    headers: dict[str, str]
+
+
+def render(problem: Problem) -> Rendered:
+    status = next(STATUSES[family] for family in type(problem).__mro__ if family in STATUSES)
+    document: dict[str, Any] = {
+        "type": "about:blank",
+        "title": HTTPStatus(status).phrase,
+        "status": status,
+        "code": problem.code,
+        "detail": problem.detail.encode(errors="backslashreplace").decode(),
+        **problem.extra,
+    }
+    if problem.row is not None:
+        document["row"] = int(problem.row)
+    headers = {"content-type": MEDIA_TYPE}
+    if status in (429, 503):
+        headers["retry-after"] = "1"
+    return Rendered(status, orjson.dumps(document), headers)
+
+
+def respond(problem: Problem) -> Response:
+    status, body, headers = render(problem)
+    return Response(body, status, headers)
+
+
+def internal() -> Problem:
+    return errors.Internal(
+        "The service failed in a way that it did not foresee; its log has the cause. "
+        "Retrying with the same id or Idempotency-Key is safe."
+    )
+
+
+def install(app: FastAPI) -> None:
+    @app.exception_handler(Problem)
+    async def refused(_: Request, problem: Problem) -> Response:
+        return respond(problem)
+
+    @app.exception_handler(RequestValidationError)
+    async def bad_parameter(_: Request, error: RequestValidationError) -> Response:
+        fault = error.errors()[0]
+        place, name = fault["loc"][0], fault["loc"][-1]
+        return respond(errors.Invalid(f"The {place} parameter {name}: {fault['msg']}."))
+
+    @app.exception_handler(HTTPException)
+    async def no_route(request: Request, error: HTTPException) -> Response:
+        path = show(request.scope["path"])
+        if error.status_code != HTTPStatus.METHOD_NOT_ALLOWED:
+            return respond(errors.NotFound(f"There is no route {path}; /docs lists them."))
+        allowed = ", ".join(_allowed_methods(request))
+        response = respond(errors.MethodNotAllowed(f"{path} takes {allowed}."))
+        response.headers["allow"] = allowed
+        return response
+
+    @app.exception_handler(Exception)
+    async def unforeseen(_: Request, __: Exception) -> Response:
+        return respond(internal())
+
+
+def _allowed_methods(request: Request) -> list[str]:
+    """Starlette names only those of the first route that has this path."""
+    return [
+        method
+        for method in ("GET", "POST", "PUT", "PATCH", "DELETE")
+        if any(
+            route.matches({**request.scope, "method": method})[0] is Match.FULL
+            for route in request.app.router.routes
+        )
+    ]

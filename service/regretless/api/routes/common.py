@@ -1,0 +1,20 @@
+"""What every route uses."""
+
+from typing import Annotated, cast
+
+from fastapi import Depends, Path, Request, Response
+
+from regretless.api.incoming import JSON
+from regretless.sessions.service import Service
+
+
+async def _service(request: Request) -> Service:
+    return cast(Service, request.app.state.service)
+
+
+Running = Annotated[Service, Depends(_service)]
+Name = Annotated[str, Path(description="the session's name")]
+
+
+def json_reply(body: bytes, status: int = 200) -> Response:
+    return Response(body, status, media_type=JSON)

@@ -1,0 +1,82 @@
+"""Rounds: the four verbs, singly and in batches, and cancelling."""
+
+from typing import Any
+
+from fastapi import APIRouter, Request, Response
+from pydantic import BaseModel
+
+from regretless.api import incoming, schemas, verbs
+from regretless.api.openapi import takes
+from regretless.api.routes.common import Name, Running, json_reply
+from regretless.inputs.formats import MEDIA_TYPES
+from regretless.inputs.formats.context import Verb
+from regretless.sessions import calls
+
+router = APIRouter(prefix="/v1/sessions/{name}", tags=["rounds"])
+
+
+def _option(name: str, description: str, **schema: Any) -> dict[str, Any]:
+    schema = {"type": "string", **schema}
+    return {"name": name, "in": "query", "description": description, "schema": schema}
+
+
+_BATCH_OPTIONS = (
+    _option("rows", "false drops the lists from the reply", type="boolean", default=True),
+    _option("target", "CSV and TSV: the column that is y"),
+    _option("ignore", "CSV and TSV: columns to leave out, separated by commas"),
+    _option("columns", "CSV and TSV: the names of the columns of a file with no header"),
+    _option("map", "columns or arrays that fill fields, as in arm:item_id,reward:click"),
+    _option("categories", "CSV and TSV: columns that are categories even where they hold numbers"),
+    _option("delimiter", "CSV and TSV: the character between cells, if it is not found unaided"),
+    _option("decimal", "CSV and TSV: the decimal mark, if it is ambiguous"),
+    _option("index_base", "LIBSVM: the first position's index", type="integer", enum=[0, 1]),
+)
+
+
+def _declare(verb: Verb, asked: type[BaseModel], gives: type[BaseModel], summary: str) -> None:
+    async def single(name: Name, request: Request, service: Running) -> Response:
+        body = await verbs.serve_single(service, name, verb, request.scope, request.receive)
+        return json_reply(body)
+
+    async def batch(name: Name, request: Request, service: Running) -> Response:
+        body = await verbs.serve_batch(service, name, verb, request.scope, request.receive)
+        return json_reply(body)
+
+    router.post(
+        f"/{verb}", name=verb, description=summary, response_model=gives, openapi_extra=takes(asked)
+    )(single)
+    router.post(
+        f"/{verb}/batch",
+        name=f"{verb}_batch",
+        description=f"Many calls of {verb}, applied in order, whole or not at all.",
+        response_model=schemas.replies_of(gives),
+        openapi_extra=takes(schemas.batch_of(asked), files=MEDIA_TYPES, parameters=_BATCH_OPTIONS),
+    )(batch)
+
+
+_declare(
+    "predict",
+    schemas.Predict,
+    schemas.Predicted,
+    "Predict. Without an id nothing changes; with one, a round opens and waits for its label.",
+)
+_declare(
+    "update",
+    schemas.Update,
+    schemas.Updated,
+    "Settle an open round by its id, or play a whole round: predict, then learn.",
+)
+_declare("pull", schemas.Pull, schemas.Pulled, "Draw an arm, and open a round for its reward.")
+_declare(
+    "reward",
+    schemas.Reward,
+    schemas.Rewarded,
+    "Reward a pull by its id, or report the arm and reward of a pull made elsewhere.",
+)
+
+
+@router.delete("/rounds/{id:path}", response_model=schemas.Cancelled, openapi_extra=takes())
+async def cancel_round(name: Name, id: str, request: Request, service: Running) -> Response:
+    """Cancel an open round. It teaches nothing."""
+    key = (await incoming.read(request.scope, request.receive, service.limits)).key
+    return json_reply(await calls.cancel(service, name, id, key))

@@ -1,0 +1,115 @@
+"""Checks of a round's plain fields: numbers, ids and times."""
+
+from collections.abc import Collection
+from datetime import UTC, datetime
+from typing import Any
+
+import numpy as np
+
+from regretless.errors import Invalid, UnknownField, show, show_all
+from regretless.inputs.batch import Batch, Column
+from regretless.learners.kernels import Floats
+from regretless.limits import MAX_MAGNITUDE, Limits
+
+# Exact types, because to isinstance a boolean is an integer.
+NUMBER_TYPES = frozenset({int, float})
+_LAST_TIME = datetime(9999, 1, 1, tzinfo=UTC).timestamp()
+
+
+def not_a_number(field: str, value: Any, row: int | None) -> Invalid:
+    if value is None:
+        return Invalid(f"{field} is missing; send a number.", row=row)
+    if type(value) in NUMBER_TYPES:
+        shown = "NaN" if value != value else show(value).replace("inf", "infinity")
+        return Invalid(
+            f"{field} is {shown}; send a finite number of magnitude up to 1e30.", row=row
+        )
+    return Invalid(f"{field} must be a number, not {describe(value)}.", row=row)
+
+
+def describe(value: Any) -> str:
+    kinds = {bool: "the boolean", str: "the string", list: "the list", dict: "the object"}
+    return "null" if value is None else f"{kinds.get(type(value), 'the number')} {show(value)}"
+
+
+def is_number(value: Any) -> bool:
+    return type(value) in NUMBER_TYPES and -MAX_MAGNITUDE <= value <= MAX_MAGNITUDE
+
+
+def refuse_unknown(given: Collection[str], known: Collection[str], verb: str) -> None:
+    for field in given:
+        if field not in known:
+            raise UnknownField(
+                f"Unknown field {show(field)}; here {verb} takes {show_all(sorted(known))}."
+            )
+
+
+def required(batch: Batch, field: str) -> Column:
+    column = batch.columns.get(field)
+    if column is None:
+        raise Invalid(f"{field} is missing; this call needs it.")
+    return column
+
+
+def numbers(batch: Batch, field: str) -> Floats:
+    """A field that holds a number in every row."""
+    column = required(batch, field)
+    if isinstance(column, np.ndarray) and column.ndim == 1 and column.dtype.kind in "iuf":
+        values = column.astype(np.float64)
+        if (np.abs(values) <= MAX_MAGNITUDE).all():
+            return values
+    cells = batch.cells(field)
+    for row, value in enumerate(cells):
+        if not is_number(value):
+            raise not_a_number(field, value, row)
+    return np.array(cells, np.float64)
+
+
+def numbers_within(batch: Batch, field: str, low: float, high: float, why: str) -> list[Any]:
+    """A field that holds a number in [low, high], or None."""
+    cells = batch.cells(field)
+    for row, value in enumerate(cells):
+        if value is not None and not is_number(value):
+            raise not_a_number(field, value, row)
+        if value is not None and not low <= value <= high:
+            raise Invalid(f"{field} is {show(value)}, outside [{low:g}, {high:g}]; {why}.", row=row)
+    return [None if value is None else float(value) for value in cells]
+
+
+def round_ids(batch: Batch, limits: Limits) -> list[str | None]:
+    """Each row's id. An integer is the same id as its digits, as it would be in a path."""
+    ids: list[str | None] = []
+    for row, value in enumerate(batch.cells("id")):
+        if value is not None:
+            if type(value) not in (str, int) or value == "":
+                raise Invalid(
+                    f"id must be a non-empty string or an integer, not {describe(value)}.", row=row
+                )
+            value = str(value)
+            limits.enforce("max_id_length", len(value), "Characters in an id")
+        ids.append(value)
+    return ids
+
+
+def times(batch: Batch) -> list[float | None]:
+    """The field `time`, in seconds since 1970. A time without a zone is UTC."""
+    return [None if v is None else _seconds(v, row) for row, v in enumerate(batch.cells("time"))]
+
+
+def _seconds(value: Any, row: int) -> float:
+    seconds = value
+    if isinstance(value, str):
+        try:
+            moment = datetime.fromisoformat(value)
+            seconds = moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()
+        except ValueError:
+            pass
+    if not (is_number(seconds) and 0 <= seconds < _LAST_TIME):
+        raise Invalid(
+            f"time must be ISO 8601 or seconds since 1970, not {describe(value)}.", row=row
+        )
+    return float(seconds)
+
+
+def iso_time(seconds: float) -> str:
+    return datetime.fromtimestamp(seconds, UTC).isoformat(timespec="milliseconds")[:-6] + "Z"

@@ -1,0 +1,139 @@
+"""Features known by name: numbers, categories and words."""
+
+import re
+from collections.abc import Iterable, Iterator
+from typing import Any, Literal, NamedTuple
+
+from regretless.errors import Invalid, show
+from regretless.inputs.fields import describe, is_number, not_a_number
+from regretless.inputs.packing import UNKNOWN, Transform, pack_sparse
+from regretless.inputs.positional import not_features
+from regretless.learners.rows import Rows
+from regretless.limits import Limits
+
+# A number's key is its name. The others are tuples, so no spelling can make two collide.
+Key = str | tuple[str, ...]
+INTERCEPT: Key = ()
+_CATEGORY, _WORD = "=", ":"
+_WORDS = re.compile(r"\w+")
+_BYTES_PER_KEY = 200
+
+
+class Dictionary:
+    """The columns of a named session, in order of first appearance."""
+
+    def __init__(self, keys: Iterable[Key] = ()) -> None:
+        self.columns: dict[Key, int] = {}
+        self.nbytes = 0
+        self.kinds: dict[str, Literal["number", "category"]] = {}  # of the fields that users sent
+        self.extend(keys)
+
+    def __len__(self) -> int:
+        return len(self.columns)
+
+    def extend(self, keys: Iterable[Key]) -> None:
+        for key in keys:
+            self.columns.setdefault(key, len(self.columns))
+            self.nbytes += key_bytes(key)
+            if isinstance(key, str):
+                self.kinds.setdefault(key, "number")
+            elif key != INTERCEPT and key[1] == _CATEGORY:
+                self.kinds[key[0]] = "category"
+
+    def titles(self) -> Iterator[tuple[str, int]]:
+        """Each column as users read it: `age`, `colour=red` or `subject:free`."""
+        taken = {key for key in self.columns if isinstance(key, str)}
+        for key, column in self.columns.items():
+            if isinstance(key, str):
+                yield key, column
+            elif key != INTERCEPT:
+                title = "".join(key)
+                while title in taken:
+                    title += "'"
+                taken.add(title)
+                yield title, column
+
+
+def key_bytes(key: Key) -> int:
+    return _BYTES_PER_KEY + (len(key) if isinstance(key, str) else sum(map(len, key)))
+
+
+class Named(NamedTuple):
+    """Rows, the keys that they add, and the width from each row on that adds any."""
+
+    rows: Rows
+    new_keys: list[Key]
+    widths: dict[int, int]
+
+
+def pack_named(
+    xs: list[Any],
+    field: str,
+    dictionary: Dictionary,
+    text: frozenset[str] | None,
+    transform: Transform,
+    limits: Limits,
+    *,
+    extend: bool,
+) -> Named:
+    """Pack objects, leaving the dictionary as it is. With `text` None only numbers are allowed.
+
+    A row's entries go in the order of their names, so its sums do not depend on the order of
+    its keys or on which names the session met first.
+    """
+    known = dictionary.columns
+    added: dict[Key, int] = {}
+    widths = {}
+    indptr = [0]
+    indices: list[int] = []
+    values: list[float] = []
+    for row, x in enumerate(xs):
+        for key, value in _entries(x, field, text, row):
+            column = known.get(key)
+            if column is None:
+                column = added.get(key) if extend else UNKNOWN
+            if column is None:
+                column = added[key] = len(known) + len(added)
+                widths[row] = column + 1
+                limits.enforce("max_features", column + 1, "Features")
+            indices.append(column)
+            values.append(value)
+        indptr.append(len(indices))
+    return Named(pack_sparse(indptr, indices, values, transform, limits), list(added), widths)
+
+
+def _entries(x: Any, field: str, text: frozenset[str] | None, row: int) -> list[tuple[Key, float]]:
+    if isinstance(x, list):
+        raise list_in_named_session(field, row)
+    if not isinstance(x, dict):
+        raise not_features(field, x, row)
+    entries: list[tuple[Key, float]] = []
+    for name in sorted(x):
+        value = x[name]
+        if text and name in text and value is not None:
+            if not isinstance(value, str):
+                raise Invalid(
+                    f"{field}[{show(name)}] is a text field; send a string, not {describe(value)}.",
+                    row=row,
+                )
+            words = sorted(set(_WORDS.findall(value.lower())))
+            entries += [((name, _WORD, word), 1.0) for word in words]
+        elif is_number(value) or (text is not None and isinstance(value, bool)):
+            entries.append((name, value))
+        elif text is not None and isinstance(value, str):
+            entries.append(((name, _CATEGORY, value), 1.0))
+        elif text is not None and isinstance(value, list | dict):
+            raise Invalid(
+                f"{field}[{show(name)}] must be a number, boolean, string or null, "
+                f"not {describe(value)}; flatten it into several names.",
+                row=row,
+            )
+        elif value is not None or text is None:
+            raise not_a_number(f"{field}[{show(name)}]", value, row)
+    return entries
+
+
+def list_in_named_session(field: str, row: int) -> Invalid:
+    return Invalid(
+        f"{field} is positional, but this session's features are named; send an object.", row=row
+    )

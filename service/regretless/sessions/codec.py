@@ -1,0 +1,48 @@
+"""The stored form of events and snapshots: a JSON header, then raw little-endian arrays."""
+
+import struct
+from math import prod
+from typing import Any
+
+import numpy as np
+import orjson
+from numpy.typing import NDArray
+
+_LENGTH = struct.Struct("<I")
+_DTYPES = frozenset({"|b1", "|i1", "|u1", "<i2", "<u2", "<i4", "<u4", "<i8", "<u8"}) | {
+    "<f2",
+    "<f4",
+    "<f8",
+}
+
+
+def pack(header: Any, arrays: dict[str, NDArray[Any]]) -> list[Any]:
+    """The pieces of the stored form, to be joined once by the caller."""
+    table = {}
+    pieces = []
+    for name, array in arrays.items():
+        if array.dtype.str not in _DTYPES:
+            kind = array.dtype.kind
+            array = array.astype("<f8" if kind == "f" else array.dtype.newbyteorder("<"))
+        table[name] = (array.dtype.str, array.shape)
+        pieces.append(array.ravel().view(np.uint8))
+    text = orjson.dumps((header, table))
+    return [_LENGTH.pack(len(text)), text, *pieces]
+
+
+def unpack(data: memoryview) -> tuple[Any, dict[str, NDArray[Any]]]:
+    """The header and read-only arrays. Raises `ValueError` or `TypeError` if they do not fit."""
+    if len(data) < _LENGTH.size:
+        raise ValueError("it is cut short")
+    offset = _LENGTH.size + _LENGTH.unpack_from(data)[0]
+    header, table = orjson.loads(data[_LENGTH.size : offset])
+    arrays = {}
+    for name, (dtype, shape) in dict(table).items():
+        if dtype not in _DTYPES or not all(type(n) is int and 0 <= n < 2**40 for n in shape):
+            raise ValueError(f"the array {name} has an impossible type or shape")
+        size = prod(shape) * np.dtype(dtype).itemsize
+        arrays[name] = np.frombuffer(data[offset : offset + size], dtype).reshape(shape)
+        offset += size
+    if offset != len(data):
+        raise ValueError("its length is not what its header says")
+    return header, arrays

@@ -1,0 +1,30 @@
+"""The counter that every reply carries."""
+
+from typing import Literal
+
+from typing_extensions import TypedDict
+
+
+class Counter(TypedDict):
+    """Always has every key, null where one does not apply."""
+
+    rounds: int
+    mistakes: int | None
+    model_errors: int | None
+    loss: float | None
+    reward: float | None
+    regret: float | None
+    regret_kind: Literal["exact", "upper_bound", "estimate"] | None
+    regret_against: Literal["best_fixed", "best_per_round"] | None
+    regret_interval: tuple[float, float] | None
+    bound: float | None
+    bound_on: Literal["model_errors", "regret"] | None
+    bound_status: Literal["proved", "conditional", "expected", "violated"] | None
+    delay_penalty: float | None
+    opened: int
+    pending: int
+    expired: int
+    cancelled: int
+
+
+COUNTER_KEYS = tuple(Counter.__annotations__)

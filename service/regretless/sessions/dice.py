@@ -1,0 +1,24 @@
+"""A session's only randomness: one uniform number for each pull."""
+
+from bisect import bisect_right
+from itertools import accumulate
+
+import numpy as np
+
+
+class Dice:
+    """Draws from PCG64's integer stream, which numpy keeps the same from release to release."""
+
+    def __init__(self, seed: int) -> None:
+        self.draws = 0
+        self._stream = np.random.PCG64(seed)
+
+    def choose(self, probabilities: list[float]) -> int:
+        self.draws += 1
+        uniform = (int(self._stream.random_raw()) >> 11) * 2.0**-53
+        cumulative = list(accumulate(probabilities))
+        return bisect_right(cumulative, uniform * cumulative[-1])
+
+    def skip(self, draws: int) -> None:
+        self.draws += draws
+        self._stream.advance(draws)

@@ -1,0 +1,78 @@
+"""What the log holds: inputs as they were given, and what came of them.
+
+| verb    | columns                                                                        |
+| ------- | ------------------------------------------------------------------------------ |
+| predict | id, x?                                                                         |
+| update  | id?, opened_at?, then x, y, prediction, loss?; or gradient or losses, and loss |
+| pull    | id, x?, arms?, arm, probability                                                |
+| hold    | id, reward, best_reward                                                        |
+| reward  | id, opened_at, x, available, arm, probability, reward, best_reward, source     |
+| expire  | id                                                                             |
+| cancel  | id                                                                             |
+| arms    | add, retire (one row, of lists)                                                |
+| terms   | wait_seconds, default_reward, max_mb (one row)                                 |
+
+Only `update` and `reward` learn, one round a row. They repeat what their rounds were opened
+with, so that they stand alone once the opening has been trimmed away. A classifier's
+`prediction` is an index into the session's labels, or -1.
+"""
+
+import struct
+import zlib
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from regretless.inputs.batch import Batch, Column, SparseRows
+from regretless.sessions import codec
+
+LEARNING_VERBS = ("update", "reward")
+_FRAME = struct.Struct("<QI")  # length, CRC-32
+_SPARSE_PARTS = ("indptr", "indices", "values")
+
+
+class Event(NamedTuple):
+    """`rounds` is how many the session had learned from before it."""
+
+    verb: str
+    time: float
+    rounds: int
+    batch: Batch
+
+
+def to_frame(event: Event) -> bytes:
+    lists, widths, arrays = {}, {}, {}
+    for field, column in event.batch.columns.items():
+        if isinstance(column, list):
+            lists[field] = column
+        elif isinstance(column, np.ndarray):
+            arrays[field] = column
+        else:
+            widths[field] = column.width
+            arrays |= {f"{field}.{part}": getattr(column, part) for part in _SPARSE_PARTS}
+    header = (event.verb, event.time, event.rounds, event.batch.count, lists, widths)
+    pieces = codec.pack(header, arrays)
+    length = checksum = 0
+    for piece in pieces:
+        length += len(piece)
+        checksum = zlib.crc32(piece, checksum)
+    return b"".join([_FRAME.pack(length, checksum), *pieces])
+
+
+def from_frames(data: bytes) -> Iterator[Event]:
+    """The events in one row of the log. Raises `ValueError` if it is damaged."""
+    rest = memoryview(data)
+    while rest:
+        if len(rest) < _FRAME.size:
+            raise ValueError("an event is cut short")
+        length, checksum = _FRAME.unpack_from(rest)
+        frame, rest = rest[_FRAME.size : _FRAME.size + length], rest[_FRAME.size + length :]
+        if len(frame) != length or zlib.crc32(frame) != checksum:
+            raise ValueError("an event fails its checksum")
+        (verb, time, rounds, count, lists, widths), arrays = codec.unpack(frame)
+        columns: dict[str, Column] = lists
+        for field, width in widths.items():
+            indptr, indices, values = (arrays.pop(f"{field}.{part}") for part in _SPARSE_PARTS)
+            columns[field] = SparseRows(indptr, indices, values, width)
+        yield Event(verb, time, rounds, Batch(count, columns | arrays))

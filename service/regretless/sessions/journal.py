@@ -1,0 +1,114 @@
+"""A session's way onto the disk: its appends, when to snapshot, and what history to trim."""
+
+from dataclasses import dataclass, field
+
+import orjson
+
+from regretless.sessions.events import to_frame
+from regretless.sessions.session import Session
+from regretless.store.records import Append, Mark, Receipt, Write
+
+ORIGIN = Mark(0, 0, 0)
+
+# History is trimmed at snapshots, which are kept at about this many places in it.
+_TRIM_POINTS = 8
+# A snapshot is due when the tail outweighs a few of them. The tail's weight is its size plus the
+# bytes that could be written in the time it takes to replay.
+_SNAPSHOTS_PER_TAIL = 4
+_LIGHTEST_TAIL = 8 * 2**20
+_BYTES_PER_SECOND = 100 * 2**20
+_SMALLEST_SNAPSHOT = 4096
+# Events share a row of the log up to this size.
+_ROW_BYTES = 2**20
+
+
+@dataclass(slots=True)
+class Entry:
+    """What one call did to a session, ready to be stored. Made off the loop where it is large."""
+
+    frames: list[bytes]
+    seconds: float = 0.0
+    receipts: dict[bytes, Receipt] = field(default_factory=dict)
+
+    @classmethod
+    def drain(cls, session: Session) -> "Entry":
+        events, session.events = session.events, []
+        return cls([to_frame(event) for event in events])
+
+
+class Journal:
+    """Where a session stands on disk, counting the writes that are still on their way."""
+
+    def __init__(self, head: Mark, snapshots: list[Mark], base: int, calls: int) -> None:
+        self.head = head
+        self.calls = calls
+        self.tail_seconds = 0.0
+        # The places that recovery or a fork can start from; the first is where history begins.
+        self._starts = [ORIGIN, *snapshots] if base == 0 else snapshots
+        self._row_start = head.log_bytes
+
+    @property
+    def tail_bytes(self) -> int:
+        return self.head.log_bytes - self._starts[-1].log_bytes
+
+    def record(self, write: Write, session: Session, entry: Entry) -> int:
+        """Add an entry to a write, and return its size."""
+        nbytes = sum(map(len, entry.frames))
+        seq, _, log_bytes = self.head
+        last = write.appends[-1] if write.appends else None
+        if last is None or last.snapshot is not None or log_bytes - self._row_start > _ROW_BYTES:
+            seq, self._row_start = seq + 1, log_bytes
+            write.appends.append(last := Append(self.head))
+        last.mark = self.head = Mark(seq, session.totals.rounds, log_bytes + nbytes)
+        last.frames += entry.frames
+        self.tail_seconds += entry.seconds
+        for key, receipt in entry.receipts.items():
+            write.receipts[key] = receipt.over(write.receipts.get(key))
+        self._finish(write, session)
+        return nbytes
+
+    def snapshot_due(self, session: Session) -> bool:
+        size = session.nbytes + _SMALLEST_SNAPSHOT
+        weight = self.tail_bytes + self.tail_seconds * _BYTES_PER_SECOND
+        if weight > _SNAPSHOTS_PER_TAIL * size + _LIGHTEST_TAIL:
+            return True
+        gap = self.head.log_bytes - self._last_trim_point(session).log_bytes
+        return gap > _spacing(session) and self.tail_bytes > size
+
+    def record_snapshot(self, write: Write, session: Session, data: bytes) -> int:
+        if self._last_trim_point(session) is not self._starts[-1]:
+            write.superseded.append(self._starts.pop().seq)
+        self.head = self.head._replace(seq=self.head.seq + 1)
+        self._starts.append(self.head)
+        self.tail_seconds = 0.0
+        write.appends.append(Append(self.head, snapshot=data))
+        self._finish(write, session)
+        return len(data)
+
+    def begin_at(self, write: Write, session: Session, data: bytes) -> int:
+        """Give a new session that is already trained the snapshot at which its history begins."""
+        self.head = Mark(1, session.totals.rounds, 0)
+        self._starts = [self.head]
+        write.appends.append(Append(self.head, snapshot=data))
+        self._finish(write, session)
+        return len(data)
+
+    def _last_trim_point(self, session: Session) -> Mark:
+        """The latest snapshot, unless it is too near the one before to be worth keeping."""
+        *earlier, latest = self._starts[-2:]
+        near = earlier and latest.log_bytes - earlier[0].log_bytes < _spacing(session)
+        return earlier[0] if near else latest
+
+    def _finish(self, write: Write, session: Session) -> None:
+        oldest_wanted = self.head.log_bytes - session.terms.history_bytes
+        while len(self._starts) > 1 and self._starts[0].log_bytes < oldest_wanted:
+            del self._starts[0]
+            write.trimmed = True
+        write.base = self._starts[0].seq
+        write.calls = self.calls
+        write.counter = orjson.dumps(session.counter())
+        write.next_deadline = session.open.next_deadline()
+
+
+def _spacing(session: Session) -> float:
+    return session.terms.history_bytes / _TRIM_POINTS

@@ -1,0 +1,98 @@
+"""Rebuilding a session from the store: its latest sound snapshot, then the log after it."""
+
+import logging
+import time
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import orjson
+
+from regretless.errors import Damaged, Problem, Unavailable, UnknownSession, show
+from regretless.learners.registry import compile_learner
+from regretless.limits import UNLIMITED
+from regretless.sessions import snapshot
+from regretless.sessions.config import NAME, Config, SessionSpec, resolve, validate
+from regretless.sessions.events import from_frames
+from regretless.sessions.journal import ORIGIN, Journal
+from regretless.sessions.session import Session
+from regretless.sessions.verbs.dispatch import replay
+from regretless.store.reader import Reader
+from regretless.store.records import Identity, Mark, SessionRow
+
+logger = logging.getLogger(__name__)
+
+
+class Recovered(NamedTuple):
+    identity: Identity
+    session: Session
+    journal: Journal
+
+
+def find(reader: Reader, name: str) -> SessionRow:
+    row = reader.session(name) if NAME.fullmatch(name) else None
+    if row is None:
+        raise UnknownSession(f"No session is named {show(name)}; POST /v1/sessions creates one.")
+    return row
+
+
+def recover(reader: Reader, name: str) -> Recovered:
+    row = find(reader, name)
+    marks = reader.snapshot_marks(row.identity.incarnation)
+    try:
+        start, session = next(sound_states(reader, row, marks))
+        compile_learner(session.config.learner)
+        began, log_bytes = time.perf_counter(), start.log_bytes
+        for _, data in reader.log(row.identity.incarnation, start.seq):
+            log_bytes += len(data)
+            for event in from_frames(data):
+                if event.rounds != session.totals.rounds:
+                    raise ValueError(f"the log has a gap after round {session.totals.rounds}")
+                replay(session, event)
+                session.events.clear()
+        _check_complete(session, row)
+    except Unavailable:
+        raise
+    except (ValueError, Problem) as error:
+        raise damaged(name, str(error)) from error
+    head = Mark(row.head, session.totals.rounds, log_bytes)
+    journal = Journal(head, [mark for mark in marks if mark.seq <= start.seq], row.base, row.calls)
+    journal.tail_seconds = time.perf_counter() - began
+    return Recovered(row.identity, session, journal)
+
+
+def sound_states(
+    reader: Reader, row: SessionRow, marks: list[Mark]
+) -> Iterator[tuple[Mark, Session]]:
+    """The states at these snapshots, latest first, then the untrained one if history reaches it.
+
+    Snapshots that are damaged are passed over; running out of states raises `Damaged`.
+    """
+    incarnation, name = row.identity[:2]
+    fault = "it has no snapshot"
+    for mark in reversed(marks):
+        try:
+            yield mark, snapshot.load(reader.snapshot(incarnation, mark.seq), UNLIMITED)
+        except snapshot.Unreadable as error:
+            fault = f"its snapshot at round {mark.rounds} cannot be used: {error}"
+            logger.error("Session %s: %s", name, fault)
+    if row.base == 0:
+        yield ORIGIN, Session(stored_config(reader, row), UNLIMITED)
+    raise damaged(name, fault)
+
+
+def stored_config(reader: Reader, row: SessionRow) -> Config:
+    document = orjson.loads(reader.config(row.identity.incarnation))
+    return resolve(validate(SessionSpec, document), UNLIMITED)
+
+
+def damaged(name: str, fault: str) -> Damaged:
+    return Damaged(
+        f"The session {show(name)} is damaged on disk: {fault}. Restore it from a backup or "
+        "an export, or delete it."
+    )
+
+
+def _check_complete(session: Session, row: SessionRow) -> None:
+    stored, replayed = orjson.loads(row.counter), session.counter()
+    if (stored["rounds"], stored["opened"]) != (replayed["rounds"], replayed["opened"]):
+        raise ValueError(f"its log ends at round {replayed['rounds']} of {stored['rounds']}")

@@ -1,0 +1,205 @@
+"""Safe retries: an id or key that comes again gets its first reply, and counts once."""
+
+from hashlib import blake2b
+from typing import Any, NamedTuple
+
+import orjson
+
+from regretless.errors import Gone, IdReused, KeyReused, Problem, RoundCancelled, show
+from regretless.inputs.batch import Batch, cell
+from regretless.sessions.counter import Counter
+from regretless.sessions.open_rounds import OpenRound
+from regretless.sessions.session import Session
+from regretless.sessions.verbs.call import Answers, Call, among, fingerprint
+from regretless.sessions.verbs.dispatch import handler
+from regretless.store.records import Receipt
+
+# A receipt is kept for a day or this many calls, whichever ends first, and at least ten minutes.
+KEPT_SECONDS, KEPT_CALLS, KEPT_AT_LEAST_SECONDS = 86_400, 100_000, 600
+
+EXPIRED, CANCELLED = b"expired", b"cancelled"
+OPENING_VERBS = ("predict", "pull")
+# What a round was opened with, which whoever settles it may or may not say again.
+_RESTATED = ("x", "arm", "probability", "time")
+_DIGEST_BYTES = 12
+
+
+class Key(NamedTuple):
+    """An Idempotency-Key, and a digest of the request that it came with."""
+
+    text: str
+    digest: bytes
+
+    @classmethod
+    def of(cls, text: str, *request: bytes) -> "Key":
+        digest = blake2b(digest_size=_DIGEST_BYTES)
+        for part in request:
+            digest.update(len(part).to_bytes(8, "little"))
+            digest.update(part)
+        return cls(text, digest.digest())
+
+    @property
+    def stored(self) -> bytes:
+        return b"k" + self.text.encode()
+
+    def receipt(self, reply: bytes, now: float, call: int = 0) -> Receipt:
+        return Receipt(now, call, closed=self.digest + reply)
+
+    def first_reply(self, receipt: Receipt) -> bytes:
+        if not (receipt.closed or b"").startswith(self.digest):
+            raise KeyReused(
+                f"The Idempotency-Key {show(self.text)} came first with another request; "
+                "use a new key for each call."
+            )
+        return (receipt.closed or b"")[len(self.digest) :]
+
+
+def id_key(round_id: str) -> bytes:
+    return b"i" + round_id.encode()
+
+
+class _Answered(NamedTuple):
+    """A row's content and reply. Only the last row of a call keeps the counter."""
+
+    content: str
+    restated: dict[str, str]
+    fields: dict[str, Any]
+    counter: Counter | None = None
+
+
+class Served(NamedTuple):
+    answers: Answers
+    counter: Counter
+    receipts: dict[bytes, Receipt]
+
+
+def keys_to_check(session: Session, verb: str, ids: list[str | None]) -> list[bytes]:
+    """The ids whose first reply may be on record. An unanswered open round's closing is not."""
+    opening = verb in OPENING_VERBS
+    return [
+        id_key(round_id)
+        for round_id in ids
+        if round_id is not None
+        and (opening or (opened := session.open.get(round_id)) is None or opened.held is not None)
+    ]
+
+
+def serve_once(
+    session: Session, verb: str, call: Call, known: dict[bytes, Receipt], number: int
+) -> Served:
+    """Serve the rows that are new, as the session's call with this `number`; repeat the rest."""
+    serve = handler(session, verb, call.batch)
+    if call.ids is None:
+        return Served(serve(session, call), session.counter(), {})
+    rows, fresh = _sort_out(verb, call, known)
+    if fresh:
+        whole = len(fresh) == call.batch.count
+        batch = call.batch if whole else call.batch.select(fresh)
+        with among(fresh):
+            answers = serve(
+                session, Call(batch, [call.ids[r] for r in fresh], call.now, call.limits)
+            )
+        for field, values in answers.items():
+            for row, value in zip(fresh, values, strict=True):
+                rows[row].fields[field] = value
+    counter = (not fresh and rows[-1].counter) or session.counter()
+    receipts = {}
+    for row in fresh:
+        if (round_id := call.ids[row]) is not None:
+            last = row == len(rows) - 1
+            record = orjson.dumps((*rows[row][:-1], counter if last else None))
+            opened = session.open.get(round_id)
+            time = call.now if opened is None else opened.deadline
+            phases = (record, None) if verb in OPENING_VERBS else (None, record)
+            receipts[id_key(round_id)] = Receipt(time, number, *phases)
+    fields = dict.fromkeys(field for answered in rows for field in answered.fields)
+    answers = {field: [answered.fields.get(field) for answered in rows] for field in fields}
+    given = zip(call.batch.cells("id"), answers.get("id") or call.ids, strict=True)
+    answers["id"] = [made if sent is None else sent for sent, made in given]
+    return Served(answers, counter, receipts)
+
+
+def _sort_out(
+    verb: str, call: Call, known: dict[bytes, Receipt]
+) -> tuple[list[_Answered], list[int]]:
+    """Each row's record, its fields still empty if it is new, and the rows that are new."""
+    rows: list[_Answered] = []
+    fresh: list[int] = []
+    in_this_batch: dict[str, _Answered] = {}
+    for row, round_id in enumerate(call.ids or ()):
+        if round_id is None:
+            fresh.append(row)
+            rows.append(_Answered("", {}, {}))
+            continue
+        asked = _content(verb, call.batch, row)
+        first = in_this_batch.get(round_id) or _on_record(verb, round_id, known, row)
+        if first is None:
+            fresh.append(row)
+            first = in_this_batch[round_id] = asked
+        elif not _same_content(asked, first):
+            raise IdReused(
+                f"id {show(round_id)} came first to {verb} with other content; a round is "
+                "given once. Use a new id.",
+                row=row,
+            )
+        rows.append(first)
+    return rows, fresh
+
+
+def _content(verb: str, batch: Batch, row: int) -> _Answered:
+    content = blake2b(digest_size=_DIGEST_BYTES)
+    restated = {}
+    for field in sorted(batch.columns):
+        value = None if field == "id" else cell(batch.columns[field], row)
+        if value is None:
+            continue
+        if field == "arms" and isinstance(value, list):
+            value = sorted(map(repr, value))
+        elif type(value) is float and value.is_integer():
+            value = int(value)
+        printed = fingerprint(value) if isinstance(value, list | dict) else repr(value).encode()
+        if verb not in OPENING_VERBS and field in _RESTATED:
+            restated[field] = blake2b(printed, digest_size=_DIGEST_BYTES).hexdigest()
+        else:
+            content.update(b"%s:%d:%s" % (field.encode(), len(printed), printed))
+    return _Answered(content.hexdigest(), restated, {})
+
+
+def _same_content(asked: _Answered, first: _Answered) -> bool:
+    both = asked.restated.keys() & first.restated.keys()
+    return asked.content == first.content and all(
+        asked.restated[field] == first.restated[field] for field in both
+    )
+
+
+def _on_record(verb: str, round_id: str, known: dict[bytes, Receipt], row: int) -> _Answered | None:
+    receipt = known.get(id_key(round_id))
+    if receipt is None:
+        return None
+    record = receipt.opened if verb in OPENING_VERBS else receipt.closed
+    if record is None and verb in OPENING_VERBS:
+        raise IdReused(f"id {show(round_id)} belongs to an earlier round; use a new id.", row=row)
+    if record in (EXPIRED, CANCELLED):
+        raise why_closed(round_id, receipt, row)
+    return None if record is None else _Answered(*orjson.loads(record))
+
+
+def why_closed(round_id: str, receipt: Receipt, row: int | None = None) -> Problem:
+    name = f"The round {show(round_id)}"
+    if receipt.closed == EXPIRED:
+        return Gone(
+            f"{name} expired before its feedback came; feedback.wait_seconds sets how long "
+            "rounds wait.",
+            row=row,
+        )
+    if receipt.closed == CANCELLED:
+        return RoundCancelled(f"{name} was cancelled; open a new one.", row=row)
+    return IdReused(f"{name} already has its feedback; a fork can leave it out.", row=row)
+
+
+def deadline_receipts(due: list[OpenRound], now: float, number: int) -> dict[bytes, Receipt]:
+    """A held reward keeps its first reply, and is remembered afresh from now."""
+    return {
+        id_key(opened.id): Receipt(now, number, closed=None if opened.held else EXPIRED)
+        for opened in due
+    }

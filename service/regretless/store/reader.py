@@ -1,0 +1,98 @@
+"""Queries. All those of one `Reader` see the same committed state."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from sqlalchemy import Connection, select
+
+from regretless.store import tables
+from regretless.store.records import OUTLIVES_SESSIONS, Identity, Mark, Receipt, SessionRow
+
+_KEYS_AT_ONCE = 500
+_sessions, _log, _snapshots, _receipts = (
+    tables.sessions.c,
+    tables.log.c,
+    tables.snapshots.c,
+    tables.receipts.c,
+)
+_SESSION_ROW = select(*(_sessions[name] for name in (*Identity._fields, *SessionRow._fields[1:])))
+_RECEIPT = select(_receipts.key, *(_receipts[name] for name in Receipt._fields))
+
+
+class Reader:
+    def __init__(self, connection: Connection) -> None:
+        self._connection = connection
+
+    def session(self, name: str) -> SessionRow | None:
+        row = self._connection.execute(_SESSION_ROW.where(_sessions.name == name)).first()
+        return None if row is None else _session_row(row)
+
+    def sessions(self, after: str, limit: int) -> list[SessionRow]:
+        query = _SESSION_ROW.where(_sessions.name > after).order_by(_sessions.name).limit(limit)
+        return [_session_row(row) for row in self._connection.execute(query)]
+
+    def due(self, now: float) -> list[str]:
+        """The sessions with a deadline that has passed, the longest overdue first."""
+        query = select(_sessions.name).where(_sessions.next_deadline <= now)
+        return list(self._connection.scalars(query.order_by(_sessions.next_deadline)))
+
+    def config(self, incarnation: int) -> bytes:
+        query = select(tables.configs.c.data).where(tables.configs.c.incarnation == incarnation)
+        return self._connection.scalar(query) or b""
+
+    def snapshot_marks(self, incarnation: int) -> list[Mark]:
+        query = select(_snapshots.seq, _snapshots.rounds, _snapshots.log_bytes)
+        query = query.where(_snapshots.incarnation == incarnation).order_by(_snapshots.seq)
+        return [Mark(*row) for row in self._connection.execute(query)]
+
+    def snapshot(self, incarnation: int, seq: int) -> bytes:
+        query = select(_snapshots.data)
+        query = query.where(_snapshots.incarnation == incarnation, _snapshots.seq == seq)
+        return self._connection.scalar(query) or b""
+
+    def log(self, incarnation: int, after: int) -> Iterator[tuple[int, bytes]]:
+        """The number and data of each append after `after`, a few in memory at a time."""
+        query = select(_log.seq, _log.data).order_by(_log.seq)
+        query = query.where(_log.incarnation == incarnation, _log.seq > after)
+        with self._connection.execute(query.execution_options(yield_per=16)) as rows:
+            yield from rows
+
+    def receipts(self, incarnation: int, keys: Sequence[bytes]) -> dict[bytes, Receipt]:
+        found: dict[bytes, Receipt] = {}
+        for start in range(0, len(keys), _KEYS_AT_ONCE):
+            wanted = _receipts.key.in_(keys[start : start + _KEYS_AT_ONCE])
+            query = _RECEIPT.where(_receipts.incarnation == incarnation, wanted)
+            found |= {key: Receipt(*rest) for key, *rest in self._connection.execute(query)}
+        return found
+
+    def all_receipts(self, incarnation: int) -> Iterator[tuple[bytes, Receipt]]:
+        query = _RECEIPT.where(_receipts.incarnation == incarnation).order_by(_receipts.key)
+        with self._connection.execute(query.execution_options(yield_per=1000)) as rows:
+            for key, *rest in rows:
+                yield key, Receipt(*rest)
+
+    def forgettable(
+        self, too_old: float, old_enough: float, calls: int, limit: int
+    ) -> list[tuple[int, bytes, float]]:
+        """Receipts from before `too_old`, or from before `old_enough` and this many calls ago."""
+        found = select(_receipts.incarnation, _receipts.key, _receipts.time).limit(limit)
+        lasting = found.where(_receipts.incarnation == OUTLIVES_SESSIONS, _receipts.time < too_old)
+        aged = found.where(
+            _receipts.incarnation.in_(select(_sessions.incarnation)), _receipts.time < too_old
+        )
+        outrun = found.join_from(
+            tables.sessions, tables.receipts, _receipts.incarnation == _sessions.incarnation
+        ).where(
+            _sessions.calls >= calls,
+            _receipts.time.between(too_old, old_enough),
+            _receipts.call <= _sessions.calls - calls,
+        )
+        queries = lasting, aged, outrun
+        return [
+            (i, key, time) for query in queries for i, key, time in self._connection.execute(query)
+        ]
+
+
+def _session_row(row: Sequence[Any]) -> SessionRow:
+    width = len(Identity._fields)
+    return SessionRow(Identity(*row[:width]), *row[width:])

@@ -1,0 +1,73 @@
+"""The database as the event loop sees it: reads in threads, writes through the one writer."""
+
+import asyncio
+import logging
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any, TypeVar
+
+from sqlalchemy import Engine
+from sqlalchemy.exc import SQLAlchemyError
+
+from regretless.errors import Unavailable
+from regretless.store.reader import Reader
+from regretless.store.records import Receipt
+from regretless.store.statements import Statements
+from regretless.store.writer import Writer
+
+logger = logging.getLogger(__name__)
+
+_T = TypeVar("_T")
+_READING_THREADS = 8
+_LOOKUPS_ON_THE_LOOP = 16
+
+
+class Store:
+    """`shared` says whether other processes may write the same sessions."""
+
+    def __init__(self, engine: Engine) -> None:
+        self.engine = engine
+        self.shared = engine.dialect.name != "sqlite"
+        self._statements = Statements(engine.dialect.name)
+        self.writer = Writer(engine, self._statements)
+        self._threads = ThreadPoolExecutor(_READING_THREADS, "reader")
+        self._faults = (SQLAlchemyError, engine.dialect.loaded_dbapi.Error)
+        self._loop_connection: Any = None if self.shared else engine.raw_connection()
+
+    async def read(self, query: Callable[[Reader], _T]) -> _T:
+        return await asyncio.get_running_loop().run_in_executor(self._threads, self._read, query)
+
+    async def receipts(self, incarnation: int, keys: Sequence[bytes]) -> dict[bytes, Receipt]:
+        if self.shared or len(keys) > _LOOKUPS_ON_THE_LOOP:
+            return await self.read(lambda reader: reader.receipts(incarnation, keys))
+        # In a local file a look-up by key takes less time than handing it to a thread.
+        run, statement = (
+            self._loop_connection.driver_connection.execute,
+            self._statements.find_receipt,
+        )
+        try:
+            found = [(key, run(statement, (incarnation, key)).fetchall()) for key in keys]
+        except self._faults as error:
+            raise _unreadable(error) from error
+        return {key: Receipt(*rows[0]) for key, rows in found if rows}
+
+    async def close(self) -> None:
+        await self.writer.close()
+        await asyncio.to_thread(self._threads.shutdown, cancel_futures=True)
+        if self._loop_connection is not None:
+            self._loop_connection.close()
+        self.engine.dispose()
+
+    def _read(self, query: Callable[[Reader], _T]) -> _T:
+        try:
+            with self.engine.connect() as connection:
+                if self.shared:
+                    connection.execution_options(isolation_level="REPEATABLE READ")
+                return query(Reader(connection))
+        except self._faults as error:
+            raise _unreadable(error) from error
+
+
+def _unreadable(error: Exception) -> Unavailable:
+    logger.error("A read failed: %s", getattr(error, "orig", error))
+    return Unavailable("The database could not be read. Retry with the same id or Idempotency-Key.")
