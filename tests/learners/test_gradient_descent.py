@@ -195,3 +195,11 @@ def test_logistic_probabilities_and_model_errors():
 def test_bad_params_are_refused(params, message):
     with pytest.raises(ValidationError, match=message):
         build(GradientDescent, 2, **params)
+
+
+@pytest.mark.parametrize("domain", [{"type": "simplex"}, {"type": "box", "low": 0, "high": 0.5}])
+def test_a_dimension_that_comes_later_gives_the_same_start(domain):
+    declared, late = (build(GradientDescent, width, domain=domain, eta=1) for width in (4, 0))
+    late.grow(declared.shape)
+    assert late.point().tolist() == [0.25] * 4
+    assert (bits(late), late.tally()) == (bits(declared), declared.tally())

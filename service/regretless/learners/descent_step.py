@@ -13,7 +13,7 @@ from typing import Annotated, Any
 import numpy as np
 
 from regretless.learners.kernels import Columns, Floats, Ints, Matrix, kernel, record, subroutine
-from regretless.learners.running_length import accumulate, add_to_entry, length
+from regretless.learners.running_length import add_row, length, two_sum
 from regretless.learners.scaled_ball import Flags, Scale, project_step, shrink_and_add
 
 BALL, BOX, SIMPLEX = range(3)
@@ -38,14 +38,10 @@ _NEGLIGIBLE = 1e-250
 
 
 @subroutine
-def _coordinate(stored: Floats, factor: float, sides: Matrix, domain: float, column: int) -> float:
-    if domain != BOX:
-        return float(factor * stored[column])
-    side = min(column, sides.shape[1] - 1)
-    low, high, offset = sides[0, side], sides[1, side], stored[column]
+def _in_box(offset: float, low: float, high: float) -> float:
     if abs(offset) >= (high - low) / 2:
-        return float(high if offset > 0 else low)
-    return float(min(high, max(low, (low + high) / 2 + offset)))
+        return high if offset > 0 else low
+    return min(high, max(low, (low + high) / 2 + offset))
 
 
 @subroutine
@@ -59,7 +55,11 @@ def _score(
 ) -> float:
     score = 0.0
     for k in range(len(columns)):
-        score += _coordinate(stored, factor, sides, domain, columns[k]) * x[k]
+        weight = factor * stored[columns[k]]
+        if domain == BOX:
+            side = min(columns[k], sides.shape[1] - 1)
+            weight = _in_box(weight, sides[0, side], sides[1, side])
+        score += weight * x[k]
     return score
 
 
@@ -94,6 +94,27 @@ def _fill_gradient(gradient: Floats, slope: float, x: Floats) -> float:
 
 
 @subroutine
+def _step_in_box(
+    offsets: Floats,
+    sides: Matrix,
+    gradient_sum: Floats,
+    sums: Floats,
+    eta: float,
+    columns: Columns,
+    gradient: Floats,
+) -> None:
+    reach = sums[0], sums[1]
+    for k in range(len(columns)):
+        column, side = columns[k], min(columns[k], sides.shape[1] - 1)
+        half = (sides[1, side] - sides[0, side]) / 2
+        reach = two_sum(reach, -half * abs(gradient_sum[column]))
+        gradient_sum[column] += gradient[k]
+        reach = two_sum(reach, half * abs(gradient_sum[column]))
+        offsets[column] = min(half, max(-half, offsets[column] - eta * gradient[k]))
+    sums[0], sums[1] = reach
+
+
+@subroutine
 def _step_on_simplex(point: Floats, eta: float, columns: Columns, gradient: Floats) -> None:
     dense = np.zeros(len(point))
     for k in range(len(columns)):
@@ -122,8 +143,12 @@ def _step_on_simplex(point: Floats, eta: float, columns: Columns, gradient: Floa
 @kernel
 def current_point(stored: Floats, scale: Scale, sides: Matrix, settings: Settings) -> Floats:
     domain, point = settings[0].domain, np.empty(len(stored))
+    factor = _factor(scale, domain)
     for column in range(len(point)):
-        point[column] = _coordinate(stored, _factor(scale, domain), sides, domain, column)
+        point[column] = factor * stored[column]
+        if domain == BOX:
+            side = min(column, sides.shape[1] - 1)
+            point[column] = _in_box(stored[column], sides[0, side], sides[1, side])
     return point
 
 
@@ -193,21 +218,14 @@ def descend(
         eta = fixed_eta if fixed_eta else diameter / total.root_squared_gradients
 
         if domain == BALL:
-            for k in range(len(columns)):
-                add_to_entry(gradient_sum, sums, columns[k], gradient[k])
+            add_row(gradient_sum, sums, columns, gradient, 1.0)
             back = project_step(scale, 1.0, eta * norm, -eta * played, diameter / 2)
             no_past = scratch[:0]
             shrink_and_add(
                 stored, no_past, live, is_live, scale, back, -back * eta, columns, gradient
             )
         elif domain == BOX:
-            for k in range(len(columns)):
-                column, side = columns[k], min(columns[k], sides.shape[1] - 1)
-                half = (sides[1, side] - sides[0, side]) / 2
-                accumulate(sums, 0, -half * abs(gradient_sum[column]))
-                gradient_sum[column] += gradient[k]
-                accumulate(sums, 0, half * abs(gradient_sum[column]))
-                stored[column] = min(half, max(-half, stored[column] - eta * gradient[k]))
+            _step_in_box(stored, sides, gradient_sum, sums, eta, columns, gradient)
         else:
             for k in range(len(columns)):
                 gradient_sum[columns[k]] += gradient[k]

@@ -41,7 +41,7 @@ from regretless.learners.running_length import SUMS
 from regretless.learners.scaled_ball import Flags, ball_layout, check_ball
 
 _ON_TIME = np.empty(0)
-_SLOW_SIMPLEX = 30_000  # coordinates: a step there visits all of them several times
+_SLOW_WIDTH = 30_000  # for steps that visit every coordinate
 
 
 class GradientDescentParams(Params):
@@ -88,7 +88,6 @@ class _Descent(Learner[GradientDescentParams]):
         super().__init__(params, setup)
         domain = params.domain
         self._sides = domain.sides() if isinstance(domain, Box) else np.zeros((2, 1))
-        self.slow = isinstance(domain, Simplex) and (setup.dimension or 0) > _SLOW_SIMPLEX
 
     @classmethod
     def variant(cls, params: GradientDescentParams) -> type[Learner[GradientDescentParams]]:
@@ -103,7 +102,7 @@ class _Descent(Learner[GradientDescentParams]):
         may_grow = isinstance(domain, Ball) and not linear
         return Needs(
             labels="binary" if cls.variant(params) is DescentClassifier else "none",
-            dimension="optional" if may_grow else "declared",
+            dimension="optional" if may_grow else "positional",
             width=domain.width if isinstance(domain, Box) else None,
             transforms=not linear,
             vector_field="gradient" if linear else None,
@@ -123,6 +122,9 @@ class _Descent(Learner[GradientDescentParams]):
     def grow(self, shape: Shape) -> None:
         super().grow(shape)
         params = self.params
+        self.slow = (
+            params.domain.type == "simplex" or params.loss == "linear"
+        ) and shape.width > _SLOW_WIDTH
         self._diameter = params.domain.diameter(max(1, shape.width))
         self._eta = params.eta
         if params.max_gradient and params.horizon:

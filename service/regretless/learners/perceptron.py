@@ -24,8 +24,8 @@ from regretless.learners.rows import Rows, dot, squared_norm
 class PerceptronParams(MarginParams):
     comparator: Weights | None = Field(
         None,
-        description="any weights, as a list with the intercept's last or by feature name; "
-        "the bound is proved against them",
+        description="any weights, as a list with the intercept's last, or by feature name with "
+        "0 for the rest and the intercept; the bound is proved against them",
     )
 
 

@@ -8,7 +8,7 @@ error, and tiny entries are magnified into a second sum.
 from math import hypot, sqrt
 
 from regretless.learners.base import Slot
-from regretless.learners.kernels import Floats, subroutine
+from regretless.learners.kernels import Columns, Floats, subroutine
 
 SUMS = Slot((4,))  # the sum and its error, for ordinary entries and then for tiny ones
 _TINY = 2.0**-400
@@ -16,31 +16,30 @@ _MAGNIFIER = 2.0**600
 
 
 @subroutine
-def accumulate(sums: Floats, at: int, term: float) -> None:
-    """Add `term` to `sums[at]`, and what that rounds away to `sums[at + 1]` (Knuth's two-sum)."""
-    before = sums[at]
-    after = before + term
-    taken = after - before
-    sums[at] = after
-    sums[at + 1] += (before - (after - taken)) + (term - taken)
+def two_sum(running: tuple[float, float], term: float) -> tuple[float, float]:
+    """Add `term` to a total, and what that rounds away to the total's error (Knuth)."""
+    total, error = running
+    after = total + term
+    taken = after - total
+    return after, error + ((total - (after - taken)) + (term - taken))
 
 
 @subroutine
-def add_to_entry(vector: Floats, sums: Floats, column: int, term: float) -> None:
-    _count_square(sums, vector[column], -1.0)
-    vector[column] += term
-    _count_square(sums, vector[column], 1.0)
+def add_row(vector: Floats, sums: Floats, columns: Columns, x: Floats, sign: float) -> None:
+    ordinary, tiny = (sums[0], sums[1]), (sums[2], sums[3])
+    for k in range(len(columns)):
+        before = vector[columns[k]]
+        after = vector[columns[k]] = before + sign * x[k]
+        for entry, direction in ((before, -1.0), (after, 1.0)):
+            if abs(entry) >= _TINY:
+                ordinary = two_sum(ordinary, direction * entry * entry)
+            elif entry != 0:
+                tiny = two_sum(tiny, direction * (entry * _MAGNIFIER) ** 2)
+    sums[0], sums[1] = ordinary
+    sums[2], sums[3] = tiny
 
 
 @subroutine
 def length(sums: Floats) -> float:
     ordinary, tiny = max(0.0, sums[0] + sums[1]), max(0.0, sums[2] + sums[3])
     return hypot(sqrt(ordinary), sqrt(tiny) / _MAGNIFIER)
-
-
-@subroutine
-def _count_square(sums: Floats, entry: float, sign: float) -> None:
-    if abs(entry) >= _TINY:
-        accumulate(sums, 0, sign * entry * entry)
-    elif entry != 0:
-        accumulate(sums, 2, sign * (entry * _MAGNIFIER) ** 2)

@@ -10,7 +10,7 @@ from regretless.learners.base import Needs, Params, PerFeature, Positive, Shape,
 from regretless.learners.kernels import Columns, Floats, Ints, Matrix, kernel, record, subroutine
 from regretless.learners.kinds import Classifier, Lesson, Outcomes, Predictions
 from regretless.learners.rows import Rows, dot, squared_norm
-from regretless.learners.running_length import SUMS, add_to_entry, length
+from regretless.learners.running_length import SUMS, add_row, length
 from regretless.learners.scaled_ball import (
     Flags,
     Scale,
@@ -237,8 +237,7 @@ def _learn(
             rate, squared_x = 1 / (l2 * total.rounds), squared_norm(values, start, stop)
             squared_gradient = max(0.0, squared_gradient - 2 * l2 * margin + squared_x)
             total.violations += 1
-            for k in range(len(columns)):
-                add_to_entry(violators, violators_length, columns[k], sign * x[k])
+            add_row(violators, violators_length, columns, x, sign)
         total.bound += squared_gradient / (2 * l2 * total.rounds)
 
         if margin < 1 or always_shrink:
