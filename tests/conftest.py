@@ -2,6 +2,7 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 from tests.support.inprocess import App
+from tests.support.postgres import Postgres
 from tests.support.server import Server
 
 settings.register_profile(
@@ -24,4 +25,11 @@ def app(tmp_path):
 def shared_server(tmp_path_factory):
     """One real server for the tests that only need a URL. Give sessions names of their own."""
     with Server(tmp_path_factory.mktemp("server")) as server:
+        yield server
+
+
+@pytest.fixture(scope="session")
+def postgres():
+    """One PostgreSQL server. Take a `new_database()`, and leave the server running."""
+    with Postgres() as server:
         yield server
