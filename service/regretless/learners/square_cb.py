@@ -48,6 +48,8 @@ class SquareCb(ContextualBandit[SquareCbParams]):
         # With m rounds in its sums, AdaGrad follows a change in about 10 sqrt(m) rounds. Sums
         # that faded at half_life itself would forget far sooner than asked, and be noisy.
         self._fading = exp(-1 / max(self.memory, (self.memory / 10) ** 2))
+        # t stops here, so that a trailing arm is still tried often enough to be relearned.
+        self._horizon = self.memory / 10
 
     @property
     def randomised(self) -> bool:
@@ -67,7 +69,7 @@ class SquareCb(ContextualBandit[SquareCbParams]):
         }
 
     def distribution(self, x: Rows | None, allowed: Ints) -> Floats:
-        counts = (self.arms, self.clock, self.memory, float(self.params.gamma))
+        counts = (self.arms, self.clock, self._horizon, float(self.params.gamma))
         return _distribution(self.weights, allowed, *self.encoded(x), *counts)
 
     def fit(self, arm: int, features: Columns, z: Floats, reward: float) -> None:
@@ -95,7 +97,7 @@ def _distribution(
     z: Floats,
     arms: Arms,
     clock: Clock,
-    memory: float,
+    horizon: float,
     gamma: float,
 ) -> Floats:
     count = len(allowed)
@@ -106,7 +108,7 @@ def _distribution(
             scores[k] += row[allowed[k]] * value
     best = leader(arms, allowed, scores)
     top, fewest = _sigmoid(scores[best]), fewest_tries(arms)
-    greed = gamma * sqrt(count * min(clock[0].rounds, memory))
+    greed = gamma * sqrt(count * min(clock[0].rounds, horizon))
     probabilities = np.empty(count)
     others = 0.0
     for k in range(count):
