@@ -162,6 +162,7 @@ class TableSource(_TextSource[Record]):
         return notes
 
     def _arrived(self, group: list[Record]) -> None:
+        self._table.reading = self.reading
         self._table.survey(group)
         self._table.settle()
 

@@ -37,10 +37,10 @@ _SHAPES = {
     "comma": _NUMBER[","].pattern,
     "boolean": "(?ai:true|false)",
     "missing": f"(?ai:{'|'.join(map(re.escape, sorted(MISSING)))})",
-    # Meant as a number, but not one that can be read: $5, 5%, (5), '5, ="5", 5-, inf.
+    # Meant as a number, but not one that can be read: $5, 5%, (5), '5, ="5", 5-, inf, wide digits.
     "dressed": f"{_SIGN}{_CURRENCY}\\s?{_SIGN}{_DIGITS}|{_SIGN}{_DIGITS}(?:%|-|{_CURRENCY})"
     f'|[(]{_CURRENCY}?{_DIGITS}[)]|\'{_SIGN}{_DIGITS}|="{_SIGN}{_DIGITS}"'
-    f"|{_SIGN}(?ai:inf|infinity)",
+    f"|{_SIGN}(?ai:inf|infinity)|[-\uff0d]?[\uff10-\uff19][\uff10-\uff19.\uff0e]*+",
 }
 _SHAPE = re.compile("|".join(f"(?P<{name}>{pattern})" for name, pattern in _SHAPES.items()))
 _NOT_PLAIN = re.compile(r"[^-+.0-9eE]")

@@ -36,6 +36,8 @@ def not_a_number(line: int, cell: str, column: str, may_be_words: bool) -> Probl
 
 
 class Conversion:
+    """It remembers the classes that it has met, from one batch of a file to the next."""
+
     def __init__(self, names: list[str], roles: Roles, reading: Reading, decimal: str) -> None:
         self._names = names
         self._roles = roles
@@ -43,6 +45,8 @@ class Conversion:
         self._decimal = decimal
         self._labels = Choices(reading.labels or (), reading.open_labels, decimal)
         self._arms = Choices(reading.arms, decimal=decimal)
+        self._classes = {label for label in reading.labels or () if isinstance(label, str)}
+        self._spellings = {label.casefold(): label for label in sorted(self._classes)}
 
     def batch(self, blocks: Iterable[Block], kinds: Mapping[int, str | None]) -> Batch:
         roles = self._roles
@@ -69,12 +73,22 @@ class Conversion:
         choices = self._arms if field == "arm" else self._labels
         values = [choices.read(cell) if cell else None for cell in cells]
         if field == "y" and self._reading.open_labels and at not in self._roles.categories:
-            # Reversed, so that each value keeps its first line.
-            first_lines = dict(zip(reversed(values), reversed(lines), strict=True))
-            for value in dict.fromkeys(values):
-                if isinstance(value, str):
-                    refuse_fraction(value, first_lines[value], self._reading, self._decimal)
+            for value, line in zip(values, lines, strict=True):
+                if isinstance(value, str) and value not in self._classes:
+                    self._admit_class(value, line, self._names[at])
         return values
+
+    def _admit_class(self, label: str, line: int, column: str) -> None:
+        refuse_fraction(label, line, self._reading, self._decimal)
+        other = self._spellings.setdefault(label.casefold(), label)
+        if other != label:
+            raise at_line(
+                line,
+                f"the labels {show(label)} and {show(other)} differ only in letter case. Spell "
+                f"them alike, or use categories={column} if they are two classes.",
+            )
+        self._classes.add(label)
+        self._reading.limits.enforce("max_classes", len(self._classes), "Classes")
 
     def _time(self, cell: str) -> float | str | None:
         seconds = read_number(cell, self._decimal)

@@ -47,6 +47,8 @@ def read_ndjson(lines: Iterable[Line], options: FileOptions, reading: Reading) -
 
 
 def _parse(number: int, text: str) -> dict[str, Any]:
+    if text.strip() in ("[", "{", "[{"):
+        raise at_line(number, "JSON spread over lines is not NDJSON; put one object on each line.")
     try:
         request = parse_json(text, "it")
     except Problem as problem:

@@ -6,7 +6,10 @@ closing quote, and it cannot unquote a cell without also letting a stray quote s
 
 import re
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from itertools import islice
 
+from regretless.errors import Problem
 from regretless.inputs.formats.faults import at_line
 from regretless.inputs.formats.text import Line
 from regretless.limits import Limits
@@ -14,29 +17,66 @@ from regretless.limits import Limits
 Record = tuple[int, list[str]]
 
 MAX_COLUMNS = 100_000
+_MAX_LINES_IN_TSV_CELL = 100
 _INSIDE_QUOTES = re.compile(r'(?:[^"]++|"")*+')
 _OPENING_QUOTE = re.compile(r' *+"')
 
 
 def read_records(lines: Iterable[Line], delimiter: str, limits: Limits) -> Iterator[Record]:
     """Each record that is not blank, with the line that it starts on and its cells unpadded."""
-    lines = iter(lines)
+    lines = _Lines(lines)
+    width = 0
     for number, text in lines:
         if '"' not in text:
             cells = text.split(delimiter, MAX_COLUMNS)
         elif delimiter == "\t":
-            cells = [_unquote(cell.strip()) for cell in text.split(delimiter, MAX_COLUMNS)]
+            cells = _split_tabs(number, text, lines, width, limits)
         else:
             cells = _split_quoted(number, text, lines, delimiter, limits)
         if len(cells) > MAX_COLUMNS:
             raise at_line(number, f"it has over {MAX_COLUMNS:,} cells; use LIBSVM or npz.")
         cells = list(map(str.strip, cells))
         if any(cells):
+            width = len(cells)
             yield number, cells
 
 
+class _Lines(Iterator[Line]):
+    """Lines, some of which may be put back."""
+
+    def __init__(self, lines: Iterable[Line]) -> None:
+        self._lines = iter(lines)
+        self.put_back: list[Line] = []  # last first
+
+    def __next__(self) -> Line:
+        return self.put_back.pop() if self.put_back else next(self._lines)
+
+
+def _split_tabs(number: int, text: str, lines: _Lines, width: int, limits: Limits) -> list[str]:
+    """Quotes enclose a tab or a line end only where, taken as text, they leave a ragged row."""
+    cells = [_unquote(cell.strip()) for cell in text.split("\t", MAX_COLUMNS)]
+    is_full = len(cells) == width
+    if not width or (is_full and not cells[-1].startswith('"')):
+        return cells
+    taken: list[Line] = []
+
+    def following() -> Iterator[Line]:
+        for line in islice(lines, _MAX_LINES_IN_TSV_CELL):
+            taken.append(line)
+            if is_full and line[1].count("\t") >= width - 1:
+                return
+            yield line
+
+    with suppress(Problem):
+        quoted = _split_quoted(number, text, following(), "\t", limits)
+        if len(quoted) == width:
+            return quoted
+    lines.put_back += reversed(taken)
+    return cells
+
+
 def _unquote(cell: str) -> str:
-    """Spreadsheets and R quote whole cells in TSV. Any other quote there is text."""
+    """Spreadsheets and R quote whole cells in TSV."""
     if len(cell) > 1 and cell[0] == cell[-1] == '"' and _INSIDE_QUOTES.fullmatch(cell[1:-1]):
         return cell[1:-1].replace('""', '"')
     return cell

@@ -53,6 +53,8 @@ class Table:
         surveyed = [at for at, kind in self.kinds.items() if kind in (None, "number")]
         surveyed += [at for field, at in roles.fields.items() if field != "id"]
         self.surveys = {at: Survey() for at in surveyed}
+        self._conversion: Conversion | None = None
+        self._converted_under = reading, ""
 
     def records(self, lines: Iterable[Line]) -> Iterator[Record]:
         return self.header.records(lines, self.reading.limits)
@@ -107,8 +109,11 @@ class Table:
         )
 
     def convert(self, records: Iterable[Record]) -> Batch:
-        conversion = Conversion(self.header.names, self.roles, self.reading, self.decimal or ".")
-        return conversion.batch(map(_transposed, self.blocks(records)), self.kinds)
+        settled = self.reading, self.decimal or "."
+        if self._conversion is None or settled != self._converted_under:
+            self._conversion = Conversion(self.header.names, self.roles, *settled)
+            self._converted_under = settled
+        return self._conversion.batch(map(_transposed, self.blocks(records)), self.kinds)
 
     def _declared_kind(self, at: int) -> str | None:
         name = self.roles.features[at]
