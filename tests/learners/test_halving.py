@@ -135,6 +135,9 @@ def test_a_point_outside_the_table_is_refused(point):
 def test_bad_tables_are_refused():
     with pytest.raises(ValidationError, match="row 1 has 1 labels"):
         TableParams(hypotheses=[[0, 1], [0]])
+    for cell in (0.5, None, [1]):
+        with pytest.raises(ValidationError, match=r"row 1 holds .*a label is a string"):
+            TableParams(hypotheses=[[0], [cell]])
     with pytest.raises(ClassTooLarge, match=r"3,000 hypotheses.*weighted_majority"):
         TableParams(hypotheses=[[0] * 1000] * 3000)
     table = np.random.default_rng(0).integers(2, size=(1000, 60)).tolist()

@@ -10,7 +10,7 @@ from regretless.learners.base import Number, Params, Positive
 from regretless.learners.kernels import Matrix
 from regretless.limits import MAX_MAGNITUDE
 
-_Side = Number | Annotated[list[Number], Field(min_length=1)]
+_Side = Number | Annotated[list[Number], Field(min_length=1, fail_fast=True)]
 
 
 class Ball(Params):

@@ -3,7 +3,7 @@
 from typing import Annotated, Any
 
 import numpy as np
-from pydantic import AfterValidator, Field, field_validator
+from pydantic import Field, WithJsonSchema, field_validator
 
 from regretless.errors import ClassTooLarge, Invalid, InvalidConfig, show, show_all
 from regretless.learners.base import Label, Needs, Params, Setup, Shape
@@ -19,12 +19,10 @@ def _key(label: Label) -> tuple[str, Label]:
     return type(label).__name__, label
 
 
-def _let_other_threads_run(row: list[Label]) -> list[Label]:
-    """pydantic holds the interpreter lock for a whole table, unless it must call Python."""
-    return row
-
-
-_Hypothesis = Annotated[list[Label], Field(min_length=1), AfterValidator(_let_other_threads_run)]
+# Labels are checked in Python, which lets other threads run; pydantic would hold the interpreter
+# lock for the whole table.
+_Cell = Annotated[Any, WithJsonSchema({"type": ["boolean", "integer", "string"]})]
+_Hypothesis = Annotated[list[_Cell], Field(min_length=1)]
 
 
 class TableParams(Params):
@@ -49,13 +47,19 @@ class TableParams(Params):
 
     @field_validator("hypotheses")
     @classmethod
-    def _rectangular(cls, table: list[list[Label]]) -> list[list[Label]]:
+    def _labels_every_point(cls, table: list[list[Label]]) -> list[list[Label]]:
         for number, row in enumerate(table):
             if len(row) != len(table[0]):
                 raise ValueError(
                     f"row {number} has {len(row)} labels and row 0 has {len(table[0])}; "
                     "every hypothesis must label every point"
                 )
+            for label in row:
+                if type(label) not in (bool, int, str):
+                    raise ValueError(
+                        f"row {number} holds {show(label)}; a label is a string, an integer or a "
+                        "boolean"
+                    )
         return table
 
     def labels(self) -> tuple[Label, ...]:

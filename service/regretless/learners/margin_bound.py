@@ -20,7 +20,8 @@ TOTALS = record(
 )
 Totals = Annotated[Any, TOTALS]
 Weights = (
-    Annotated[list[Number], Field(min_length=1)] | Annotated[dict[str, Number], Field(min_length=1)]
+    Annotated[list[Number], Field(min_length=1, fail_fast=True)]
+    | Annotated[dict[str, Number], Field(min_length=1)]
 )
 _ROUNDING = 1e-9
 

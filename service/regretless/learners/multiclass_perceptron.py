@@ -23,7 +23,7 @@ from regretless.learners.rows import Rows, squared_norm
 
 
 class MulticlassPerceptronParams(MarginParams):
-    comparator: Annotated[list[Weights], Field(min_length=1)] | None = Field(
+    comparator: Annotated[list[Weights], Field(min_length=1, fail_fast=True)] | None = Field(
         None,
         description="any weights, a row for each label, as lists with the intercept's last or by "
         "feature name; the bound is proved against them",
