@@ -131,6 +131,7 @@ class Text:
         return self.lines()
 
     def is_quiet_until(self, deadline: float) -> bool:
+        """Whether the next line has still not come at this time on the monotonic clock."""
         return False
 
 
@@ -151,7 +152,7 @@ class PipedText(Text):
             self._start.append(line)
             size += len(line[1])
             full = len(self._start) == _START_LINES or size > _START_CHARACTERS
-            if full or (len(self._start) > 1 and self.is_quiet_until(self.first_deadline)):
+            if full or self.is_quiet_until(self.first_deadline):
                 break
         self._ready += reversed(self._start)
 
@@ -170,8 +171,7 @@ class PipedText(Text):
 
     def is_quiet_until(self, deadline: float) -> bool:
         if not self._ready:
-            # Never no wait at all: the thread may only be waiting for its turn.
-            wait = max(deadline - time.monotonic(), 0.05)
+            wait = max(deadline - time.monotonic(), 0)
             try:
                 self._ready.append(self._queue.get(timeout=wait))
             except queue.Empty:

@@ -9,14 +9,14 @@ from regretless.errors import IdReused, show
 from regretless.inputs.batch import Batch
 from regretless.inputs.features import Encoded
 from regretless.inputs.fields import round_ids
-from regretless.inputs.formats import Reading
 from regretless.inputs.formats.context import Verb
 from regretless.inputs.formats.options import VECTOR_FIELDS
 from regretless.limits import Limits
 from regretless.sessions.config import Config
+from regretless.sessions.reading import reading_for
 from regretless.sessions.session import Session
 from regretless.sessions.verbs.call import Call, among
-from regretless.sessions.verbs.dispatch import fields_of, handler
+from regretless.sessions.verbs.dispatch import handler
 
 
 class _Passed(Exception):
@@ -40,19 +40,8 @@ class _Understudy(Session):
 
 class Rehearsal:
     def __init__(self, config: Config, verb: Verb, limits: Limits) -> None:
-        self._session = session = _Understudy(config, limits)
-        classifies = session.learner.kind == "classifier"
-        self.reading = Reading(
-            verb=verb,
-            fields=fields_of(session, verb),
-            reads=config.needs.reads,
-            labels=session.labels.values if classifies else None,
-            open_labels=classifies and session.labels.growing,
-            arms=session.arms.values,
-            dimension=config.features.dimension,
-            text=frozenset(config.features.text),
-            limits=limits,
-        )
+        self._session = _Understudy(config, limits)
+        self.reading = reading_for(self._session, verb, limits)
         # With no name, SQLite keeps this in a temporary file once it outgrows its cache.
         self._ids = sqlite3.connect("")
         self._ids.execute("CREATE TABLE ids (id TEXT PRIMARY KEY) WITHOUT ROWID")
