@@ -27,30 +27,61 @@ export interface Counter {
   expired: number;
   cancelled: number;
 }
-export interface Counted { counter: Counter }
+export interface Counted {
+  counter: Counter;
+}
 
 export interface SessionFields {
   algorithm: string;
   params?: Record<string, unknown>;
   labels?: Label[];
   arms?: Arm[] | number;
-  features?: { dimension?: number | null; normalize?: "none" | "unit"; intercept?: boolean; text?: string[] };
+  features?: {
+    dimension?: number | null;
+    normalize?: "none" | "unit";
+    intercept?: boolean;
+    text?: string[];
+  };
   feedback?: { wait_seconds?: number; default_reward?: number | null };
   seed?: number;
   history?: { max_mb?: number };
 }
-export interface SessionSummary extends Counted { name: string; algorithm: string; kind: Kind; created_at: string }
-export interface SessionInfo extends SessionSummary, Required<Omit<SessionFields, "labels" | "arms">> {
+export interface SessionSummary extends Counted {
+  name: string;
+  algorithm: string;
+  kind: Kind;
+  created_at: string;
+}
+export interface SessionInfo
+  extends SessionSummary, Required<Omit<SessionFields, "labels" | "arms">> {
   labels: Label[] | null;
   arms: Arm[] | null;
   retired_arms: Arm[] | null;
   guarantee: string;
 }
-export interface Algorithm { name: string; kind: Kind; params: Record<string, unknown>; guarantee: string }
+export interface Algorithm {
+  name: string;
+  kind: Kind;
+  params: Record<string, unknown>;
+  guarantee: string;
+}
 
-export interface PredictFields { x?: X; id?: string }
-export interface UpdateFields { x?: X; y?: Label; id?: string; gradient?: X; losses?: X }
-export interface PullFields { id?: string; arms?: Arm[]; x?: X }
+export interface PredictFields {
+  x?: X;
+  id?: string;
+}
+export interface UpdateFields {
+  x?: X;
+  y?: Label;
+  id?: string;
+  gradient?: X;
+  losses?: X;
+}
+export interface PullFields {
+  id?: string;
+  arms?: Arm[];
+  x?: X;
+}
 export interface RewardFields {
   reward: number;
   id?: string;
@@ -82,9 +113,23 @@ export interface Prediction {
   scores?: number[];
   probabilities?: number[];
 }
-export interface Update { prediction: Label | number[] | null; id: string | null; mistake?: boolean; loss?: number }
-export interface Pull { id: string; arm: Arm; probability: number }
-export interface Reward { id: string; arm: Arm; status: "learned" | "held"; learn_at?: string }
+export interface Update {
+  prediction: Label | number[] | null;
+  id: string | null;
+  mistake?: boolean;
+  loss?: number;
+}
+export interface Pull {
+  id: string;
+  arm: Arm;
+  probability: number;
+}
+export interface Reward {
+  id: string;
+  arm: Arm;
+  status: "learned" | "held";
+  learn_at?: string;
+}
 export type Weights = number[] | Record<string, number>;
 export interface Model extends Counted {
   labels?: Label[];
@@ -94,13 +139,29 @@ export interface Model extends Counted {
   alive?: number;
   arms?: { arm: Arm; pulls: number; mean: number | null }[];
 }
-export interface Round { round: number; id: string | null; opened_at: string; learned_at: string; [key: string]: unknown }
-export interface Estimate { value: number; interval: [number, number] }
-export interface Evaluation extends Counted { ips: Estimate; snips: Estimate; effective_samples: number; warnings: string[] }
+export interface Round {
+  round: number;
+  id: string | null;
+  opened_at: string;
+  learned_at: string;
+  [key: string]: unknown;
+}
+export interface Estimate {
+  value: number;
+  interval: [number, number];
+}
+export interface Evaluation extends Counted {
+  ips: Estimate;
+  snips: Estimate;
+  effective_samples: number;
+  warnings: string[];
+}
 
 /** A batch holds each field as a list. */
 export type Columns<Row> = { [Key in keyof Row]: ArrayLike<Exclude<Row[Key], undefined>> };
-export type Batch<Row> = Counted & { count: number } & { [Key in keyof Row]: Exclude<Row[Key], undefined>[] };
+export type Batch<Row> = Counted & { count: number } & {
+  [Key in keyof Row]: Exclude<Row[Key], undefined>[];
+};
 
 export interface ClientOptions {
   /** By default `REGRETLESS_URL`, or else http://127.0.0.1:8000. */
@@ -113,7 +174,10 @@ export interface ClientOptions {
   retryForMs?: number;
   fetch?: typeof fetch;
 }
-export interface CallOptions { signal?: AbortSignal; idempotencyKey?: string }
+export interface CallOptions {
+  signal?: AbortSignal;
+  idempotencyKey?: string;
+}
 
 export class Client {
   constructor(options?: ClientOptions);
@@ -132,17 +196,29 @@ export interface Session {
   readonly name: string;
   /** The session as it was when it was opened, or at the latest `refresh` or change. */
   info: SessionInfo;
-  predict(fields?: PredictFields, options?: CallOptions): Promise<Prediction & Counted & { labels?: Label[] }>;
+  predict(
+    fields?: PredictFields,
+    options?: CallOptions,
+  ): Promise<Prediction & Counted & { labels?: Label[] }>;
   update(fields: UpdateFields, options?: CallOptions): Promise<Update & Counted>;
   pull(fields?: PullFields, options?: CallOptions): Promise<Pull & Counted>;
   reward(fields: RewardFields, options?: CallOptions): Promise<Reward & Counted>;
-  predictBatch(fields: Columns<PredictFields>, options?: CallOptions): Promise<Batch<Prediction> & { labels?: Label[] }>;
+  predictBatch(
+    fields: Columns<PredictFields>,
+    options?: CallOptions,
+  ): Promise<Batch<Prediction> & { labels?: Label[] }>;
   updateBatch(fields: Columns<UpdateFields>, options?: CallOptions): Promise<Batch<Update>>;
-  pullBatch(fields: Columns<PullFields> & { count?: number }, options?: CallOptions): Promise<Batch<Pull>>;
+  pullBatch(
+    fields: Columns<PullFields> & { count?: number },
+    options?: CallOptions,
+  ): Promise<Batch<Pull>>;
   rewardBatch(fields: Columns<RewardFields>, options?: CallOptions): Promise<Batch<Reward>>;
   cancel(id: string, options?: CallOptions): Promise<Counted>;
   refresh(options?: CallOptions): Promise<SessionInfo>;
-  configure(fields: Pick<SessionFields, "feedback" | "history">, options?: CallOptions): Promise<SessionInfo>;
+  configure(
+    fields: Pick<SessionFields, "feedback" | "history">,
+    options?: CallOptions,
+  ): Promise<SessionInfo>;
   changeArms(fields: { add?: Arm[]; retire?: Arm[] }, options?: CallOptions): Promise<SessionInfo>;
   delete(options?: CallOptions): Promise<void>;
   model(options?: CallOptions): Promise<Model>;
@@ -155,7 +231,13 @@ export interface Session {
   evaluate(fields: EvaluateFields, options?: CallOptions): Promise<Evaluation>;
 }
 
-export interface Problem { code?: string; detail: string; row?: number; line?: number; limit?: string }
+export interface Problem {
+  code?: string;
+  detail: string;
+  row?: number;
+  line?: number;
+  limit?: string;
+}
 
 export class RegretlessError extends Error {
   /** The key that the call carried. Pass it again to repeat the call without counting twice. */

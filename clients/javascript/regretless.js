@@ -2,7 +2,8 @@
  * The JavaScript client of Regretless, for browsers and Node. The types are in regretless.d.ts.
  *
  * @import * as Api from "./regretless.d.ts"
- * @typedef {Api.CallOptions & {body?: unknown, query?: object, raw?: Blob | string, writes?: boolean, asBlob?: boolean}} Call
+ * @typedef {{body?: unknown, raw?: Blob | string, query?: object}} Payload
+ * @typedef {Api.CallOptions & Payload & {writes?: boolean, asBlob?: boolean}} Call
  * @typedef {(method: string, path: string, call?: Call) => Promise<any>} Send
  */
 
@@ -47,9 +48,14 @@ export class Client {
 
   /** @param {Api.ClientOptions} [options] */
   constructor({ url, apiKey, timeoutMs = 60_000, retryForMs, fetch } = {}) {
-    this.url = String(url || environment.REGRETLESS_URL || "http://127.0.0.1:8000").replace(/\/+$/, "");
+    this.url = String(url || environment.REGRETLESS_URL || "http://127.0.0.1:8000").replace(
+      /\/+$/,
+      "",
+    );
     if (!/^https?:\/\/./.test(this.url)) {
-      throw new TypeError(`"${this.url}" is not a server's address: write it like http://127.0.0.1:8000`);
+      throw new TypeError(
+        `"${this.url}" is not a server's address: write it like http://127.0.0.1:8000`,
+      );
     }
     this.apiKey = apiKey ?? environment.REGRETLESS_API_KEY;
     this.#timeoutMs = timeoutMs;
@@ -65,22 +71,29 @@ export class Client {
 
   /** @type {Api.Client["session"]} */
   session = async (name, body, options) =>
-    this.#open(body ? "PUT" : "GET", `/v1/sessions/${segment(name)}`, { ...options, body, writes: !!body });
+    this.#open(body ? "PUT" : "GET", `/v1/sessions/${segment(name)}`, {
+      ...options,
+      body,
+      writes: !!body,
+    });
 
   /** @type {Api.Client["createSession"]} */
-  createSession = (body, options) => this.#open("POST", "/v1/sessions", { ...options, body, writes: true });
+  createSession = (body, options) =>
+    this.#open("POST", "/v1/sessions", { ...options, body, writes: true });
 
   /** @type {Api.Client["importSession"]} */
   importSession = (raw, name, options) =>
     this.#open("POST", "/v1/sessions/import", { ...options, raw, query: { name }, writes: true });
 
   /** @type {Send} */
-  #open = async (method, path, call) => openSession(this.#send, await this.#send(method, path, call));
+  #open = async (method, path, call) =>
+    openSession(this.#send, await this.#send(method, path, call));
 
   /** @type {Send} */
   #send = async (method, path, call = {}) => {
     const key = call.writes ? (call.idempotencyKey ?? randomKey()) : undefined;
-    const body = call.raw ?? (call.body === undefined ? undefined : JSON.stringify(call.body, jsonValue));
+    const body =
+      call.raw ?? (call.body === undefined ? undefined : JSON.stringify(call.body, jsonValue));
     const headers = new Headers({ Accept: "application/json" });
     if (body !== undefined) headers.set("Content-Type", "application/json");
     if (key) headers.set("Idempotency-Key", key);
@@ -96,7 +109,8 @@ export class Client {
       if (!failure) return reply;
       // A delete whose first reply was lost finds the session already gone.
       const gone = failure instanceof ApiError && failure.code === "unknown_session";
-      if (gone && method === "DELETE" && !path.includes("/rounds/") && failingSince) return undefined;
+      if (gone && method === "DELETE" && !path.includes("/rounds/") && failingSince)
+        return undefined;
 
       failure.idempotencyKey = key;
       failingSince ??= performance.now();
@@ -126,7 +140,7 @@ export class Client {
     } catch (/** @type {any} */ cause) {
       signal?.throwIfAborted();
       const reason = cause.cause?.message || cause.message;
-      const message = `No reply from ${this.url} (${reason}). Check the URL, and that the server is running.`;
+      const message = `No reply from ${this.url} (${reason}). Is the server running there?`;
       return { failure: new ConnectionError(message, { cause }), waitMs: 0 };
     } finally {
       clearTimeout(timer);
@@ -136,7 +150,8 @@ export class Client {
     if (response.ok && reply) return { reply };
     const detail = `${this.url} answered ${response.status}, but not as Regretless does.`;
     const failure = new ApiError(response.status, reply?.code ? reply : { detail });
-    if (!PASSING_STATUSES.includes(failure.status) || failure.code === "session_damaged") return { failure };
+    if (!PASSING_STATUSES.includes(failure.status) || failure.code === "session_damaged")
+      return { failure };
     return { failure, waitMs: 1000 * Number(response.headers.get("Retry-After")) || 0 };
   }
 }
@@ -151,9 +166,14 @@ function openSession(send, info) {
     send("POST", path + route, { ...options, body: body ?? {}, writes: true });
   /** @type {Route} A round's id already makes the call safe to repeat. */
   const play = (route) => (body, options) =>
-    send("POST", path + route, { ...options, body: body ?? {}, writes: body?.id == null || !!options?.idempotencyKey });
+    send("POST", path + route, {
+      ...options,
+      body: body ?? {},
+      writes: body?.id == null || !!options?.idempotencyKey,
+    });
   /** @type {Route} */
-  const ask = (route) => (body, options) => send("POST", path + route, { ...options, body: body ?? {} });
+  const ask = (route) => (body, options) =>
+    send("POST", path + route, { ...options, body: body ?? {} });
   /** @type {Route} */
   const change = (route) => async (body, options) =>
     (session.info = await send("PATCH", path + route, { ...options, body, writes: true }));
@@ -170,7 +190,8 @@ function openSession(send, info) {
     updateBatch: write("/update/batch"),
     pullBatch: write("/pull/batch"),
     rewardBatch: write("/reward/batch"),
-    cancel: async (id, options) => send("DELETE", `${path}/rounds/${segment(id)}`, { ...options, writes: true }),
+    cancel: async (id, options) =>
+      send("DELETE", `${path}/rounds/${segment(id)}`, { ...options, writes: true }),
     refresh: async (options) => (session.info = await send("GET", path, options)),
     configure: change(""),
     changeArms: change("/arms"),
@@ -208,7 +229,9 @@ function segment(text) {
   return encodeURIComponent(text);
 }
 
-/** JSON.stringify alone turns NaN into null, which means "absent", and typed arrays into objects.
+/**
+ * JSON.stringify alone turns NaN into null, which means "absent", and typed arrays into objects.
+ *
  * @param {string} key @param {any} value
  */
 function jsonValue(key, value) {

@@ -4,7 +4,8 @@ import { ApiError, Client } from "regretless-client";
 const client = new Client({ url: "http://127.0.0.1:8000" });
 const banner = await client.session("banner", { algorithm: "ucb1", arms: ["red", "blue"] });
 const pull = await banner.pull();
-export const regret: number | null = (await banner.reward({ id: pull.id, reward: 1 })).counter.regret;
+export const regret: number | null = (await banner.reward({ id: pull.id, reward: 1 })).counter
+  .regret;
 
 const pulls = await banner.pullBatch({ count: 2 });
 await banner.rewardBatch({ id: pulls.id, reward: new Float64Array(2) });

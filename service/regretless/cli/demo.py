@@ -27,14 +27,14 @@ TASTES = {"price": -3.0, "rating": 2.0, "discount": 1.5, "delivery_days": -1.0, 
 ROUNDS_A_SEASON = 1300
 SIDE = 16
 CLICK_RATES = {"sunrise": 0.3, "forest": 0.5, "ocean": 0.7, "slate": 0.2}
-FORECAST_ERRORS = {"almanac": 2.0, "radar": 1.05, "satellite": 1.0, "yesterday": 1.5}
+FORECASTERS = ["almanac", "radar", "satellite", "shepherd"]
 
 
 def _separable(session: Session, random: Generator, first: int, count: int) -> Counter:
-    """Points pushed to at least the margin from a hyperplane."""
+    """Points pushed more than the margin away from a hyperplane."""
     x = random.normal(scale=0.25, size=(count, len(SEPARATOR)))
     y = np.where(x @ SEPARATOR > 0, 1, -1)
-    x += np.outer(y * np.maximum(0, MARGIN - np.abs(x @ SEPARATOR)), SEPARATOR)
+    x += np.outer(y * MARGIN, SEPARATOR)
     return session.learn(x, y).counter
 
 
@@ -69,12 +69,13 @@ def _clicks(session: Session, random: Generator, first: int, count: int) -> Coun
 
 
 def _forecasts(session: Session, random: Generator, first: int, count: int) -> Counter:
-    """Forecasters who each lean their own way and err by their own amount."""
-    weather = 15 + 8 * np.sin(np.arange(first, first + count) / 58)
-    errors = random.normal(scale=0.2, size=(count, len(FORECAST_ERRORS)))
-    errors += random.normal(size=(count, 1)) * list(FORECAST_ERRORS.values())
+    """Forecasters who each do best at their own time of year, so the lead keeps changing."""
+    year = 2 * np.pi * np.arange(first, first + count) / 365
+    weather = 15 + 8 * np.sin(year)
+    lateness = np.linspace(0, 2 * np.pi, len(FORECASTERS), endpoint=False)
+    errors = (1.2 + 0.5 * np.sin(year[:, None] + lateness)) * random.normal(size=(count, 1))
     rows = (weather[:, None] + errors).tolist()
-    forecasts = (dict(zip(FORECAST_ERRORS, row, strict=True)) for row in rows)
+    forecasts = (dict(zip(FORECASTERS, row, strict=True)) for row in rows)
     return session.learn(forecasts, weather).counter
 
 

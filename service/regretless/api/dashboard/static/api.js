@@ -12,7 +12,11 @@ export const client = new Client({
   retryForMs: 2000,
 });
 
-const forget = h("button.quiet", { type: "button", hidden: !client.apiKey, onclick: forgetKey }, "Forget key");
+const forget = h(
+  "button.quiet",
+  { type: "button", hidden: !client.apiKey, onclick: forgetKey },
+  "Forget key",
+);
 document.querySelector("nav").prepend(forget);
 
 let asking;
@@ -31,7 +35,12 @@ export async function withKey(call) {
 }
 
 function askForKey(wasRefused) {
-  const input = h("input", { type: "password", required: true, autocomplete: "off", pattern: "[ -~]+" });
+  const input = h("input", {
+    type: "password",
+    required: true,
+    autocomplete: "off",
+    pattern: "[ -~]+",
+  });
   const dialog = h(
     "dialog.card",
     { "aria-labelledby": "key-title" },

@@ -36,11 +36,14 @@ async function keepFresh(page) {
       if (again === false) return;
     } catch (error) {
       if (page !== shown) return;
-      connection.textContent = error instanceof ConnectionError ? "No reply from the server. Retrying…" : error.message;
+      connection.textContent =
+        error instanceof ConnectionError ? "No reply from the server. Retrying…" : error.message;
     }
     // A slow server is asked less often, and a hidden tab, which gets no frames, not at all.
     const took = performance.now() - started;
-    await new Promise((resolve) => setTimeout(resolve, Math.max(REFRESH_MS, Math.min(took, 5 * REFRESH_MS))));
+    await new Promise((resolve) =>
+      setTimeout(resolve, Math.max(REFRESH_MS, Math.min(took, 5 * REFRESH_MS))),
+    );
     await new Promise(requestAnimationFrame);
   }
 }

@@ -1,13 +1,19 @@
 // The two line charts of a session. Chart.js draws on a canvas, where text is only ever text.
 
 import { card, fill, h, toggle } from "./dom.js";
-import { number, percent, quantityName, short } from "./format.js";
+import { number, percent, plural, quantityName, short } from "./format.js";
 import { againstBound, recent } from "./series.js";
 
 const DWARFED = 30;
-const RECENT_NAMES = { mistakes: "error rate", reward: "mean reward", loss: "mean loss", regret: "regret a round" };
+const RECENT_NAMES = {
+  mistakes: "error rate",
+  reward: "mean reward",
+  loss: "mean loss",
+  regret: "regret a round",
+};
 
-export const themeColour = (name) => getComputedStyle(document.documentElement).getPropertyValue(`--${name}`).trim();
+export const themeColour = (name) =>
+  getComputedStyle(document.documentElement).getPropertyValue(`--${name}`).trim();
 
 export function boundChart() {
   const title = h("span");
@@ -27,7 +33,12 @@ export function boundChart() {
     const lines = [{ label: name, data: value, tone: "accent" }];
     if (hasValues(bound)) {
       const tone = counter.bound_status === "violated" ? "danger" : "bound";
-      lines.push({ label: `Bound (${counter.bound_status ?? "since dropped"})`, data: bound, tone, dashed: true });
+      lines.push({
+        label: `Bound (${counter.bound_status ?? "since dropped"})`,
+        data: bound,
+        tone,
+        dashed: true,
+      });
     }
     if (hasValues(low)) {
       lines.push({ label: "95% interval", data: high, tone: "band", fill: "+1", end: "High end" });
@@ -36,15 +47,22 @@ export function boundChart() {
     if (!chosenByUser) log.box.checked = counter[key] > 0 && counter.bound > DWARFED * counter[key];
 
     fill(title, hasValues(bound) ? `${name} against the bound` : name);
-    fill(legend, lines.map((line) => line.label && h("li", { "data-tone": line.tone }, line.label)));
+    fill(
+      legend,
+      lines.map((line) => line.label && h("li", { "data-tone": line.tone }, line.label)),
+    );
     const limit = counter.bound == null ? "" : `, bound ${number(counter.bound)}`;
     plot.draw(lines, counter.rounds, {
       logarithmic: log.box.checked,
       counts: key !== "regret",
-      summary: `${name} by round: ${number(counter[key])} after ${number(counter.rounds)} rounds${limit}`,
+      summary: `${name} by round: now ${number(counter[key])}${limit}`,
     });
   }
-  return { element: card("bound-chart", title, log.element, legend, plot.element), show, close: plot.close };
+  return {
+    element: card("bound-chart", title, log.element, legend, plot.element),
+    show,
+    close: plot.close,
+  };
 }
 
 export function recentChart() {
@@ -57,7 +75,10 @@ export function recentChart() {
     const format = key === "mistakes" ? percent : number;
     const label = `Recent ${RECENT_NAMES[key]}`;
     fill(title, label);
-    fill(note, `over about ${number(window)} rounds`);
+    fill(
+      note,
+      counter.rounds > 0 && `over about ${plural(Math.min(window, counter.rounds), "round")}`,
+    );
     plot.draw([{ label, data: value, tone: "second", fill: "origin" }], counter.rounds, {
       format,
       summary: `${label} by round: now ${value.length ? format(value.at(-1).y) : "unknown"}`,
@@ -74,23 +95,32 @@ function linePlot() {
   let chart;
 
   function draw(lines, rounds, options) {
-    const datasets = lines.map((line) => dataset(line, options.logarithmic));
+    const floor = options.logarithmic ? logFloor(lines) : -Infinity;
+    const datasets = lines.map((line) => dataset(line, floor));
     canvas.ariaLabel = options.summary;
     empty.hidden = rounds > 0;
-    chart ??= new Chart(canvas, { type: "line", options: { animation: false, maintainAspectRatio: false } });
+    chart ??= new Chart(canvas, {
+      type: "line",
+      options: { animation: false, maintainAspectRatio: false },
+    });
     chart.data.datasets = datasets;
-    chart.options = chartOptions(rounds, options);
+    chart.options = chartOptions(rounds, floor, options);
     chart.update();
   }
   return { element: h("div.plot", {}, canvas, empty), draw, close: () => chart?.destroy() };
 }
 
-function dataset({ label, end, data, tone, dashed, fill = false }, logarithmic) {
+/** A logarithmic axis has no zero: what is lower rests here, and its tooltip tells the truth. */
+function logFloor(lines) {
+  const positive = lines.flatMap(({ data }) => data.map(({ y }) => y)).filter((y) => y > 0);
+  return 10 ** Math.floor(Math.log10(Math.min(1, ...positive)));
+}
+
+function dataset({ label, end, data, tone, dashed, fill = false }, floor) {
   const colour = themeColour(tone === "band" ? "accent" : tone);
   return {
     label: end ?? label,
-    // A logarithmic axis has no place below zero; the tooltip still gives the true value.
-    data: data.map(({ x, y }) => ({ x, y: logarithmic && y < 0 ? 0 : y, exact: y })),
+    data: data.map(({ x, y }) => ({ x, y: y == null ? null : Math.max(y, floor), exact: y })),
     fill,
     clip: 6,
     borderColor: colour,
@@ -104,10 +134,16 @@ function dataset({ label, end, data, tone, dashed, fill = false }, logarithmic) 
   };
 }
 
-function chartOptions(rounds, { logarithmic, counts, format }) {
+function chartOptions(rounds, floor, { logarithmic, counts, format }) {
   const [muted, line] = ["muted", "line"].map(themeColour);
   const font = { family: getComputedStyle(document.body).fontFamily, size: 12 };
-  const ticks = { color: muted, font, maxTicksLimit: 6, maxRotation: 0, callback: (value) => short(value) };
+  const ticks = {
+    color: muted,
+    font,
+    maxTicksLimit: 6,
+    maxRotation: 0,
+    callback: (value) => short(value),
+  };
   return {
     animation: false,
     maintainAspectRatio: false,
@@ -128,8 +164,13 @@ function chartOptions(rounds, { logarithmic, counts, format }) {
         type: logarithmic ? "logarithmic" : "linear",
         display: rounds > 0,
         beginAtZero: !logarithmic,
+        min: logarithmic ? floor : undefined,
         afterBuildTicks: logarithmic ? keepPowersOfTen : undefined,
-        ticks: { ...ticks, precision: counts ? 0 : undefined, callback: (value) => (format ?? short)(value) },
+        ticks: {
+          ...ticks,
+          precision: counts ? 0 : undefined,
+          callback: (value) => (format ?? short)(value),
+        },
         grid: { color: line, tickLength: 6, tickColor: "transparent" },
         border: { display: false },
       },

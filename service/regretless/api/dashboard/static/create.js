@@ -4,11 +4,21 @@ import { client, withKey } from "./api.js";
 import { field, fill, form, h } from "./dom.js";
 import { parseName, parseValue, sessionLink } from "./format.js";
 
-const GROUPS = { classifier: "Classifiers", regressor: "Regressors", optimiser: "Optimisers", bandit: "Bandits" };
+const GROUPS = {
+  classifier: "Classifiers",
+  regressor: "Regressors",
+  optimiser: "Optimisers",
+  bandit: "Bandits",
+};
 
 export function createPage() {
   const holder = h("div");
-  const heading = h("div.heading", {}, h("a.back", { href: "#/" }, "Sessions"), h("h1", {}, "New session"));
+  const heading = h(
+    "div.heading",
+    {},
+    h("a.back", { href: "#/" }, "Sessions"),
+    h("h1", {}, "New session"),
+  );
 
   async function refresh() {
     holder.replaceChildren(sessionForm(await client.algorithms()));
@@ -29,11 +39,16 @@ function sessionForm(algorithms) {
   let params = [];
 
   function choose() {
-    const { kind, guarantee, params: schema } = algorithms.find((algorithm) => algorithm.name === choice.value);
+    const {
+      kind,
+      guarantee,
+      params: schema,
+    } = algorithms.find((algorithm) => algorithm.name === choice.value);
     params = Object.keys(schema.properties ?? {}).map((key) => paramControl(key, schema));
     fill(promise, guarantee);
     const fields = [
-      kind === "classifier" && field("Labels", labels, "Optional. With two, the negative one goes first."),
+      kind === "classifier" &&
+        field("Labels", labels, "Optional. With two, the negative one goes first."),
       kind === "bandit" && field("Arms", arms, "Names with commas between, or how many."),
       field("Dimension", dimension, "How many features, if they come as a list."),
       kind === "bandit" && field("Seed", seed, "Drawn for you if left empty."),
@@ -43,7 +58,8 @@ function sessionForm(algorithms) {
   }
 
   async function create() {
-    const given = (input, parse) => (input.isConnected && input.value.trim() ? parse(input.value.trim()) : undefined);
+    const given = (input, parse) =>
+      input.isConnected && input.value.trim() ? parse(input.value.trim()) : undefined;
     const fields = {
       name: given(name, String),
       algorithm: choice.value,
@@ -61,7 +77,12 @@ function sessionForm(algorithms) {
   return form(
     "card.stack",
     create,
-    h("div.fields", {}, field("Name", name, "Letters, digits, . _ and -. Generated if left empty."), field("Algorithm", choice)),
+    h(
+      "div.fields",
+      {},
+      field("Name", name, "Generated if left empty."),
+      field("Algorithm", choice),
+    ),
     promise,
     details,
     h("button.primary", {}, "Create session"),
@@ -70,14 +91,20 @@ function sessionForm(algorithms) {
 
 function optionGroups(algorithms) {
   return [...new Set(algorithms.map((algorithm) => algorithm.kind))].map((kind) => {
-    const options = algorithms.filter((algorithm) => algorithm.kind === kind).map(({ name }) => h("option", {}, name));
+    const options = algorithms
+      .filter((algorithm) => algorithm.kind === kind)
+      .map(({ name }) => h("option", {}, name));
     return h("optgroup", { label: GROUPS[kind] ?? kind }, options);
   });
 }
 
 function parseNames(text) {
   if (text.startsWith("[")) return parseValue(text, "A list in brackets");
-  return text.split(",").map((name) => name.trim()).filter(Boolean).map(parseName);
+  return text
+    .split(",")
+    .map((name) => name.trim())
+    .filter(Boolean)
+    .map(parseName);
 }
 
 /** A menu for a choice, a number box for a number, and JSON for anything else. */
@@ -90,14 +117,29 @@ function paramControl(key, schema) {
   let input;
   let parse = (text) => parseValue(text, key);
   if (options) {
-    const option = (value) => h("option", { value: JSON.stringify(value), selected: value === property.default }, String(value));
+    const option = (value) =>
+      h(
+        "option",
+        { value: JSON.stringify(value), selected: value === property.default },
+        String(value),
+      );
     input = h("select", { required }, property.default == null && h("option"), options.map(option));
   } else if (shape.type === "number" || shape.type === "integer") {
-    input = h("input", { type: "number", step: shape.type === "number" ? "any" : 1, required, placeholder: property.default });
+    input = h("input", {
+      type: "number",
+      step: shape.type === "number" ? "any" : 1,
+      required,
+      placeholder: property.default,
+    });
     parse = Number;
   } else {
     const placeholder = JSON.stringify(property.default ?? property.examples?.[0]) ?? "JSON";
     input = h("input", { required, placeholder, spellcheck: "false", autocapitalize: "none" });
   }
-  return { key, input, parse, element: field([h("code", {}, key), required && " (required)"], input, property.description) };
+  return {
+    key,
+    input,
+    parse,
+    element: field([h("code", {}, key), required && " (required)"], input, property.description),
+  };
 }

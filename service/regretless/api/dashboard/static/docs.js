@@ -7,7 +7,9 @@ const authorization = () => (client.apiKey ? { Authorization: `Bearer ${client.a
 async function fetchSpec() {
   const response = await fetch("openapi.json", { headers: authorization() });
   if (response.ok) return response.json();
-  throw Object.assign(new Error(`openapi.json answered ${response.status}`), { status: response.status });
+  throw Object.assign(new Error(`openapi.json answered ${response.status}`), {
+    status: response.status,
+  });
 }
 
 const dark = matchMedia("(prefers-color-scheme: dark)");
@@ -22,7 +24,10 @@ try {
     deepLinking: true,
     validatorUrl: null,
     defaultModelsExpandDepth: 0,
-    requestInterceptor: (request) => ({ ...request, headers: { ...authorization(), ...request.headers } }),
+    requestInterceptor: (request) => ({
+      ...request,
+      headers: { ...authorization(), ...request.headers },
+    }),
   });
 } catch (error) {
   document.querySelector("#connection").textContent = error.message;

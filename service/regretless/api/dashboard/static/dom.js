@@ -19,7 +19,9 @@ export function h(selector, properties = {}, ...children) {
 export function fill(parent, ...children) {
   const next = h("div", {}, ...children);
   const old = [...parent.childNodes];
-  const same = old.length === next.childNodes.length && old.every((node, i) => node.isEqualNode(next.childNodes[i]));
+  const same =
+    old.length === next.childNodes.length &&
+    old.every((node, i) => node.isEqualNode(next.childNodes[i]));
   if (!same) parent.replaceChildren(...next.childNodes);
 }
 
@@ -32,7 +34,12 @@ let hints = 0;
 export function field(label, control, hint) {
   const id = `hint-${++hints}`;
   if (hint) control.setAttribute("aria-describedby", id);
-  return h("div.field", {}, h("label", {}, h("span", {}, label), control), hint && h("small", { id }, hint));
+  return h(
+    "div.field",
+    {},
+    h("label", {}, h("span", {}, label), control),
+    hint && h("small", { id }, hint),
+  );
 }
 
 export function card(className, title, controls, ...body) {

@@ -14,12 +14,15 @@ export function number(value) {
   return (size >= 100 ? whole : precise).format(value).replace("-", "−");
 }
 
-export const short = (value) => (value >= 1e4 && value < 1e15 ? compact.format(value) : number(value));
+export const short = (value) =>
+  Math.abs(value) >= 1e3 && Math.abs(value) < 1e15
+    ? compact.format(value).replace("-", "−")
+    : number(value);
 export const percent = (share) => `${precise.format(100 * share)}%`;
 export const plural = (count, noun) => `${number(count)} ${noun}${count === 1 ? "" : "s"}`;
 export const sessionLink = (name) => `#/sessions/${encodeURIComponent(name)}`;
 
-const REGRET_NAMES = { upper_bound: "Regret, at most", estimate: "Estimated regret" };
+const REGRET_NAMES = { upper_bound: "Regret (at most)", estimate: "Estimated regret" };
 
 /** What to call a counter's key. Regret is never called plain "Regret" unless it is exact. */
 export function quantityName(key, counter) {
@@ -36,7 +39,11 @@ export const BOUND_MEANINGS = {
 
 export function statusBadge(counter) {
   const status = counter.bound_status;
-  return h("span.badge", { "data-status": status, title: BOUND_MEANINGS[status] }, status ?? "no bound");
+  return h(
+    "span.badge",
+    { "data-status": status, title: BOUND_MEANINGS[status] },
+    status ?? "no bound",
+  );
 }
 
 /** JSON, or a list written without its brackets. */

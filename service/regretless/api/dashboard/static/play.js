@@ -12,11 +12,13 @@ export function playCard(session, onPlayed) {
     fill(outcome, words);
     onPlayed();
   };
-  const forms = { bandit: banditForms, optimiser: optimiserForm }[session.info.kind] ?? supervisedForm;
+  const forms =
+    { bandit: banditForms, optimiser: optimiserForm }[session.info.kind] ?? supervisedForm;
   return card("play", "Play a round", null, forms(session, report), outcome);
 }
 
-const textInput = (properties) => h("input", { spellcheck: "false", autocapitalize: "none", ...properties });
+const textInput = (properties) =>
+  h("input", { spellcheck: "false", autocapitalize: "none", ...properties });
 const numberInput = (properties) => h("input", { type: "number", step: "any", ...properties });
 
 function shown(value) {
@@ -24,26 +26,43 @@ function shown(value) {
     const rest = value.length > SHOWN_NUMBERS ? ", …" : "";
     return h("b", {}, `[${value.slice(0, SHOWN_NUMBERS).map(number).join(", ")}${rest}]`);
   }
-  return h("b", {}, typeof value === "number" && !Number.isInteger(value) ? number(value) : String(value ?? "nothing"));
+  return h(
+    "b",
+    {},
+    typeof value === "number" && !Number.isInteger(value)
+      ? number(value)
+      : String(value ?? "nothing"),
+  );
 }
 
-function example({ features }) {
+function example({ params, features, counter }) {
+  if (params.hypotheses) return "The index of a point, from 0";
   const size = features?.dimension;
-  if (!size) return '[1, 2] or {"colour": "red"}';
-  return size > SHOWN_NUMBERS ? `{"0": 1, "${size - 1}": 0.5}` : JSON.stringify(Array.from({ length: size }, (_, i) => i % 2));
+  if (!size) return counter.opened ? '{"feature": 1.5}' : '[1, 2] or {"colour": "red"}';
+  return size > SHOWN_NUMBERS
+    ? `{"0": 1, "${size - 1}": 0.5}`
+    : JSON.stringify(Array.from({ length: size }, (_, i) => i % 2));
 }
 
 function supervisedForm(session, report) {
   const classifies = session.info.kind === "classifier";
   const x = textInput({ required: true, placeholder: example(session.info) });
-  const y = classifies ? textInput({ required: true, list: "labels" }) : numberInput({ required: true });
+  const y = classifies
+    ? textInput({ required: true, list: "labels" })
+    : numberInput({ required: true });
   const labels = h("datalist", { id: "labels" });
-  const offerLabels = () => fill(labels, (session.info.labels ?? []).map((label) => h("option", { value: String(label) })));
+  const offerLabels = () =>
+    fill(
+      labels,
+      (session.info.labels ?? []).map((label) => h("option", { value: String(label) })),
+    );
   y.addEventListener("focus", offerLabels);
 
   function target() {
     if (!classifies) return y.valueAsNumber;
-    return session.info.labels?.find((label) => String(label) === y.value) ?? parseName(y.value.trim());
+    return (
+      session.info.labels?.find((label) => String(label) === y.value) ?? parseName(y.value.trim())
+    );
   }
 
   async function play(button) {
@@ -51,12 +70,24 @@ function supervisedForm(session, report) {
     if (button?.value === "predict") {
       const reply = await withKey(() => session.predict({ x: features }));
       const chance = reply.probabilities?.[reply.labels?.indexOf(reply.prediction)];
-      const detail = chance != null ? `, with probability ${percent(chance)}` : reply.score != null && `, with score ${number(reply.score)}`;
+      const detail =
+        chance != null
+          ? `, with probability ${percent(chance)}`
+          : reply.score != null && `, with score ${number(reply.score)}`;
       return report("Predicts ", shown(reply.prediction), detail, ". Nothing was learned.");
     }
     const reply = await withKey(() => session.update({ x: features, y: target() }));
-    const verdict = classifies ? (reply.mistake ? ": a mistake" : ": right") : `, for a loss of ${number(reply.loss)}`;
-    report(`Round ${number(reply.counter.rounds)} predicted `, shown(reply.prediction), verdict, ".");
+    const verdict = classifies
+      ? reply.mistake
+        ? ": a mistake"
+        : ": right"
+      : `, for a loss of ${number(reply.loss)}`;
+    report(
+      `Round ${number(reply.counter.rounds)} predicted `,
+      shown(reply.prediction),
+      verdict,
+      ".",
+    );
   }
 
   return form(
@@ -75,10 +106,20 @@ function optimiserForm(session, report) {
 
   async function play(button) {
     if (button?.value === "predict") {
-      return report("The point is now ", shown((await withKey(() => session.predict())).prediction), ".");
+      return report(
+        "The point is now ",
+        shown((await withKey(() => session.predict())).prediction),
+        ".",
+      );
     }
-    const reply = await withKey(() => session.update({ gradient: parseValue(gradient.value, "The gradient") }));
-    report(`Round ${number(reply.counter.rounds)} played `, shown(reply.prediction), `, for a loss of ${number(reply.loss)}.`);
+    const reply = await withKey(() =>
+      session.update({ gradient: parseValue(gradient.value, "The gradient") }),
+    );
+    report(
+      `Round ${number(reply.counter.rounds)} played `,
+      shown(reply.prediction),
+      `, for a loss of ${number(reply.loss)}.`,
+    );
   }
 
   return form(
@@ -105,17 +146,29 @@ function banditForms(session, report) {
   async function pullArm() {
     pull = await withKey(() => session.pull(contextual ? { x: parseValue(x.value, "x") } : {}));
     offer(rewarding, amount);
-    report("Pulled ", shown(pull.arm), `, which had a chance of ${percent(pull.probability)}. What did it earn?`);
+    report(
+      "Pulled ",
+      shown(pull.arm),
+      `, which had a chance of ${percent(pull.probability)}. What did it earn?`,
+    );
   }
 
   async function settle(button) {
     if (button?.value === "cancel") {
       // A round that has expired meanwhile is as closed as a cancelled one.
-      await withKey(() => session.cancel(pull.id)).catch((error) => error.status === 410 || Promise.reject(error));
+      await withKey(() => session.cancel(pull.id)).catch(
+        (error) => error.status === 410 || Promise.reject(error),
+      );
       report("The pull of ", shown(pull.arm), " was cancelled.");
     } else {
-      const { status } = await withKey(() => session.reward({ id: pull.id, reward: amount.valueAsNumber }));
-      report(shown(pull.arm), ` earned ${amount.value}: `, status === "held" ? "held until its wait ends." : "learned.");
+      const { status } = await withKey(() =>
+        session.reward({ id: pull.id, reward: amount.valueAsNumber }),
+      );
+      report(
+        shown(pull.arm),
+        ` earned ${amount.value}: `,
+        status === "held" ? "held until its wait ends." : "learned.",
+      );
     }
     offer(pulling, pullButton);
   }

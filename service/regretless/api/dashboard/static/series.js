@@ -10,14 +10,17 @@ export function headlineKey(counter) {
 
 /** The curve, ending at the present counter. */
 export function upToNow(points, counter) {
-  return counter.rounds ? [...points.filter((point) => point.rounds < counter.rounds), counter] : [];
+  return counter.rounds
+    ? [...points.filter((point) => point.rounds < counter.rounds), counter]
+    : [];
 }
 
 /** A quantity, its interval, and the bound at those points where it limited that quantity. */
 export function againstBound(points, counter) {
   const key = headlineKey(counter);
   const line = (read) => points.map((point) => ({ x: point.rounds, y: read(point) ?? null }));
-  const interval = (end) => line((point) => (key === "regret" ? point.regret_interval?.[end] : null));
+  const interval = (end) =>
+    line((point) => (key === "regret" ? point.regret_interval?.[end] : null));
   return {
     key,
     value: line((point) => point[key]),

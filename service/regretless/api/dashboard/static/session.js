@@ -8,7 +8,10 @@ import { modelCard } from "./model.js";
 import { playCard } from "./play.js";
 import { upToNow } from "./series.js";
 
-const AGAINST = { best_fixed: "against the best fixed choice", best_per_round: "against each round's best" };
+const AGAINST = {
+  best_fixed: "against the best fixed choice",
+  best_per_round: "against each round's best",
+};
 const darkScheme = matchMedia("(prefers-color-scheme: dark)");
 
 export function sessionPage(name) {
@@ -31,7 +34,10 @@ export function sessionPage(name) {
       if (error.status !== 404 && error.status !== 422) throw error;
       createdAt = undefined;
       fill(subtitle);
-      fill(body, h("section.card.welcome", {}, h("h2", {}, "No such session"), h("p", {}, error.message)));
+      fill(
+        body,
+        h("section.card.welcome", {}, h("h2", {}, "No such session"), h("p", {}, error.message)),
+      );
     }
   }
 
@@ -56,19 +62,49 @@ export function sessionPage(name) {
   function layOut(info) {
     createdAt = info.created_at;
     const play = playCard(session, () => load().catch(() => {}));
-    const promise = card("guarantee", "Guarantee", badge, guarantee, h("details", {}, h("summary", {}, "Settings"), settings));
-    body.replaceChildren(tiles, h("div.panels", {}, charts[0].element, promise, charts[1].element, model.element, play));
+    const promise = card(
+      "guarantee",
+      "Guarantee",
+      badge,
+      guarantee,
+      h("details", {}, h("summary", {}, "Settings"), settings),
+    );
+    const panels = [charts[0].element, promise, charts[1].element, model.element];
+    // A new session has nothing to show until it is played.
+    body.replaceChildren(
+      tiles,
+      h("div.panels", {}, info.counter.rounds ? [panels, play] : [play, panels]),
+    );
   }
 
   function describe(info) {
-    const { algorithm, kind, created_at, counter, params, labels, features, feedback, seed, history } = info;
-    const created = new Date(created_at).toLocaleString("en-GB", { dateStyle: "medium", timeStyle: "short" });
+    const {
+      algorithm,
+      kind,
+      created_at,
+      counter,
+      params,
+      labels,
+      features,
+      feedback,
+      seed,
+      history,
+    } = info;
+    const created = new Date(created_at).toLocaleString("en-GB", {
+      dateStyle: "medium",
+      timeStyle: "short",
+    });
     fill(subtitle, h("code", {}, algorithm), ` · ${kind} · created ${created}`);
     fill(tiles, counterTiles(counter));
     fill(badge, statusBadge(counter));
     fill(guarantee, info.guarantee);
-    const lines = Object.entries({ params, labels, features, feedback, seed, history }).filter(([, value]) => value != null);
-    fill(settings, lines.map(([key, value]) => `${key}: ${clipped(JSON.stringify(value))}`).join("\n"));
+    const lines = Object.entries({ params, labels, features, feedback, seed, history }).filter(
+      ([, value]) => value != null,
+    );
+    fill(
+      settings,
+      lines.map(([key, value]) => `${key}: ${clipped(JSON.stringify(value))}`).join("\n"),
+    );
   }
 
   function drawCharts() {
@@ -88,7 +124,13 @@ export function sessionPage(name) {
   }
 
   darkScheme.addEventListener("change", repaint);
-  const heading = h("div.heading", {}, h("a.back", { href: "#/" }, "Sessions"), h("h1", {}, name), subtitle);
+  const heading = h(
+    "div.heading",
+    {},
+    h("a.back", { href: "#/" }, "Sessions"),
+    h("h1", {}, name),
+    subtitle,
+  );
   return { title: name, element: h("div", {}, heading, body), refresh, close };
 }
 
@@ -98,13 +140,21 @@ function counterTiles(counter) {
   const { rounds, mistakes, loss, reward, regret, regret_interval: interval, bound } = counter;
   const mean = (total) => rounds > 0 && `${number(total / rounds)} a round`;
   const unsettled = ["pending", "expired", "cancelled"].filter((key) => counter[key] > 0);
-  const regretNote = interval ? `95% interval ${interval.map(number).join(" to ")}` : AGAINST[counter.regret_against];
+  const regretNote = interval
+    ? `95% interval ${interval.map(number).join(" to ")}`
+    : AGAINST[counter.regret_against];
   const limited = counter.bound_on === "regret" ? "regret" : "model errors";
-  const delay = counter.delay_penalty > 0 ? `; ${number(counter.delay_penalty)} is for late feedback` : "";
+  const delay =
+    counter.delay_penalty > 0 ? `; ${number(counter.delay_penalty)} is for late feedback` : "";
   return [
-    tile("Rounds", rounds, unsettled.map((key) => `${number(counter[key])} ${key}`).join(", ") || "none pending"),
+    tile(
+      "Rounds",
+      rounds,
+      unsettled.map((key) => `${number(counter[key])} ${key}`).join(", ") || "none pending",
+    ),
     tile("Mistakes", mistakes, rounds > 0 && `${percent(mistakes / rounds)} of rounds`),
-    counter.bound_on === "model_errors" && tile("Model errors", counter.model_errors, "what the bound counts"),
+    counter.bound_on === "model_errors" &&
+      tile("Model errors", counter.model_errors, "what the bound counts"),
     tile("Reward", reward, mean(reward)),
     (mistakes == null || bound == null) && tile("Loss", loss, mean(loss)),
     tile(quantityName("regret", counter), regret, regretNote),
@@ -113,5 +163,13 @@ function counterTiles(counter) {
 }
 
 function tile(name, value, note) {
-  return value != null && h("div.card", {}, h("dt", {}, name), h("dd", {}, h("strong", {}, number(value)), h("small", {}, note)));
+  return (
+    value != null &&
+    h(
+      "div.card",
+      {},
+      h("dt", {}, name),
+      h("dd", {}, h("strong", {}, number(value)), h("small", {}, note)),
+    )
+  );
 }
