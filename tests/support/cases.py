@@ -11,7 +11,7 @@ from regretless.learners.registry import ALGORITHMS
 
 
 class Case(NamedTuple):
-    """`example(rng)` gives the fields of one round: those that open it, and those that settle it."""
+    """`example(rng)` gives the fields that open one round, and those that settle it."""
 
     title: str
     algorithm: str
