@@ -90,6 +90,30 @@ class ClassTooLarge(Invalid):
     code = "class_too_large"
 
 
+class Unauthorized(Problem):
+    code = "unauthorized"
+
+
+class Forbidden(Problem):
+    code = "forbidden"
+
+
+class ForeignOrigin(Forbidden):
+    code = "foreign_origin"
+
+
+class CannotReplay(Invalid):
+    code = "cannot_replay"
+
+
+class CannotAudit(Invalid):
+    code = "cannot_audit"
+
+
+class CannotEvaluate(Invalid):
+    code = "cannot_evaluate"
+
+
 class NotFound(Problem):
     code = "not_found"
 
@@ -128,6 +152,10 @@ class Gone(Problem):
 
 class RoundCancelled(Gone):
     code = "round_cancelled"
+
+
+class HistoryTrimmed(Gone):
+    code = "history_trimmed"
 
 
 class OverLimit(Problem):

@@ -11,7 +11,8 @@ MAX_MAGNITUDE = 1e30
 class Limits(BaseModel):
     max_body_bytes: int = Field(64 * MIB, gt=0, description="a request body, after gzip")
     max_import_bytes: int = Field(1024 * MIB, gt=0, description="the body of an import")
-    max_unpacked_bytes: int = Field(512 * MIB, gt=0, description="the arrays of an npz")
+    max_unpacked_bytes: int = Field(512 * MIB, gt=0, description="an npz's arrays, or parsed JSON")
+    max_pending_bytes: int = Field(512 * MIB, gt=0, description="all large bodies under way")
     max_nesting: int = Field(16, gt=0, description="depth of lists and objects in JSON")
     max_batch_rows: int = Field(1_000_000, gt=0, description="rounds in a batch")
     max_batch_values: int = Field(
@@ -25,6 +26,14 @@ class Limits(BaseModel):
     max_open_bytes: int = Field(512 * MIB, gt=0, description="memory of a session's open rounds")
     max_id_length: int = Field(256, gt=0, le=512, description="characters in an id or a key")
     max_queued_bytes: int = Field(512 * MIB, gt=0, description="writes waiting for the disk")
+    max_history_jobs: int = Field(
+        2, gt=0, description="forks, audits, evaluations, exports and imports at once; more wait"
+    )
+    max_history_seconds: int = Field(300, gt=0, description="one fork, audit or evaluation")
+    max_fork_bytes: int = Field(1024 * MIB, gt=0, description="history that one fork replays")
+    max_audit_values: int = Field(
+        20_000_000, gt=0, description="non-zero features, scores or weights that an audit holds"
+    )
 
     def enforce(self, limit: str, amount: int, subject: str, advice: str = "") -> None:
         """Refuse `amount` of `subject` if it is over the limit with this name."""

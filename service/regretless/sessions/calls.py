@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import orjson
 
-from regretless.errors import Problem
+from regretless.errors import Forbidden, Problem
 from regretless.inputs.batch import Batch
 from regretless.inputs.fields import refuse_unknown, round_ids
 from regretless.inputs.formats.context import Verb
@@ -29,6 +29,7 @@ class Rounds(NamedTuple):
     read: gives its batch; a file can be read only once the session is known.
     heavy: whether reading and serving it is too long for the event loop.
     rows: whether the reply lists each round.
+    read_only: whether the caller may change nothing.
     """
 
     verb: Verb
@@ -36,10 +37,11 @@ class Rounds(NamedTuple):
     key: Key | None = None
     heavy: bool = False
     rows: bool = True
+    read_only: bool = False
 
 
 async def play(service: Service, name: str, request: Rounds) -> bytes:
-    verb, read, key, heavy, rows = request
+    verb, read, key, heavy, rows, read_only = request
 
     def prepare(session: Session) -> tuple[Call, list[bytes]]:
         fields = fields_of(session, verb)
@@ -59,6 +61,11 @@ async def play(service: Service, name: str, request: Rounds) -> bytes:
         session = live.session
         call, keys = await asyncio.to_thread(prepare, session) if heavy else prepare(session)
         writes = verb != "predict" or call.ids is not None
+        if writes and read_only:
+            raise Forbidden(
+                "This key may only read, and a predict with an id opens a round; leave out the "
+                "id, or send one of REGRETLESS_API_KEYS."
+            )
         if writes:
             service.refuse_if_overloaded()
         known = await live.receipts(keys) if keys else {}
@@ -92,7 +99,7 @@ def _reply(session: Session, verb: Verb, call: Call, served: Served) -> dict[str
         reply = {"count": batch.count, **(answers if call.rows else {})}
     if verb == "predict" and session.learner.kind == "classifier":
         # A repeated reply's scores may date from a time of fewer classes.
-        scores = answers.get("scores")
+        scores = [row for row in answers.get("scores", ()) if row is not None]
         reply["labels"] = session.labels.values[: max(map(len, scores)) if scores else None]
     reply["counter"] = served.counter
     return reply

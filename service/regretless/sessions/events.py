@@ -4,7 +4,7 @@
 | ------- | ------------------------------------------------------------------------------ |
 | predict | id, x?                                                                         |
 | update  | id?, opened_at?, then x, y, prediction, loss?; or gradient or losses, and loss |
-| pull    | id, x?, arms?, arm, probability                                                |
+| pull    | id, x?, arms?, arm, probability, elsewhere?                                    |
 | hold    | id, reward, best_reward                                                        |
 | reward  | id, opened_at, x, available, arm, probability, reward, best_reward, source     |
 | expire  | id                                                                             |

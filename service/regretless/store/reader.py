@@ -3,12 +3,13 @@
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from sqlalchemy import Connection, select
+from sqlalchemy import Connection, func, select
 
 from regretless.store import tables
 from regretless.store.records import OUTLIVES_SESSIONS, Identity, Mark, Receipt, SessionRow
 
 _KEYS_AT_ONCE = 500
+_APPENDS_AT_ONCE = 1_000
 _sessions, _log, _snapshots, _receipts = (
     tables.sessions.c,
     tables.log.c,
@@ -56,6 +57,30 @@ class Reader:
         query = query.where(_log.incarnation == incarnation, _log.seq > after)
         with self._connection.execute(query.execution_options(yield_per=16)) as rows:
             yield from rows
+
+    def log_page(
+        self, incarnation: int, after: int, until: int, nbytes: int
+    ) -> list[tuple[int, bytes]]:
+        """The appends after `after` and up to `until`, stopping once they come to `nbytes`."""
+        span = _log.incarnation == incarnation, _log.seq > after, _log.seq <= until
+        sizes = select(_log.seq, func.length(_log.data)).where(*span).order_by(_log.seq)
+        last = after
+        for seq, size in self._connection.execute(sizes.limit(_APPENDS_AT_ONCE)).all():
+            last, nbytes = seq, nbytes - size
+            if nbytes <= 0:
+                break
+        query = select(_log.seq, _log.data).order_by(_log.seq)
+        query = query.where(_log.incarnation == incarnation, _log.seq > after, _log.seq <= last)
+        return [(seq, data) for seq, data in self._connection.execute(query)]
+
+    def seek(self, incarnation: int, rounds: int, low: int, high: int) -> int:
+        """The last place from `low` to `high` with at most `rounds` behind it, by bisection."""
+        while low < high:
+            middle = (low + high + 1) // 2
+            query = select(_log.rounds).where(_log.incarnation == incarnation, _log.seq <= middle)
+            behind = self._connection.scalar(query.order_by(_log.seq.desc()).limit(1)) or 0
+            low, high = (middle, high) if behind <= rounds else (low, middle - 1)
+        return low
 
     def receipts(self, incarnation: int, keys: Sequence[bytes]) -> dict[bytes, Receipt]:
         found: dict[bytes, Receipt] = {}

@@ -20,7 +20,10 @@ from regretless.sessions.verbs.call import Answers, Call, among, compact_json, r
 
 
 def pull(session: Session, call: Call, *, replaying: bool = False) -> Answers:
-    """When `replaying`, the batch also says which arm was drawn and with what probability."""
+    """When `replaying`, the batch also says which arm was drawn and with what probability.
+
+    A fork adds the column `elsewhere` to pulls that its own learner did not draw.
+    """
     learner = cast(Bandit[Any], session.learner)
     batch, count = call.batch, call.batch.count
     ids = [round_id or _new_id(call.now) for round_id in call.ids or [None] * count]
@@ -37,6 +40,8 @@ def pull(session: Session, call: Call, *, replaying: bool = False) -> Answers:
     arms, probabilities = (
         (batch.cells("arm"), batch.cells("probability")) if replaying else ([], [])
     )
+    if replaying and "elsewhere" in batch.columns:
+        session.note(Caveat.ELSEWHERE)
     deadline = call.now + session.terms.wait_seconds
     all_active = len(active) if not session.retired else active.tolist()
     for row, choices in enumerate(allowed):
