@@ -48,6 +48,10 @@ class Journal:
         self._row_start = head.log_bytes
 
     @property
+    def base(self) -> int:
+        return self._starts[0].seq
+
+    @property
     def tail_bytes(self) -> int:
         return self.head.log_bytes - self._starts[-1].log_bytes
 
@@ -104,7 +108,7 @@ class Journal:
         while len(self._starts) > 1 and self._starts[0].log_bytes < oldest_wanted:
             del self._starts[0]
             write.trimmed = True
-        write.base = self._starts[0].seq
+        write.base = self.base
         write.calls = self.calls
         write.counter = orjson.dumps(session.counter())
         write.next_deadline = session.open.next_deadline()

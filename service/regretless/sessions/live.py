@@ -8,7 +8,7 @@ from typing import TypeVar
 
 from regretless.sessions import snapshot
 from regretless.sessions.journal import Entry
-from regretless.sessions.recovery import Recovered
+from regretless.sessions.recovery import Recovered, catch_up
 from regretless.store.records import Chain, Receipt, Write
 from regretless.store.store import Store
 from regretless.store.writer import Commit
@@ -24,7 +24,8 @@ class Live:
     def __init__(self, recovered: Recovered, store: Store) -> None:
         self.identity, self.session, self.journal = recovered
         self.last_commit: Commit | None = None
-        self.entries = 0
+        self.entries = self.lookups = self.catch_ups = 0
+        self.read_at = 0.0  # it holds all that any replica had committed by this time
         self._store = store
         self._chain = Chain(self.identity.incarnation)
         self._abandoned = False
@@ -42,8 +43,25 @@ class Live:
     def abandon(self) -> None:
         self._abandoned = True
 
+    async def settle(self) -> None:
+        """Wait until its writes have ended, well or badly."""
+        if self.last_commit is not None:
+            await self.last_commit.finished()
+
+    async def catch_up(self) -> None:
+        """Take in what other replicas have written; where that cannot be done, turn unsound."""
+        await self.settle()
+        if self.sound:
+            self.catch_ups += 1
+            self._abandoned, began = True, time.perf_counter()  # until the replay is whole
+            if await self._store.read(
+                lambda reader: catch_up(reader, self.identity, self.session, self.journal)
+            ):
+                self._abandoned, self.read_at = False, began
+
     async def receipts(self, keys: Sequence[bytes]) -> Receipts:
         """Those that the keys have, committed or not."""
+        self.lookups += 1
         self._drop_committed()
         # Taken before the store is asked: a receipt that leaves this list is by then in there.
         uncommitted = [receipts for _, receipts in self._uncommitted]

@@ -3,6 +3,7 @@
 import logging
 import time
 from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import NamedTuple
 
 import orjson
@@ -38,11 +39,30 @@ def find(reader: Reader, name: str) -> SessionRow:
 def recover(reader: Reader, name: str) -> Recovered:
     row = find(reader, name)
     marks = reader.snapshot_marks(row.identity.incarnation)
-    try:
+    with _faults_are_damage(name):
         start, session = next(sound_states(reader, row, marks))
         compile_learner(session.config.learner)
-        began, log_bytes = time.perf_counter(), start.log_bytes
-        for _, data in reader.log(row.identity.incarnation, start.seq):
+    journal = Journal(start, [mark for mark in marks if mark.seq <= start.seq], row.base, row.calls)
+    _replay_tail(reader, row, session, journal)
+    return Recovered(row.identity, session, journal)
+
+
+def catch_up(reader: Reader, identity: Identity, session: Session, journal: Journal) -> bool:
+    """Replay what other replicas have appended. False if only `recover` will do."""
+    row, head = reader.session(identity.name), journal.head.seq
+    if row is None or row.identity != identity or row.head < head or row.base != journal.base:
+        return False
+    if row.head > head:
+        if any(mark.seq > head for mark in reader.snapshot_marks(identity.incarnation)):
+            return False
+        _replay_tail(reader, row, session, journal)
+    return True
+
+
+def _replay_tail(reader: Reader, row: SessionRow, session: Session, journal: Journal) -> None:
+    began, log_bytes = time.thread_time(), journal.head.log_bytes
+    with _faults_are_damage(row.identity.name):
+        for _, data in reader.log(row.identity.incarnation, journal.head.seq):
             log_bytes += len(data)
             for event in from_frames(data):
                 if event.rounds != session.totals.rounds:
@@ -50,14 +70,18 @@ def recover(reader: Reader, name: str) -> Recovered:
                 replay(session, event)
                 session.events.clear()
         _check_complete(session, row)
+    journal.head, journal.calls = Mark(row.head, session.totals.rounds, log_bytes), row.calls
+    journal.tail_seconds += time.thread_time() - began
+
+
+@contextmanager
+def _faults_are_damage(name: str) -> Iterator[None]:
+    try:
+        yield
     except Unavailable:
         raise
     except (ValueError, Problem) as error:
         raise damaged(name, str(error)) from error
-    head = Mark(row.head, session.totals.rounds, log_bytes)
-    journal = Journal(head, [mark for mark in marks if mark.seq <= start.seq], row.base, row.calls)
-    journal.tail_seconds = time.perf_counter() - began
-    return Recovered(row.identity, session, journal)
 
 
 def sound_states(

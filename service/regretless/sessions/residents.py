@@ -14,11 +14,12 @@ _EVICTED_AT_ONCE = 64
 class Seat:
     """The place of one name. Entering it takes the name's lock."""
 
-    __slots__ = ("_lock", "_residents", "live", "name", "nbytes", "users")
+    __slots__ = ("_lock", "_residents", "contended_until", "live", "name", "nbytes", "users")
 
     def __init__(self, residents: "Residents", name: str) -> None:
         self.name = name
         self.live: Live | None = None
+        self.contended_until = 0.0  # until then, other replicas are taken to be writing too
         self.users = 0
         self.nbytes = 0
         self._lock = asyncio.Lock()
@@ -42,8 +43,8 @@ class Seat:
 
     async def vacate(self) -> None:
         """Forget the session, once its writes have ended, so that a reload sees them all."""
-        if self.live is not None and self.live.last_commit is not None:
-            await self.live.last_commit.finished()
+        if self.live is not None:
+            await self.live.settle()
         self.live = None
 
     def _leave(self) -> None:
@@ -70,6 +71,13 @@ class Residents:
         else:
             self._seats.move_to_end(name)
         return seat
+
+    def contended(self, name: str, now: float) -> int | None:
+        """The session's incarnation, if other replicas have lately been writing to it too."""
+        seat = self._seats.get(name)
+        if seat is None or seat.live is None or seat.contended_until < now:
+            return None
+        return seat.live.identity.incarnation
 
     def remove(self, seat: Seat) -> None:
         del self._seats[seat.name]

@@ -1,7 +1,6 @@
 """Running a step on a session so that its result rests only on committed state."""
 
 import asyncio
-import random
 import time
 from collections.abc import Awaitable, Callable
 from typing import TypeVar
@@ -19,7 +18,9 @@ from regretless.store.store import Store
 
 _T = TypeVar("_T")
 _DEADLINES_AT_ONCE = 32
-_CONTENTION_SECONDS = 10.0
+_TRIES = 8
+# A replica that has met another at a session takes turns until it has been alone for this long.
+_CONTENDED_SECONDS = 5.0
 
 
 class Service:
@@ -34,23 +35,25 @@ class Service:
         self.limits = limits
         self.clock = clock
         self.residents = Residents(memory_bytes)
+        self.rounds = self.loads = self.conflicts = 0
 
     async def run(self, name: str, step: Callable[[Live], Awaitable[_T]]) -> _T:
         """Run `step` under the session's lock, then wait until all that it saw is committed.
 
-        If another process got to the session first, it is reloaded and `step` runs again.
+        If another replica got to the session first, this one catches up and `step` runs again.
         A refusal waits too, since it may rest on a round that then fails to commit.
         """
-        give_up = time.monotonic() + _CONTENTION_SECONDS
-        while True:
+        arrived = time.perf_counter()
+        for _ in range(_TRIES):
             try:
-                return await self._attempt(name, step)
+                incarnation = self.residents.contended(name, time.perf_counter())
+                if incarnation is None:
+                    return await self._attempt(name, step, arrived)
+                async with self.store.turns.take(incarnation) as began:
+                    return await self._attempt(name, step, arrived, turn_began=began)
             except Stale:
-                if time.monotonic() > give_up:
-                    raise Unavailable(
-                        "Other replicas keep writing to this session. Retry, and route by name."
-                    ) from None
-                await asyncio.sleep(random.uniform(0, 0.005))
+                self.conflicts += 1
+        raise Unavailable("Other replicas keep writing to this session. Retry, and route by name.")
 
     async def view(self, name: str, look: Callable[[Session], _T], *, heavy: bool = False) -> _T:
         """Read a session, off the event loop if it is large."""
@@ -76,13 +79,22 @@ class Service:
         await self.residents.evict()
         await self.store.close()
 
-    async def _attempt(self, name: str, step: Callable[[Live], Awaitable[_T]]) -> _T:
-        refusal = None
+    async def _attempt(
+        self,
+        name: str,
+        step: Callable[[Live], Awaitable[_T]],
+        arrived: float,
+        turn_began: float = 0,
+    ) -> _T:
+        refusal, overtaken = None, False
         async with self.residents.seat(name) as seat:
-            live = (
-                seat.live if seat.live is not None and seat.live.sound else await self._load(seat)
-            )
-            entries = live.entries
+            live = seat.live
+            if live is None or not live.sound or live.read_at < turn_began:
+                head = None if live is None else live.journal.head
+                live = await self._refresh(seat)
+                overtaken = live.journal.head != head
+            entries, lookups, recent = live.entries, live.lookups, live.read_at > arrived
+            rounds_before = live.session.totals.rounds
             try:
                 deadline = live.session.open.next_deadline()
                 if deadline is not None and deadline <= self.clock():
@@ -93,23 +105,45 @@ class Service:
             except BaseException:
                 live.abandon()  # it may be half changed
                 raise
-            commit, seen, fenced = live.last_commit, live.journal.head.seq, live.entries > entries
-        if commit is not None:
-            await commit.committed()
-        if self.store.shared and not fenced:
-            await self._check_fresh(live, seen)
+            commit, fenced = live.last_commit, live.entries > entries
+            learned = live.session.totals.rounds - rounds_before
+            seen = live.journal.head.seq, live.catch_ups
+            # Receipts come straight from the database, so they may be newer than the session.
+            fresh = fenced or (recent and live.lookups == lookups)
+        if turn_began and overtaken and fenced:
+            _expect_company(seat)
+        try:
+            if commit is not None:
+                await commit.committed()
+            if self.store.shared and not fresh:
+                await self._check_fresh(live, *seen)
+        except Stale:
+            # A read that was merely behind catches up without holding up the replica that writes.
+            if self.store.shared and (recent or not live.sound):
+                _expect_company(seat)
+            raise
+        self.rounds += learned
         if self.residents.nbytes > self.residents.budget:
             await self.residents.keep_budget(in_use=name)
         if refusal is not None:
             raise refusal
         return result
 
-    async def _load(self, seat: Seat) -> Live:
-        await seat.vacate()
-        seat.live = Live(
-            await self.store.read(lambda reader: recover(reader, seat.name)), self.store
-        )
-        return seat.live
+    async def _refresh(self, seat: Seat) -> Live:
+        if seat.live is not None:
+            await seat.live.catch_up()
+            if seat.live.sound:
+                return seat.live
+        # The old one keeps the seat until then, so that calls arriving meanwhile know to queue.
+        began = time.perf_counter()
+        try:
+            recovered = await self.store.read(lambda reader: recover(reader, seat.name))
+        finally:
+            seat.live = None
+        self.loads += 1
+        live = seat.live = Live(recovered, self.store)
+        live.read_at = began
+        return live
 
     async def _pass_deadlines(self, live: Live) -> None:
         now = self.clock()
@@ -121,14 +155,23 @@ class Service:
         while await live.change(some):
             await asyncio.sleep(0)
 
-    async def _check_fresh(self, live: Live, seen: int) -> None:
-        """Raise `Stale` if another process has moved the session on since `seen`."""
+    async def _check_fresh(self, live: Live, seen: int, catch_ups: int) -> None:
+        """Raise `Stale` if another replica has moved the session on since `seen`."""
         row = await self.store.read(lambda reader: reader.session(live.identity.name))
-        if row is None or row.identity != live.identity or row.head > live.journal.head.seq:
-            live.abandon()
+        head = row.head if row is not None and row.identity == live.identity else -1
+        if head == seen:
+            return
+        if not seen < head <= live.journal.head.seq:
+            live.read_at = -1
             raise Stale
-        if row.head > seen and live.last_commit is not None:
+        if live.catch_ups != catch_ups:
+            raise Stale
+        if live.last_commit is not None:
             await live.last_commit.committed()  # if it is, the newer appends were all our own
+
+
+def _expect_company(seat: Seat) -> None:
+    seat.contended_until = time.perf_counter() + _CONTENDED_SECONDS
 
 
 async def _nothing(_: Live) -> None:

@@ -1,21 +1,23 @@
-"""Opening a database: its address, its settings and its migrations."""
+"""Opening a database: its address, its engine and its migrations."""
 
+import sqlite3
+from functools import cache
 from pathlib import Path
-from typing import Any
 
 from alembic import command
 from alembic.config import Config
 from alembic.runtime.migration import MigrationContext
 from alembic.script import ScriptDirectory
-from sqlalchemy import URL, Connection, Engine, create_engine, event, inspect, make_url
+from sqlalchemy import URL, Connection, Engine, inspect, make_url, text
 from sqlalchemy.exc import ArgumentError, DBAPIError
 
+from regretless.store import sqlite
+from regretless.store.records import CannotOpen
+
+TIMEOUT_SECONDS = 15.0
 _MIGRATIONS = Path(__file__).with_name("migrations")
-_WAL_KEPT_BYTES = 16 * 2**20
-
-
-class CannotOpen(Exception):
-    """The database cannot be used, and has been left as it was."""
+# Locks with two keys never meet those with one, which sessions use.
+_ONE_MIGRATION_AT_A_TIME = text("SELECT pg_advisory_xact_lock(hashtext('regretless'), 0)")
 
 
 def address(database: str) -> URL:
@@ -34,64 +36,76 @@ def address(database: str) -> URL:
     return url
 
 
-def open_engine(database: str) -> Engine:
-    """An engine whose every transaction reads one consistent state, on a current schema."""
-    url = address(database)
-    engine = _sqlite_engine(url) if url.get_backend_name() == "sqlite" else _postgres_engine(url)
+def is_file(url: URL) -> bool:
+    return url.get_backend_name() == "sqlite"
+
+
+def describe(url: URL) -> str:
+    """The address without its password, which the query too may hold."""
+    if is_file(url):
+        return str(url.database)
+    return url.set(drivername="postgresql", query={}).render_as_string(hide_password=True)
+
+
+def engine_for(url: URL, timeout: float = TIMEOUT_SECONDS) -> Engine:
+    """An engine on the database as it stands, which may be in use."""
+    if is_file(url):
+        return sqlite.engine_for(url)
     try:
-        migrate(engine)
-    except (DBAPIError, CannotOpen) as error:
-        engine.dispose()
-        reason = error.orig if isinstance(error, DBAPIError) else error
-        place = url.database if url.get_backend_name() == "sqlite" else url.render_as_string()
-        raise CannotOpen(f"Cannot open the database {place}: {reason}") from error
-    return engine
-
-
-def _sqlite_engine(url: URL) -> Engine:
-    engine = create_engine(url, connect_args={"timeout": 30}, pool_size=8, max_overflow=32)
-
-    @event.listens_for(engine, "connect")
-    def configure(connection: Any, _: Any) -> None:
-        # Left to itself the driver opens no transaction for SELECT or DDL.
-        connection.isolation_level = None
-        connection.execute("PRAGMA synchronous = FULL")  # NORMAL loses commits in a power cut
-        connection.execute(f"PRAGMA journal_size_limit = {_WAL_KEPT_BYTES}")
-
-    @event.listens_for(engine, "begin")
-    def begin(connection: Connection) -> None:
-        writes = connection.get_execution_options().get("writes")
-        connection.exec_driver_sql("BEGIN IMMEDIATE" if writes else "BEGIN")
-
-    return engine
-
-
-def _postgres_engine(url: URL) -> Engine:
-    try:
-        return create_engine(url, pool_pre_ping=True, pool_size=8, max_overflow=8)
+        from regretless.store import postgres
     except ImportError:
         raise CannotOpen('PostgreSQL needs the extra: pip install ".[postgres]"') from None
+    return postgres.engine_for(url, timeout)
 
 
-def migrate(engine: Engine) -> None:
-    """Bring the schema up to date in one transaction. A newer or foreign one is not touched."""
+def open_engine(database: str, timeout: float = TIMEOUT_SECONDS) -> Engine:
+    """An engine to serve from: its schema is current, and a SQLite file is its alone."""
+    url = address(database)
+    engine = engine_for(url, timeout)
+    try:
+        if is_file(url):
+            sqlite.claim(engine)
+        with engine.execution_options(writes=True).begin() as connection:
+            migrate(connection)
+        if is_file(url):
+            sqlite.use_write_ahead_log(engine)
+    except (DBAPIError, sqlite3.Error, CannotOpen) as error:
+        engine.dispose()
+        reason = getattr(error, "orig", error)
+        raise CannotOpen(f"Cannot open the database {describe(url)}: {reason}") from error
+    return engine
+
+
+def migrate(connection: Connection, revision: str = "head") -> None:
+    """Bring the schema up to date in the caller's transaction."""
+    if connection.dialect.name == "postgresql":
+        connection.execute(_ONE_MIGRATION_AT_A_TIME)
+    revision_of(connection)
+    config = _alembic()
+    config.attributes["connection"] = connection
+    command.upgrade(config, revision)
+
+
+def revision_of(connection: Connection) -> str | None:
+    """None if the database is new. Raises `CannotOpen` if it is a newer or a foreign one."""
+    found = MigrationContext.configure(connection).get_current_revision()
+    if found is None and "sessions" in inspect(connection).get_table_names():
+        raise CannotOpen("it has a table named sessions that is not Regretless's.")
+    if found is not None and found not in _revisions():
+        raise CannotOpen(
+            f"its format ({found}) is newer than this release's ({max(_revisions())}), or is "
+            "another program's. Upgrade Regretless, or choose another database."
+        )
+    return found
+
+
+def _alembic() -> Config:
     config = Config()
     config.set_main_option("script_location", str(_MIGRATIONS).replace("%", "%%"))
-    known = {script.revision for script in ScriptDirectory.from_config(config).walk_revisions()}
-    with engine.execution_options(writes=True).begin() as connection:
-        found = MigrationContext.configure(connection).get_current_revision()
-        if found is None and "sessions" in inspect(connection).get_table_names():
-            raise CannotOpen("it has a table named sessions that is not Regretless's.")
-        if found is not None and found not in known:
-            raise CannotOpen(
-                f"its format ({found}) is newer than this release's ({max(known)}), or is "
-                "another program's. Upgrade Regretless, or choose another database."
-            )
-        config.attributes["connection"] = connection
-        command.upgrade(config, "head")
-    if engine.dialect.name == "sqlite":
-        connection_outside_transaction = engine.raw_connection()
-        try:
-            connection_outside_transaction.cursor().execute("PRAGMA journal_mode = WAL")
-        finally:
-            connection_outside_transaction.close()
+    return config
+
+
+@cache
+def _revisions() -> frozenset[str]:
+    scripts = ScriptDirectory.from_config(_alembic()).walk_revisions()
+    return frozenset(script.revision for script in scripts)

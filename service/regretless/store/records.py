@@ -6,6 +6,10 @@ from typing import NamedTuple
 OUTLIVES_SESSIONS = 0  # the incarnation under which keys of creations and deletions are kept
 
 
+class CannotOpen(Exception):
+    """The database cannot be used, and has been left as it was."""
+
+
 class Stale(Exception):
     """Another process has extended, created or deleted the session; nothing was written."""
 

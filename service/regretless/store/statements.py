@@ -32,11 +32,15 @@ class Statements:
             tables.receipts.c,
         )
         moving = ("head", "base", "calls", "counter", "next_deadline")
-        self._fence = self._sql(
+        fence = (
             update(tables.sessions)
             .values({name: bindparam(f"new_{name}") for name in moving})
             .where(sessions.incarnation == bindparam("i"), sessions.head == bindparam("old"))
         )
+        self._fence, self._fence_out_of_turn = self._sql(fence), None
+        if flavour is postgresql:
+            no_turn_is_wanted = func.pg_try_advisory_xact_lock_shared(bindparam("turn"))
+            self._fence_out_of_turn = self._sql(fence.where(no_turn_is_wanted))
         self._create = self._sql(self._insert(tables.sessions).on_conflict_do_nothing())
         self._add_config = self._sql(self._insert(tables.configs))
         self._add_log = self._sql(self._insert(tables.log))
@@ -59,10 +63,10 @@ class Statements:
         )
         self._upsert_receipts = cache(self._compile_upsert)
 
-    def apply(self, cursor: Any, write: Write) -> None:
+    def apply(self, cursor: Any, write: Write, in_turn: bool = False) -> None:
         """Raises `Stale`, before anything is written, if the session is not as `write` expects."""
         incarnation = write.chain.incarnation
-        self._claim(cursor, write)
+        self._claim(cursor, write, in_turn)
         for append in write.appends:
             seq, rounds, _ = append.mark
             if append.snapshot is not None:
@@ -81,7 +85,7 @@ class Statements:
         if write.forgotten:
             cursor.executemany(self._forget, write.forgotten)
 
-    def _claim(self, cursor: Any, write: Write) -> None:
+    def _claim(self, cursor: Any, write: Write, in_turn: bool) -> None:
         incarnation = write.chain.incarnation
         head = write.appends[-1].mark.seq if write.appends else 0
         state = (head, write.base, write.calls, write.counter, write.next_deadline)
@@ -94,7 +98,11 @@ class Statements:
             for statement in self._delete_rest:
                 cursor.execute(statement, (incarnation,))
         elif write.appends:
-            _change_one_row(cursor, self._fence, (*state, incarnation, write.old_head))
+            values = (*state, incarnation, write.old_head)
+            if in_turn or self._fence_out_of_turn is None:
+                _change_one_row(cursor, self._fence, values)
+            else:
+                _change_one_row(cursor, self._fence_out_of_turn, (*values, incarnation))
 
     def _remember(self, cursor: Any, incarnation: int, receipts: dict[bytes, Receipt]) -> None:
         rows = [(incarnation, key, *receipt) for key, receipt in receipts.items()]

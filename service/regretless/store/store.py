@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import time
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, TypeVar
@@ -11,8 +12,9 @@ from sqlalchemy.exc import SQLAlchemyError
 
 from regretless.errors import Unavailable
 from regretless.store.reader import Reader
-from regretless.store.records import Receipt
+from regretless.store.records import OUTLIVES_SESSIONS, Chain, Receipt, Write
 from regretless.store.statements import Statements
+from regretless.store.turns import Turns
 from regretless.store.writer import Writer
 
 logger = logging.getLogger(__name__)
@@ -20,6 +22,7 @@ logger = logging.getLogger(__name__)
 _T = TypeVar("_T")
 _READING_THREADS = 8
 _LOOKUPS_ON_THE_LOOP = 16
+_PROBE = b"/probe"  # the other keys that outlive sessions begin with a session's name
 
 
 class Store:
@@ -29,7 +32,8 @@ class Store:
         self.engine = engine
         self.shared = engine.dialect.name != "sqlite"
         self._statements = Statements(engine.dialect.name)
-        self.writer = Writer(engine, self._statements)
+        self.turns = Turns(engine)
+        self.writer = Writer(engine, self._statements, self.turns.held)
         self._threads = ThreadPoolExecutor(_READING_THREADS, "reader")
         self._faults = (SQLAlchemyError, engine.dialect.loaded_dbapi.Error)
         self._loop_connection: Any = None if self.shared else engine.raw_connection()
@@ -51,8 +55,15 @@ class Store:
             raise _unreadable(error) from error
         return {key: Receipt(*rows[0]) for key, rows in found if rows}
 
+    async def probe(self) -> None:
+        """Commit a row and read it back. Raises `Unavailable` if either fails."""
+        write = Write(Chain(OUTLIVES_SESSIONS), lasting_receipts={_PROBE: Receipt(time.time(), 0)})
+        await self.writer.submit(write).committed()
+        await self.read(lambda reader: reader.receipts(OUTLIVES_SESSIONS, [_PROBE]))
+
     async def close(self) -> None:
         await self.writer.close()
+        await self.turns.close()
         await asyncio.to_thread(self._threads.shutdown, cancel_futures=True)
         if self._loop_connection is not None:
             self._loop_connection.close()

@@ -3,6 +3,8 @@
 import asyncio
 import logging
 import threading
+import time
+from collections.abc import Container
 from contextlib import suppress
 from queue import SimpleQueue
 from typing import Any
@@ -12,8 +14,11 @@ from sqlalchemy import Engine
 from regretless.errors import Unavailable
 from regretless.store.records import Stale, Write
 from regretless.store.statements import Statements
+from regretless.store.turns import HOLD_BRIEFLY
 
 logger = logging.getLogger(__name__)
+
+_SECOND_TRY_WITHIN_SECONDS = 2.0
 
 
 class Commit:
@@ -59,9 +64,12 @@ class Commit:
 class Writer:
     """Owns the one writing connection, in a thread. Everything else here runs on the event loop."""
 
-    def __init__(self, engine: Engine, statements: Statements) -> None:
+    def __init__(self, engine: Engine, statements: Statements, turns: Container[int]) -> None:
         self.queued_bytes = 0
-        self.failing = False
+        self.commits = self.failures = 0
+        self.seconds = 0.0
+        self._turns = turns
+        self._shared = engine.dialect.name != "sqlite"
         self._engine = engine
         self._statements = statements
         self._loop = asyncio.get_running_loop()
@@ -106,34 +114,49 @@ class Writer:
 
     def _work(self) -> None:
         while (group := self._groups.get()) is not None:
+            began = time.monotonic()
             try:
                 self._transact(group)
-                self.failing = False
+                self.commits += 1
             except Exception as error:
                 logger.error("A commit failed: %s", error)
-                self.failing = True
+                self.failures += 1
                 for commit in group:
                     commit.failure = commit.write.chain.failure = error
                 self._disconnect()
+            self.seconds += time.monotonic() - began
             self._loop.call_soon_threadsafe(self._finish, group)
         self._disconnect()
 
     def _transact(self, group: list[Commit]) -> None:
+        began = time.monotonic()
+        try:
+            self._write(group)
+        except self._engine.dialect.loaded_dbapi.Error:
+            # A connection may have died while idle. Nothing is committed yet, so a repeat is safe.
+            if not self._shared or time.monotonic() - began > _SECOND_TRY_WITHIN_SECONDS:
+                raise
+            self._disconnect()
+            self._write(group)
+        self._connection.commit()
+
+    def _write(self, group: list[Commit]) -> None:
         if self._connection is None:
             self._connection = self._engine.raw_connection()
+            if self._shared:
+                self._connection.cursor().execute(HOLD_BRIEFLY.format(local="false"))
         cursor = self._connection.cursor()
-        if self._engine.dialect.name == "sqlite":
+        if not self._shared:
             cursor.execute("BEGIN IMMEDIATE")
         # In one order, so that two replicas cannot each hold a row that the other waits for.
         for commit in sorted(group, key=lambda commit: commit.write.chain.incarnation):
             chain = commit.write.chain
             if chain.failure is None:
                 try:
-                    self._statements.apply(cursor, commit.write)
+                    self._statements.apply(cursor, commit.write, chain.incarnation in self._turns)
                 except Stale as stale:
                     chain.failure = stale
             commit.failure = chain.failure
-        self._connection.commit()
 
     def _disconnect(self) -> None:
         """Closing rolls back, and a new connection is the one cure that suits every fault."""
