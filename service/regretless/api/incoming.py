@@ -12,8 +12,12 @@ from fastapi import Request
 from pydantic import BaseModel
 from starlette.types import Receive, Scope
 
+from regretless.api.admission import CLAIM, Claim
 from regretless.errors import Invalid, Malformed, UnsupportedMediaType, show
+from regretless.inputs import json_size
 from regretless.inputs.fields import refuse_unknown
+from regretless.inputs.formats import NDJSON, NPZ
+from regretless.inputs.formats.archive import Archive
 from regretless.inputs.json_batch import parse_object
 from regretless.limits import Limits
 from regretless.sessions.config import validate
@@ -21,6 +25,10 @@ from regretless.sessions.retries import Key
 
 JSON = "application/json"
 LIGHT_BODY_BYTES = 32 * 2**10  # more than this is worked on away from the event loop
+_PIECE_BYTES = 2**20
+_SILENT_SECONDS = 60
+# Memory at the peak of a batch, for each byte of its text or its arrays.
+_TEXT_GROWTH, _ARRAY_GROWTH = 16, 4
 
 _Model = TypeVar("_Model", bound=BaseModel)
 
@@ -43,7 +51,8 @@ async def read(
     declared = headers.get(b"content-length", b"")
     if declared.isdigit():
         _check_size(int(declared), limits, limit)
-    body = await _body(receive, limits, limit)
+    claim: Claim = scope[CLAIM]
+    body = await _body(receive, claim, limits, limit)
     media_type, charset = _content_type(headers.get(b"content-type", b""))
     if not body and media_type not in media_types:
         media_type = JSON
@@ -53,7 +62,12 @@ async def read(
             f"send Content-Type: {' or '.join(media_types)}."
         )
     if encoding := headers.get(b"content-encoding"):
-        body = await _decoded(body, encoding.decode("latin-1").lower(), limits, limit)
+        body = await _decoded(body, encoding.decode("latin-1").lower(), claim, limits, limit)
+    light = len(body) <= LIGHT_BODY_BYTES
+    if not light:
+        await claim.unpack(await asyncio.to_thread(_unpacked_bytes, body, media_type, limits))
+    elif media_type == JSON:
+        json_size.check_nesting(body, limits)
     key = None
     if (text := headers.get(b"idempotency-key")) is not None:
         if not text:
@@ -61,7 +75,6 @@ async def read(
         limits.enforce("max_id_length", len(text), "Characters in the Idempotency-Key")
         route = f"{scope['method']} {scope['path']} {media_type}".encode(errors="replace")
         request = text.decode("latin-1"), route, scope["query_string"], body
-        light = len(body) <= LIGHT_BODY_BYTES
         key = Key.of(*request) if light else await asyncio.to_thread(Key.of, *request)
     return Incoming(body, media_type, charset, key)
 
@@ -85,17 +98,35 @@ def query(scope: Scope, known: Collection[str]) -> dict[str, str]:
     return options
 
 
-async def _body(receive: Receive, limits: Limits, limit: str) -> bytes:
+async def _body(receive: Receive, claim: Claim, limits: Limits, limit: str) -> bytes:
     chunks, size = [], 0
-    while True:
-        message = await receive()
-        if message["type"] == "http.disconnect":
-            raise Malformed("The connection closed before the body was complete.")
+    message = await receive()
+    while message["type"] != "http.disconnect":
         chunks.append(message.get("body", b""))
         size += len(chunks[-1])
         _check_size(size, limits, limit)
+        if size > LIGHT_BODY_BYTES:
+            claim.hold(size - claim.held)
         if not message.get("more_body"):
-            return b"".join(chunks) if size < 2**20 else await asyncio.to_thread(b"".join, chunks)
+            return b"".join(chunks) if size < _PIECE_BYTES else await _joined(chunks)
+        try:
+            async with asyncio.timeout(_SILENT_SECONDS):
+                message = await receive()
+        except TimeoutError:
+            break
+    raise Malformed("The connection closed or fell silent before the body was complete.")
+
+
+async def _joined(chunks: list[bytes]) -> bytes:
+    return await asyncio.to_thread(b"".join, chunks)
+
+
+def _unpacked_bytes(body: bytes, media_type: str, limits: Limits) -> int:
+    if media_type in (JSON, NDJSON):
+        return json_size.check_size(body, limits, nesting=media_type == JSON)
+    if media_type == NPZ:
+        return _ARRAY_GROWTH * Archive(body).unpacked_bytes
+    return _TEXT_GROWTH * len(body)
 
 
 def _check_size(size: int, limits: Limits, limit: str) -> None:
@@ -110,23 +141,21 @@ def _content_type(header: bytes) -> tuple[str, str | None]:
     return media_type, next(charsets, "").strip('"') or None
 
 
-async def _decoded(body: bytes, encoding: str, limits: Limits, limit: str) -> bytes:
+async def _decoded(body: bytes, encoding: str, claim: Claim, limits: Limits, limit: str) -> bytes:
     if encoding == "identity":
         return body
     if encoding not in ("gzip", "x-gzip"):
         raise UnsupportedMediaType(
             f"The Content-Encoding is {show(encoding)}; send Content-Encoding: gzip, or none."
         )
-    return await asyncio.to_thread(_gunzip, body, limits, limit)
-
-
-def _gunzip(body: bytes, limits: Limits, limit: str) -> bytes:
+    chunks, size = [], 0
     try:
         with gzip.GzipFile(fileobj=io.BytesIO(body)) as file:
-            chunks, size = [], 0
-            while chunk := file.read(2**20):
+            while chunk := await asyncio.to_thread(file.read, _PIECE_BYTES):
                 chunks.append(chunk)
                 _check_size(size := size + len(chunk), limits, limit)
+                if size > max(claim.held, LIGHT_BODY_BYTES):
+                    claim.hold(size - claim.held)
     except (OSError, EOFError, zlib.error) as error:
         raise Malformed(f"The body is not whole, valid gzip: {error}.") from None
-    return b"".join(chunks)
+    return await _joined(chunks)

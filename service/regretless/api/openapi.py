@@ -9,10 +9,16 @@ from pydantic import BaseModel
 from pydantic.json_schema import models_json_schema
 
 from regretless.api import problems, schemas
+from regretless.api.access import OPEN_PATHS
 from regretless.api.incoming import JSON
 
 _REFERENCE = "#/components/schemas/{model}"
 _BODIES: dict[str, type[BaseModel]] = {"Problem": schemas.Problem}
+_BEARER = {
+    "type": "http",
+    "scheme": "bearer",
+    "description": "one of REGRETLESS_API_KEYS or REGRETLESS_READ_KEYS, if the service has any",
+}
 _KEY = {
     "name": "Idempotency-Key",
     "in": "header",
@@ -52,8 +58,12 @@ def document(app: FastAPI) -> dict[str, Any]:
         "description": "A problem; `code` names it and `detail` says what to do",
         "content": {problems.MEDIA_TYPE: {"schema": {"$ref": _REFERENCE.format(model="Problem")}}},
     }
-    for operations in spec["paths"].values():
+    spec["components"]["securitySchemes"] = {"key": _BEARER}
+    spec["security"] = [{"key": []}, {}]
+    for path, operations in spec["paths"].items():
         for operation in operations.values():
+            if path in OPEN_PATHS:
+                operation["security"] = []
             operation["responses"].pop("422", None)
             operation["responses"] |= {"4XX": problem, "503": problem}
     return spec

@@ -15,6 +15,8 @@ from regretless.errors import Problem, show
 MEDIA_TYPE = "application/problem+json"
 STATUSES: dict[type[Problem], int] = {
     errors.Malformed: 400,
+    errors.Unauthorized: 401,
+    errors.Forbidden: 403,
     errors.NotFound: 404,
     errors.MethodNotAllowed: 405,
     errors.Conflict: 409,
@@ -49,6 +51,8 @@ def render(problem: Problem) -> Rendered:
     headers = {"content-type": MEDIA_TYPE}
     if status in (429, 503):
         headers["retry-after"] = "1"
+    elif status == 401:
+        headers["www-authenticate"] = "Bearer"
     return Rendered(status, orjson.dumps(document), headers)
 
 

@@ -11,7 +11,9 @@ from typing import cast, get_args
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from regretless.api import incoming, problems
+from regretless.api.access import READ_ONLY
 from regretless.api.incoming import JSON, LIGHT_BODY_BYTES
+from regretless.api.watch import ROUTE
 from regretless.errors import Invalid, Problem, show
 from regretless.inputs.batch import Batch
 from regretless.inputs.formats import MEDIA_TYPES, read_batch
@@ -41,6 +43,7 @@ class Shortcut:
             await self._app(scope, receive, send)
             return
         name, verb, batch = route.groups()
+        scope[ROUTE] = f"{verb}_batch" if batch else verb
         serve = serve_batch if batch else serve_single
         status, headers = 200, [(b"content-type", b"application/json")]
         try:
@@ -61,7 +64,8 @@ async def serve_single(
 ) -> bytes:
     body, _, _, key = await incoming.read(scope, receive, service.limits)
     heavy = len(body) > LIGHT_BODY_BYTES
-    return await play(service, name, Rounds(verb, lambda _: single_round(body), key, heavy))
+    request = Rounds(verb, lambda _: single_round(body), key, heavy, True, READ_ONLY in scope)
+    return await play(service, name, request)
 
 
 async def serve_batch(
@@ -84,4 +88,4 @@ async def serve_batch(
         return read_batch(body, media_type, charset, file_options, reading)
 
     heavy = media_type != JSON or len(body) > LIGHT_BODY_BYTES
-    return await play(service, name, Rounds(verb, read, key, heavy, rows))
+    return await play(service, name, Rounds(verb, read, key, heavy, rows, READ_ONLY in scope))

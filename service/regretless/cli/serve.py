@@ -1,5 +1,7 @@
 """`regretless serve`."""
 
+import logging
+import signal
 import socket
 import sys
 from typing import Any
@@ -9,6 +11,9 @@ from pydantic import ValidationError
 
 from regretless.settings import Settings
 
+logger = logging.getLogger(__name__)
+
+DATABASE_HELP = "A SQLite path or postgresql:// URL.  [default: regretless.db]"
 # uvicorn and httpx would both drop an idle connection at 5 s, and race.
 _KEEP_ALIVE_SECONDS = 75
 # How long a busy thread may keep the event loop waiting for the GIL; Python's own is 5 ms.
@@ -18,33 +23,18 @@ _SWITCH_SECONDS = 0.0005
 @click.command()
 @click.option("--host", help="The address to listen on.  [default: 127.0.0.1]")
 @click.option("--port", type=int, help="The port; 0 takes a free one.  [default: 8000]")
-@click.option("--database", help="A SQLite path or postgresql:// URL.  [default: regretless.db]")
+@click.option("--database", help=DATABASE_HELP)
+@click.option(
+    "--no-auth", is_flag=True, default=None, help="Listen beyond loopback although no keys are set."
+)
 def serve(**flags: Any) -> None:
-    """Run the service."""
-    import uvicorn
-
-    from regretless.api.app import create_app
-    from regretless.store.database import CannotOpen, open_engine
-
+    """Run the service. Keys, limits and every option are REGRETLESS_* in the environment."""
+    # uvicorn takes these over while it runs, and raises them again once it has drained.
+    for stop in (signal.SIGTERM, signal.SIGINT):
+        signal.signal(stop, lambda *_: sys.exit(0))
     settings = read_settings(flags)
     with _listen(settings) as listener:
-        try:
-            engine = open_engine(settings.database)
-        except CannotOpen as error:
-            raise click.ClickException(str(error)) from None
-        config = uvicorn.Config(
-            create_app(settings, engine=engine),
-            access_log=False,
-            log_level="warning",
-            proxy_headers=False,
-            server_header=False,
-            ws="none",
-            timeout_keep_alive=_KEEP_ALIVE_SECONDS,
-        )
-        host, port = listener.getsockname()[:2]
-        click.echo(f"Regretless is at http://{f'[{host}]' if ':' in host else host}:{port}")
-        sys.setswitchinterval(_SWITCH_SECONDS)
-        uvicorn.Server(config).run([listener])
+        _serve(settings, listener)
 
 
 def read_settings(flags: dict[str, Any]) -> Settings:
@@ -58,7 +48,54 @@ def read_settings(flags: dict[str, Any]) -> Settings:
         ) from None
 
 
+def _serve(settings: Settings, listener: socket.socket) -> None:
+    import uvicorn
+
+    from regretless.api.app import create_app
+    from regretless.cli import logs
+    from regretless.store.database import describe, open_engine
+    from regretless.store.records import CannotOpen
+
+    logs.configure(settings)
+    try:
+        engine = open_engine(settings.database, settings.database_timeout_seconds)
+    except CannotOpen as error:
+        raise click.ClickException(str(error)) from None
+    config = uvicorn.Config(
+        create_app(settings, engine=engine),
+        lifespan="on",
+        access_log=False,
+        log_config=None,
+        proxy_headers=False,
+        server_header=False,
+        ws="none",
+        timeout_keep_alive=_KEEP_ALIVE_SECONDS,
+        timeout_graceful_shutdown=settings.drain_seconds,
+    )
+    host, port = listener.getsockname()[:2]
+    click.echo(f"Regretless is at http://{f'[{host}]' if ':' in host else host}:{port}")
+    logger.info("Serving", extra={"facts": {"database": describe(engine.url)}})
+    if settings.no_auth and not settings.keys:
+        logger.warning("There are no keys: whoever can reach this address may do anything")
+    sys.setswitchinterval(_SWITCH_SECONDS)
+    server = uvicorn.Server(config)
+    try:
+        server.run([listener])
+    finally:
+        if server.started:
+            logger.info("Stopped")
+    if not server.started:
+        raise click.ClickException("The service could not start; the log above has the cause.")
+
+
 def _listen(settings: Settings) -> socket.socket:
+    from regretless.api.access import is_loopback
+
+    if not (is_loopback(settings.host) or settings.keys or settings.no_auth):
+        raise click.UsageError(
+            f"Other machines could reach {settings.host}, and there are no keys. Set "
+            "REGRETLESS_API_KEYS, or pass --no-auth if something else keeps strangers out."
+        )
     family = socket.AF_INET6 if ":" in settings.host else socket.AF_INET
     try:
         return socket.create_server((settings.host, settings.port), family=family, backlog=2048)

@@ -1,6 +1,9 @@
 """What orchestrators and monitors ask."""
 
-from fastapi import APIRouter
+from fastapi import APIRouter, Request, Response
+from fastapi.responses import PlainTextResponse
+
+from regretless.api import metrics
 
 router = APIRouter(tags=["operations"])
 
@@ -9,3 +12,16 @@ router = APIRouter(tags=["operations"])
 async def health() -> dict[str, str]:
     """The process is alive."""
     return {"status": "ok"}
+
+
+@router.get("/readyz")
+async def readiness(request: Request) -> dict[str, str]:
+    """The database has just committed a write and answered a read. If not, a 503."""
+    await request.app.state.readiness.check()
+    return {"status": "ready"}
+
+
+@router.get("/metrics", response_class=PlainTextResponse)
+async def get_metrics(request: Request) -> Response:
+    """Requests, commits and memory, for Prometheus."""
+    return Response(request.app.state.metrics.render(), media_type=metrics.MEDIA_TYPE)

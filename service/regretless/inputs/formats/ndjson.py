@@ -16,7 +16,9 @@ from regretless.inputs.formats.options import (
     split_names,
 )
 from regretless.inputs.formats.text import Line
+from regretless.inputs.json_size import check_nesting
 from regretless.inputs.json_text import parse_json
+from regretless.limits import Limits
 
 
 def read_ndjson(lines: Iterable[Line], options: FileOptions, reading: Reading) -> Batch:
@@ -29,7 +31,7 @@ def read_ndjson(lines: Iterable[Line], options: FileOptions, reading: Reading) -
     for number, text in lines:
         if not text.strip():
             continue
-        request = _parse(number, text)
+        request = _parse(number, text, reading.limits)
         for key in ignored:
             request.pop(key, None)
         if mapped:
@@ -46,10 +48,12 @@ def read_ndjson(lines: Iterable[Line], options: FileOptions, reading: Reading) -
     return Batch(len(numbers), dict[str, Column](columns), lines=numbers)
 
 
-def _parse(number: int, text: str) -> dict[str, Any]:
+def _parse(number: int, text: str, limits: Limits) -> dict[str, Any]:
     if text.strip() in ("[", "{", "[{"):
         raise at_line(number, "JSON spread over lines is not NDJSON; put one object on each line.")
     try:
+        if text.count("[") + text.count("{") > limits.max_nesting:
+            check_nesting(text.encode(errors="replace"), limits)
         request = parse_json(text, "it")
     except Problem as problem:
         # The parser saw this line alone, so its own line number would mislead.

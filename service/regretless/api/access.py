@@ -1,0 +1,112 @@
+"""Who may call: by key, or where there are no keys, by the Host and Origin of the request."""
+
+import re
+from hashlib import blake2s
+from hmac import compare_digest
+from ipaddress import ip_address
+
+from starlette.types import ASGIApp, Receive, Scope, Send
+
+from regretless.api import problems
+from regretless.errors import Forbidden, ForeignOrigin, Problem, Unauthorized, show
+from regretless.settings import Settings
+
+READ_ONLY = "regretless.read_only"  # set in the scope of a request that came with a read key
+OPEN_PATHS = ("/healthz", "/readyz", "/", "/docs")
+_STATIC = "/static/"
+# These change nothing, except a predict with an id, which `calls.play` refuses.
+_READING_POST = re.compile(r"/v1/sessions/[^/]+/(predict|predict/batch|audit|evaluate)")
+_HOST = re.compile(r"(?:\[([0-9a-f:.]+)\]|([^:\[\]]+))(?::[0-9]*)?")
+_HOSTS_REMEMBERED = 64
+
+
+def is_loopback(host: str) -> bool:
+    try:
+        return ip_address(host).is_loopback
+    except ValueError:
+        return host == "localhost"
+
+
+class Guard:
+    def __init__(self, app: ASGIApp, settings: Settings) -> None:
+        self._app = app
+        keys = settings.keys
+        self._check = _Keys(keys).check if keys else _Origins(settings).check
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if scope["type"] == "http":
+            try:
+                self._check(scope)
+            except Problem as problem:
+                await problems.respond(problem)(scope, receive, send)
+                return
+        await self._app(scope, receive, send)
+
+
+class _Keys:
+    def __init__(self, keys: dict[str, bool]) -> None:
+        # Digests are of one length, so comparing them does not reveal even a key's length.
+        self._keys = [(blake2s(key.encode()).digest(), full) for key, full in keys.items()]
+
+    def check(self, scope: Scope) -> None:
+        path = scope["path"]
+        if path in OPEN_PATHS or path.startswith(_STATIC):
+            return
+        scheme, _, key = dict(scope["headers"]).get(b"authorization", b"").partition(b" ")
+        if scheme.lower() != b"bearer":
+            raise Unauthorized("This service needs a key; send Authorization: Bearer KEY.")
+        given, may_write = blake2s(key.strip()).digest(), None
+        for digest, full in self._keys:
+            if compare_digest(given, digest):
+                may_write = full
+        if may_write is None:
+            raise Unauthorized(
+                "The key is not known; send one of REGRETLESS_API_KEYS or REGRETLESS_READ_KEYS."
+            )
+        if not may_write:
+            scope[READ_ONLY] = True
+            method = scope["method"]
+            if method not in ("GET", "HEAD") and not (
+                method == "POST" and _READING_POST.fullmatch(path)
+            ):
+                raise Forbidden(
+                    f"This key may only read, and {method} {show(path)} writes; "
+                    "send one of REGRETLESS_API_KEYS."
+                )
+
+
+class _Origins:
+    """A web page can aim a browser at loopback, outright or by pointing its own name there."""
+
+    def __init__(self, settings: Settings) -> None:
+        self._allowed = settings.hosts
+        self._any_host = settings.no_auth and not self._allowed
+        self._accepted: set[bytes] = set()
+
+    def check(self, scope: Scope) -> None:
+        host, origin = b"", None
+        for name, value in scope["headers"]:
+            if name == b"host":
+                host = value
+            elif name == b"origin":
+                origin = value
+        if host not in self._accepted and not self._any_host:
+            self._check_host(host)
+        if origin is not None and origin.lower().partition(b"://")[2] != (host.lower() or None):
+            raise ForeignOrigin(
+                f"Pages from the Origin {show(origin.decode('latin-1'))} may not call a service "
+                "that has no keys. Call it from your server, or set REGRETLESS_API_KEYS."
+            )
+
+    def _check_host(self, host: bytes) -> None:
+        text = host.decode("latin-1").lower()
+        name = (parts[1] or parts[2]) if (parts := _HOST.fullmatch(text)) else text
+        # A browser always sends a Host; some health checkers send none.
+        if host and not is_loopback(name) and name not in self._allowed:
+            raise ForeignOrigin(
+                f"The Host {show(text)} is not one that this service answers to without keys. "
+                "Use localhost, add the name to REGRETLESS_ALLOWED_HOSTS, or set "
+                "REGRETLESS_API_KEYS."
+            )
+        if len(self._accepted) < _HOSTS_REMEMBERED:
+            self._accepted.add(host)

@@ -1,0 +1,32 @@
+"""`regretless backup`."""
+
+import signal
+import sys
+
+import click
+
+from regretless.cli.serve import DATABASE_HELP, read_settings
+
+
+@click.command()
+@click.argument("path")
+@click.option("--database", help=DATABASE_HELP)
+def backup(path: str, database: str | None) -> None:
+    """Copy the database as it stands at one moment, while it serves.
+
+    PATH is a new file, which `regretless serve --database PATH` can serve as it is, or the
+    postgresql:// URL of an empty database. So this also restores a backup, and moves sessions
+    between SQLite and PostgreSQL.
+    """
+    from regretless.store.backup import CannotCopy, copy
+    from regretless.store.database import address, describe
+
+    source = read_settings({"database": database}).database
+    before = signal.signal(signal.SIGTERM, lambda *_: sys.exit(1))  # unwinding removes the draft
+    try:
+        count = copy(source, path)
+    except CannotCopy as error:
+        raise click.ClickException(str(error)) from None
+    finally:
+        signal.signal(signal.SIGTERM, before)
+    click.echo(f"Copied {count:,} session{'s' * (count != 1)} to {describe(address(path))}")
