@@ -1,0 +1,1 @@
+"""What the benchmarks share: servers, load, data, baselines and tables."""

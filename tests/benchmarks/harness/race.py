@@ -1,0 +1,23 @@
+"""Single updates, on the product and on the baseline services in turn."""
+
+from contextlib import ExitStack
+from functools import partial
+
+from tests.benchmarks.harness.bench import BASELINES, PRODUCT
+from tests.benchmarks.harness.sessions import call_rate
+from tests.benchmarks.harness.tables import Comparison, Figure
+
+
+def race(bench, works, targets):
+    """`works` maps titles to arguments of `call_rate`, and `targets` maps baselines to targets."""
+    table = Comparison()
+    commands = {"ours": PRODUCT} | {name: BASELINES[name] for name in targets}
+    with ExitStack() as stack:
+        servers = {name: stack.enter_context(bench.server(c)) for name, c in commands.items()}
+        for title, work in works.items():
+            measure = partial(call_rate, verb="update", seconds=bench.seconds, **work)
+            rates = bench.interleave({name: partial(measure, s) for name, s in servers.items()})
+            ours = Figure(rates["ours"], "calls/s")
+            for name, target in targets.items():
+                table.compare(title, ours, Figure(rates[name], "calls/s", name), target)
+    return table

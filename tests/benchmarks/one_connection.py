@@ -1,0 +1,12 @@
+"""Each update waits for the one before, so none shares a commit."""
+
+from tests.benchmarks.harness.race import race
+from tests.benchmarks.harness.tables import at_least
+from tests.benchmarks.harness.workloads import dense
+
+TITLE = "Updates from one connection"
+
+
+def run(bench):
+    works = {"20 features": {"bodies": dense(20).calls(), "connections": 1}}
+    return race(bench, works, {"B": at_least(0.9)})

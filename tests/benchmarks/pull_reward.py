@@ -1,0 +1,26 @@
+"""`epsilon_greedy` with 10 arms, from 32 connections. Each pull is rewarded under the id that
+it returned, and both count as calls. The updates have 20 features.
+"""
+
+from functools import partial
+
+from tests.benchmarks.harness.sessions import call_rate
+from tests.benchmarks.harness.tables import Comparison, Figure, at_least
+from tests.benchmarks.harness.workloads import dense
+
+TITLE = "Pulls and rewards"
+
+
+def run(bench):
+    with bench.server() as server:
+        measure = partial(call_rate, server, seconds=bench.seconds)
+        rates = bench.interleave(
+            {
+                "pull": partial(measure, "pull", [b"{}"], algorithm="epsilon_greedy", arms=10),
+                "update": partial(measure, "update", dense(20).calls()),
+            }
+        )
+    table = Comparison()
+    updates = Figure(rates["update"], "calls/s", "our `update`")
+    table.compare("`pull`, then `reward`", Figure(rates["pull"], "calls/s"), updates, at_least(0.6))
+    return table

@@ -1,0 +1,14 @@
+"""Regretless runs `perceptron`. A is River's `PAClassifier` behind FastAPI, in memory only.
+B is the same, pickled to SQLite (WAL, `synchronous=FULL`) at each update.
+"""
+
+from tests.benchmarks.harness.race import race
+from tests.benchmarks.harness.tables import at_least
+from tests.benchmarks.harness.workloads import dense
+
+TITLE = "Updates from 32 connections"
+
+
+def run(bench):
+    works = {f"{size} features": {"bodies": dense(size).calls()} for size in (20, 784)}
+    return race(bench, works, {"A": at_least(1.5), "B": at_least(3)})
