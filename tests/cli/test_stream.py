@@ -11,6 +11,7 @@ import pytest
 
 from regretless.cli.streaming import array_source, origin, text_sources
 from tests.support.files import npz
+from tests.support.formats import compressed_npz
 from tests.support.needs import shared_data
 from tests.support.streaming import Streamer
 
@@ -29,6 +30,7 @@ AWKWARD_X = [
     {"Size": 0.5, "code": "x3", "town": "Bern"},
 ]
 X = np.array([[1.0, 0, 2], [0, 3, 0], [0, 0, 0], [4, 5, 6], [0, 1, 1]])
+SIMPLEX = '{"domain": {"type": "simplex"}}'
 Y = [1, 0, 0, 1, 0]
 CSR = {"data": X[X != 0], "indices": X.nonzero()[1], "indptr": [0, 2, 3, 3, 6, 8], "shape": X.shape}
 
@@ -94,8 +96,8 @@ def test_a_table_gives_what_single_calls_give_however_it_is_cut(cli, way, rows):
     ("body", "options"),
     [
         (npz(x=X, y=Y), []),
-        (npz(True, x=np.asfortranarray(X.astype(">f4")), y=Y), []),
-        (npz(True, y=Y, **CSR), []),
+        (compressed_npz(x=np.asfortranarray(X.astype(">f4")), y=Y), []),
+        (compressed_npz(y=Y, **CSR), []),
         ("1 1:1 3:2\n# no round\n0 2:3\n0\n1 1:4 2:5 3:6\n0 2:1 3:1", ["--dimension", 3]),
         ("\n\n".join(json.dumps({"x": list(x), "y": y}) for x, y in zip(X, Y, strict=True)), []),
         ("1,0,2,1\n0,3,0,0\n0,0,0,0\n4,5,6,1\n0,1,1,0", ["--columns", "a,b,c,y", "--dimension", 3]),
@@ -127,6 +129,7 @@ def test_each_format_is_recognised_and_can_be_resumed(cli, body, options, piped,
             ["--algorithm", "ridge", "--params", '{"l2": 2}', "--seed", 0],
             {"seed": 0},
         ),
+        ("a,b\n1,0\n", ["--algorithm", "gradient_descent", "--params", SIMPLEX], {}),
         ("a,b\n1,0\n", ["--algorithm", "hedge", "--map", "losses:*"], {}),
         ("x,y\n0,1\n", ["--algorithm", "halving", "--params", '{"hypotheses": [[0], [1]]}'], {}),
     ],
@@ -146,7 +149,7 @@ def test_the_session_is_made_to_fit_and_then_reused(cli, body, options, expected
         (numbered_rows(9) + "1,\n", [], "Line 11: y is missing"),
         (numbered_rows(9) + "1,2\n", ["--labels", "0,1"], "Line 11: y is the unknown label 2"),
         (numbered_rows(9) + "1,2\n", ["--algorithm", "svm"], "the file has 3"),
-        (numbered_rows(9) + "3,1\n", ["--map", "id:a"], "Line 11: id"),
+        (numbered_rows(9) + "3,0\n", ["--map", "id:a"], "Line 11: id"),
         ("a,y\n1,ham\n1,spam\n1,Ham\n", [], "Line 4: the labels"),
         ("arm,reward\n0,1\n1,0\n0,7\n", ["--algorithm", "ucb1"], "Line 4: reward is 7"),
         ('{"x":[1],"y":0}\n' * 2 + '{"x":[1,2],"y":1}', [], "Line 3: x has length 2"),
@@ -203,6 +206,30 @@ def test_a_file_of_late_labels_settles_open_rounds(cli):
     assert "Line 5: No open round" in printed
     assert "learned 2 rounds" in printed
     assert cli.get()["counter"]["pending"] == 1
+
+
+@pytest.mark.parametrize("rows", [1, 5000])
+def test_a_repeated_id_counts_once(cli, rows):
+    path = cli.file("id,a,y\nr1,1,0\nr2,2,1\nr1,1,0\n")
+    options = ["--map", "id:id", "--batch-rows", rows]
+    assert "learned 2 rounds (1 more had ids already used" in cli.run(path, *options).stdout
+    assert "learned 0 rounds (3 more" in cli.run(path, *options).stdout
+    assert cli.counter(path, *options)["rounds"] == 2
+
+
+def test_a_server_that_stops_answering_leaves_one_request_in_doubt(cli, monkeypatch):
+    handle = httpx.HTTPTransport.handle_request
+
+    def fail_from_the_fifth_row(transport, request):
+        if b"\n4,0" in request.content:
+            raise httpx.ReadError("connection reset")
+        return handle(transport, request)
+
+    monkeypatch.setattr(httpx.HTTPTransport, "handle_request", fail_from_the_fifth_row)
+    monkeypatch.setattr("regretless_client._exchange.RETRY_SECONDS", 0)
+    printed = cli.refusal(cli.file(numbered_rows(9)), "--batch-rows", 2)
+    assert "learned 4 rounds, and perhaps the 2" in printed
+    assert "--skip 4 or --skip 6" in printed
 
 
 def test_a_long_pipe_says_how_far_it_got(cli, monkeypatch):

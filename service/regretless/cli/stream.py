@@ -72,7 +72,7 @@ def stream(
             options = _file_options(given)
             file = File(path, given["format_name"], given["encoding"], options, _limits(), stack)
             session, counter = job.run(file, stack)
-        except (Problem, RegretlessError) as error:
+        except (Problem, RegretlessError, OSError) as error:
             message = f"{terminal.explain(error)}\n{_outcome(job.progress, skip)}"
             raise click.ClickException(message) from None
         except KeyboardInterrupt:
@@ -81,7 +81,7 @@ def stream(
     if as_json:
         click.echo(json.dumps(dict(counter)))
         return
-    summary = f"{session.name} ({session.info.algorithm}) learned {_rounds(job.progress.learned)}."
+    summary = f"{session.name} ({session.info.algorithm}) learned {_learned(job.progress)}."
     click.echo("\n".join([terminal.printable(summary), *terminal.describe_counter(counter)]))
 
 
@@ -130,18 +130,20 @@ def _limits() -> Limits:
         raise InvalidConfig(f"{names[str(fault['loc'][0])]}: {fault['msg']}.") from None
 
 
-def _rounds(count: int) -> str:
-    return f"{count:,} round{'s' * (count != 1)}"
+def _learned(progress: Progress) -> str:
+    rounds = f"{progress.learned:,} round{'s' * (progress.learned != 1)}"
+    others = progress.accepted - progress.learned
+    return f"{rounds} ({others:,} more had ids already used, or are held)" if others else rounds
 
 
 def _outcome(progress: Progress, skip: int) -> str:
-    learned, resume = progress.learned, skip + progress.learned
+    learned, resume = _learned(progress), skip + progress.accepted
     if progress.unanswered:
         return (
-            f"The session learned {_rounds(learned)}, and perhaps the {progress.unanswered:,} of a "
+            f"The session learned {learned}, and perhaps the {progress.unanswered:,} of a "
             "request that got no answer. `regretless sessions` will tell which; then go on with "
             f"--skip {resume} or --skip {resume + progress.unanswered}."
         )
-    if not learned:
+    if not progress.accepted:
         return "Nothing was learned."
-    return f"The session learned {_rounds(learned)}. To go on from there, use --skip {resume}."
+    return f"The session learned {learned}. To go on from there, use --skip {resume}."

@@ -40,12 +40,12 @@ def note(text: str) -> None:
     click.echo(printable(text), err=True)
 
 
-def explain(error: Problem | RegretlessError) -> str:
+def explain(error: Exception) -> str:
     detail = error.detail if isinstance(error, APIError) else str(error)
     if isinstance(error, Unauthorized):
         detail += " Put the key in REGRETLESS_API_KEY."
     detail = _QUERY_OPTION.sub(lambda option: f"--{option[1].replace('_', '-')} ", detail)
-    return printable(re.sub(r"  +", " ", detail))
+    return printable(re.sub(r"(--[a-z-]+) ([ .,])", r"\1\2", detail))
 
 
 @contextmanager

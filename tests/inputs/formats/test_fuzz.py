@@ -13,7 +13,8 @@ from hypothesis import strategies as st
 
 from regretless.errors import Problem
 from regretless.inputs.formats import CSV, LIBSVM, NDJSON, NPZ, TSV, Reading
-from tests.support.files import ANY_CLASS, BANDIT, NUMBERS, npz, read, rounds
+from tests.support.files import npz
+from tests.support.formats import ANY_CLASS, BANDIT, NUMBERS, compressed_npz, read, rounds
 
 seeded = settings(derandomize=True, deadline=None, database=None, max_examples=150)
 
@@ -24,7 +25,7 @@ SOUND = {
     NDJSON: [b'{"x": [1, 2], "y": 1}\n{"x": {"a": "b"}, "y": 0, "id": "7"}\n'],
     NPZ: [
         npz(x=np.eye(2, dtype="f4"), y=["a", "b"], id=[1, 2]),
-        npz(True, x=np.eye(2, dtype=bool), y=[1.0, 0.0], arm=[0, 1], reward=[0, 1]),
+        compressed_npz(x=np.eye(2, dtype=bool), y=[1.0, 0.0], arm=[0, 1], reward=[0, 1]),
         npz(data=[1, 2], indices=[1, 0], indptr=[0, 2, 2], shape=[2, 2], format="csr", y=[0, 1]),
     ],
 }

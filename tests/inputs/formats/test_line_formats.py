@@ -7,7 +7,7 @@ import pytest
 from regretless.errors import Malformed, UnknownField
 from regretless.inputs.formats import LIBSVM, NDJSON, Reading
 from regretless.limits import Limits
-from tests.support.files import ANY_CLASS, NUMBERS, read, refusal, rounds
+from tests.support.formats import ANY_CLASS, NUMBERS, read, refusal, rounds
 from tests.support.needs import shared_data
 
 POSITIONAL = Reading(labels=(-1, 1), dimension=3)

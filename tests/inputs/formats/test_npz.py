@@ -7,18 +7,19 @@ import pytest
 
 from regretless.inputs.formats import NPZ, Reading
 from regretless.limits import Limits
-from tests.support.files import ANY_CLASS, BANDIT, NUMBERS, npz, read, refusal, rounds
+from tests.support.files import npz
+from tests.support.formats import ANY_CLASS, BANDIT, NUMBERS, compressed_npz, read, refusal, rounds
 
 IMAGES = np.arange(12).reshape(2, 2, 3)
 Y = np.array([3, 5])
 CSR = {"data": [1.5, 2, 3], "indices": [4, 1, 0], "indptr": [0, 2, 2, 3], "y": [1, 0, 1]}
 
 
-@pytest.mark.parametrize("compressed", [False, True])
+@pytest.mark.parametrize("save", [npz, compressed_npz])
 @pytest.mark.parametrize("order", "CF")
 @pytest.mark.parametrize("dtype", ["u1", "<i8", ">i2", "f2", "<f4", ">f8"])
-def test_x_is_flattened_by_row_in_its_own_dtype(dtype, order, compressed):
-    batch = read(npz(compressed, x=IMAGES.astype(dtype, order), y=Y), NPZ)
+def test_x_is_flattened_by_row_in_its_own_dtype(dtype, order, save):
+    batch = read(save(x=IMAGES.astype(dtype, order), y=Y), NPZ)
     x = batch.columns["x"]
     assert x.tolist() == [[0, 1, 2, 3, 4, 5], [6, 7, 8, 9, 10, 11]]
     assert x.dtype == np.dtype(dtype).newbyteorder("=")
@@ -45,7 +46,7 @@ def test_arrays_are_found(names, options):
 
 def test_a_choice_of_arrays_is_the_users():
     body = npz(x_train=IMAGES, y_train=Y, x_test=IMAGES, y_test=Y + 1)
-    assert "map=x:ARRAY,y:ARRAY" in refusal(body, NPZ).detail
+    assert "map=x:x_train,y:y_train" in refusal(body, NPZ).detail
     assert read(body, NPZ, map="x:x_test").cells("y") == [4, 6]
 
 
@@ -115,9 +116,9 @@ def test_refusals(arrays, cause):
     assert cause in refusal(npz(**arrays), NPZ).detail
 
 
-@pytest.mark.parametrize("compressed", [False, True])
-def test_a_flipped_bit_is_noticed(compressed):
-    body = bytearray(npz(compressed, x=np.random.default_rng(0).random((2, 5000)), y=Y))
+@pytest.mark.parametrize("save", [npz, compressed_npz])
+def test_a_flipped_bit_is_noticed(save):
+    body = bytearray(save(x=np.random.default_rng(0).random((2, 5000)), y=Y))
     body[len(body) // 2] ^= 1
     assert "cannot be read" in refusal(bytes(body), NPZ).detail
 

@@ -7,7 +7,7 @@ import pytest
 from regretless.errors import OverLimit
 from regretless.inputs.formats import Reading
 from regretless.limits import Limits
-from tests.support.files import ANY_CLASS, BANDIT, NUMBERS, read, refusal, rounds
+from tests.support.formats import ANY_CLASS, BANDIT, NUMBERS, read, refusal, rounds
 
 
 def column(*cells):
@@ -103,8 +103,8 @@ def test_an_undeclared_label_has_one_type_whatever_surrounds_it():
         ((0, 1), ["oops"], "word among numbers"),
         ((), ["ham", "spam", "NA"], "missing"),
         ((), ["1", "0.25"], "ridge"),
-        ((), ["ham", "spam", "Ham"], "letter case"),
-        (("ham",), ["Ham"], "letter case"),
+        ((), ["ham", "spam", "Ham"], "nearly the same"),
+        (("ham",), ["ham."], "nearly the same"),
     ],
 )
 def test_a_slip_does_not_become_a_new_class(known, cells, cause):

@@ -5,7 +5,7 @@ from dataclasses import replace
 import pytest
 
 from regretless.inputs.formats import CSV, TSV, text
-from tests.support.files import ANY_CLASS, read, refusal, rounds
+from tests.support.formats import ANY_CLASS, read, refusal, rounds
 
 CLEAN = "age,income,city,y\n31,1234.5,Zürich,spam\n45,-0.25,Paris,ham\n"
 EXPECTED = [

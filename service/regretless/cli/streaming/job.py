@@ -26,8 +26,10 @@ DEFAULT_ALGORITHM = "logistic"
 
 @dataclass
 class Progress:
-    """Rounds that the server acknowledged, and those in a request that has no answer yet."""
+    """Rounds that the server accepted, those of them that it learned from, as it does not from a
+    repeated id, and those in a request that has no answer yet."""
 
+    accepted: int = 0
     learned: int = 0
     unanswered: int = 0
 
@@ -76,7 +78,7 @@ class Job:
 
         counter = session.info.counter
         for piece in _shown(pieces(source), "Learning", total if source.is_whole else None):
-            counter = self._send(session, verb, piece)
+            counter = self._send(session, verb, piece, counter)
         return session, counter
 
     def _existing(self) -> Session | None:
@@ -114,7 +116,7 @@ class Job:
         terminal.note(f"Created the session {info.name}: {info.algorithm}{choices}.")
         return session
 
-    def _send(self, session: Session, verb: Verb, piece: Piece) -> Counter:
+    def _send(self, session: Session, verb: Verb, piece: Piece, before: Counter) -> Counter:
         request = piece.request()
         options = {name: value for name, value in asdict(request.options).items() if value != ""}
         with _interrupt_put_off():
@@ -131,8 +133,12 @@ class Job:
                     error.detail, error.line, error.row, piece, request.lines
                 )
                 raise
-            self.progress = Progress(self.progress.learned + piece.rounds)
-        return reply.counter
+            # The reply to nothing but repeats is the first one again, with its old counter.
+            counter = reply.counter if reply.counter.rounds >= before.rounds else before
+            learned = min(counter.rounds - before.rounds, piece.rounds)
+            so_far = self.progress
+            self.progress = Progress(so_far.accepted + piece.rounds, so_far.learned + learned)
+        return counter
 
 
 def _spec_of(session: Session, client: Client) -> SessionSpec:

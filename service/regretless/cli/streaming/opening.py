@@ -10,6 +10,7 @@ from regretless.cli.streaming.origin import Origin, PipedText, Text
 from regretless.cli.streaming.source import Source
 from regretless.cli.streaming.text_sources import LineSource, TableSource, guess_media_type
 from regretless.inputs.formats import CSV, LIBSVM, NDJSON, NPZ, TSV, FileOptions, Reading
+from regretless.inputs.formats.options import default_vector
 from regretless.inputs.formats.roles import REMAINING
 from regretless.limits import Limits
 
@@ -45,8 +46,10 @@ class File:
             return ArraySource(self._origin.seekable(), options, reading)
         if self.media_type not in (CSV, TSV):
             return LineSource(self._text, self.media_type, options, reading)
-        if in_order and "x" in reading.fields and REMAINING not in (options.map or ""):
-            options = replace(options, map=f"{options.map or ''},x:{REMAINING}")
+        if in_order and REMAINING not in (options.map or ""):
+            options = replace(
+                options, map=f"{options.map or ''},{default_vector(reading)}:{REMAINING}"
+            )
         table = TableSource(self._text, self.media_type, options, reading)
         table.require_columns(text_fields)
         return table

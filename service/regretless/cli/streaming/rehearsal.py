@@ -4,9 +4,10 @@ import sqlite3
 from collections.abc import Collection, Iterator
 from contextlib import suppress
 from dataclasses import replace
+from hashlib import blake2b
 
 from regretless.errors import IdReused, show
-from regretless.inputs.batch import Batch
+from regretless.inputs.batch import Batch, cell
 from regretless.inputs.features import Encoded
 from regretless.inputs.fields import round_ids
 from regretless.inputs.formats.context import Verb
@@ -15,7 +16,7 @@ from regretless.limits import Limits
 from regretless.sessions.config import Config
 from regretless.sessions.reading import reading_for
 from regretless.sessions.session import Session
-from regretless.sessions.verbs.call import Call, among
+from regretless.sessions.verbs.call import Call, among, fingerprint
 from regretless.sessions.verbs.dispatch import handler
 
 
@@ -44,7 +45,7 @@ class Rehearsal:
         self.reading = reading_for(self._session, verb, limits)
         # With no name, SQLite keeps this in a temporary file once it outgrows its cache.
         self._ids = sqlite3.connect("")
-        self._ids.execute("CREATE TABLE ids (id TEXT PRIMARY KEY) WITHOUT ROWID")
+        self._ids.execute("CREATE TABLE ids (id TEXT PRIMARY KEY, digest BLOB) WITHOUT ROWID")
 
     def close(self) -> None:
         self._ids.close()
@@ -55,7 +56,7 @@ class Rehearsal:
             self._check_whole_rounds(batch)
             return
         ids = round_ids(batch, self.reading.limits)
-        self._refuse_repeats(ids)
+        self._refuse_conflicts(batch, ids)
         # Only the server knows its open rounds, so rows that settle one are left to it.
         fields = ("arm",) if self.reading.verb == "reward" else VECTOR_FIELDS
         given = [batch.columns[field] for field in fields if field in batch.columns]
@@ -74,12 +75,18 @@ class Rehearsal:
             call = Call(batch, None, 0.0, reading.limits, rows=False)
             handler(session, reading.verb, batch)(session, call)
 
-    def _refuse_repeats(self, ids: list[str | None]) -> None:
-        """Else a repeat would be refused or passed over, depending on where the file was cut."""
+    def _refuse_conflicts(self, batch: Batch, ids: list[str | None]) -> None:
+        """A round may be repeated, and counts once, but an id may not name two rounds."""
         for row, round_id in enumerate(ids):
-            try:
-                if round_id is not None:
-                    self._ids.execute("INSERT INTO ids VALUES (?)", (round_id,))
-            except sqlite3.IntegrityError:
-                detail = f"id {show(round_id)} is used twice; give each round its own."
-                raise IdReused(detail, row=row) from None
+            if round_id is None:
+                continue
+            content = {field: cell(column, row) for field, column in batch.columns.items()}
+            digest = blake2b(fingerprint(content.pop("x", None)), digest_size=16)
+            digest.update(fingerprint(content | {"id": round_id}))
+            entry = round_id, digest.digest()
+            self._ids.execute("INSERT OR IGNORE INTO ids VALUES (?, ?)", entry)
+            if self._ids.execute(
+                "SELECT 1 FROM ids WHERE id = ? AND digest != ?", entry
+            ).fetchone():
+                detail = f"id {show(round_id)} names another round above; give each its own."
+                raise IdReused(detail, row=row)

@@ -31,7 +31,7 @@ Item = TypeVar("Item", Line, Record)
 def guess_media_type(text: Text) -> str:
     lines = (line[:1000].strip() for _, line in islice(text.start(), 200))
     sample = [line for line in lines if line and not line.startswith("#")]
-    if sample and sample[0].startswith("{"):
+    if sample and sample[0].lstrip("[")[:1] in ("{", ""):
         return NDJSON
     if 2 * sum(1 for line in sample if _LIBSVM_LINE.match(line)) > sum(" " in s for s in sample):
         return LIBSVM

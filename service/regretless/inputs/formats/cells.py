@@ -43,7 +43,7 @@ _SHAPES = {
     f"|{_SIGN}(?ai:inf|infinity)|[-\uff0d]?[\uff10-\uff19][\uff10-\uff19.\uff0e]*+",
 }
 _SHAPE = re.compile("|".join(f"(?P<{name}>{pattern})" for name, pattern in _SHAPES.items()))
-_NOT_PLAIN = re.compile(r"[^-+.0-9eE]")
+_NOT_PLAIN = {mark: re.compile(f"[^-+{mark}0-9eE]") for mark in ".,"}
 _PADDED_CODE = re.compile("0[0-9]")
 
 
@@ -61,10 +61,12 @@ def read_number(cell: str, decimal: str = ".") -> float | None:
     return number if isfinite(number) else None
 
 
-def read_plain_numbers(cells: Sequence[str]) -> list[float] | None:
+def read_plain_numbers(cells: Sequence[str], decimal: str = ".") -> list[float] | None:
     """A quick way through cells that are all finite numbers as a program writes them."""
-    if _NOT_PLAIN.search("".join(cells)):
+    if _NOT_PLAIN[decimal].search("".join(cells)):
         return None
+    if decimal == ",":
+        cells = [cell.replace(",", ".") for cell in cells]
     try:
         numbers = list(map(float, cells))
     except ValueError:

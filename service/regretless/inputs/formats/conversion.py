@@ -1,5 +1,6 @@
 """A table's cells to JSON values, a column at a time."""
 
+import unicodedata
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
@@ -46,7 +47,7 @@ class Conversion:
         self._labels = Choices(reading.labels or (), reading.open_labels, decimal)
         self._arms = Choices(reading.arms, decimal=decimal)
         self._classes = {label for label in reading.labels or () if isinstance(label, str)}
-        self._spellings = {label.casefold(): label for label in sorted(self._classes)}
+        self._spellings = {_spelling(label): label for label in sorted(self._classes)}
 
     def batch(self, blocks: Iterable[Block], kinds: Mapping[int, str | None]) -> Batch:
         roles = self._roles
@@ -80,11 +81,11 @@ class Conversion:
 
     def _admit_class(self, label: str, line: int, column: str) -> None:
         refuse_fraction(label, line, self._reading, self._decimal)
-        other = self._spellings.setdefault(label.casefold(), label)
+        other = self._spellings.setdefault(_spelling(label), label)
         if other != label:
             raise at_line(
                 line,
-                f"the labels {show(label)} and {show(other)} differ only in letter case. Spell "
+                f"the labels {show(label)} and {show(other)} are nearly the same. Spell "
                 f"them alike, or use categories={column} if they are two classes.",
             )
         self._classes.add(label)
@@ -107,8 +108,12 @@ class Conversion:
         return self._numbers(at, cells, lines)
 
     def _numbers(self, at: int, cells: Cells, lines: list[int]) -> list[Any]:
-        if self._decimal == "." and (plain := read_plain_numbers(cells)):
-            return plain
+        filled = list(filter(None, cells))
+        if plain := read_plain_numbers(filled, self._decimal):
+            numbers = iter(plain)
+            return (
+                plain if len(plain) == len(cells) else [next(numbers) if c else None for c in cells]
+            )
         values: dict[str, float | bool | None] = dict.fromkeys(cells)
         for cell in values:
             number = read_number(cell, self._decimal)
@@ -131,6 +136,10 @@ class Conversion:
             {name: value for name, value in zip(names, row, strict=True) if value is not None}
             for row in rows
         ]
+
+
+def _spelling(label: str) -> str:
+    return unicodedata.normalize("NFKC", label).casefold().rstrip(".")
 
 
 def _without_booleans(values: Iterable[Any]) -> list[Any]:

@@ -123,6 +123,8 @@ def _choose(available: list[str], options: FileOptions, reading: Reading) -> dic
         missing.append("reward")
     if missing:
         example = ",".join(f"{field}:ARRAY" for field in missing)
+        if missing == ["x", "y"] and {"x_train", "y_train"} <= set(available):
+            example = "x:x_train,y:y_train"
         sparse = " A sparse matrix must be CSR." if "format" in available else ""
         raise InvalidFile(
             f"No array is known to hold {' and '.join(missing)}; say which with map={example}. "

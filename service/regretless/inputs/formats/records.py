@@ -1,9 +1,10 @@
 """Lines to records of cells.
 
-The csv module would not do: its limit on a cell's size is global, it refuses padding after a
+The csv module alone would not do: its limit on a cell's size is global, it refuses padding after a
 closing quote, and it cannot unquote a cell without also letting a stray quote swallow lines.
 """
 
+import csv
 import re
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
@@ -11,7 +12,7 @@ from itertools import islice
 
 from regretless.errors import Problem
 from regretless.inputs.formats.faults import at_line
-from regretless.inputs.formats.text import Line
+from regretless.inputs.formats.text import BLOCK_BYTES, Line
 from regretless.limits import Limits
 
 Record = tuple[int, list[str]]
@@ -32,7 +33,9 @@ def read_records(lines: Iterable[Line], delimiter: str, limits: Limits) -> Itera
         elif delimiter == "\t":
             cells = _split_tabs(number, text, lines, width, limits)
         else:
-            cells = _split_quoted(number, text, lines, delimiter, limits)
+            cells = _split_tidy(text, delimiter) or _split_quoted(
+                number, text, lines, delimiter, limits
+            )
         if len(cells) > MAX_COLUMNS:
             raise at_line(number, f"it has over {MAX_COLUMNS:,} cells; use LIBSVM or npz.")
         cells = list(map(str.strip, cells))
@@ -80,6 +83,14 @@ def _unquote(cell: str) -> str:
     if len(cell) > 1 and cell[0] == cell[-1] == '"' and _INSIDE_QUOTES.fullmatch(cell[1:-1]):
         return cell[1:-1].replace('""', '"')
     return cell
+
+
+def _split_tidy(text: str, delimiter: str) -> list[str] | None:
+    """A quick way through a record that is on one line and quoted by the book."""
+    if delimiter in ",;|" and len(text) < BLOCK_BYTES:
+        with suppress(csv.Error):
+            return next(csv.reader([text], delimiter=delimiter, skipinitialspace=True, strict=True))
+    return None
 
 
 def _split_quoted(

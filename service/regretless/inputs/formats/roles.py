@@ -99,7 +99,7 @@ def assign_roles(header: Header, options: FileOptions, reading: Reading) -> Role
         )
     reading.limits.enforce("max_features", len(left), "Columns of features")
     positional = reading.dimension is not None
-    in_order = vectors == ["x"] or (positional and vector != "x")
+    in_order = vectors in (["x"], ["gradient"]) or (positional and vector != "x")
     if positional and not in_order and not all(map(str.isdecimal, left.values())):
         raise columns.fault(
             "columns are named features, but this session's are positional. "

@@ -22,9 +22,9 @@ class Survey:
         self._distinct_numbers: set[str] = set()
 
     def add(self, cells: Sequence[str], lines: Sequence[int]) -> None:
-        nothing_new = len(self._distinct_numbers) == _DISTINCT_KEPT and "point" in self.first
-        if nothing_new and read_plain_numbers(cells):
-            self.numbers += len(cells)
+        filled = list(filter(None, cells))
+        if len(self._distinct_numbers) == _DISTINCT_KEPT and self._are_usual_numbers(filled):
+            self.numbers += len(filled)
             return
         for cell, count in Counter(cells).items():
             if not cell:
@@ -42,6 +42,14 @@ class Survey:
                 continue
             if len(distinct) < _DISTINCT_KEPT:
                 distinct.add(cell)
+
+    def _are_usual_numbers(self, cells: Sequence[str]) -> bool:
+        """Whether the cells are all numbers, with no decimal mark that is new here."""
+        for shape in ("point", "comma"):
+            if shape in self.first:
+                return read_plain_numbers(cells, _MARKS[shape]) is not None
+        joined = "".join(cells)
+        return joined.isascii() and joined.isdigit()
 
     @property
     def mostly_words(self) -> bool:
