@@ -22,7 +22,7 @@ bench: $(VENV)/for-bench
 
 # After a change to a route or schema.
 openapi: $(VENV)/for-run
-	$(BIN)/python -m regretless.api.openapi > docs/openapi.json
+	$(BIN)/python -m tests.docs.write_openapi
 
 # Pin the newest versions that pyproject.toml allows.
 pin:

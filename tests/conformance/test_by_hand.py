@@ -186,10 +186,10 @@ def linucb(create):
 
 @worked
 def square_cb(create):
-    # Arm 0 stays at 1/2. Arm 1's one step has the size of AdaGrad's rate, to sigmoid(1).
+    # Arm 0 stays at 1/2. Arm 1's one step is AdaGrad's g / sqrt(0.003 + g^2), with g = 1/2.
     session = create(arms=2, params={"gamma": 10}, features={"intercept": False})
     session.post("reward/batch", arm=[0, 0, 1, 1], reward=[0.5, 0.5, 0.5, 1], x=[[1]] * 4)
-    gap = 1 / (1 + exp(-1)) - 0.5
+    gap = 1 / (1 + exp(-0.5 / sqrt(0.003 + 0.25))) - 0.5
     assert chance_of(session, 0, x=[1]) == approx(1 / (2 + 10 * sqrt(2 * 4) * gap))
 
 

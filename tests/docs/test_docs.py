@@ -1,0 +1,109 @@
+"""The docs name all that the service offers, and their examples run."""
+
+import json
+import os
+import re
+import subprocess
+import sys
+
+import pytest
+
+from regretless import errors
+from regretless.api.app import create_app
+from regretless.cli.main import main
+from regretless.learners.registry import ALGORITHMS
+from regretless.sessions.counter import COUNTER_KEYS
+from regretless.settings import Settings
+from tests.support.needs import ROOT, program
+from tests.support.server import Server
+
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
+
+
+def page(name):
+    return (ROOT / "docs" / name).read_text()
+
+
+def blocks(path, language):
+    return re.findall(rf"^```{language}\n(.*?)^```", path.read_text(), re.DOTALL | re.MULTILINE)
+
+
+def each_page(pages):
+    return pytest.mark.parametrize("path", pages, ids=lambda path: path.name)
+
+
+def test_the_committed_openapi_file_is_current():
+    assert json.loads(page("openapi.json")) == create_app(Settings()).openapi(), "run make openapi"
+
+
+def test_every_route_is_documented():
+    for path, operations in json.loads(page("openapi.json"))["paths"].items():
+        for method in operations:
+            route = re.sub(r"\w+/batch$", "{verb}/batch", path)
+            assert f"`{method.upper()} {route}`" in page("api.md")
+
+
+def test_every_error_code_and_counter_key_is_documented():
+    problems = [p for p in vars(errors).values() if isinstance(p, type) and hasattr(p, "code")]
+    codes = {problem.code for problem in problems if problem is not errors.Conflict}
+    assert [name for name in (*codes, *COUNTER_KEYS) if f"`{name}`" not in page("api.md")] == []
+
+
+def test_every_setting_is_documented():
+    names = [f"REGRETLESS_{name.upper()}" for name in Settings.model_fields]
+    assert [name for name in names if name not in page("operations.md")] == []
+
+
+def test_every_algorithm_and_param_is_documented():
+    for name, learner in ALGORITHMS.items():
+        assert f"### `{name}`" in page("algorithms.md")
+        for param in learner.params_model.model_fields:
+            assert f"`{param}`" in page("algorithms.md")
+
+
+def test_every_command_is_in_the_readme():
+    for command in main.list_commands(None):
+        assert f"regretless {command}" in PAGES[0].read_text()
+
+
+@each_page(PAGES)
+def test_links_lead_somewhere(path):
+    prose = re.sub(r"```.*?```|\$\$.*?\$\$|`.*?`", "", path.read_text(), flags=re.DOTALL)
+    for target, anchor in re.findall(r"\]\((?!https?:)([^)#\s]*)#?([^)\s]*)\)", prose):
+        linked = path.parent / target if target else path
+        assert linked.exists(), target
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", linked.read_text(), re.MULTILINE)
+            assert anchor in [re.sub(r"[^\w -]", "", h).lower().replace(" ", "-") for h in headings]
+
+
+@pytest.fixture(scope="module")
+def server(tmp_path_factory):
+    with Server(tmp_path_factory.mktemp("docs")) as running:
+        yield running
+
+
+def run(server, folder, *command):
+    *program_and_flags, text = command
+    text = re.sub(r"(http://)?(127\.0\.0\.1|localhost):8000", server.url, text)
+    environment = os.environ | {"REGRETLESS_URL": server.url}
+    done = subprocess.run(
+        [*program_and_flags, text], cwd=folder, env=environment, capture_output=True, text=True
+    )
+    with server.http() as http:
+        for session in http.get("/v1/sessions").json()["sessions"]:
+            http.delete(f"/v1/sessions/{session['name']}")
+    assert done.returncode == 0, done.stdout + done.stderr
+
+
+@each_page([path for path in PAGES if blocks(path, "python")])
+def test_python_examples_run(path, server, tmp_path):
+    run(server, tmp_path, sys.executable, "-c", "\n".join(blocks(path, "python")))
+
+
+@each_page([PAGES[0], ROOT / "docs" / "api.md"])
+def test_curl_examples_run(path, server, tmp_path):
+    examples = [block for block in blocks(path, "sh") if block.startswith("curl")]
+    assert examples
+    strict = f'set -e; curl() {{ {program("curl")} --silent --fail-with-body "$@"; }}\n'
+    run(server, tmp_path, program("bash"), "-c", strict + "\n".join(examples))
