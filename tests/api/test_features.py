@@ -97,3 +97,9 @@ def test_every_body_format_gives_the_same_model(app):
         assert reply.json().keys() == {"count", "counter"}
         app.forget_memory()
         assert session.get("model")["weights"] == [1, -2]
+
+
+def test_accents_and_combining_marks_stay_inside_their_words(app):
+    session = app.create("s", "perceptron", features={"text": ["t"]})
+    session.post("update", x={"t": "Cafe\u0301 नमस्ते", "city": "Zu\u0308rich"}, y=1)
+    assert session.get("model")["weights"].keys() == {"t:café", "t:नमस्ते", "city=Zürich"}

@@ -1,7 +1,9 @@
 """Features known by name: numbers, categories and words."""
 
 import re
+import unicodedata
 from collections.abc import Iterable, Iterator
+from functools import cache
 from typing import Any, Literal, NamedTuple
 
 from regretless.errors import Invalid, show
@@ -15,7 +17,6 @@ from regretless.limits import Limits
 Key = str | tuple[str, ...]
 INTERCEPT: Key = ()
 _CATEGORY, _WORD = "=", ":"
-_WORDS = re.compile(r"\w+")
 _BYTES_PER_KEY = 200
 
 
@@ -116,12 +117,12 @@ def _entries(x: Any, field: str, text: frozenset[str] | None, row: int) -> list[
                     f"{field}[{show(name)}] is a text field; send a string, not {describe(value)}.",
                     row=row,
                 )
-            words = sorted(set(_WORDS.findall(value.lower())))
+            words = sorted(set(_word_pattern().findall(_composed(value.lower()))))
             entries += [((name, _WORD, word), 1.0) for word in words]
         elif is_number(value) or (text is not None and isinstance(value, bool)):
             entries.append((name, value))
         elif text is not None and isinstance(value, str):
-            entries.append(((name, _CATEGORY, value), 1.0))
+            entries.append(((name, _CATEGORY, _composed(value)), 1.0))
         elif text is not None and isinstance(value, list | dict):
             raise Invalid(
                 f"{field}[{show(name)}] must be a number, boolean, string or null, "
@@ -131,6 +132,18 @@ def _entries(x: Any, field: str, text: frozenset[str] | None, row: int) -> list[
         elif value is not None or text is None:
             raise not_a_number(f"{field}[{show(name)}]", value, row)
     return entries
+
+
+def _composed(text: str) -> str:
+    """Systems differ in whether an accent is a character of its own; readers see no difference."""
+    return unicodedata.normalize("NFC", text)
+
+
+@cache
+def _word_pattern() -> re.Pattern[str]:
+    """To `re` a combining mark is no letter, which would cut Hindi or Thai words to pieces."""
+    marks = (c for c in map(chr, range(0x300, 0x2000)) if unicodedata.category(c).startswith("M"))
+    return re.compile(rf"[\w{''.join(marks)}]+")
 
 
 def list_in_named_session(field: str, row: int) -> Invalid:
