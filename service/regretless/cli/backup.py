@@ -1,11 +1,10 @@
 """`regretless backup`."""
 
 import signal
-import sys
 
 import click
 
-from regretless.cli.serve import DATABASE_HELP, read_settings
+from regretless.cli.serve import DATABASE_HELP, exit_on, read_settings
 
 
 @click.command()
@@ -22,11 +21,9 @@ def backup(path: str, database: str | None) -> None:
     from regretless.store.database import address, describe
 
     source = read_settings({"database": database}).database
-    before = signal.signal(signal.SIGTERM, lambda *_: sys.exit(1))  # unwinding removes the draft
     try:
-        count = copy(source, path)
+        with exit_on(signal.SIGTERM, 1):
+            count = copy(source, path)
     except CannotCopy as error:
         raise click.ClickException(str(error)) from None
-    finally:
-        signal.signal(signal.SIGTERM, before)
     click.echo(f"Copied {count:,} session{'s' * (count != 1)} to {describe(address(path))}")

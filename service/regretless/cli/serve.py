@@ -4,6 +4,8 @@ import logging
 import signal
 import socket
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import click
@@ -30,11 +32,20 @@ _SWITCH_SECONDS = 0.0005
 def serve(**flags: Any) -> None:
     """Run the service. Keys, limits and every option are REGRETLESS_* in the environment."""
     # uvicorn takes these over while it runs, and raises them again once it has drained.
-    for stop in (signal.SIGTERM, signal.SIGINT):
-        signal.signal(stop, lambda *_: sys.exit(0))
-    settings = read_settings(flags)
-    with _listen(settings) as listener:
-        _serve(settings, listener)
+    with exit_on(signal.SIGTERM, 0), exit_on(signal.SIGINT, 0):
+        settings = read_settings(flags)
+        with _listen(settings) as listener:
+            _serve(settings, listener)
+
+
+@contextmanager
+def exit_on(stop: signal.Signals, code: int) -> Iterator[None]:
+    """Have the signal unwind the stack, so that what is open is closed."""
+    before = signal.signal(stop, lambda *_: sys.exit(code))
+    try:
+        yield
+    finally:
+        signal.signal(stop, before)
 
 
 def read_settings(flags: dict[str, Any]) -> Settings:

@@ -28,7 +28,7 @@ def check_size(text: bytes, limits: Limits, *, nesting: bool) -> int:
     if nesting:
         _check_depth(depth, limits)
     limits.enforce("max_unpacked_bytes", nbytes, "Bytes of the JSON once parsed", _ADVICE)
-    return nbytes
+    return nbytes + len(text)  # the characters of its strings
 
 
 def _check_depth(depth: int, limits: Limits) -> None:
@@ -46,7 +46,7 @@ def _openings(text: Text) -> int:
 @kernel
 def _measure(text: Text) -> tuple[int, int]:
     depth = deepest = 0
-    nbytes = len(text)
+    nbytes = 0
     digits = 0  # of the literal being read; any other character in it counts as many
     in_string = escaped = False
     for byte in text:

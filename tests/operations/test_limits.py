@@ -1,0 +1,182 @@
+"""Each limit admits what is at it, and refuses what is past it, by name and with no change."""
+
+import asyncio
+import gzip
+import io
+import tracemalloc
+
+import numpy as np
+import orjson
+import pytest
+
+from regretless.api.admission import Admission, Claim
+from regretless.errors import Overloaded
+from regretless.inputs.json_size import check_size
+from regretless.limits import Limits
+from tests.support.inprocess import App
+from tests.support.traffic import metric
+
+PATH = "/v1/sessions/s"
+PERCEPTRON, CLASSES = {"algorithm": "perceptron"}, {"algorithm": "multiclass_perceptron"}
+BANDIT = {"algorithm": "ucb1", "arms": 2}
+
+
+def post(route, **fields):
+    return "POST", f"{PATH}/{route}", {"json": fields}
+
+
+def raw(route, content, media_type="application/json", **headers):
+    headers["Content-Type"] = media_type
+    return "POST", f"{PATH}/{route}", {"content": content, "headers": headers}
+
+
+def padded(size):
+    return b'{"x": [1], "y": 1}'.ljust(size)
+
+
+def npz(rows):
+    file = io.BytesIO()
+    np.savez_compressed(file, x=np.zeros((rows, 9)), y=np.ones(rows, np.int64))
+    return raw("update/batch", file.getvalue(), "application/x-npz")
+
+
+def zeros(count):
+    return post("update", x=[0] * count, y=1)
+
+
+def gzipped(size):
+    return raw("update", gzip.compress(padded(size)), **{"Content-Encoding": "gzip"})
+
+
+def lines(text):
+    return raw("update/batch?ignore=note", text, "application/x-ndjson")
+
+
+def keyed(length):
+    return raw("update", padded(0), **{"Idempotency-Key": "k" * length})
+
+
+def named(names):
+    return post("update", x=dict.fromkeys(names, 1), y=1)
+
+
+def rows(count):
+    return post("update/batch", x=[[1, 1]] * count, y=[1] * count)
+
+
+def arms(*names):
+    return "PATCH", f"{PATH}/arms", {"json": {"add": names}}
+
+
+BRACKETS_IN_TEXT = post("update", x={'\\"[[[[{{': "]]\\"}, y=1)
+NOTE = '{"x": [1], "y": 1, "note": %s}'
+
+# The limit, its value, the session, a call within it, and then one past it.
+CASES = [
+    ("max_body_bytes", 100, PERCEPTRON, raw("update", padded(100)), raw("update", padded(101))),
+    ("max_body_bytes", 100, PERCEPTRON, gzipped(100), gzipped(101)),
+    ("max_unpacked_bytes", 8000, PERCEPTRON, npz(100), npz(101)),
+    ("max_unpacked_bytes", 10**6, PERCEPTRON, zeros(20_000), zeros(50_000)),
+    ("max_nesting", 2, PERCEPTRON, BRACKETS_IN_TEXT, rows(1)),
+    ("max_nesting", 16, PERCEPTRON, rows(50), raw("update", b"[" * 100_000)),
+    ("max_nesting", 3, PERCEPTRON, lines(NOTE % "[[]]"), lines(NOTE % "[[[]]]")),
+    ("max_batch_rows", 3, PERCEPTRON, rows(3), rows(4)),
+    ("max_batch_rows", 3, BANDIT, post("pull/batch", count=3), post("pull/batch", count=10**15)),
+    ("max_batch_values", 6, PERCEPTRON, rows(3), rows(4)),
+    ("max_features", 2, PERCEPTRON, named("ab"), named("c")),
+    ("max_classes", 1, CLASSES, post("update", x=[1], y="a"), post("update", x=[1], y="b")),
+    ("max_arms", 3, BANDIT, arms(2), arms(3)),
+    ("max_model_bytes", 10_000, PERCEPTRON, named("ab"), named(map(str, range(2000)))),
+    ("max_open_rounds", 3, BANDIT, post("pull/batch", count=3), post("pull")),
+    ("max_open_bytes", 10_000, BANDIT, post("pull"), post("pull", x=[1] * 6000)),
+    ("max_id_length", 4, BANDIT, post("pull", id="abcd"), post("pull", id="abcde")),
+    ("max_id_length", 4, PERCEPTRON, keyed(4), keyed(5)),
+]
+
+
+@pytest.mark.parametrize(
+    ("limit", "value", "spec", "within", "past"), CASES, ids=[case[0] for case in CASES]
+)
+def test_limit(tmp_path, limit, value, spec, within, past):
+    with App(tmp_path, **{limit: value}) as app:
+        app.ok("PUT", PATH, json=spec)
+        app.ok(*within[:2], **within[2])
+        before = app.ok("GET", f"{PATH}/model")
+        refusal = app.request(*past[:2], **past[2])
+        assert refusal.status_code == (429 if "open" in limit else 413), refusal.text
+        assert f"REGRETLESS_{limit.upper()}" in refusal.json()["detail"]
+        assert app.ok("GET", f"{PATH}/model") == before
+        assert metric(app.request("GET", "/metrics").text, "regretless_pending_bytes") == 0
+
+
+def test_an_import_has_its_own_limit(tmp_path):
+    with App(tmp_path, max_body_bytes=2000, max_import_bytes=10**5) as app:
+        session = app.create("s", "perceptron", features={"dimension": 1000})
+        for start in range(0, 1000, 50):
+            session.post("update", x={n: -1 / (n + 1) for n in range(start, start + 50)}, y=1)
+        export = session.request("GET", "export").content
+        assert len(export) > 2000
+        path, headers = "/v1/sessions/import?name=t", {"Content-Type": "application/json"}
+        refusal = app.request("POST", path, content=export.ljust(10**5 + 1), headers=headers)
+        assert refusal.json()["limit"] == "max_import_bytes"
+        app.ok("POST", path, content=export, headers=headers)
+
+
+@pytest.mark.parametrize(
+    ("limit", "value"), [("max_pending_bytes", 10**5), ("max_queued_bytes", 1)]
+)
+def test_a_crowd_is_told_to_retry_and_only_those_let_in_count(tmp_path, limit, value):
+    method, path, arguments = raw("update", padded(40_000 if "pending" in limit else 0))
+
+    async def crowd():
+        return await asyncio.gather(
+            *(app.client.request(method, path, **arguments) for _ in range(8))
+        )
+
+    with App(tmp_path, **{limit: value}) as app:
+        session = app.create("s", "perceptron")
+        refusals = [reply for reply in app.portal.call(crowd) if not reply.is_success]
+        assert 0 < len(refusals) < 8
+        for refusal in refusals:
+            assert (refusal.status_code, refusal.headers["retry-after"]) == (503, "1")
+            assert f"REGRETLESS_{limit.upper()}" in refusal.json()["detail"]
+        assert session.counter["rounds"] == 8 - len(refusals)
+        app.ok(method, path, **arguments)
+
+
+def test_large_bodies_wait_in_order_for_room_to_unpack():
+    async def scenario():
+        admission = Admission(Limits(max_unpacked_bytes=100, max_pending_bytes=10))
+        claims = [Claim(admission) for _ in range(4)]
+        claims[0].hold(50)  # alone, it may pass the shared limit
+        with pytest.raises(Overloaded):
+            claims[1].hold(1)
+        sizes = zip(claims, (150, 60, 60, 40), strict=True)
+        waits = [asyncio.create_task(claim.unpack(size)) for claim, size in sizes]
+
+        async def admitted():
+            for _ in range(3):
+                await asyncio.sleep(0)
+            return [wait.done() and not wait.cancelled() for wait in waits]
+
+        assert await admitted() == [True, False, False, False]
+        claims[0].release()
+        assert await admitted() == [True, True, False, False]
+        waits[2].cancel()
+        claims[2].release()
+        assert await admitted() == [True, True, False, True]
+
+    asyncio.run(scenario())
+
+
+@pytest.mark.parametrize("item", ["0", "0.5", "999", '"ab"', "[]", "{}", '{"ab":1.5}', "[[1]]"])
+def test_the_estimate_of_parsed_json_is_not_below_what_python_allocates(item):
+    text = f"[{','.join([item] * 5000)}]".encode()
+    tracemalloc.start()
+    try:
+        parsed = orjson.loads(text)
+        held, _ = tracemalloc.get_traced_memory()
+    finally:
+        tracemalloc.stop()
+    assert len(parsed) == 5000
+    assert held <= check_size(text, Limits(), nesting=True) <= 4 * held

@@ -1,0 +1,83 @@
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from alembic.autogenerate import compare_metadata
+from alembic.runtime.migration import MigrationContext
+
+from regretless.store import tables
+from regretless.store.database import address, engine_for, migrate, open_engine
+from regretless.store.records import CannotOpen
+from tests.support.inprocess import App
+from tests.support.postgres import free_port
+from tests.support.sql import sql
+from tests.support.traffic import wait_until
+
+
+def test_the_tables_and_the_migrations_agree(database):
+    engine = open_engine(database)
+    with engine.connect() as connection:
+        assert compare_metadata(MigrationContext.configure(connection), tables.metadata) == []
+    engine.dispose()
+
+
+def ask_the_writer(app, question):
+    app.create("s", "perceptron")
+    return app.service.store.writer._connection.cursor().execute(question).fetchone()[0]
+
+
+def test_sqlite_commits_survive_a_power_cut(app):
+    assert ask_the_writer(app, "PRAGMA synchronous") == 2  # FULL
+    assert sql(app.settings.database, "PRAGMA journal_mode") == [("wal",)]
+
+
+@pytest.mark.parametrize(("asked", "used"), [("off", "on"), ("remote_apply", "remote_apply")])
+def test_postgresql_commits_are_synchronous_whatever_its_default(postgres, tmp_path, asked, used):
+    url = postgres.new_database()
+    postgres.execute(f"ALTER DATABASE {url.rpartition('/')[2]} SET synchronous_commit = {asked}")
+    with App(tmp_path, database=url) as app:
+        assert ask_the_writer(app, "SHOW synchronous_commit") == used
+
+
+def test_a_replica_waits_for_another_that_is_migrating(postgres):
+    url = postgres.new_database()
+    opening = f"from regretless.store.database import open_engine; open_engine({url!r})"
+    first = engine_for(address(url))
+    with first.begin() as connection:
+        migrate(connection)
+        second = subprocess.Popen([sys.executable, "-c", opening])
+        wait_until(lambda: postgres.execute("SELECT 1 FROM pg_locks WHERE NOT granted"))
+    first.dispose()
+    assert second.wait() == 0
+
+
+def test_a_newer_database_is_refused_and_left_untouched(database):
+    open_engine(database).dispose()
+    sql(database, "UPDATE alembic_version SET version_num = '9999'")
+    before = None if "://" in database else Path(database).read_bytes()
+    with pytest.raises(CannotOpen, match=r"9999.*newer.*Upgrade Regretless"):
+        open_engine(database)
+    assert sql(database, "SELECT * FROM alembic_version") == [("9999",)]
+    assert before is None or Path(database).read_bytes() == before
+
+
+def test_other_files_are_refused_and_left_untouched(tmp_path):
+    (tmp_path / "notes.txt").write_text("not a database\n" * 100)
+    sql(tmp_path / "shop.db", "CREATE TABLE sessions (cookie TEXT)")
+    for name, cause in (("notes.txt", "not a database"), ("shop.db", "not Regretless's")):
+        before = (tmp_path / name).read_bytes()
+        with pytest.raises(CannotOpen, match=cause):
+            open_engine(str(tmp_path / name))
+        assert (tmp_path / name).read_bytes() == before
+    for path in (tmp_path, tmp_path / "missing" / "regretless.db"):
+        with pytest.raises(CannotOpen, match="a file, in a folder that exists"):
+            open_engine(str(path))
+
+
+def test_a_password_is_never_shown():
+    place = f"127.0.0.1:{free_port()}/learning"
+    for url in (f"postgresql://me:s3cret@{place}", f"postgresql://me@{place}?password=s3cret"):
+        with pytest.raises(CannotOpen, match=place) as refusal:
+            open_engine(url)
+        assert "s3cret" not in str(refusal.value)
