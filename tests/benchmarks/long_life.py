@@ -50,7 +50,10 @@ def run(bench):
         compare("Time for each update", bench.interleave(costs), "µs", at_most(1.3))
         for work, stop in (("Restart after `kill -9`", "kill"), ("Restart after SIGTERM", "stop")):
             restarts = {"old": partial(restart, old, stop), "young": partial(restart, young, stop)}
-            compare(work, bench.interleave(restarts), "s", at_most(2))
+            times = bench.interleave(restarts)
+            compare(work, {key: list(map(sum, times[key])) for key in names}, "s", at_most(2))
+            loads = {key: [1000 * loading for _, loading in times[key]] for key in names}
+            compare(f"{work}: the first call alone", loads, "ms")
         compare("Resident memory", memory, "MiB", FLAT)
         database_growth(table, old, examples, age)
     return table
@@ -62,12 +65,13 @@ def grow(session, examples, rounds):
 
 
 def restart(session, stop):
+    """The seconds that the process takes to start, and those that its first call takes."""
     rounds = session.rounds()
     getattr(session.server, stop)()
-    seconds = seconds_taken(session.server.start)
-    seconds += seconds_taken(partial(session.call, "POST", "/predict", json={"x": [1] * 20}))
+    starting = seconds_taken(session.server.start)
+    loading = seconds_taken(partial(session.call, "POST", "/predict", json={"x": [1] * 20}))
     check_rounds(session.rounds(), rounds)
-    return seconds
+    return starting, loading
 
 
 def database_growth(table, session, examples, age):
