@@ -21,7 +21,7 @@ EXPIRED, CANCELLED = b"expired", b"cancelled"
 OPENING_VERBS = ("predict", "pull")
 # What a round was opened with, which whoever settles it may or may not say again.
 _RESTATED = ("x", "arm", "probability", "time")
-_DIGEST_BYTES = 12
+DIGEST_BYTES = 12
 
 
 class Key(NamedTuple):
@@ -32,7 +32,7 @@ class Key(NamedTuple):
 
     @classmethod
     def of(cls, text: str, *request: bytes) -> "Key":
-        digest = blake2b(digest_size=_DIGEST_BYTES)
+        digest = blake2b(digest_size=DIGEST_BYTES)
         for part in request:
             digest.update(len(part).to_bytes(8, "little"))
             digest.update(part)
@@ -147,7 +147,7 @@ def _sort_out(
 
 
 def _content(verb: str, batch: Batch, row: int) -> _Answered:
-    content = blake2b(digest_size=_DIGEST_BYTES)
+    content = blake2b(digest_size=DIGEST_BYTES)
     restated = {}
     for field in sorted(batch.columns):
         value = None if field == "id" else cell(batch.columns[field], row)
@@ -159,7 +159,7 @@ def _content(verb: str, batch: Batch, row: int) -> _Answered:
             value = int(value)
         printed = fingerprint(value) if isinstance(value, list | dict) else repr(value).encode()
         if verb not in OPENING_VERBS and field in _RESTATED:
-            restated[field] = blake2b(printed, digest_size=_DIGEST_BYTES).hexdigest()
+            restated[field] = blake2b(printed, digest_size=DIGEST_BYTES).hexdigest()
         else:
             content.update(b"%s:%d:%s" % (field.encode(), len(printed), printed))
     return _Answered(content.hexdigest(), restated, {})

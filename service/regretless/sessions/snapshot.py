@@ -4,30 +4,28 @@ Imports arrive in this form too, so `load` trusts nothing in it.
 """
 
 import hashlib
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import astuple
-from math import isfinite
 from typing import Annotated, Any
 
 import numpy as np
 import orjson
 from numpy.typing import NDArray
-from pydantic import BaseModel, ConfigDict, Field, TypeAdapter
+from pydantic import BaseModel, ConfigDict, Field, TypeAdapter, ValidationError
 
-from regretless.errors import OverLimit, Problem
-from regretless.inputs.batch import Batch
+from regretless.errors import OverLimit, Problem, show
 from regretless.inputs.named import Dictionary
 from regretless.learners.base import Label
 from regretless.learners.kinds import Bandit, Caveat
 from regretless.limits import Limits
 from regretless.sessions import codec
 from regretless.sessions.config import SessionSpec, resolve, validate
-from regretless.sessions.counter import Counter
 from regretless.sessions.curve import Curve
 from regretless.sessions.open_rounds import OpenRound
 from regretless.sessions.session import Session, Totals
 from regretless.sessions.verbs.call import compact_json
 from regretless.sessions.verbs.changes import SessionPatch
-from regretless.sessions.verbs.pulls import read_contexts
 
 FORMAT = 1
 _MAGIC = b"RGLS"
@@ -35,10 +33,11 @@ _PREFIX = _MAGIC + FORMAT.to_bytes(4, "little")
 _DIGEST_BYTES = 32
 _MODEL = "model."
 
-_Count = Annotated[int, Field(ge=0, lt=2**62)]
-_Time = Annotated[float, Field(ge=0, le=253e9)]
+Count = Annotated[int, Field(ge=0, le=2**53)]
+Id = Annotated[str, Field(min_length=1, max_length=512)]
+Time = Annotated[float, Field(ge=0, le=253e9)]
 _Chance = Annotated[float, Field(gt=0, le=1)]
-_STRICT = ConfigDict(strict=True, allow_inf_nan=False)
+STRICT = ConfigDict(strict=True, allow_inf_nan=False)
 
 
 class Unreadable(Exception):
@@ -46,37 +45,37 @@ class Unreadable(Exception):
 
 
 class _Header(BaseModel):
-    model_config = _STRICT | ConfigDict(extra="forbid")
+    model_config = STRICT | ConfigDict(extra="forbid")
 
     config: dict[str, Any]
     terms: dict[str, Any]
-    totals: tuple[_Count, _Count, float, _Count, _Count, _Time]
+    totals: tuple[Count, Count, float, Count, Count, Time]
     labels: list[Label]
     arms: list[int | str]
-    retired: list[_Count]
-    caveats: _Count
-    draws: _Count
+    retired: list[Count]
+    caveats: Count
+    draws: Count
     dimension: Annotated[int, Field(ge=1)] | None
     named: bool
 
 
 _KEY: TypeAdapter[str | tuple[str, str, str] | tuple[()]] = TypeAdapter(
-    str | tuple[str, str, str] | tuple[()], config=_STRICT
+    str | tuple[str, str, str] | tuple[()], config=STRICT
 )
 _OPEN_ROUND: TypeAdapter[tuple[Any, ...]] = TypeAdapter(
     tuple[
-        str,
-        _Time,
-        _Time,
+        Id,
+        Time,
+        Time,
         Any,
         int | float | None,
         list[float],
         _Chance | None,
-        _Count | list[_Count] | None,
+        Count | list[Count] | None,
         float | None,
         tuple[float, float | None] | None,
     ],
-    config=_STRICT,
+    config=STRICT,
 )
 
 
@@ -119,8 +118,8 @@ def _open_fields(opened: OpenRound) -> tuple[Any, ...]:
     )
 
 
-def load(data: bytes, limits: Limits, *, foreign: bool = False) -> Session:
-    """Raises `Unreadable`, or `OverLimit`. A `foreign` one also has its open rounds' x checked."""
+def load(data: bytes, limits: Limits) -> Session:
+    """Raises `Unreadable`, or `OverLimit`."""
     if data[: len(_MAGIC)] != _MAGIC:
         raise Unreadable("it does not begin as a snapshot does")
     if not data.startswith(_PREFIX):
@@ -129,17 +128,26 @@ def load(data: bytes, limits: Limits, *, foreign: bool = False) -> Session:
     body = memoryview(data)[len(_PREFIX) + _DIGEST_BYTES :]
     if hashlib.sha256(body).digest() != data[len(_PREFIX) : len(_PREFIX) + _DIGEST_BYTES]:
         raise Unreadable("it fails its checksum")
-    try:
+    with distrust():
         fields, arrays = codec.unpack(body)
-        session = _restore(_Header.model_validate_json(orjson.dumps(fields)), arrays, limits)
-        if foreign:
-            _check_open_features(session, limits)
-            _check_counter(session)
+        return _restore(_Header.model_validate_json(orjson.dumps(fields)), arrays, limits)
+
+
+@contextmanager
+def distrust() -> Iterator[None]:
+    """Turn what goes wrong while using a snapshot's contents into `Unreadable`."""
+    try:
+        with np.errstate(all="raise", under="ignore"):
+            yield
     except OverLimit:
         raise
+    except ValidationError as error:
+        fault = error.errors(include_url=False)[0]
+        raise Unreadable(
+            f"it is inconsistent: {fault['msg']}, not {show(fault['input'])}"
+        ) from None
     except (ValueError, TypeError, LookupError, ArithmeticError, Problem) as error:
         raise Unreadable(f"it is inconsistent: {str(error)[:300]}") from error
-    return session
 
 
 def _restore(header: _Header, arrays: dict[str, NDArray[Any]], limits: Limits) -> Session:
@@ -148,7 +156,7 @@ def _restore(header: _Header, arrays: dict[str, NDArray[Any]], limits: Limits) -
     session.terms = session.terms.changed(patch.feedback, patch.history)
     session.check_terms(session.terms)
     session.totals = Totals(*header.totals)
-    _require(session.totals.mistakes <= session.totals.rounds, "more mistakes than rounds")
+    require(session.totals.mistakes <= session.totals.rounds, "more mistakes than rounds")
     session.dice.skip(header.draws)
     session.curve = Curve(session.totals.rounds, arrays.pop("curve").tobytes())
     _restore_choices(session, header, limits)
@@ -159,12 +167,13 @@ def _restore(header: _Header, arrays: dict[str, NDArray[Any]], limits: Limits) -
     session.check_size(session.shape(), limits)
     session.reshape(session.shape())
     state = session.learner.state()
-    _require(set(arrays) == {_MODEL + name for name in state}, "the model has other arrays")
+    require(set(arrays) == {_MODEL + name for name in state}, "the model has other arrays")
     for name, target in state.items():
         saved = arrays[_MODEL + name]
-        _require((saved.shape, saved.dtype) == (target.shape, target.dtype), f"{name} does not fit")
-        _require(bool(np.isfinite(saved).all()), f"{name} holds NaN or infinity")
+        require((saved.shape, saved.dtype) == (target.shape, target.dtype), f"{name} does not fit")
+        require(bool(np.isfinite(saved).all()), f"{name} holds NaN or infinity")
         target[...] = saved
+    require(header.caveats <= sum(Caveat), "unknown caveats")
     session.note(Caveat(header.caveats))
     session.learner.restored()
     return session
@@ -179,25 +188,28 @@ def _restore_choices(session: Session, header: _Header, limits: Limits) -> None:
         (session.arms, header.arms, kind == "bandit"),
     ):
         declared = len(vocabulary)
-        _require(values[:declared] == vocabulary.values, "declared labels or arms are lost")
-        _require(may_grow or len(values) == declared, "labels or arms were added")
+        require(values[:declared] == vocabulary.values, "declared labels or arms are lost")
+        require(may_grow or len(values) == declared, "labels or arms were added")
         for value in values[declared:]:
             vocabulary.add(value)
     session.retired = set(header.retired)
-    _require(not session.retired or session.retired < set(range(len(session.arms))), "bad retired")
+    require(not session.retired or session.retired < set(range(len(session.arms))), "bad retired")
 
 
 def _restore_space(session: Session, header: _Header, keys: bytes, limits: Limits) -> None:
     space = session.space
+    if space.needs.reads in ("point", "nothing"):
+        require(not header.named and header.dimension == space.dimension, "it reads no features")
     if header.named:
-        _require(header.dimension is None and space.dimension is None, "named and positional")
+        require(header.dimension is None and space.dimension is None, "named and positional")
+        require(space.needs.dimension == "optional", "these params allow no names")
         dictionary = Dictionary(map(_KEY.validate_json, keys.splitlines()))
         first = space.first_dictionary().columns
-        _require(first.items() <= dictionary.columns.items(), "declared features are lost")
+        require(first.items() <= dictionary.columns.items(), "declared features are lost")
         space.dictionary = dictionary
     else:
-        _require(space.dictionary is None, "the names are lost")
-        _require(space.dimension in (None, header.dimension), "another dimension than declared")
+        require(space.dictionary is None, "the names are lost")
+        require(space.dimension in (None, header.dimension), "another dimension than declared")
         space.dimension = header.dimension
     limits.enforce("max_features", space.width - space.features.intercept, "Features")
 
@@ -210,41 +222,25 @@ def _open_round(session: Session, line: bytes) -> OpenRound:
     if isinstance(learner, Bandit):
         low, high = learner.reward_range
         outcomes = (opened.default_reward, *(opened.held or ()))
-        _require(all(low <= r <= high for r in outcomes if r is not None), "a reward out of range")
-        _require(opened.probability is not None, "a pull has no probability")
-        _require(type(served) is int and 0 <= served < len(session.arms), "an unknown arm is open")
+        require(all(low <= r <= high for r in outcomes if r is not None), "a reward out of range")
+        require(opened.probability is not None, "a pull has no probability")
+        require(type(served) is int and 0 <= served < len(session.arms), "an unknown arm is open")
+        require(opened.held is None or opened.default_reward is not None, "a reward is held idly")
+        offered = opened.available or 0
+        arms = range(offered) if isinstance(offered, int) else offered
+        require(isinstance(arms, range) or arms == sorted(set(arms)), "arms are offered twice")
+        require(served in arms and arms[-1] < len(session.arms), "an arm was not on offer")
         return opened
-    _require(not any(field is not None for field in pulled), "a prediction has a pull's fields")
+    require(not any(field is not None for field in pulled), "a prediction has a pull's fields")
     if learner.kind == "classifier":
-        _require(type(served) is int and -1 <= served < len(session.labels), "an unknown class")
+        require(type(served) is int and -1 <= served < len(session.labels), "an unknown class")
     elif served is None:
-        _require(session.config.needs.vector_field is not None, "nothing was served")
-        _require(len(ticket) <= 8 * session.space.width, "a point has too many coordinates")
+        require(session.config.needs.vector_field is not None, "nothing was served")
+    else:
+        require(learner.kind == "regressor", "a number was served in place of a point")
     return opened
 
 
-def _check_open_features(session: Session, limits: Limits) -> None:
-    """A round whose x cannot be read would fail at its deadline, at every later call."""
-    xs = [opened.features() for opened in session.open if opened.served is not None]
-    if xs and (encoded := read_contexts(session, Batch(len(xs), {"x": xs}), limits)):
-        _require(not encoded.widths, "an open round has features that the model lacks")
-
-
-def _check_counter(session: Session) -> None:
-    with np.errstate(all="raise", under="ignore"):
-        counter = session.counter()
-    numbers = [*counter.values(), *(counter["regret_interval"] or ())]
-    _require(all(isfinite(n) for n in numbers if isinstance(n, float)), "the counter is not finite")
-    _CURVE.validate_json(orjson.dumps(session.curve.points()))
-
-
-class _Point(Counter):
-    time: _Time
-
-
-_CURVE = TypeAdapter(list[_Point])
-
-
-def _require(holds: bool, fault: str) -> None:
+def require(holds: bool, fault: str) -> None:
     if not holds:
         raise ValueError(fault)

@@ -1,5 +1,78 @@
 """What is made from a session's log."""
 
-from fastapi import APIRouter
+from typing import Annotated
+
+from fastapi import APIRouter, Query, Request, Response
+
+from regretless.api import history_schemas, incoming, schemas
+from regretless.api.incoming import JSON
+from regretless.api.openapi import takes
+from regretless.api.routes.common import Name, Running, json_reply
+from regretless.api.streaming import preferred, streamed
+from regretless.errors import Malformed
+from regretless.history import rounds, transfer
+from regretless.history.fork import fork
+from regretless.history.fork_config import Fork
 
 router = APIRouter(prefix="/v1/sessions", tags=["history"])
+
+_WRITERS = {
+    JSON: rounds.as_json,
+    "application/x-ndjson": rounds.as_ndjson,
+    "text/csv": rounds.as_csv,
+}
+_FILES = {kind: {"schema": {"type": "string"}} for kind in _WRITERS if kind != JSON}
+_JSON_PAGE = 100
+
+
+@router.get(
+    "/{name}/rounds", response_model=history_schemas.Rounds, responses={200: {"content": _FILES}}
+)
+async def list_rounds(
+    name: Name,
+    request: Request,
+    service: Running,
+    limit: Annotated[int | None, Query(ge=1, description="100 for JSON, else all")] = None,
+    after: Annotated[int, Query(ge=0, lt=2**62, description="the last round already read")] = 0,
+) -> Response:
+    """The kept history, as JSON, NDJSON or CSV according to the Accept header."""
+    incoming.query(request.scope, ("limit", "after"))
+    media_type = preferred(request.headers.get("accept", ""), list(_WRITERS))
+    if limit is None and media_type == JSON:
+        limit = _JSON_PAGE
+    span = await rounds.Span.open(service, name, after, limit)
+    return await streamed(_WRITERS[media_type](span), media_type)
+
+
+@router.get("/{name}/export", response_model=transfer.Export)
+async def export_session(name: Name, service: Running) -> Response:
+    """The session as one document, with its open rounds and remembered ids."""
+    return await streamed(transfer.export(service, name), JSON)
+
+
+@router.post(
+    "/import", status_code=201, response_model=schemas.Session, openapi_extra=takes(transfer.Export)
+)
+async def import_session(
+    request: Request,
+    service: Running,
+    name: Annotated[str | None, Query(description="by default the exported name")] = None,
+) -> Response:
+    """Create a session from an export. It continues exactly as the exported one would."""
+    incoming.query(request.scope, ("name",))
+    try:
+        sent = await incoming.read(
+            request.scope, request.receive, service.limits, limit="max_import_bytes"
+        )
+    except Malformed as problem:
+        raise transfer.refusal(problem.detail) from None
+    return json_reply(await transfer.import_session(service, name, sent.body, sent.key), 201)
+
+
+@router.post(
+    "/{name}/fork", status_code=201, response_model=schemas.Session, openapi_extra=takes(Fork)
+)
+async def fork_session(name: Name, request: Request, service: Running) -> Response:
+    """Replay the history into a new session: to a round, without some, or as another learner."""
+    asked, key = await incoming.read_model(request, Fork, service.limits)
+    return json_reply(await fork(service, name, asked, key), 201)

@@ -1,0 +1,107 @@
+"""What a fork is asked for, and the configuration that it gets."""
+
+from dataclasses import asdict
+from typing import Annotated, Any
+
+from pydantic import Field
+
+from regretless.errors import CannotReplay
+from regretless.history.kept import Kept
+from regretless.learners.base import Label, Needs
+from regretless.learners.registry import ALGORITHMS
+from regretless.limits import Limits
+from regretless.sessions.config import (
+    NAME,
+    Config,
+    FeaturesSpec,
+    SessionSpec,
+    Strict,
+    resolve,
+    validate,
+)
+
+RoundNumber = Annotated[int, Field(ge=1, lt=2**62)]
+_FACTS_OF_THE_WORLD = ("reward_range", "means")
+
+
+class Fork(Strict):
+    name: Annotated[str, Field(pattern=f"^{NAME.pattern}$")] | None = None
+    from_round: RoundNumber | None = Field(None, description="start untrained at this round")
+    at_round: int | None = Field(None, ge=0, lt=2**62, description="stop after this round")
+    drop: list[RoundNumber] | None = Field(None, description="rounds to leave out")
+    drop_ids: list[str | int] | None = Field(None, description="the same, by id")
+    algorithm: str | None = None
+    params: dict[str, Any] | None = Field(
+        None, description="for the same algorithm, laid over the session's own"
+    )
+    labels: list[Label] | None = None
+    features: FeaturesSpec | None = Field(None, description="laid over the session's own")
+
+
+def configure(kept: Kept, fork: Fork, limits: Limits) -> Config:
+    """The source's own `Config`, the very object, unless the fork asks for something else."""
+    source = kept.config
+    document = source.document()
+    if fork.algorithm in (None, source.algorithm):
+        document["params"] |= fork.params or {}
+    else:
+        document |= _for_another_algorithm(kept, str(fork.algorithm), fork.params or {})
+    if fork.features is not None:
+        document["features"] |= fork.features.model_dump(exclude_none=True)
+    if fork.labels is not None:
+        document["labels"] = fork.labels
+    config = resolve(validate(SessionSpec, document), limits)
+    return source if config.document() == source.document() else config
+
+
+def with_dimension(config: Config, dimension: int | None, limits: Limits) -> Config:
+    """For a fork without the round that fixed the dimension: sparse rounds must stay positional."""
+    document = config.document()
+    if config.needs.reads in ("point", "nothing") or config.features.dimension is not None:
+        return config
+    document["features"]["dimension"] = dimension
+    return resolve(validate(SessionSpec, document), limits)
+
+
+def _for_another_algorithm(kept: Kept, name: str, given: dict[str, Any]) -> dict[str, Any]:
+    """Keeps what describes the data, and leaves behind what were the old algorithm's defaults."""
+    source, algorithm = kept.config, ALGORITHMS.get(name)
+    if algorithm is None:
+        return {"algorithm": name}  # which `resolve` refuses, listing the known ones
+    if (algorithm.kind == "bandit") != (source.learner.kind == "bandit"):
+        raise CannotReplay(
+            f"{name} cannot read the history of {source.algorithm}: one learns from pulls and "
+            "rewards, the other from predictions and updates. Choose one of the same sort."
+        )
+    shared = source.params.model_dump(include=set(_FACTS_OF_THE_WORLD))
+    params = {k: v for k, v in shared.items() if k in algorithm.params_model.model_fields} | given
+    needs = algorithm.needs(validate(algorithm.params_model, params, "params"))
+    return {
+        "algorithm": name,
+        "params": params,
+        "labels": _labels(kept, needs),
+        "features": _features(kept, needs),
+    }
+
+
+def _labels(kept: Kept, needs: Needs) -> list[Label] | None:
+    declared, seen = kept.config.setup.labels, kept.labels.values
+    if needs.labels == "none" or declared is not None:
+        return None if needs.labels == "none" else list(declared or ())
+    if needs.labels == "open" or len(seen) < 2:
+        return None
+    return sorted(seen, key=lambda label: (type(label).__name__, label))
+
+
+def _features(kept: Kept, needs: Needs) -> dict[str, Any]:
+    source = kept.config
+    chosen: dict[str, Any] = {}
+    if needs.reads not in ("point", "nothing"):
+        declared = needs.dimension != "optional"
+        chosen["dimension"] = kept.dimension if declared else source.features.dimension
+    if needs.transforms:
+        chosen["text"] = list(source.features.text)
+        for field in ("normalize", "intercept"):
+            if (value := asdict(source.features)[field]) != getattr(source.needs, field):
+                chosen[field] = value
+    return chosen

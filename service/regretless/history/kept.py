@@ -1,0 +1,219 @@
+"""A session's kept history, read a page at a time without holding the session or a transaction."""
+
+import asyncio
+import time
+from collections.abc import AsyncIterator, Callable, Iterator
+from contextlib import asynccontextmanager
+from dataclasses import dataclass, field
+from typing import TypeVar
+from weakref import WeakKeyDictionary
+
+import orjson
+
+from regretless.errors import HistoryTrimmed, Unavailable, UnknownRound, UnknownSession, show
+from regretless.inputs.vocabulary import Vocabulary
+from regretless.limits import MIB, UNLIMITED
+from regretless.sessions import snapshot
+from regretless.sessions.config import Config
+from regretless.sessions.counter import Counter
+from regretless.sessions.events import LEARNING_VERBS, Event, from_frames
+from regretless.sessions.journal import ORIGIN
+from regretless.sessions.live import Live, Receipts
+from regretless.sessions.recovery import damaged, find
+from regretless.sessions.service import Service
+from regretless.sessions.session import Session
+from regretless.store.reader import Reader
+from regretless.store.records import Mark, SessionRow
+
+_T = TypeVar("_T")
+_PAGE_BYTES = MIB
+_turns: WeakKeyDictionary[Service, asyncio.Semaphore] = WeakKeyDictionary()
+
+
+@asynccontextmanager
+async def turn(service: Service) -> AsyncIterator[None]:
+    """Long jobs take turns, so that they leave threads and memory for rounds."""
+    async with _turns.setdefault(service, asyncio.Semaphore(service.limits.max_history_jobs)):
+        yield
+
+
+def learned(event: Event) -> int:
+    return event.batch.count if event.verb in LEARNING_VERBS else 0
+
+
+def part(event: Event, start: int, stop: int) -> Event:
+    """Some consecutive rows of an event, as an event of their own."""
+    if stop - start == event.batch.count:
+        return event
+    rounds = event.rounds + (start if learned(event) else 0)
+    return event._replace(rounds=rounds, batch=event.batch.select(range(start, stop)))
+
+
+def pieces(event: Event, most: int) -> Iterator[Event]:
+    for start in range(0, event.batch.count, most):
+        yield part(event, start, min(start + most, event.batch.count))
+
+
+@dataclass
+class Kept:
+    """The history up to the moment it was opened; later rounds are not seen.
+
+    starts: the places from which it can be replayed, oldest first.
+    labels, arms, retired, dimension: the session's own, at that moment or just after.
+    """
+
+    service: Service
+    row: SessionRow
+    starts: list[Mark]
+    receipts: Receipts
+    counter: Counter
+    config: Config
+    labels: Vocabulary
+    arms: Vocabulary
+    retired: frozenset[int]
+    dimension: int | None
+    _opened: float = field(default_factory=time.monotonic)
+
+    @classmethod
+    async def open(cls, service: Service, name: str, *, receipts: bool = False) -> "Kept":
+        def read(reader: Reader) -> tuple[SessionRow, list[Mark], Receipts]:
+            row = find(reader, name)
+            marks = reader.snapshot_marks(row.identity.incarnation)
+            found = dict(reader.all_receipts(row.identity.incarnation)) if receipts else {}
+            return row, [ORIGIN] * (row.base == 0) + marks, found
+
+        async def look(live: Live) -> "Kept":
+            if live.identity != row.identity:
+                raise _deleted(name)
+            session = live.session
+            return cls(
+                *(service, row, starts, found, orjson.loads(row.counter), session.config),
+                *(Vocabulary(session.labels.values), Vocabulary(session.arms.values)),
+                *(frozenset(session.retired), session.space.dimension),
+            )
+
+        await service.bring_up_to_date(name)
+        row, starts, found = await service.store.read(read)
+        if not starts:
+            raise damaged(name, "the snapshot at which its history begins is missing")
+        return await service.run(name, look)
+
+    @property
+    def name(self) -> str:
+        return self.row.identity.name
+
+    @property
+    def oldest(self) -> int:
+        """The first round that is kept, or that will be."""
+        return self.starts[0].rounds + 1
+
+    @property
+    def latest(self) -> int:
+        return self.counter["rounds"]
+
+    def require(self, number: int, subject: str) -> None:
+        """Refuse unless the round with this number is kept."""
+        if number > self.latest:
+            raise UnknownRound(
+                f"{subject} names round {number}, but the session has learned from {self.latest}."
+            )
+        if number < self.oldest:
+            raise self.trimmed(f"{subject} needs round {number}")
+
+    def trimmed(self, need: str, advice: str = "history.max_mb sets how much is kept") -> Exception:
+        return HistoryTrimmed(
+            f"{need}, which is no longer kept: the oldest round available is {self.oldest}; "
+            f"{advice}.",
+            oldest_round=self.oldest,
+        )
+
+    def check_time(self) -> None:
+        seconds = int(time.monotonic() - self._opened)
+        self.service.limits.enforce(
+            "max_history_seconds", seconds, "Seconds spent on the history", "Ask for fewer rounds"
+        )
+
+    async def state_at(self, start: Mark) -> Session:
+        """A private copy of the session as it was at one of `starts`."""
+        if start == ORIGIN:
+            return await asyncio.to_thread(Session, self.config, UNLIMITED)
+        incarnation = self.row.identity.incarnation
+        data = await self._read(start.seq, lambda reader: reader.snapshot(incarnation, start.seq))
+        if not data:
+            raise Unavailable(f"The snapshot at round {start.rounds} was just replaced; retry.")
+        try:
+            return await asyncio.to_thread(snapshot.load, data, UNLIMITED)
+        except snapshot.Unreadable as error:
+            fault = f"its snapshot at round {start.rounds} cannot be used: {error}"
+            raise damaged(self.name, fault) from error
+
+    async def seek(self, rounds: int) -> int:
+        """The last place in the log with at most this many rounds behind it."""
+        span = self.row.identity.incarnation, rounds, self.row.base, self.row.head
+        return await self.service.store.read(lambda reader: reader.seek(*span))
+
+    async def pages(self, after: int, until_round: int | None = None) -> AsyncIterator[list[Event]]:
+        """The events after a place in the log, to the end or to the page with `until_round`."""
+        incarnation, head = self.row.identity.incarnation, self.row.head
+        rounds = None
+        while until_round is None or (rounds or 0) < until_round:
+
+            def page(reader: Reader, after: int = after) -> list[tuple[int, bytes]]:
+                return reader.log_page(incarnation, after, head, _PAGE_BYTES)
+
+            appends = await self._read(after, page)
+            if not appends:
+                if rounds not in (None, self.latest):
+                    raise damaged(self.name, f"its log ends at round {rounds} of {self.latest}")
+                return
+            after = appends[-1][0]
+            events, rounds = await asyncio.to_thread(self._decode, appends, rounds)
+            yield events
+
+    async def scan(
+        self, after: int, visit: Callable[[Event], None], until_round: int | None = None
+    ) -> None:
+        """Show `visit` the events of `pages`, off the event loop and within the time limit."""
+
+        def visit_all(events: list[Event]) -> None:
+            for event in events:
+                self.check_time()
+                visit(event)
+
+        async for events in self.pages(after, until_round):
+            await asyncio.to_thread(visit_all, events)
+
+    async def _read(self, place: int, query: Callable[[Reader], _T]) -> _T:
+        """Run a query that needs the log from `place` on, unless that has gone meanwhile."""
+
+        def checked(reader: Reader) -> _T:
+            now = reader.session(self.name)
+            if now is None or now.identity != self.row.identity:
+                raise _deleted(self.name)
+            if now.base > place:
+                oldest = reader.snapshot_marks(now.identity.incarnation)[0].rounds + 1
+                raise HistoryTrimmed(
+                    f"The history was trimmed while it was being read: the oldest round available "
+                    f"is now {oldest}. Retry, or raise history.max_mb.",
+                    oldest_round=oldest,
+                )
+            return query(reader)
+
+        return await self.service.store.read(checked)
+
+    def _decode(
+        self, appends: list[tuple[int, bytes]], rounds: int | None
+    ) -> tuple[list[Event], int | None]:
+        try:
+            events = [event for _, data in appends for event in from_frames(data)]
+        except ValueError as error:
+            raise damaged(self.name, str(error)) from error
+        for event in events:
+            if rounds not in (None, event.rounds):
+                raise damaged(self.name, f"the log has a gap after round {rounds}")
+            rounds = event.rounds + learned(event)
+        return events, rounds
+
+
+def _deleted(name: str) -> UnknownSession:
+    return UnknownSession(f"The session {show(name)} was deleted while its history was being read.")

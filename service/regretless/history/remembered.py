@@ -1,0 +1,89 @@
+"""Remembered ids and keys as lines of JSON, for an export."""
+
+from typing import Annotated, Any, Literal
+
+import orjson
+from pydantic import ConfigDict, Field, TypeAdapter, with_config
+from typing_extensions import TypedDict
+
+from regretless.learners.base import Label
+from regretless.sessions.counter import Counter
+from regretless.sessions.live import Receipts
+from regretless.sessions.retries import CANCELLED, DIGEST_BYTES, EXPIRED
+from regretless.sessions.snapshot import STRICT, Count, Id, Time
+from regretless.sessions.verbs.call import compact_json
+from regretless.store.records import Receipt
+
+
+@with_config(STRICT | ConfigDict(extra="forbid"))
+class _Reply(TypedDict, total=False):
+    id: Id
+    prediction: Label | float | list[float] | dict[str, float] | None
+    score: float
+    scores: list[float]
+    probabilities: list[float]
+    mistake: bool
+    loss: float
+    arm: int | str
+    probability: float
+    status: Literal["learned", "held"]
+    learn_at: str | None
+
+
+_Answered = tuple[str, dict[str, str], _Reply, Counter | None]
+_Closed = _Answered | Literal["expired", "cancelled"] | None
+_Digest = Annotated[str, Field(pattern="^([0-9a-f]{2})+$")]
+_LINE: TypeAdapter[Any] = TypeAdapter(
+    tuple[Literal["i"], Id, Time, Count, _Answered | None, _Closed]
+    | tuple[Literal["k"], Id, Time, Count, _Digest, dict[str, Any]],
+    config=STRICT,
+)
+
+
+def to_lines(receipts: Receipts) -> bytes:
+    lines = []
+    for key, (time, call, opened, closed) in receipts.items():
+        kind, text = key[:1].decode(), key[1:].decode()
+        replies: tuple[Any, Any]
+        if kind == "k":
+            digest, reply = (closed or b"")[:DIGEST_BYTES], (closed or b"")[DIGEST_BYTES:]
+            replies = digest.hex(), orjson.Fragment(reply)
+        else:
+            replies = _as_json(opened), _as_json(closed)
+        lines.append(compact_json((kind, text, time, call, *replies)))
+    return b"\n".join(lines)
+
+
+def from_lines(lines: bytes, calls: int) -> Receipts:
+    """Raises `ValueError` for a line that a later call could not use."""
+    receipts = {}
+    for line in lines.splitlines():
+        _LINE.validate_json(line)
+        kind, text, time, call, first, second = orjson.loads(line)
+        if call > calls:
+            raise ValueError("an id is remembered from a call that has not happened")
+        if kind == "k":
+            replies = None, bytes.fromhex(first) + compact_json(second)
+        else:
+            replies = _as_stored(first), _as_stored(second)  # type: ignore[assignment]
+        receipts[(kind + text).encode()] = Receipt(float(time), call, *replies)
+    return receipts
+
+
+def without_counter(record: bytes | None) -> bytes | None:
+    """A first reply that, when repeated, will show the counter of the session that holds it."""
+    if record is None or record in (EXPIRED, CANCELLED):
+        return record
+    return compact_json([*orjson.loads(record)[:-1], None])
+
+
+def _as_json(record: bytes | None) -> Any:
+    if record is None:
+        return None
+    return record.decode() if record in (EXPIRED, CANCELLED) else orjson.Fragment(record)
+
+
+def _as_stored(record: Any) -> bytes | None:
+    if record is None:
+        return None
+    return record.encode() if isinstance(record, str) else compact_json(record)

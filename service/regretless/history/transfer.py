@@ -1,0 +1,179 @@
+"""Export and import: a whole session as one JSON document."""
+
+import asyncio
+import hashlib
+import re
+from base64 import b64decode, b64encode
+from collections.abc import AsyncIterator
+from math import isclose
+from typing import Any
+
+import numpy as np
+import orjson
+from pydantic import TypeAdapter
+
+from regretless.errors import Invalid, InvalidImport, Malformed, show
+from regretless.history import remembered
+from regretless.history.kept import turn
+from regretless.history.rehearsal import rehearse
+from regretless.inputs.json_text import parse_json
+from regretless.limits import MIB, Limits
+from regretless.sessions import codec, lifecycle, snapshot, views
+from regretless.sessions.config import Strict, validate
+from regretless.sessions.journal import Entry
+from regretless.sessions.lifecycle import Newborn
+from regretless.sessions.live import Receipts
+from regretless.sessions.recovery import Recovered, recover
+from regretless.sessions.retries import Key
+from regretless.sessions.service import Service
+from regretless.sessions.session import Session
+from regretless.store.reader import Reader
+from regretless.store.records import Identity
+
+FORMAT, VERSION = "regretless-session", 1
+_BYTES_AT_ONCE = 3 * MIB  # a multiple of 3 and of 4, so that pieces of base64 join up
+_SNAPSHOT = re.compile(rb'"snapshot"\s*:\s*"')
+_NOT_CONFIG = ("name", "kind", "created_at", "guarantee", "counter")
+_ROUNDING = 1e-9
+_CALLS: TypeAdapter[dict[str, int]] = TypeAdapter(dict[str, snapshot.Count], config=snapshot.STRICT)
+
+
+class Export(Strict):
+    """A session, with its open rounds and remembered ids but not its history."""
+
+    format: str
+    version: int
+    name: str
+    config: dict[str, Any]
+    counter: dict[str, Any]
+    sha256: str
+    snapshot: str
+
+
+async def export(service: Service, name: str) -> AsyncIterator[bytes]:
+    def read(reader: Reader) -> tuple[Recovered, Receipts]:
+        recovered = recover(reader, name)
+        return recovered, dict(reader.all_receipts(recovered.identity.incarnation))
+
+    await service.bring_up_to_date(name)
+    async with turn(service):
+        clear, payload = await asyncio.to_thread(_pack, *await service.store.read(read))
+    yield clear.removesuffix(b"}") + b',"snapshot":"'
+    for start in range(0, len(payload), _BYTES_AT_ONCE):
+        yield await asyncio.to_thread(b64encode, payload[start : start + _BYTES_AT_ONCE])
+    yield b'"}'
+
+
+def _pack(recovered: Recovered, receipts: Receipts) -> tuple[bytes, bytes]:
+    identity, session, journal = recovered
+    parts = {"session": snapshot.dump(session), "remembered": remembered.to_lines(receipts)}
+    arrays = {name: np.frombuffer(data, np.uint8) for name, data in parts.items()}
+    payload = b"".join(codec.pack({"calls": journal.calls}, arrays))
+    clear = {
+        "format": FORMAT,
+        "version": VERSION,
+        "name": identity.name,
+        "config": _config(session),
+        "counter": session.counter(),
+        "sha256": hashlib.sha256(payload).hexdigest(),
+    }
+    return orjson.dumps(clear), payload
+
+
+def _config(session: Session) -> dict[str, Any]:
+    described = views.describe(session, Identity(0, "", "", "", 0.0))
+    return {key: value for key, value in described.items() if key not in _NOT_CONFIG}
+
+
+async def import_session(service: Service, name: str | None, body: bytes, key: Key | None) -> bytes:
+    """Without a `name`, the session keeps the one that it had."""
+    async with turn(service):
+        document, text = await asyncio.to_thread(_read, body, service.limits)
+        return await lifecycle.install(
+            service,
+            document.name if name is None else name,
+            lambda: asyncio.to_thread(_unpack, document, text, service.limits),
+            key,
+        )
+
+
+def refusal(fault: str) -> InvalidImport:
+    return InvalidImport(
+        f"This export cannot be imported: {fault.rstrip('.')}. Send the whole reply of "
+        "GET /export, unedited."
+    )
+
+
+def _read(body: bytes, limits: Limits) -> tuple[Export, bytes]:
+    """The snapshot is cut out first, since parsing so long a string would stall every thread."""
+    found = _SNAPSHOT.search(body)
+    start = stop = len(body) if found is None else found.end()
+    if found is not None and (stop := body.find(b'"', start)) < 0:
+        raise refusal("it ends in the middle of its snapshot")
+    limits.enforce("max_body_bytes", len(body) - (stop - start), "Bytes beside the snapshot")
+    try:
+        fields = parse_json(body[:start] + body[stop:], "it")
+        if not isinstance(fields, dict) or fields.get("format") != FORMAT:
+            raise Invalid(f"its format is not {show(FORMAT)}")
+        if fields.get("version") != VERSION:
+            raise Invalid(
+                f"it has version {show(fields.get('version'))}, and this release reads version "
+                f"{VERSION}; a newer export needs a newer release"
+            )
+        document = validate(Export, fields)
+    except (Malformed, Invalid) as problem:
+        raise refusal(problem.detail) from None
+    if document.snapshot:
+        raise refusal("it holds two snapshots")
+    return document, body[start:stop].replace(b"\\/", b"/")
+
+
+def _unpack(document: Export, text: bytes, limits: Limits) -> Newborn:
+    try:
+        starts = range(0, len(text), _BYTES_AT_ONCE)
+        payload = b"".join([b64decode(text[i : i + _BYTES_AT_ONCE], validate=True) for i in starts])
+    except ValueError:
+        raise refusal("its snapshot is not whole base64") from None
+    if hashlib.sha256(payload).hexdigest() != document.sha256:
+        raise refusal("its snapshot fails its checksum")
+    try:
+        with snapshot.distrust():
+            header, arrays = codec.unpack(memoryview(payload))
+            calls = _CALLS.validate_python(header)["calls"]
+            receipts = remembered.from_lines(arrays["remembered"].tobytes(), calls)
+            data = arrays["session"].tobytes()
+            rehearse(snapshot.load(data, limits), limits)
+            session = snapshot.load(data, limits)
+    except snapshot.Unreadable as error:
+        raise refusal(f"its snapshot cannot be used, as {error}") from None
+    _check_agrees("config", document.config, _config(session), 0.0)
+    counter = dict(session.counter())
+    # Another processor's logarithms may differ in their last bits, and regret is a difference.
+    slack = _ROUNDING * max((abs(n) for n in counter.values() if isinstance(n, float)), default=0)
+    _check_agrees("counter", document.counter, counter, slack)
+    newborn = Newborn(session, trained=True)
+    newborn.journal.calls = calls
+    newborn.record(Entry([], receipts=receipts))
+    return newborn
+
+
+def _check_agrees(part: str, clear: dict[str, Any], actual: dict[str, Any], slack: float) -> None:
+    for key in sorted(clear.keys() | actual.keys()):
+        if key not in clear or key not in actual:
+            raise refusal(f"{part}.{key} is {'unknown' if key in clear else 'missing'}")
+        if not _same(clear[key], actual[key], slack):
+            raise refusal(
+                f"{part}.{key} is {show(clear[key])}, but its snapshot holds {show(actual[key])}"
+            )
+
+
+def _same(clear: Any, actual: Any, slack: float) -> bool:
+    if isinstance(actual, dict) and isinstance(clear, dict):
+        # A later release may know params that the export does not.
+        return all(key in actual and _same(clear[key], actual[key], slack) for key in clear)
+    if isinstance(actual, list | tuple) and isinstance(clear, list):
+        pairs = zip(clear, actual, strict=False)
+        return len(clear) == len(actual) and all(_same(a, b, slack) for a, b in pairs)
+    if isinstance(actual, float) and type(clear) in (int, float):
+        return isclose(clear, actual, rel_tol=_ROUNDING if slack else 0.0, abs_tol=slack)
+    return isinstance(clear, bool) == isinstance(actual, bool) and bool(clear == actual)
