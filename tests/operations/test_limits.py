@@ -1,6 +1,7 @@
 """Each limit admits what is at it, and refuses what is past it, by name and with no change."""
 
 import asyncio
+import gc
 import gzip
 import io
 import tracemalloc
@@ -52,6 +53,10 @@ def lines(text):
     return raw("update/batch?ignore=note", text, "application/x-ndjson")
 
 
+def libsvm(count, blank=0):
+    return raw("update/batch", "1 1:1\n" * count + "\n# note\n" * blank, "text/x-libsvm")
+
+
 def keyed(length):
     return raw("update", padded(0), **{"Idempotency-Key": "k" * length})
 
@@ -82,6 +87,8 @@ CASES = [
     ("max_nesting", 3, PERCEPTRON, lines(NOTE % "[[]]"), lines(NOTE % "[[[]]]")),
     ("max_batch_rows", 3, PERCEPTRON, rows(3), rows(4)),
     ("max_batch_rows", 3, BANDIT, post("pull/batch", count=3), post("pull/batch", count=10**15)),
+    ("max_batch_rows", 9000, PERCEPTRON, libsvm(9000, blank=500), libsvm(9200)),
+    ("max_batch_values", 6, BANDIT, post("pull/batch", count=3), post("pull/batch", count=4)),
     ("max_batch_values", 6, PERCEPTRON, rows(3), rows(4)),
     ("max_features", 2, PERCEPTRON, named("ab"), named("c")),
     ("max_classes", 1, CLASSES, post("update", x=[1], y="a"), post("update", x=[1], y="b")),
@@ -142,6 +149,30 @@ def test_a_crowd_is_told_to_retry_and_only_those_let_in_count(tmp_path, limit, v
             assert f"REGRETLESS_{limit.upper()}" in refusal.json()["detail"]
         assert session.counter["rounds"] == 8 - len(refusals)
         app.ok(method, path, **arguments)
+
+
+@pytest.mark.parametrize(
+    ("method", "route", "start"),
+    [("POST", "update", b"["), ("POST", "update", b""), ("PATCH", "", b"["), ("PATCH", "", b"")],
+)
+def test_a_refused_body_is_let_go_at_once(app, method, route, start):
+    async def pieces():
+        yield start * 100
+        for _ in range(40):
+            yield b" " * 10**5
+        yield b"!"
+
+    session, headers = app.create("s", "perceptron"), {"Content-Type": "application/json"}
+    gc.disable()
+    tracemalloc.start()
+    try:
+        for _ in range(5):
+            assert session.request(method, route, content=pieces(), headers=headers).is_client_error
+        held, _ = tracemalloc.get_traced_memory()
+    finally:
+        tracemalloc.stop()
+        gc.enable()
+    assert held < 2 * 4 * 10**6
 
 
 def test_large_bodies_wait_in_order_for_room_to_unpack():

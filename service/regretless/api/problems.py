@@ -37,6 +37,8 @@ class Rendered(NamedTuple):
 
 
 def render(problem: Problem) -> Rendered:
+    # Its frames hold the request's body in a cycle, which would last until the next collection.
+    problem.__traceback__ = problem.__context__ = problem.__cause__ = None
     status = next(STATUSES[family] for family in type(problem).__mro__ if family in STATUSES)
     document: dict[str, Any] = {
         "type": "about:blank",

@@ -26,6 +26,10 @@ def pull(session: Session, call: Call, *, replaying: bool = False) -> Answers:
     """
     learner = cast(Bandit[Any], session.learner)
     batch, count = call.batch, call.batch.count
+    session.open.check_room(count, 0, call.limits)
+    if not replaying:
+        chances = count * len(session.arms)
+        call.limits.enforce("max_batch_values", chances, "Pulls times arms", "Send smaller batches")
     ids = [round_id or _new_id(call.now) for round_id in call.ids or [None] * count]
     for row, round_id in enumerate(ids):
         refuse_open(session, round_id, row)
