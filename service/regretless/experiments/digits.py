@@ -41,7 +41,7 @@ def bundled_digits() -> Digits:
 
     bundle = load_digits()
     pair = _threes_and_fives(bundle.images, bundle.target)
-    return Digits("scikit-learn's 8x8 digits (not MNIST; use --data for that)", *_split(pair))
+    return Digits("scikit-learn's 8x8 digits (not MNIST)", *_split(pair))
 
 
 def read_digits(path: Path) -> Digits:
@@ -139,7 +139,20 @@ def _threes_and_fives(images: Array, labels: Array) -> Examples:
     kept = (labels == three) | (labels == five)
     if not float(abs(images[kept]).max()) <= _BRIGHTEST:
         raise ValueError("some pixels are NaN or too large to be a brightness")
-    return Examples(images[kept], np.where(labels[kept] == three, 1, -1))
+    return Examples(_compact(images[kept]), np.where(labels[kept] == three, 1, -1))
+
+
+def _compact(images: Array) -> Array:
+    """Bytes if the pixels began as bytes, for doubles take eight times the sending and logging.
+
+    A common factor is no loss, because every learner scales an image to length 1.
+    """
+    for factor in 1, 255:
+        scaled = images * np.float32(factor)
+        whole = scaled.round().clip(0, 255)
+        if whole.any() and abs(scaled - whole).max() < 1e-4:
+            return np.ascontiguousarray(whole, np.uint8)
+    return np.ascontiguousarray(images, np.float32)
 
 
 def _split(examples: Examples) -> tuple[Examples, Examples]:

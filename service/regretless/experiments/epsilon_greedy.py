@@ -26,8 +26,8 @@ class Setting(NamedTuple):
 
 SETTINGS = {
     "c and d sound": Setting(5, 0.2, "a straight line against log n"),
-    "d too large": Setting(5, 1, "usually cheaper, but the guarantee is gone"),
-    "c too small": Setting(0.001, 0.2, "some runs never leave the worse arm"),
+    "d too large": Setting(5, 1, "usually cheaper, but the bound is linear"),
+    "c too small": Setting(0.001, 0.2, "some runs stay on the worse arm"),
 }
 
 

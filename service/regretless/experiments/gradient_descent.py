@@ -26,7 +26,7 @@ CASES = {
     "small gradients": Case(
         "One gradient reaches G, the rest G/30:\nfixed is too timid", 1 / 30, 1
     ),
-    "longer run": Case("The stream lasts 100 times longer than T:\nfixed is too bold", 1.0, 0.01),
+    "longer run": Case("The stream lasts 100 T rounds:\nfixed is too bold", 1.0, 0.01),
 }
 
 

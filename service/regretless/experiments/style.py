@@ -69,7 +69,9 @@ def logarithmic(axis: Axis, ticks: Iterable[float] | None = None) -> None:
     if ticks is not None:
         axis.set_ticks(list(ticks))
     axis.set_minor_locator(NullLocator())
-    axis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:,.10g}"))
+    axis.set_major_formatter(
+        FuncFormatter(lambda value, _: f"{value:,.9f}".rstrip("0").rstrip("."))
+    )
 
 
 def label_point(axes: Axes, x: float, y: float, text: str, **look: Any) -> None:

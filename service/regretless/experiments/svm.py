@@ -108,13 +108,13 @@ def _flat(images: Array) -> Array:
 def draw(result: Result) -> Figure:
     digits, trials, weights = result
     figure = style.page(
-        "One online pass against an offline SVM, telling a 3 from a 5",
-        f"Data: {digits.source}; {len(digits.train.labels):,} training and "
+        f"One online pass against an offline SVM: 3 or 5, on {digits.source}",
+        f"{len(digits.train.labels):,} training and "
         f"{len(digits.test.labels):,} test images, scaled to length 1. Lines: mean of "
         f"{len(grouped(trials, 'draw'))} random draws; bands: their range.\nOnline: λ = {L2}, "
         f"timed with HTTP and the commit to disk. Offline: scikit-learn's LinearSVC, hinge loss, "
-        f"C = {C}, timed in memory. Times are medians.",
-        height=8.2,
+        f"C = {C}, timed in memory. Each time is the best of the draws.",
+        height=8.4,
     )
     grid = figure.add_gridspec(2, 1, height_ratios=(4, 3))
     curves, pictures = figure.add_subfigure(grid[0]), figure.add_subfigure(grid[1])
@@ -128,10 +128,10 @@ def draw(result: Result) -> Figure:
     )
     by_time.set(title="Accuracy against time", xlabel="training time in milliseconds (log scale)")
     by_examples.yaxis.set_major_formatter("{x:.0%}")
-    by_examples.legend(loc="lower right", title="Trained on every example:", alignment="left")
+    curves.legend(loc="outside lower center", ncols=3)
     for axes in by_examples, by_time:
         style.logarithmic(axes.xaxis)
-    by_time.xaxis.set_major_locator(LogLocator(subs=(1, 2, 5)))
+        axes.xaxis.set_major_locator(LogLocator(subs=(1, 3)))
     by_examples.set_ylim(top=1.01)
     _draw_weights(pictures, weights, digits.train.images.shape[1:])
     return figure
@@ -142,9 +142,9 @@ def _draw_accuracy(
 ) -> None:
     samples, look = grouped(trials, "examples"), style.series(index)
     accuracy = np.array([column(draws, "test_accuracy") for draws in samples.values()])
-    seconds = np.median([column(draws, "seconds") for draws in samples.values()], axis=1)
+    seconds = np.min([column(draws, "seconds") for draws in samples.values()], axis=1)
     sizes, mean = list(samples), accuracy.mean(axis=1)
-    by_examples.plot(sizes, mean, label=f"{mean[-1]:.1%}  {learner}", **look)
+    by_examples.plot(sizes, mean, label=f"{learner}: ends at {mean[-1]:.1%}", **look)
     by_examples.fill_between(
         sizes, accuracy.min(axis=1), accuracy.max(axis=1), color=look["color"], alpha=0.12, lw=0
     )
