@@ -14,9 +14,8 @@ from pydantic import TypeAdapter
 
 from regretless.inputs.batch import Batch
 from regretless.learners.kinds import Bandit, Supervised
-from regretless.learners.registry import compile_learner
 from regretless.limits import MAX_MAGNITUDE, UNLIMITED, Limits
-from regretless.sessions import views
+from regretless.sessions import compiling, views
 from regretless.sessions.counter import Counter
 from regretless.sessions.open_rounds import OpenRound
 from regretless.sessions.session import Session
@@ -39,7 +38,7 @@ _CURVE = TypeAdapter(list[_Point], config=STRICT)
 
 def rehearse(session: Session, limits: Limits) -> None:
     """Read the session, settle its open rounds and play new ones. It is spoiled afterwards."""
-    compile_learner(session.config.learner)
+    compiling.prepare(session.config.algorithm)
     _CURVE.validate_json(orjson.dumps(session.curve.points()))
     _check_readable(session)
     waiting = list(session.open)

@@ -11,9 +11,8 @@ import orjson
 
 from regretless.errors import Damaged, InvalidConfig, Problem, SessionExists, UnknownSession, show
 from regretless.inputs.fields import iso_time
-from regretless.learners.registry import compile_learner
 from regretless.limits import Limits
-from regretless.sessions import snapshot, views
+from regretless.sessions import compiling, snapshot, views
 from regretless.sessions.config import Config, SessionSpec, check_name, resolve, validate
 from regretless.sessions.journal import ORIGIN, Entry, Journal
 from regretless.sessions.live import Live
@@ -29,7 +28,7 @@ class Newborn:
 
     def __init__(self, session: Session, *, trained: bool = False) -> None:
         """A `trained` session's history begins at its present state."""
-        compile_learner(session.config.learner)
+        compiling.prepare(session.config.algorithm)
         self.session = session
         self.journal = Journal(ORIGIN, [], base=0, calls=0)
         # Random, so that no replica can mistake a new life of a name for an old one.
@@ -80,6 +79,7 @@ async def install(
 
 async def create(service: Service, spec: SessionSpec, key: Key | None) -> bytes:
     def build() -> Newborn:
+        compiling.prepare(spec.algorithm)  # first, as checking some params runs kernels
         return Newborn(Session(resolve(spec, service.limits), service.limits))
 
     return await install(service, spec.name, lambda: asyncio.to_thread(build), key)

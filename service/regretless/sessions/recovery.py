@@ -9,9 +9,8 @@ from typing import NamedTuple
 import orjson
 
 from regretless.errors import Damaged, Problem, Unavailable, UnknownSession, show
-from regretless.learners.registry import compile_learner
 from regretless.limits import UNLIMITED
-from regretless.sessions import snapshot
+from regretless.sessions import compiling, snapshot
 from regretless.sessions.config import NAME, Config, SessionSpec, resolve, validate
 from regretless.sessions.events import from_frames
 from regretless.sessions.journal import ORIGIN, Journal
@@ -38,10 +37,10 @@ def find(reader: Reader, name: str) -> SessionRow:
 
 def recover(reader: Reader, name: str) -> Recovered:
     row = find(reader, name)
+    compiling.prepare(row.identity.algorithm)
     marks = reader.snapshot_marks(row.identity.incarnation)
     with _faults_are_damage(name):
         start, session = next(sound_states(reader, row, marks))
-        compile_learner(session.config.learner)
     journal = Journal(start, [mark for mark in marks if mark.seq <= start.seq], row.base, row.calls)
     _replay_tail(reader, row, session, journal)
     return Recovered(row.identity, session, journal)
