@@ -11,7 +11,7 @@ MAX_MAGNITUDE = 1e30
 class Limits(BaseModel):
     max_body_bytes: int = Field(64 * MIB, gt=0, description="a request body, after gzip")
     max_import_bytes: int = Field(1024 * MIB, gt=0, description="the body of an import")
-    max_unpacked_bytes: int = Field(512 * MIB, gt=0, description="an npz's arrays, or parsed JSON")
+    max_unpacked_bytes: int = Field(512 * MIB, gt=0, description="a body's values, once read")
     max_pending_bytes: int = Field(512 * MIB, gt=0, description="all large bodies under way")
     max_nesting: int = Field(16, gt=0, description="depth of lists and objects in JSON")
     max_batch_rows: int = Field(1_000_000, gt=0, description="rounds in a batch")

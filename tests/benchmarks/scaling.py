@@ -103,6 +103,7 @@ TOO_MUCH = [
     ("NDJSON lists", PERCEPTRON, BATCH, NDJSON, lambda: filled(b'{"x":[', b"[],", b"[]]}")),
     ("NDJSON rows", PERCEPTRON, BATCH, NDJSON, lambda: b'{"x":[1],"y":1}\n' * 1_000_001),
     ("CSV rows", PERCEPTRON, TABLE, CSV, lambda: table(BODY // 5, 1)),
+    ("CSV values", PERCEPTRON, TABLE, CSV, lambda: table(33_000, 1000)),
     ("CSV columns", PERCEPTRON, TABLE, CSV, lambda: filled(b"y", b",a", b"\n1")),
     ("LIBSVM rows", PERCEPTRON, BATCH, LIBSVM, lambda: filled(b"", b"1 1:1\n", b"")),
     ("npz bytes", PERCEPTRON, BATCH, NPZ, lambda: packed_ones(1000, 600_000)),
@@ -119,7 +120,7 @@ TOO_MUCH = [
 # The same, for the most that the limits let in.
 LARGEST = [
     ("JSON values", PERCEPTRON, BATCH, JSON, lambda: dense(22_000, 1)),
-    ("CSV values", PERCEPTRON, TABLE, CSV, lambda: table(33_000, 1000)),
+    ("CSV values", PERCEPTRON, TABLE, CSV, lambda: table(9_500, 1000)),
     ("npz values", PERCEPTRON, BATCH, NPZ, lambda: packed_ones(50_000, 1000)),
     ("named features", PERCEPTRON, "update", JSON, lambda: named(2_000_000)),
     ("open rounds", BANDIT, "pull/batch", JSON, lambda: fields(count=10**6 - 1)),

@@ -82,6 +82,7 @@ CASES = [
     ("max_body_bytes", 100, PERCEPTRON, gzipped(100), gzipped(101)),
     ("max_unpacked_bytes", 8000, PERCEPTRON, npz(100), npz(101)),
     ("max_unpacked_bytes", 10**6, PERCEPTRON, zeros(20_000), zeros(50_000)),
+    ("max_unpacked_bytes", 56 * 6000, PERCEPTRON, libsvm(6000), libsvm(6001)),
     ("max_nesting", 2, PERCEPTRON, BRACKETS_IN_TEXT, rows(1)),
     ("max_nesting", 16, PERCEPTRON, rows(50), raw("update", b"[" * 100_000)),
     ("max_nesting", 3, PERCEPTRON, lines(NOTE % "[[]]"), lines(NOTE % "[[[]]]")),

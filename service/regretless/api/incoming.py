@@ -3,10 +3,8 @@
 import asyncio
 import gzip
 import io
-import re
 import zlib
 from collections.abc import Collection
-from itertools import islice
 from typing import NamedTuple, TypeVar
 from urllib.parse import parse_qsl
 
@@ -17,9 +15,8 @@ from starlette.types import Receive, Scope
 from regretless.api.admission import CLAIM, Claim
 from regretless.errors import Invalid, Malformed, UnsupportedMediaType, show
 from regretless.inputs import json_size
+from regretless.inputs.body_size import working_bytes
 from regretless.inputs.fields import refuse_unknown
-from regretless.inputs.formats import CSV, NDJSON, NPZ, TSV
-from regretless.inputs.formats.archive import Archive
 from regretless.inputs.json_batch import parse_object
 from regretless.limits import Limits
 from regretless.sessions.config import validate
@@ -29,10 +26,6 @@ JSON = "application/json"
 LIGHT_BODY_BYTES = 32 * 2**10  # more than this is worked on away from the event loop
 _PIECE_BYTES = 2**20
 _SILENT_SECONDS = 60
-_SURE_ROW = re.compile(rb"\n[\w{+-]")  # neither blank nor a comment
-_HEADING_LINES = 100
-# Memory at the peak of a batch, for each byte of its text or its arrays.
-_TEXT_GROWTH, _ARRAY_GROWTH = 16, 4
 
 _Model = TypeVar("_Model", bound=BaseModel)
 
@@ -69,7 +62,7 @@ async def read(
         body = await _decoded(body, encoding.decode("latin-1").lower(), claim, limits, limit)
     light = len(body) <= LIGHT_BODY_BYTES
     if not light:
-        await claim.unpack(await asyncio.to_thread(_unpacked_bytes, body, media_type, limits))
+        await claim.unpack(await asyncio.to_thread(working_bytes, body, media_type, limits))
     elif media_type == JSON:
         json_size.check_nesting(body, limits)
     key = None
@@ -123,27 +116,6 @@ async def _body(receive: Receive, claim: Claim, limits: Limits, limit: str) -> b
 
 async def _joined(chunks: list[bytes]) -> bytes:
     return await asyncio.to_thread(b"".join, chunks)
-
-
-def _unpacked_bytes(body: bytes, media_type: str, limits: Limits) -> int:
-    """Refuses what a glance shows to be over a limit."""
-    if media_type == JSON:
-        return json_size.check_size(body, limits, nesting=True)
-    if media_type == NPZ:
-        return _ARRAY_GROWTH * Archive(body).unpacked_bytes
-    if media_type not in (CSV, TSV) or b'"' not in body:  # a quoted cell may span lines
-        _check_lines(body, limits)
-    if media_type == NDJSON:
-        return json_size.check_size(body, limits, nesting=False)
-    return _TEXT_GROWTH * len(body)
-
-
-def _check_lines(body: bytes, limits: Limits) -> None:
-    """The readers count rounds exactly, but only as fast as they read them."""
-    enough = limits.max_batch_rows + _HEADING_LINES
-    lines = body.count(b"\n")
-    if lines > enough and any(islice(_SURE_ROW.finditer(body), enough, None)):
-        limits.enforce("max_batch_rows", lines, "Lines in the file", "Send smaller batches")
 
 
 def _check_size(size: int, limits: Limits, limit: str) -> None:

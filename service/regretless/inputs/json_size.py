@@ -11,7 +11,7 @@ Text = Annotated[bytes, numba.typeof(b"")]
 
 # What CPython and orjson spend between them, rounded up. Small integers cost only the first.
 _VALUE_BYTES, _NUMBER_BYTES, _STRING_BYTES, _LIST_BYTES, _OBJECT_BYTES = 24, 32, 80, 96, 200
-_ADVICE = "Send smaller batches, or arrays as application/x-npz"
+ADVICE = "Send smaller batches, or arrays as application/x-npz"
 _QUOTE, _BACKSLASH, _COMMA, _COLON, _SPACE, _ZERO, _NINE = b'"\\,: 09'
 _OPEN_LIST, _CLOSE_LIST, _OPEN_OBJECT, _CLOSE_OBJECT = b"[]{}"
 
@@ -27,7 +27,7 @@ def check_size(text: bytes, limits: Limits, *, nesting: bool) -> int:
     depth, nbytes = _measure(text)
     if nesting:
         _check_depth(depth, limits)
-    limits.enforce("max_unpacked_bytes", nbytes, "Bytes of the JSON once parsed", _ADVICE)
+    limits.enforce("max_unpacked_bytes", nbytes, "Bytes of the JSON once parsed", ADVICE)
     return nbytes + len(text)  # the characters of its strings
 
 

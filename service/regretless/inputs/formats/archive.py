@@ -64,7 +64,6 @@ class Archive:
             if member.filename.endswith(".npy")
         }
         self.names = list(self._members)
-        self.unpacked_bytes = sum(member.file_size for member in self._members.values())
         if not self.names:
             raise InvalidFile(
                 "The file is a zip archive with no arrays. Save a spreadsheet as CSV."

@@ -1,0 +1,47 @@
+"""How much memory a large body will take, judged at a glance, before any of it is spent."""
+
+import re
+from contextlib import suppress
+from itertools import islice
+
+from regretless.errors import InvalidFile
+from regretless.inputs import json_size
+from regretless.inputs.formats import CSV, LIBSVM, NDJSON, NPZ, TSV
+from regretless.inputs.formats.archive import Archive
+from regretless.limits import Limits
+
+_CELL_BYTES = 56  # as for a number in JSON
+_PACKED_BYTES = 24  # a value in the learner's rows, and in the log
+_SURE_ROW = re.compile(rb"\n[\w{+-]")  # neither blank nor a comment
+_HEADING_LINES = 100
+
+
+def working_bytes(body: bytes, media_type: str, limits: Limits) -> int:
+    """Refuses a body that is plainly over a limit."""
+    if media_type == NPZ:
+        return _array_bytes(Archive(body))
+    # A quoted cell may span lines.
+    if media_type in (NDJSON, LIBSVM) or (media_type in (CSV, TSV) and b'"' not in body):
+        _check_lines(body, limits)
+    if media_type not in (CSV, TSV, LIBSVM):
+        return json_size.check_size(body, limits, nesting=media_type != NDJSON)
+    nbytes = _CELL_BYTES * max(map(body.count, b":" if media_type == LIBSVM else b",;\t|"))
+    limits.enforce("max_unpacked_bytes", nbytes, "Bytes of the file once parsed", json_size.ADVICE)
+    return 2 * nbytes + 4 * len(body)  # each value also gets a name
+
+
+def _array_bytes(archive: Archive) -> int:
+    nbytes = 0
+    for name in archive.names:
+        with suppress(InvalidFile):  # the call may not read this one
+            array = archive.open(name)
+            nbytes += array.nbytes + _PACKED_BYTES * array.size
+    return nbytes
+
+
+def _check_lines(body: bytes, limits: Limits) -> None:
+    """The readers count rounds exactly, but only as fast as they read them."""
+    enough = limits.max_batch_rows + _HEADING_LINES
+    lines = body.count(b"\n")
+    if lines > enough and any(islice(_SURE_ROW.finditer(body), enough, None)):
+        limits.enforce("max_batch_rows", lines, "Lines in the file", "Send smaller batches")
