@@ -63,7 +63,8 @@ async def _build(kept: Kept, request: Fork) -> Newborn:
         own = with_dimension(config, kept.dimension, limits) if headless and remaining else config
         newborn = Newborn(Session(own, limits))
         _catch_up(newborn.session, state, kept)
-        return _Replay(kept, newborn, omitted, first, last, diverged=reconfigured or first > 1)
+        diverged = reconfigured or first > 1 or start != ORIGIN
+        return _Replay(kept, newborn, omitted, first, last, diverged=diverged)
 
     replaying = await asyncio.to_thread(begin)
     # Later events matter only for telling which ids the fork has never seen.

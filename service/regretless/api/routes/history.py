@@ -11,8 +11,11 @@ from regretless.api.routes.common import Name, Running, json_reply
 from regretless.api.streaming import preferred, streamed
 from regretless.errors import Malformed
 from regretless.history import rounds, transfer
+from regretless.history.audit import audit
+from regretless.history.evaluate import Evaluate, evaluate
 from regretless.history.fork import fork
 from regretless.history.fork_config import Fork
+from regretless.sessions.config import Strict
 
 router = APIRouter(prefix="/v1/sessions", tags=["history"])
 
@@ -76,3 +79,21 @@ async def fork_session(name: Name, request: Request, service: Running) -> Respon
     """Replay the history into a new session: to a round, without some, or as another learner."""
     asked, key = await incoming.read_model(request, Fork, service.limits)
     return json_reply(await fork(service, name, asked, key), 201)
+
+
+@router.post("/{name}/audit", response_model=history_schemas.Audit)
+async def audit_session(name: Name, request: Request, service: Running) -> Response:
+    """The best comparator in hindsight on the kept history, and the regret against it."""
+    await incoming.read_model(request, Strict, service.limits)
+    return json_reply(await audit(service, name))
+
+
+@router.post(
+    "/{name}/evaluate",
+    response_model=history_schemas.Evaluation,
+    openapi_extra=takes(Evaluate, writes=False),
+)
+async def evaluate_policy(name: Name, request: Request, service: Running) -> Response:
+    """What another policy would have earned on this bandit's log."""
+    asked, _ = await incoming.read_model(request, Evaluate, service.limits)
+    return json_reply(await evaluate(service, name, asked))

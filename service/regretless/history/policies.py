@@ -1,0 +1,114 @@
+"""The policies that a bandit's log can judge. Arms are known by their index in the log."""
+
+import asyncio
+from abc import ABC, abstractmethod
+from functools import lru_cache
+from typing import Annotated, Any, Literal, cast
+
+import numpy as np
+from pydantic import Field
+
+from regretless.errors import CannotEvaluate, Invalid, show
+from regretless.history.kept import Kept
+from regretless.inputs.batch import Batch
+from regretless.learners.kernels import Floats
+from regretless.learners.kinds import Bandit
+from regretless.limits import UNLIMITED, Limits
+from regretless.sessions import snapshot
+from regretless.sessions.config import Strict
+from regretless.sessions.session import Session
+from regretless.sessions.verbs.pulls import context, read_contexts
+
+Offer = range | tuple[int, ...]  # the arms that could be pulled in a round
+
+
+class ArmPolicy(Strict):
+    type: Literal["arm"]
+    arm: int | str
+
+
+class UniformPolicy(Strict):
+    type: Literal["uniform"]
+
+
+class SessionPolicy(Strict):
+    type: Literal["session"]
+    name: str
+
+
+PolicySpec = Annotated[ArmPolicy | UniformPolicy | SessionPolicy, Field(discriminator="type")]
+
+
+class Policy(ABC):
+    @abstractmethod
+    def chance(self, arm: int, offer: Offer, x: Any) -> float:
+        """That the policy would have pulled `arm`. Raises `Invalid` if it could not have played."""
+
+
+class Uniform(Policy):
+    def chance(self, arm: int, offer: Offer, x: Any) -> float:
+        return (arm in offer) / len(offer)
+
+
+class Fixed(Policy):
+    def __init__(self, kept: Kept, arm: int | str) -> None:
+        self._name, self._index = arm, kept.arms.arm(arm, "policy.arm")
+
+    def chance(self, arm: int, offer: Offer, x: Any) -> float:
+        if self._index not in offer:
+            raise Invalid(f"the arm {show(self._name)} was not available.")
+        return float(arm == self._index)
+
+
+class Learned(Policy):
+    """A private copy of a bandit, which is asked what it would do and learns nothing."""
+
+    def __init__(self, kept: Kept, name: str, session: Session, limits: Limits) -> None:
+        self.name, self.session, self._limits = name, session, limits
+        self._own_index: dict[int, int] = {}
+        for index, arm in enumerate(session.arms.values):
+            if index in session.retired:
+                continue
+            if (logged := kept.arms.find(arm)) is None:
+                raise CannotEvaluate(
+                    f"The session {show(name)} may pull the arm {show(arm)}, which was never "
+                    "available in this log. Evaluate a fork of it with that arm retired."
+                )
+            self._own_index[logged] = index
+        self._without_context = lru_cache(64)(lambda offer: self._distribution(offer, None))
+
+    def chance(self, arm: int, offer: Offer, x: Any) -> float:
+        plain = self.session.config.needs.reads == "nothing"
+        chances = self._without_context(offer) if plain else self._distribution(offer, x)
+        return float(chances[self._own_index[arm]]) if arm in self._own_index else 0.0
+
+    def _distribution(self, offer: Offer, x: Any) -> Floats:
+        session = self.session
+        allowed = np.array(sorted(self._own_index[a] for a in offer if a in self._own_index))
+        if not len(allowed):
+            raise Invalid(f"none of the arms of {show(self.name)} was available.")
+        encoded = read_contexts(session, Batch(1, {"x": [x]}), self._limits)
+        if encoded is not None:
+            session.admit(encoded, self._limits)
+        row = context(session, encoded, 0)
+        chances = np.zeros(len(session.arms))
+        chances[allowed] = cast(Bandit[Any], session.learner).distribution(row, allowed)
+        return chances
+
+
+async def policy_for(kept: Kept, spec: ArmPolicy | UniformPolicy | SessionPolicy) -> Policy:
+    if isinstance(spec, UniformPolicy):
+        return Uniform()
+    if isinstance(spec, ArmPolicy):
+        return Fixed(kept, spec.arm)
+
+    def saved(session: Session) -> bytes:
+        if session.learner.kind != "bandit":
+            raise CannotEvaluate(
+                f"policy.name: {show(spec.name)} is a {session.learner.kind}; name a bandit."
+            )
+        return snapshot.dump(session)
+
+    data = await kept.service.view(spec.name, saved)
+    session = await asyncio.to_thread(snapshot.load, data, UNLIMITED)
+    return Learned(kept, spec.name, session, kept.service.limits)
