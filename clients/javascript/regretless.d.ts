@@ -137,7 +137,7 @@ export interface Model extends Counted {
   average_weights?: Weights;
   intercept?: number | number[];
   alive?: number;
-  arms?: { arm: Arm; pulls: number; mean: number | null }[];
+  arms?: { arm: Arm; pulls: number; mean: number | null; retired: boolean }[];
 }
 export interface Round {
   round: number;
@@ -146,14 +146,29 @@ export interface Round {
   learned_at: string;
   [key: string]: unknown;
 }
+export interface Audit
+  extends Counted, Pick<Counter, "model_errors" | "bound" | "bound_on" | "bound_status"> {
+  from_round: number;
+  to_round: number;
+  measure: "loss" | "mistakes";
+  loss: number;
+  comparator: { loss: number; [key: string]: unknown };
+  regret: number;
+  regret_kind: "exact" | "lower_bound";
+  gap: number;
+  explanation: string;
+}
 export interface Estimate {
   value: number;
   interval: [number, number];
 }
 export interface Evaluation extends Counted {
+  from_round: number;
+  to_round: number;
   ips: Estimate;
   snips: Estimate;
   effective_samples: number;
+  logged_value: number;
   warnings: string[];
 }
 
@@ -227,7 +242,7 @@ export interface Session {
   rounds(options?: CallOptions & { after?: number }): AsyncGenerator<Round>;
   export(options?: CallOptions): Promise<Blob>;
   fork(fields: ForkFields, options?: CallOptions): Promise<Session>;
-  audit(options?: CallOptions): Promise<Counted & Record<string, unknown>>;
+  audit(options?: CallOptions): Promise<Audit>;
   evaluate(fields: EvaluateFields, options?: CallOptions): Promise<Evaluation>;
 }
 

@@ -165,7 +165,7 @@ def test_history_is_read_forked_exported_and_imported(client, perceptron, tmp_pa
     assert perceptron.fork(fresh(), drop={2}).model().weights == [1, 2]
     perceptron.export(tmp_path / "export.json")
     assert client.import_session(tmp_path / "export.json", fresh()).model().weights == [-2, 2]
-    assert perceptron.audit().counter.rounds == 3
+    assert perceptron.audit().to_round == 3
 
 
 def test_a_policy_is_evaluated(bandit):

@@ -100,7 +100,7 @@ test("history is read, forked, exported and imported", async () => {
   assert.deepEqual((await fork.model()).weights, [1, 2]);
   const copy = await client.importSession(await session.export(), fresh());
   assert.deepEqual((await copy.model()).weights, [-2, 2]);
-  assert.equal((await session.audit()).counter.rounds, 2);
+  assert.equal((await session.audit()).to_round, 2);
 });
 
 test("a policy is evaluated on a bandit's log", async () => {

@@ -88,8 +88,6 @@ class AsyncSession(SessionCalls):
         super().__init__(client._server, info)
         self._run, self._open, self._pages = client._run, client._open, client._pages
 
-    def rounds(
-        self, *, after: int | None = None, page_size: int | None = None
-    ) -> AsyncIterator[Round]:
+    def rounds(self, *, after: int | None = None, page_size: int = 1000) -> AsyncIterator[Round]:
         """The kept history in learning order, after round `after`, fetched a page at a time."""
         return self._pages(self._rounds_page, page_size, after)

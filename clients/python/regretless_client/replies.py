@@ -6,6 +6,8 @@ from typing import TYPE_CHECKING, Any, Literal, get_args, get_type_hints
 
 Label = str | int | bool
 Arm = str | int
+BoundOn = Literal["model_errors", "regret"]
+BoundStatus = Literal["proved", "conditional", "expected", "violated"]
 
 
 class Reply(Mapping[str, Any]):
@@ -73,8 +75,8 @@ class Counter(Reply):
     regret_against: Literal["best_fixed", "best_per_round"] | None
     regret_interval: list[float] | None
     bound: float | None
-    bound_on: Literal["model_errors", "regret"] | None
-    bound_status: Literal["proved", "conditional", "expected", "violated"] | None
+    bound_on: BoundOn | None
+    bound_status: BoundStatus | None
     delay_penalty: float | None
     opened: int
     pending: int
@@ -188,6 +190,8 @@ class RewardBatch(Batch):
 
 
 class Cancellation(Reply):
+    id: str
+    status: str
     counter: Counter
 
 
@@ -195,6 +199,7 @@ class ArmSummary(Reply):
     arm: Arm
     pulls: int
     mean: float | None
+    retired: bool
 
 
 class Model(Reply):
@@ -208,15 +213,41 @@ class Model(Reply):
 
 
 class Round(Reply):
-    """A round of the history. Its inputs and outcome (`x`, `y`, `arm`...) are further keys."""
+    """A round of the history, with those inputs and outcomes that its kind of learner has."""
 
     round: int
     id: str | None
     opened_at: str
     learned_at: str
+    x: Any
+    y: Any
+    gradient: Any
+    losses: Any
+    prediction: Any
+    mistake: bool | None
+    loss: float | None
+    arms: list[Arm] | None
+    arm: Arm | None
+    probability: float | None
+    reward: float | None
+    best_reward: float | None
+    source: Literal["reward", "default", "elsewhere"] | None
 
 
 class Audit(Reply):
+    from_round: int
+    to_round: int
+    measure: Literal["loss", "mistakes"]
+    loss: float
+    model_errors: int | None
+    comparator: dict[str, Any]
+    regret: float
+    regret_kind: Literal["exact", "lower_bound"]
+    gap: float
+    bound: float | None
+    bound_on: BoundOn | None
+    bound_status: BoundStatus | None
+    explanation: str
     counter: Counter
 
 
@@ -226,8 +257,11 @@ class Estimate(Reply):
 
 
 class Evaluation(Reply):
+    from_round: int
+    to_round: int
     ips: Estimate
     snips: Estimate
     effective_samples: float
+    logged_value: float
     warnings: list[str]
     counter: Counter
