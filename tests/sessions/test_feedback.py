@@ -44,8 +44,8 @@ def test_a_deadline_survives_a_restart_and_passes_in_a_session_nobody_uses(app):
 
 def test_any_id_can_be_cancelled(app):
     session = app.create("s", "perceptron")
-    session.post("predict", id="a/b ?é", x=[1])
-    counter = session.request("DELETE", "rounds/a%2Fb%20%3F%C3%A9").json()["counter"]
+    session.post("predict", id="a/b\n?é", x=[1])
+    counter = session.request("DELETE", "rounds/a%2Fb%0A%3F%C3%A9").json()["counter"]
     assert (counter["cancelled"], counter["pending"], counter["opened"]) == (1, 0, 1)
 
 

@@ -6,7 +6,7 @@ to JSON; the contract tests hold both to these shapes.
 
 from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel, Field, create_model
+from pydantic import BaseModel, ConfigDict, Field, create_model
 
 from regretless.learners.base import Kind, Label, Number
 from regretless.sessions.config import Strict
@@ -26,12 +26,20 @@ X = Annotated[
 Point = list[float] | dict[str, float]
 
 
+def _example(**fields: Any) -> ConfigDict:
+    return ConfigDict(json_schema_extra={"examples": [fields]})
+
+
 class Predict(Strict):
+    model_config = _example(x=[1, 2])
+
     x: X | None = None
     id: Id | None = Field(None, description="opens a round that an update settles later")
 
 
 class Update(Strict):
+    model_config = _example(x=[1, 2], y=1)
+
     x: X | None = Field(None, description="may be left out when settling an open round")
     y: Label | Number | None = None
     id: Id | None = None
@@ -40,12 +48,16 @@ class Update(Strict):
 
 
 class Pull(Strict):
+    model_config = _example(id="visit-1")
+
     id: Id | None = Field(None, description="generated if absent")
     arms: list[Arm] | None = Field(None, description="those allowed now")
     x: X | None = None
 
 
 class Reward(Strict):
+    model_config = _example(id="visit-1", reward=1)
+
     reward: Number
     id: Id | None = None
     best_reward: Number | None = Field(None, description="what the best arm would have paid")

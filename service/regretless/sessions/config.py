@@ -49,6 +49,8 @@ _NESTED: dict[str, type[BaseModel]] = {
 
 
 class SessionSpec(Strict):
+    model_config = ConfigDict(json_schema_extra={"examples": [{"algorithm": "perceptron"}]})
+
     name: Annotated[str, Field(pattern=f"^{NAME.pattern}$")] | None = None
     algorithm: str | None = Field(None, description="needed to create; see /v1/algorithms")
     params: dict[str, Any] | None = None

@@ -4,6 +4,7 @@ from typing import Any
 
 from fastapi import APIRouter, Request, Response
 from pydantic import BaseModel
+from starlette.convertors import PathConvertor, register_url_convertor
 
 from regretless.api import incoming, schemas, verbs
 from regretless.api.openapi import takes
@@ -13,6 +14,13 @@ from regretless.inputs.formats.context import Verb
 from regretless.sessions import calls
 
 router = APIRouter(prefix="/v1/sessions/{name}", tags=["rounds"])
+
+
+class _AnyText(PathConvertor):
+    regex = "(?s:.*)"  # an id may hold slashes and line breaks
+
+
+register_url_convertor("any_text", _AnyText())
 
 
 def _option(name: str, description: str, **schema: Any) -> dict[str, Any]:
@@ -75,7 +83,7 @@ _declare(
 )
 
 
-@router.delete("/rounds/{id:path}", response_model=schemas.Cancelled, openapi_extra=takes())
+@router.delete("/rounds/{id:any_text}", response_model=schemas.Cancelled, openapi_extra=takes())
 async def cancel_round(name: Name, id: str, request: Request, service: Running) -> Response:
     """Cancel an open round. It teaches nothing."""
     key = (await incoming.read(request.scope, request.receive, service.limits)).key
