@@ -1,14 +1,6 @@
-import pytest
 
 from tests.support.cases import as_batches, each_case, play, script
 from tests.support.exports import bits, forked, imported
-from tests.support.inprocess import App
-
-
-@pytest.fixture(scope="module")
-def app(tmp_path_factory):
-    with App(tmp_path_factory.mktemp("every")) as running:
-        yield running
 
 
 @each_case()

@@ -53,7 +53,7 @@ def beta_quantile(chance: float, a: float, b: float) -> float:
     if min(a, b) < 1e-3:  # the lower tail is then 0 to hundreds of places
         return 0.0
     spread = sqrt(1 / a + 1 / b)
-    odds = log(a / b) + np.linspace(-12 * (spread + 2 / a), 12 * (spread + 2 / b), 20_001)
+    odds = log(a / b) + np.linspace(-12 * (spread + 2 / a), 12 * (spread + 2 / b), 8_001)
     logs = -a * np.logaddexp(0, -odds) - b * np.logaddexp(0, odds)
     density = np.exp(logs - logs.max())
     below = np.cumsum(density) - density / 2

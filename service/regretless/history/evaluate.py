@@ -11,6 +11,7 @@ from regretless.errors import CannotEvaluate, Invalid, show
 from regretless.history import estimates
 from regretless.history.fork_config import RoundNumber
 from regretless.history.kept import Kept, learned, part, pieces, turn
+from regretless.history.overlap import Trail, was_trained
 from regretless.history.policies import Learned, Offer, Policy, PolicySpec, policy_for
 from regretless.learners.arms import BanditParams
 from regretless.learners.kernels import Floats
@@ -39,7 +40,7 @@ async def evaluate(service: Service, name: str, request: Evaluate) -> bytes:
         policy = await policy_for(kept, request.policy)
         log = _Weighing(kept, policy, first, last)
         await kept.scan(await kept.seek(first - 2), log.visit, last + 1)
-        trained = isinstance(policy, Learned) and await _was_trained(kept, policy, log)
+        trained = isinstance(policy, Learned) and await was_trained(policy, kept, log.trail)
         with np.errstate(under="ignore"):
             return await asyncio.to_thread(_report, kept, log, trained)
 
@@ -65,8 +66,7 @@ class _Weighing:
 
     def __init__(self, kept: Kept, policy: Policy, first: int, last: int) -> None:
         self.first, self.last = first, last
-        self.weights, self.rewards, self.times = array("d"), array("d"), array("d")
-        self.marks = array("q")
+        self.weights, self.rewards, self.trail = array("d"), array("d"), Trail()
         self.heaviest = 1.0
         self.unanswered = 0
         self._kept, self._policy = kept, policy
@@ -80,10 +80,9 @@ class _Weighing:
         stop = min(learned(event), self.last - event.rounds)
         if start >= stop:
             return
-        self.times.append(event.time)
         for piece in pieces(part(event, start, stop), _ROUNDS_AT_ONCE):
             self._kept.check_time()
-            self.marks.extend(_marks(piece))
+            self.trail.visit(piece)
             rows = zip(*map(piece.batch.cells, Rewarded._fields), strict=True)
             for number, row in enumerate(rows, piece.rounds + 1):
                 try:
@@ -112,30 +111,6 @@ class _Weighing:
             self.heaviest = max(self.heaviest, (1 - chance) / (1 - done.probability))
         self.weights.append(chance / done.probability)
         self.rewards.append(done.reward)
-
-
-def _marks(event: Event) -> list[int]:
-    """What tells a round from others, in whichever sessions it was learned."""
-    fields = map(event.batch.cells, ("id", "opened_at", "arm", "reward"))
-    return list(map(hash, zip(*fields, strict=True)))
-
-
-async def _was_trained(kept: Kept, policy: Learned, log: _Weighing) -> bool:
-    if policy.name == kept.name:
-        return True
-    session = policy.session
-    # A fork or an import keeps the seed, and its curve the times at which its source learned.
-    times = [session.totals.learned_at, *(point["time"] for point in session.curve.points())]
-    if session.config.seed == kept.config.seed and np.isin(log.times, times).any():
-        return True
-    own, marks = await Kept.open(kept.service, policy.name), array("q")
-
-    def visit(event: Event) -> None:
-        if learned(event):
-            marks.extend(_marks(event))
-
-    await own.scan(own.starts[0].seq, visit)
-    return bool(await asyncio.to_thread(lambda: np.isin(log.marks, marks).any()))
 
 
 def _report(kept: Kept, log: _Weighing, trained: bool) -> bytes:

@@ -13,7 +13,8 @@ import orjson
 from pydantic import TypeAdapter
 
 from regretless.inputs.batch import Batch
-from regretless.learners.kinds import Bandit, Supervised
+from regretless.learners.kinds import Bandit, Regressor, Supervised
+from regretless.learners.rows import Rows
 from regretless.limits import MAX_MAGNITUDE, UNLIMITED, Limits
 from regretless.sessions import compiling, views
 from regretless.sessions.counter import Counter
@@ -27,6 +28,7 @@ from regretless.sessions.verbs.pulls import read_contexts
 
 _ROUNDS_AT_ONCE = 256
 _COLUMNS_TRIED = 4_096
+_LARGEST_PREDICTION = 1e150 / MAX_MAGNITUDE
 
 
 class _Point(Counter):
@@ -41,6 +43,12 @@ def rehearse(session: Session, limits: Limits) -> None:
     compiling.prepare(session.config.algorithm)
     _CURVE.validate_json(orjson.dumps(session.curve.points()))
     _check_readable(session)
+    learner = session.learner
+    if isinstance(learner, Regressor):  # before a step can hide weights that overflow
+        width = learner.shape.width
+        row = Rows(np.array([0, width]), np.arange(width, dtype=np.int32), np.ones(width))
+        (made,) = learner.predict(row).prediction
+        require(abs(made) < _LARGEST_PREDICTION, "a prediction's loss might not be finite")
     waiting = list(session.open)
     for start in range(0, len(waiting), _ROUNDS_AT_ONCE):
         some = waiting[start : start + _ROUNDS_AT_ONCE]
@@ -82,6 +90,7 @@ def _settle(session: Session, rounds: list[OpenRound], with_x: bool, limits: Lim
         done = [rewards.settled(session, one, one.held or outcome, "reward") for one in rounds]
         rewards.learn(session, rewards.as_batch(rewards.Rewarded._fields, done), 0.0, UNLIMITED)
     elif isinstance(learner, Supervised) and encoded is not None:
+        learner.check(encoded.rows)
         tickets = learner.predict(encoded.rows.between(0, 1)).tickets
         length = 0 if tickets is None else tickets[0].nbytes
         for opened in rounds:

@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from regretless.history.examples import Examples
-from regretless.history.losses import Array, Loss, squared
+from regretless.history.losses import Array, Loss, absolute, squared
 from regretless.learners.domains import Ball, Box, Simplex
 
 EXACT = 1e-9  # a gap under this share of the loss is rounding
@@ -69,10 +69,10 @@ class Objective:
                 return np.asarray(-radius * direction / (np.linalg.norm(direction) or 1.0))
             case Box():
                 low, high = self.domain.sides()
-                return np.where(gradient > 0, low, high)
+                return np.asarray(np.where(gradient > 0, low, high))
             case Simplex():
                 return np.eye(1, gradient.size, int(gradient.argmin()))
-        return -gradient / self.l2
+        return np.asarray(-gradient / self.l2)
 
 
 def minimise(
@@ -89,9 +89,9 @@ def minimise(
 
     point = ahead = objective.project(start)
     scores = scores_ahead = examples.scores(point)
-    at_start = objective.loss(scores, y, 1.0).loss
-    best, value, floor = point, at_start + objective.penalty(point), 0.0
-    softness, momentum = max(at_start / len(y), 1e-100), 1.0
+    best, value, floor = point, objective.loss(scores, y, 1.0).loss + objective.penalty(point), 0.0
+    softness = max(value / len(y), 1e-100) if objective.loss is absolute else 1.0
+    momentum = 1.0
     curvature = max(float(np.square(examples.rows.values).sum()) / softness / 100, 1e-200)
     for _ in range(steps):
         tangent = objective.loss(scores_ahead, y, softness)
