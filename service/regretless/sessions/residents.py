@@ -72,6 +72,11 @@ class Residents:
             self._seats.move_to_end(name)
         return seat
 
+    def peek(self, name: str) -> Live | None:
+        """The session if it is in memory, without its lock and without counting as a use."""
+        seat = self._seats.get(name)
+        return None if seat is None else seat.live
+
     def contended(self, name: str, now: float) -> int | None:
         """The session's incarnation, if other replicas have lately been writing to it too."""
         seat = self._seats.get(name)

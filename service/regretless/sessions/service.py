@@ -157,11 +157,10 @@ class Service:
 
     async def _check_fresh(self, live: Live, seen: int, catch_ups: int) -> None:
         """Raise `Stale` if another replica has moved the session on since `seen`."""
-        row = await self.store.read(lambda reader: reader.session(live.identity.name))
-        head = row.head if row is not None and row.identity == live.identity else -1
+        head = await self.store.head(live.identity.incarnation)
         if head == seen:
             return
-        if not seen < head <= live.journal.head.seq:
+        if head is None or not seen < head <= live.journal.head.seq:
             live.read_at = -1
             raise Stale
         if live.catch_ups != catch_ups:

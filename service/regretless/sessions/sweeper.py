@@ -14,6 +14,8 @@ from regretless.store.records import OUTLIVES_SESSIONS, Chain, Write
 logger = logging.getLogger(__name__)
 
 _DEADLINE_PERIOD, _RECEIPT_PERIOD, _DAMAGED_PERIOD = 0.5, 60.0, 600.0
+# Were every replica to pass a deadline at once, they would fight over each busy session.
+_LEFT_TO_LAST_WRITER_SECONDS = 3.0
 _SESSIONS_AT_ONCE = 4
 _RECEIPTS_AT_ONCE = 1_000
 
@@ -34,6 +36,8 @@ class Sweeper:
         self._not_before = {name: time for name, time in self._not_before.items() if time > now}
         due = await self._service.store.read(lambda reader: reader.due(now))
         due = [name for name in due if name not in self._not_before]
+        if due and self._service.store.shared:
+            due = await self._ours(due, now)
         for start in range(0, len(due), _SESSIONS_AT_ONCE):
             await asyncio.gather(*map(self._visit, due[start : start + _SESSIONS_AT_ONCE]))
 
@@ -48,6 +52,19 @@ class Sweeper:
         )
         while found := await store.read(query):
             await store.writer.submit(Write(Chain(OUTLIVES_SESSIONS), forgotten=found)).committed()
+
+    async def _ours(self, due: list[str], now: float) -> list[str]:
+        """Those that this replica is up to date with, and those that no other has seen to."""
+        store, long_ago = self._service.store, now - _LEFT_TO_LAST_WRITER_SECONDS
+        neglected = set(await store.read(lambda reader: reader.due(long_ago)))
+
+        async def is_current(name: str) -> bool:
+            if (live := self._service.residents.peek(name)) is None:
+                return False
+            head = await store.head(live.identity.incarnation)
+            return head is not None and head <= live.journal.head.seq
+
+        return [name for name in due if name in neglected or await is_current(name)]
 
     async def _visit(self, name: str) -> None:
         try:

@@ -8,7 +8,7 @@ from typing import Any
 import psycopg
 from sqlalchemy import URL, Engine, create_engine, event
 
-_POOLED, _MORE_AT_NEED = 10, 10
+_POOLED, _MORE_AT_NEED = 12, 8  # readers, turns, lookups and the writer need 19 at most
 # After a silence, calls fail at once for this long, or each one queued would wait out its own.
 _SHUNNED_SECONDS = 1.0
 _CONFIGURE = """
@@ -32,7 +32,8 @@ def engine_for(url: URL, timeout: float) -> Engine:
 
     @event.listens_for(engine, "do_connect")
     def connect(_: Any, __: Any, arguments: Any, options: dict[str, Any]) -> _Connection:
-        patience.check()
+        if patience.is_spent:
+            raise patience.error()
         try:
             connection = _Connection.connect(*arguments, **(defaults | options))
         except psycopg.errors.ConnectionTimeout:
@@ -56,15 +57,15 @@ class _Patience:
         self.seconds = seconds
         self._shunned_until = 0.0
 
-    def check(self) -> None:
-        if time.monotonic() < self._shunned_until:
-            raise self._error()
+    @property
+    def is_spent(self) -> bool:
+        return time.monotonic() < self._shunned_until
 
     def lost(self) -> Exception:
         self._shunned_until = time.monotonic() + _SHUNNED_SECONDS
-        return self._error()
+        return self.error()
 
-    def _error(self) -> Exception:
+    def error(self) -> Exception:
         return psycopg.OperationalError(f"PostgreSQL did not answer for {self.seconds:g} s")
 
 
@@ -74,6 +75,9 @@ class _Connection(psycopg.Connection[Any]):
     patience: _Patience
 
     def wait(self, gen: Any, *arguments: Any, **options: Any) -> Any:
+        if self.patience.is_spent:
+            self.pgconn.finish()
+            raise self.patience.error()
         return super().wait(self._while_answered(gen), *arguments, **options)
 
     def _while_answered(self, exchange: Generator[Any, Any, Any]) -> Generator[Any, Any, Any]:

@@ -3,7 +3,7 @@
 import asyncio
 import logging
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, TypeVar
 
@@ -11,6 +11,7 @@ from sqlalchemy import Engine
 from sqlalchemy.exc import SQLAlchemyError
 
 from regretless.errors import Unavailable
+from regretless.store.lookups import Lookups
 from regretless.store.reader import Reader
 from regretless.store.records import OUTLIVES_SESSIONS, Chain, Receipt, Write
 from regretless.store.statements import Statements
@@ -34,6 +35,7 @@ class Store:
         self._statements = Statements(engine.dialect.name)
         self.turns = Turns(engine)
         self.writer = Writer(engine, self._statements, self.turns.held)
+        self._lookups = Lookups(engine, self._statements.find_receipt)
         self._threads = ThreadPoolExecutor(_READING_THREADS, "reader")
         self._faults = (SQLAlchemyError, engine.dialect.loaded_dbapi.Error)
         self._loop_connection: Any = None if self.shared else engine.raw_connection()
@@ -42,6 +44,8 @@ class Store:
         return await asyncio.get_running_loop().run_in_executor(self._threads, self._read, query)
 
     async def receipts(self, incarnation: int, keys: Sequence[bytes]) -> dict[bytes, Receipt]:
+        if self.shared and len(keys) == 1:
+            return await self._looked_up(self._lookups.receipt(incarnation, keys[0]))
         if self.shared or len(keys) > _LOOKUPS_ON_THE_LOOP:
             return await self.read(lambda reader: reader.receipts(incarnation, keys))
         # In a local file a look-up by key takes less time than handing it to a thread.
@@ -55,6 +59,10 @@ class Store:
             raise _unreadable(error) from error
         return {key: Receipt(*rows[0]) for key, rows in found if rows}
 
+    async def head(self, incarnation: int) -> int | None:
+        """Where a shared session stands now, or None if it has been deleted."""
+        return await self._looked_up(self._lookups.head(incarnation))
+
     async def probe(self) -> None:
         """Commit a row and read it back. Raises `Unavailable` if either fails."""
         write = Write(Chain(OUTLIVES_SESSIONS), lasting_receipts={_PROBE: Receipt(time.time(), 0)})
@@ -64,10 +72,17 @@ class Store:
     async def close(self) -> None:
         await self.writer.close()
         await self.turns.close()
+        await self._lookups.close()
         await asyncio.to_thread(self._threads.shutdown, cancel_futures=True)
         if self._loop_connection is not None:
             self._loop_connection.close()
         self.engine.dispose()
+
+    async def _looked_up(self, answer: Awaitable[_T]) -> _T:
+        try:
+            return await answer
+        except self._faults as error:
+            raise _unreadable(error) from error
 
     def _read(self, query: Callable[[Reader], _T]) -> _T:
         try:
