@@ -1,4 +1,3 @@
-
 from tests.support.cases import as_batches, each_case, play, script
 from tests.support.exports import bits, forked, imported
 

@@ -30,14 +30,13 @@ def test_dropping_flipped_labels_gives_a_session_that_never_saw_them(app, algori
 
 @each_case([case for case in CASES if not case.bandit])
 def test_a_dropped_round_takes_its_opening_with_it(app, case):
-    calls = script(case, 10, seed=1) + script(case, 20)
-    ids = [fields["id"] for verb, fields in calls if verb == "predict"]
-    dropped = {ids[0], ids[1], ids[-1]}  # the last is still open
+    calls = script(case, 30, seed=1) + script(case, 10)
     original, clean = case.create(app, "original"), case.create(app, "clean")
     play(original, as_batches(calls))
+    late, *_, later = [one for one in original.get("rounds")["rounds"] if one["id"]]
+    dropped = {late["id"], later["id"], calls[-1][1]["id"]}  # the last is still open
     play(clean, as_batches([call for call in calls if call[1].get("id") not in dropped]))
-    number = next(one["round"] for one in original.get("rounds")["rounds"] if one["id"] == ids[1])
-    fork = forked(original, "fork", drop=[number], drop_ids=[ids[0], ids[-1]])
+    fork = forked(original, "fork", drop=[late["round"]], drop_ids=list(dropped - {late["id"]}))
     assert bits(fork) == bits(clean)
 
 

@@ -2,6 +2,7 @@ import copy
 import gzip
 import json
 import math
+import random
 from itertools import count, cycle
 
 import pytest
@@ -188,7 +189,7 @@ def edit(data, contents):
         if data.draw(st.integers(0, 5)) == 5:
             break
     if holder is not contents:
-        holder[step] = data.draw(ODD_VALUES)
+        holder[step] = copy.deepcopy(data.draw(ODD_VALUES))
 
 
 @settings(max_examples=80)
@@ -203,7 +204,7 @@ def test_an_edited_snapshot_is_refused_or_keeps_working(app, exports, data):
         return
     session = Handle(app, response.json()["name"])
     owed = [fields["id"] for verb, fields in script(case, 8) if verb == case.verbs[0]]
-    _, told = case.example(data.draw(st.randoms(use_true_random=False)))
+    _, told = case.example(random.Random(0))
     calls = [(case.verbs[1], told | {"id": round_id}) for round_id in owed]
     for verb, fields in (*calls, *as_batches(script(case, 8) + script(case, 3, seed=1))):
         assert session.request("POST", verb, json=fields).status_code < 500

@@ -4,6 +4,7 @@ import re
 from collections.abc import Collection
 from typing import Any
 
+import numpy as np
 import orjson
 
 from regretless.inputs.batch import Batch
@@ -24,7 +25,9 @@ class Sheet:
     def survey(self, batch: Batch) -> None:
         for field in batch.columns.keys() & self._entries.keys():
             names = self._entries[field]
-            for vector in batch.cells(field):
+            column = batch.columns[field]
+            alike = isinstance(column, np.ndarray)
+            for vector in (batch.select([0]) if alike else batch).cells(field):
                 if isinstance(vector, dict):
                     names |= dict.fromkeys(vector)
                 elif isinstance(vector, list) and len(vector) > self._longest[field]:
@@ -55,12 +58,10 @@ class Sheet:
 
 def cell(value: Any) -> str:
     """Text is always quoted, so that no separator in it starts a cell in another locale."""
+    if isinstance(value, (float, int)):  # booleans too
+        return orjson.dumps(value).decode()
     if value is None:
         return ""
-    if isinstance(value, bool):
-        return "true" if value else "false"
-    if isinstance(value, int | float):
-        return repr(value)
     text = value if isinstance(value, str) else orjson.dumps(value).decode()
     guard = "'" if _FORMULA.match(text) else ""
     return '"' + guard + text.replace('"', '""') + '"'
