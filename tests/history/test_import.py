@@ -156,6 +156,7 @@ def test_clear_parts_must_agree_with_the_snapshot(app, exports, path, value, wor
         ("logistic", ["open", 0, 5], [-1.0] * 9, "ticket"),
         ("logistic", ["remembered", 0, 4, 2, "scores"], 3, "inconsistent"),
         ("descent-linear", ["open", 0, 5], [1.0], "wrong length"),
+        ("descent-linear", ["open", 0, 5, 0], 1e308, "outside"),
         ("descent-squared", ["open", 0, 5], [1e300], "finite"),
         ("ridge", ["model", "model.weights", 0], 1e300, "finite"),
         ("halving", ["model", "model.totals", 0], -1, "model_errors"),

@@ -79,8 +79,10 @@ def _settle(session: Session, rounds: list[OpenRound], with_x: bool, limits: Lim
     if not with_x:
         lengths = {len(opened.ticket) // 8 for opened in rounds}
         require(lengths == {session.space.width}, "an open point has the wrong length")
-        for round_id in ids:
-            _call(session, "update", _told(session, 1.0), round_id)
+        for opened in rounds:
+            farthest = np.abs(np.frombuffer(opened.ticket)).max(initial=0.0)
+            require(farthest <= 2 * MAX_MAGNITUDE, "an open point lies outside every domain")
+            _call(session, "update", _told(session, 1.0), opened.id)
         return
     xs = Batch(count, {"x": [opened.features() for opened in rounds]})
     encoded = read_contexts(session, xs, limits)
