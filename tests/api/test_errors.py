@@ -67,6 +67,7 @@ BAD_ROUNDS = [
     ("table/update", {"x": True, "y": 0}, 422, "point's index"),
     ("experts/update", {"x": {"a": 1}, "y": 1}, 422, 'lacks the expert "b"'),
     ("experts/update", {"x": {"a": 1, "b": 1}, "losses": {"a": 1, "b": 1}}, 422, "one or the"),
+    ("votes/update/batch", {"x": [[1, -1], {"0": 1}], "y": [1, 1]}, 422, "there are 2 experts"),
     ("bandit/update", {"x": [1], "y": 1}, 422, "use pull and reward"),
     ("bandit/pull", {"arms": ["c"]}, 422, 'unknown arm "c"'),
     ("bandit/pull", {"arms": [True]}, 422, "unknown arm true"),
@@ -106,6 +107,8 @@ BAD_SESSIONS = [
     ({"algorithm": "svm", "labels": [1, 2, 3]}, 422, "[negative, positive]"),
     ({"algorithm": "svm", "labels": [1, 1]}, 422, "twice"),
     ({"algorithm": "svm", "labels": [0.5, 1]}, 422, "labels[0]"),
+    ({"algorithm": "logistic", "labels": [None] * 5000}, 422, "labels[0]"),
+    ({"algorithm": "svm", **dict.fromkeys(map(str, range(2000)))}, 422, "2,000 faults"),
     ({"algorithm": "svm", "arms": 2}, 422, "arms are for bandits"),
     ({"algorithm": "svm", "seed": -1}, 422, "seed"),
     ({"algorithm": "winnow"}, 422, "features.dimension"),
@@ -130,6 +133,7 @@ def app(tmp_path_factory):
         lists.request("DELETE", "rounds/cancelled")
         app.create("names", "logistic").post("update", x={"a": 1}, y="a")
         app.create("ridge", "ridge")
+        app.create("votes", "weighted_majority")
         app.create("table", "halving", params={"hypotheses": [[0, 1], [1, 1]]})
         app.create("experts", "hedge").post("update", x={"a": 1, "b": 2}, y=1)
         app.create("bandit", "thompson", arms=["a", 1]).post("pull", id="open")

@@ -103,3 +103,8 @@ def test_accents_and_combining_marks_stay_inside_their_words(app):
     session = app.create("s", "perceptron", features={"text": ["t"]})
     session.post("update", x={"t": "Cafe\u0301 नमस्ते", "city": "Zu\u0308rich"}, y=1)
     assert session.get("model")["weights"].keys() == {"t:café", "t:नमस्ते", "city=Zürich"}
+
+
+def test_a_null_field_is_an_absent_one(app):
+    reply = app.create("s", "hedge").post("update", x=[1, 3], y=1, losses=None, id=None)
+    assert reply["prediction"] == 2

@@ -45,6 +45,7 @@ def test_the_catalogue_lists_every_algorithm(app):
         ({"seed": 1}, 409),
         ({"history": {"max_mb": 1}}, 409),
         ({"name": "another"}, 422),
+        ({"params": {"lambda": 1}}, 422),
     ],
 )
 def test_put_compares_the_fields_sent_with_how_the_session_was_created(app, sent, status):

@@ -22,6 +22,7 @@ import numpy as np
 import orjson
 
 from regretless.limits import MIB, Limits
+from tests.benchmarks.harness.bench import PRODUCT
 from tests.support.server import Server
 
 MEMORY_CAP, SECONDS_CAP = 4096 * MIB, 120
@@ -183,7 +184,11 @@ def survives_a_crowd(server, http):
 
 
 def main(word=""):
-    with tempfile.TemporaryDirectory() as folder, Server(folder) as server, server.http() as http:
+    with (
+        tempfile.TemporaryDirectory() as folder,
+        Server(folder, command=PRODUCT) as server,
+        server.http() as http,
+    ):
         resource.prlimit(server.process.pid, resource.RLIMIT_DATA, (MEMORY_CAP, MEMORY_CAP))
         passed = [
             grows_in_proportion(http, *case[:-1], body=case[-1])

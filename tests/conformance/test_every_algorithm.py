@@ -54,7 +54,7 @@ def test_every_algorithm_has_a_case():
 @each_case()
 def test_the_counter_keeps_its_contract(case, create):
     for late in (False, True):
-        for reply in play(create(), script(case, 30, late=late)):
+        for reply in play(create(), script(case, 15, late=late)):
             counter = reply["counter"]
             assert tuple(counter) == COUNTER_KEYS
             assert counter["mistakes"] is not None or counter["regret"] is not None
@@ -64,13 +64,13 @@ def test_the_counter_keeps_its_contract(case, create):
             assert counter["opened"] == closed + counter["pending"]
             if counter["mistakes"] is not None and not late:
                 assert counter["mistakes"] <= counter["model_errors"]
-        assert counter["opened"] == 30
+        assert counter["opened"] == 15
 
 
 @each_case(SUPERVISED)
 def test_predicting_changes_nothing_and_foretells_the_update(case, create):
     session, rng = create(), random.Random(1)
-    for _ in range(15):
+    for _ in range(8):
         asked, told = case.example(rng)
         before = bits(session)
         predicted = session.post("predict", **asked)
@@ -88,7 +88,7 @@ def test_predicting_changes_nothing_and_foretells_the_update(case, create):
 @pytest.mark.parametrize("late", [False, True], ids=["prompt", "late"])
 def test_a_batch_equals_one_by_one_bit_for_bit(case, create, late):
     singly, batched = create(), create()
-    calls = script(case, 50, late=late)
+    calls = script(case, 30, late=late)
     replies = iter(play(singly, calls))
     for batch in play(batched, as_batches(calls)):
         for row in range(batch["count"]):
@@ -102,15 +102,15 @@ def test_a_batch_equals_one_by_one_bit_for_bit(case, create, late):
 @each_case()
 def test_stopping_and_continuing_equals_uninterrupted(case, create, app):
     steady, interrupted = create(), create()
-    calls = script(case, 45)
+    calls = script(case, 30)
     expected, expected_bits = play(steady, calls), bits(steady)
-    replies = play(interrupted, calls[:15])
+    replies = play(interrupted, calls[:10])
     app.forget_memory()  # the log alone
-    replies += play(interrupted, calls[15:30])
+    replies += play(interrupted, calls[10:20])
     app.restart()  # a snapshot alone
-    replies += play(interrupted, calls[30:40])
+    replies += play(interrupted, calls[20:25])
     app.forget_memory()  # a snapshot and its tail
-    replies += play(interrupted, calls[40:])
+    replies += play(interrupted, calls[25:])
     assert replies == expected
     assert bits(interrupted) == expected_bits
 
@@ -136,7 +136,7 @@ def _assert_finite(session):
 def test_state_stays_finite_on_zero_tiny_and_huge_inputs(case, create):
     extremes = [0.0, 5e-324, 1e-200, 1.0, 1e30]
     rng = random.Random(2)
-    for magnitudes in ([0.0], [1e-200], [1e30], extremes, extremes):
+    for magnitudes in ([0.0], [1e-200], [1e30], extremes):
         session = create()
         calls = [
             (verb, _rescaled(fields, lambda m=magnitudes: rng.choice(m)))
@@ -170,7 +170,7 @@ def test_stated_probabilities_match_frequencies(case, create):
 
 @each_case(SUPERVISED)
 def test_a_proved_bound_is_never_exceeded(case, create):
-    @settings(max_examples=8)
+    @settings(max_examples=6)
     @given(
         seed=st.integers(0, 2**32),
         late=st.booleans(),

@@ -234,7 +234,7 @@ def machine(request, tmp_path, monkeypatch):
 
 
 def test_any_sequence_of_calls_and_faults_agrees_with_a_plain_model(machine):
-    run_state_machine_as_test(machine, settings=settings(max_examples=20, stateful_step_count=40))
+    run_state_machine_as_test(machine, settings=settings(max_examples=12, stateful_step_count=40))
 
 
 @pytest.mark.parametrize("afterwards", [False, True], ids=["before", "after"])

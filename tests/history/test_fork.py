@@ -249,3 +249,15 @@ def test_a_fork_is_capped(tmp_path):
         session = fed(app, "s", "perceptron", *stream(1000))
         assert session.refusal("fork")["limit"] == "max_fork_bytes"
         assert forked(session, "recent", from_round=901).counter["rounds"] == 100
+
+
+@pytest.mark.parametrize("how", ["learned", "held", "default"])
+def test_a_fork_refuses_rewards_outside_its_own_range(app, how):
+    session = app.create("wide", "thompson", arms=2, params={"reward_range": [0, 10]})
+    if how != "learned":
+        session.patch(feedback={"wait_seconds": 60, "default_reward": 9 * (how == "default")})
+    if how != "default":
+        session.post("reward", id=session.post("pull")["id"], reward=9)
+    problem = session.refusal("fork", name="narrow", params={"reward_range": [0, 1]})
+    assert problem["code"] == "cannot_replay"
+    assert "[0, 1]" in problem["detail"]

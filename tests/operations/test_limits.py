@@ -4,7 +4,11 @@ import asyncio
 import gc
 import gzip
 import io
+import sqlite3
+import time
 import tracemalloc
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 
 import numpy as np
 import orjson
@@ -130,26 +134,43 @@ def test_an_import_has_its_own_limit(tmp_path):
         app.ok("POST", path, content=export, headers=headers)
 
 
-@pytest.mark.parametrize(
-    ("limit", "value"), [("max_pending_bytes", 10**5), ("max_queued_bytes", 1)]
-)
-def test_a_crowd_is_told_to_retry_and_only_those_let_in_count(tmp_path, limit, value):
-    method, path, arguments = raw("update", padded(40_000 if "pending" in limit else 0))
+def assert_told_to_retry(refusal, limit):
+    assert (refusal.status_code, refusal.headers["retry-after"]) == (503, "1")
+    assert f"REGRETLESS_{limit.upper()}" in refusal.json()["detail"]
+
+
+def test_a_crowd_is_told_to_retry_and_only_those_let_in_count(tmp_path):
+    method, path, arguments = raw("update", padded(40_000))
 
     async def crowd():
         return await asyncio.gather(
             *(app.client.request(method, path, **arguments) for _ in range(8))
         )
 
-    with App(tmp_path, **{limit: value}) as app:
+    with App(tmp_path, max_pending_bytes=10**5) as app:
         session = app.create("s", "perceptron")
         refusals = [reply for reply in app.portal.call(crowd) if not reply.is_success]
         assert 0 < len(refusals) < 8
         for refusal in refusals:
-            assert (refusal.status_code, refusal.headers["retry-after"]) == (503, "1")
-            assert f"REGRETLESS_{limit.upper()}" in refusal.json()["detail"]
+            assert_told_to_retry(refusal, "max_pending_bytes")
         assert session.counter["rounds"] == 8 - len(refusals)
         app.ok(method, path, **arguments)
+
+
+def test_writes_are_refused_while_too_much_waits_for_the_disk(tmp_path):
+    rounds = {"x": [[1.5] * 100] * 1000, "y": [1] * 1000}
+    with App(tmp_path, max_queued_bytes=10**5) as app, ThreadPoolExecutor() as pool:
+        first, second = app.create("first", "perceptron"), app.create("second", "perceptron")
+        with closing(sqlite3.connect(app.settings.database)) as stalling:
+            stalling.execute("BEGIN IMMEDIATE")
+            waiting = pool.submit(first.post, "update/batch", **rounds)
+            while not (app.service.store.writer.queued_bytes or waiting.done()):
+                time.sleep(0.001)
+            refusal = second.request("POST", "update", json={"x": [1], "y": 1})
+            assert second.post("predict", x=[1])["counter"]["rounds"] == 0
+        assert_told_to_retry(refusal, "max_queued_bytes")
+        assert waiting.result()["counter"]["rounds"] == 1000
+        assert second.post("update", x=[1], y=1)["counter"]["rounds"] == 1
 
 
 @pytest.mark.parametrize(

@@ -7,6 +7,8 @@ import pytest
 
 from regretless.sessions.sweeper import Sweeper
 from tests.support.cases import CASES, each_case
+from tests.support.files import npz
+from tests.support.inprocess import App
 
 BANDITS = [case for case in CASES if case.bandit]
 
@@ -139,3 +141,20 @@ def test_rewards_in_a_declared_range_keep_their_units(app):
     session.post("reward/batch", arm=[0, 0], reward=[-10, 25], time=["2026-01-01", 1.7e9])
     assert session.counter["reward"] == 15
     assert session.get("model")["arms"][0]["mean"] == pytest.approx(7.5)
+
+
+def test_a_sparse_matrix_of_pulls_made_elsewhere_makes_the_session_positional(app):
+    session = app.create("s", "linucb", arms=2)
+    body = npz(data=[1.0], indices=[2], indptr=[0, 1], shape=[1, 3], arm=[0], reward=[1.0])
+    headers = {"content-type": "application/x-npz"}
+    session.request("POST", "reward/batch", content=body, headers=headers).raise_for_status()
+    app.forget_memory()
+    assert session.get()["features"]["dimension"] == 3
+
+
+def test_all_that_an_open_round_holds_counts_towards_the_limit(tmp_path):
+    with App(tmp_path, max_open_bytes=100_000) as app:
+        session = app.create("s", "ucb1", arms=1000)
+        session.patch("arms", retire=[0])  # so each pull must list the arms that it could draw
+        assert session.refusal("pull/batch", count=20)["limit"] == "max_open_bytes"
+        assert session.post("pull/batch", count=10)["count"] == 10

@@ -59,3 +59,10 @@ def test_sessions_leave_memory_by_the_budget_and_come_back_whole(tmp_path):
                 assert app.service.residents.nbytes <= MIB
         assert len(app.service.residents) <= 4
         assert sessions[4].get("model")["weights"][:5] == [0, 5, 5, 5, 0]
+
+
+def test_a_history_smaller_than_a_snapshot_is_not_trimmed_to_nothing(app):
+    session = app.create("s", "perceptron", history={"max_mb": 0.1})
+    sizes = [stored(app, "SELECT sum(length(data)) FROM log") for _ in feed(session, 60, rows=50)]
+    assert min(sizes[10:]) >= 0.05 * MIB
+    assert max(sizes) <= 0.3 * MIB

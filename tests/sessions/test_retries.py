@@ -89,3 +89,44 @@ def test_ids_last_a_day_or_so_many_calls_and_at_least_ten_minutes(
     status = session.request("POST", "update", json={"id": "settled", "y": 1}).status_code
     assert status == (200 if remembered else 404)
     assert session.post("predict", id="open", x=[1]) == opened
+
+
+def test_a_repeat_may_restate_how_the_round_was_opened_but_not_contradict_it(app):
+    session = app.create("s", "perceptron")
+    session.post("predict", id="a", x=[1, 2])
+    first = session.post("update", id="a", y=1)
+    assert session.post("update", id="a", x=[1.0, 2.0], y=1) == first
+    assert session.refusal("update", id="a", x=[9, -9], y=1)["code"] == "id_reused"
+    bandit = app.create("b", "ucb1", arms=2)
+    arm = bandit.post("pull", id="a")["arm"]
+    first = bandit.post("reward", id="a", reward=1)
+    assert bandit.post("reward", id="a", arm=arm, reward=1) == first
+    assert bandit.refusal("reward", id="a", arm=1 - arm, reward=1)["code"] == "id_reused"
+
+
+def test_calls_that_arrive_together_are_each_served_or_refused_by_themselves(app):
+    session = app.create("s", "perceptron")
+    calls = [
+        ("predict", {"id": "a", "x": [1]}, {}),
+        ("update", {"x": [1, 2], "y": 1}, {}),
+        ("update", {"id": "a", "y": 1}, {}),
+        ("update", {"id": "a", "y": 1}, {}),
+        ("update", {"id": "a", "y": -1}, {}),
+        ("update", {"x": [2], "y": 1}, KEY),
+        ("update", {"x": [2], "y": 1}, KEY),
+        ("predict", {"x": [3]}, {}),
+    ]
+
+    async def at_once():
+        post = app.client.post
+        return await asyncio.gather(
+            *(post(f"{session.path}/{verb}", json=body, headers=key) for verb, body, key in calls)
+        )
+
+    commits = app.service.store.writer.commits
+    replies = app.portal.call(at_once)
+    assert app.service.store.writer.commits == commits + 1
+    assert [reply.status_code for reply in replies] == [200, 422, 200, 200, 409, 200, 200, 200]
+    rounds = [reply.json()["counter"]["rounds"] for reply in replies if reply.is_success]
+    assert rounds == [0, 1, 1, 2, 2, 2]
+    assert replies[-1].json()["score"] == 3

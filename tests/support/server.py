@@ -4,11 +4,12 @@ import os
 import re
 import signal
 import subprocess
-import sys
 import time
 from pathlib import Path
 
 import httpx
+
+from tests.support.forked import Forked
 
 _START_SECONDS = 120
 
@@ -16,10 +17,11 @@ _START_SECONDS = 120
 class Server:
     """`with Server(folder) as server:` serves `server.url`. It keeps its port across restarts.
 
-    Keyword arguments are settings, as in `Server(folder, max_body_bytes=100)`.
+    Keyword arguments are settings, as in `Server(folder, max_body_bytes=100)`. A `command`
+    starts it as a user would, in a new interpreter.
     """
 
-    def __init__(self, folder, *, command=(sys.executable, "-m", "regretless"), **settings):
+    def __init__(self, folder, *, command=None, **settings):
         self.folder = Path(folder)
         self.command = command
         self.settings = {"database": self.folder / "regretless.db", "port": 0, **settings}
@@ -33,19 +35,21 @@ class Server:
     def __exit__(self, *_):
         self.stop()
 
-    def start(self, **popen_arguments):
+    def start(self):
         environment = {k: v for k, v in os.environ.items() if not k.startswith("REGRETLESS_")}
         environment |= {f"REGRETLESS_{k.upper()}": str(v) for k, v in self.settings.items()}
         with self._log.open("wb") as log:
-            self.process = subprocess.Popen(
-                [*self.command, "serve"],
-                cwd=self.folder,
-                env=environment,
-                stdin=subprocess.DEVNULL,
-                stdout=log,
-                stderr=log,
-                **popen_arguments,
-            )
+            if self.command is None:
+                self.process = Forked(["serve"], self.folder, environment, self._log)
+            else:
+                self.process = subprocess.Popen(
+                    [*self.command, "serve"],
+                    cwd=self.folder,
+                    env=environment,
+                    stdin=subprocess.DEVNULL,
+                    stdout=log,
+                    stderr=log,
+                )
         give_up = time.monotonic() + _START_SECONDS
         while not (announced := re.search(r"http://[\w.]+:(\d+)\W", self.log())):
             if self.process.poll() is not None or time.monotonic() > give_up:
@@ -54,7 +58,8 @@ class Server:
             time.sleep(0.02)
         self.settings["port"] = int(announced[1])
         self.url = f"http://127.0.0.1:{announced[1]}"
-        httpx.get(f"{self.url}/healthz", timeout=_START_SECONDS, trust_env=False).raise_for_status()
+        with self.http() as http:
+            http.get("/healthz").raise_for_status()
         return self
 
     def stop(self, how=signal.SIGTERM):
@@ -73,4 +78,5 @@ class Server:
         return self._log.read_text()
 
     def http(self, **arguments):
-        return httpx.Client(base_url=self.url, timeout=120, trust_env=False, **arguments)
+        plain = {"trust_env": False, "verify": False}  # loading certificates takes longest
+        return httpx.Client(base_url=self.url, timeout=_START_SECONDS, **plain, **arguments)

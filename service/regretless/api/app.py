@@ -8,6 +8,7 @@ from functools import cache, partial
 
 from fastapi import FastAPI
 from sqlalchemy import Engine
+from starlette.types import ASGIApp, Receive, Scope, Send
 
 from regretless import __version__
 from regretless.api import dashboard, openapi, problems
@@ -20,11 +21,25 @@ from regretless.api.verbs import Shortcut
 from regretless.api.watch import Watch
 from regretless.inputs import json_size, packing
 from regretless.learners.kernels import compile_kernels
+from regretless.sessions.gathering import Gatherer
 from regretless.sessions.service import Service
 from regretless.sessions.sweeper import Sweeper
 from regretless.settings import Settings
 from regretless.store.database import open_engine
 from regretless.store.store import Store
+
+
+class _Application(FastAPI):
+    """Lets `front` see a request before any of FastAPI does, as no middleware can."""
+
+    front: ASGIApp
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        scope["app"] = self
+        await self.front(scope, receive, send)
+
+    async def framework(self, scope: Scope, receive: Receive, send: Send) -> None:
+        await super().__call__(scope, receive, send)
 
 
 def create_app(
@@ -38,6 +53,7 @@ def create_app(
         compile_kernels({json_size.__name__, packing.__name__})
         store = Store(engine or open_engine(settings.database, settings.database_timeout_seconds))
         service = app.state.service = Service(store, settings, settings.memory_bytes, clock)
+        app.state.gatherer = Gatherer(service)
         app.state.readiness = Readiness(store)
         app.state.metrics = Metrics(requests, admission, service)
         sweeping = asyncio.create_task(Sweeper(service).run_forever())
@@ -49,7 +65,7 @@ def create_app(
                 await sweeping
             await service.close()
 
-    app = FastAPI(
+    app = _Application(
         title="Regretless",
         version=__version__,
         description="Durable online learning, with every counter beside its bound.",
@@ -60,9 +76,8 @@ def create_app(
         generate_unique_id_function=lambda route: route.name,
     )
     app.openapi = cache(partial(openapi.document, app))  # type: ignore[method-assign]
-    app.add_middleware(Shortcut)  # the last one added sees a request first
-    app.add_middleware(Guard, settings)
-    app.add_middleware(Watch, requests, admission, log=settings.access_log)
+    guarded = Guard(Shortcut(app.framework), settings)
+    app.front = Watch(guarded, requests, admission, log=settings.access_log)
     problems.install(app)
     for routes in (sessions, rounds, history, health):
         app.include_router(routes.router)

@@ -1,5 +1,6 @@
 """`regretless serve`."""
 
+import gc
 import logging
 import signal
 import socket
@@ -20,6 +21,7 @@ DATABASE_HELP = "A SQLite path or postgresql:// URL.  [default: regretless.db]"
 _KEEP_ALIVE_SECONDS = 75
 # How long a busy thread may keep the event loop waiting for the GIL; Python's own is 5 ms.
 _SWITCH_SECONDS = 0.0005
+_COLLECT_AFTER_OBJECTS = 10_000  # more than the requests in flight hold; Python's own is 700
 
 
 @click.command()
@@ -89,6 +91,8 @@ def _serve(settings: Settings, listener: socket.socket) -> None:
     if settings.no_auth and not settings.keys:
         logger.warning("There are no keys: whoever can reach this address may do anything")
     sys.setswitchinterval(_SWITCH_SECONDS)
+    gc.freeze()  # what the imports made lives for good, and would lengthen every full collection
+    gc.set_threshold(_COLLECT_AFTER_OBJECTS)
     server = uvicorn.Server(config)
     try:
         server.run([listener])

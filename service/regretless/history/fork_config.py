@@ -7,7 +7,7 @@ from pydantic import Field
 
 from regretless.errors import CannotReplay
 from regretless.history.kept import Kept
-from regretless.learners.base import Label, Needs
+from regretless.learners.base import Label, Listed, Needs
 from regretless.learners.registry import ALGORITHMS
 from regretless.limits import Limits
 from regretless.sessions.config import (
@@ -28,13 +28,13 @@ class Fork(Strict):
     name: Annotated[str, Field(pattern=f"^{NAME.pattern}$")] | None = None
     from_round: RoundNumber | None = Field(None, description="start untrained at this round")
     at_round: int | None = Field(None, ge=0, lt=2**62, description="stop after this round")
-    drop: list[RoundNumber] | None = Field(None, description="rounds to leave out")
-    drop_ids: list[str | int] | None = Field(None, description="the same, by id")
+    drop: Listed[RoundNumber] | None = Field(None, description="rounds to leave out")
+    drop_ids: Listed[str | int] | None = Field(None, description="the same, by id")
     algorithm: str | None = None
     params: dict[str, Any] | None = Field(
         None, description="for the same algorithm, laid over the session's own"
     )
-    labels: list[Label] | None = None
+    labels: Listed[Label] | None = None
     features: FeaturesSpec | None = Field(None, description="laid over the session's own")
 
 

@@ -87,7 +87,8 @@ class FeatureSpace:
         if self.needs.reads == "point":
             return self._points(batch.cells(name))
         if self.needs.reads == "votes":
-            votes = [self._votes(x, row) for row, x in enumerate(batch.cells(name))]
+            experts = self.dimension or _length(column)
+            votes = [self._votes(x, experts, row) for row, x in enumerate(batch.cells(name))]
             encoded = self._vectors(Batch(batch.count, {name: votes}), name, limits, extend)
             encoded.given = column
             return encoded
@@ -173,7 +174,7 @@ class FeatureSpace:
                     row=row,
                 )
 
-    def _votes(self, x: Any, row: int) -> Any:
+    def _votes(self, x: Any, experts: int | None, row: int) -> Any:
         def sign(key: Any, vote: Any) -> int:
             return 2 * self._labels.label(vote, f"x[{show(key)}]", row) - 1
 
@@ -181,10 +182,8 @@ class FeatureSpace:
             return [sign(position, vote) for position, vote in enumerate(x)]
         if not isinstance(x, dict):
             raise Invalid(f"x must hold every expert's vote, not {describe(x)}.", row=row)
-        if self.dimension not in (None, len(x)):
-            raise Invalid(
-                f"x holds {len(x)} votes, but there are {self.dimension} experts.", row=row
-            )
+        if experts not in (None, len(x)):
+            raise Invalid(f"x holds {len(x)} votes, but there are {experts} experts.", row=row)
         return {expert: sign(expert, vote) for expert, vote in x.items()}
 
     def _points(self, xs: list[Any]) -> Encoded:

@@ -6,7 +6,7 @@ from typing import Annotated, Any, Self, TypeVar
 import numpy as np
 from pydantic import Field, model_validator
 
-from regretless.learners.base import Number, Params, Positive, Setup, Shape, Slot
+from regretless.learners.base import Listed, Number, Params, Positive, Setup, Shape, Slot
 from regretless.learners.kernels import Floats, Ints, kernel, record, subroutine
 from regretless.learners.kinds import Bandit, Feedback
 from regretless.learners.rows import Rows
@@ -25,7 +25,7 @@ _LARGEST_COUNT = 2.0**53
 
 
 class BanditParams(Params):
-    reward_range: list[Number] = Field(
+    reward_range: Listed[Number] = Field(
         [0.0, 1.0], min_length=2, max_length=2, description="the lowest and highest reward"
     )
     half_life: Positive | None = Field(

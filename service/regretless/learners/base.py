@@ -16,6 +16,9 @@ Kind = Literal["classifier", "regressor", "optimiser", "bandit"]
 Number = Annotated[float, Field(ge=-MAX_MAGNITUDE, le=MAX_MAGNITUDE)]
 Positive = Annotated[float, Field(ge=1 / MAX_MAGNITUDE, le=MAX_MAGNITUDE)]
 
+_Item = TypeVar("_Item")
+Listed = Annotated[list[_Item], Field(fail_fast=True)]  # or a long bad list fills the memory
+
 
 class Params(BaseModel):
     """An algorithm's params. Validating their JSON dump must give the same params again."""

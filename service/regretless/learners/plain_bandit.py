@@ -24,7 +24,7 @@ _VOIDS = {
 
 
 class PlainParams(BanditParams):
-    means: Annotated[list[Number], Field(min_length=1)] | None = Field(
+    means: Annotated[list[Number], Field(min_length=1, fail_fast=True)] | None = Field(
         None, description="each arm's true mean reward, in a simulation: makes the regret exact"
     )
 

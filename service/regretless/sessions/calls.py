@@ -1,108 +1,14 @@
-"""The calls that write to a living session, each made safe to repeat. Replies are JSON."""
-
-import asyncio
-from collections.abc import Callable
-from typing import Any, NamedTuple
+"""Cancelling a round and changing a session, each made safe to repeat. Replies are JSON."""
 
 import orjson
 
-from regretless.errors import Forbidden, Problem
-from regretless.inputs.batch import Batch
-from regretless.inputs.fields import refuse_unknown, round_ids
-from regretless.inputs.formats.context import Verb
 from regretless.sessions import retries, views
 from regretless.sessions.live import Live, Receipts
-from regretless.sessions.retries import Key, Served
+from regretless.sessions.retries import Key
 from regretless.sessions.service import Service
-from regretless.sessions.session import Session
 from regretless.sessions.verbs import changes, closing
-from regretless.sessions.verbs.call import Call, unknown_round
-from regretless.sessions.verbs.dispatch import fields_of
+from regretless.sessions.verbs.call import unknown_round
 from regretless.store.records import Receipt
-
-_LIGHT_ROWS = 16
-
-
-class Rounds(NamedTuple):
-    """A request to one of the four verbs.
-
-    read: gives its batch; a file can be read only once the session is known.
-    heavy: whether reading and serving it is too long for the event loop.
-    rows: whether the reply lists each round.
-    read_only: whether the caller may change nothing.
-    """
-
-    verb: Verb
-    read: Callable[[Session], Batch]
-    key: Key | None = None
-    heavy: bool = False
-    rows: bool = True
-    read_only: bool = False
-
-
-async def play(service: Service, name: str, request: Rounds) -> bytes:
-    verb, read, key, heavy, rows, read_only = request
-
-    def prepare(session: Session) -> tuple[Call, list[bytes]]:
-        fields = fields_of(session, verb)
-        batch = read(session)
-        refuse_unknown(batch.columns, fields, verb)
-        try:
-            ids = round_ids(batch, service.limits) if "id" in batch.columns else []
-        except Problem as problem:
-            batch.locate(problem)
-            raise
-        call = Call(batch, ids if any(ids) else None, service.clock(), service.limits, rows)
-        return call, retries.keys_to_check(session, verb, ids) if ids else []
-
-    async def step(live: Live) -> bytes:
-        if key is not None and (first := await _first_reply(live, key)) is not None:
-            return first
-        session = live.session
-        call, keys = await asyncio.to_thread(prepare, session) if heavy else prepare(session)
-        writes = verb != "predict" or call.ids is not None
-        if writes and read_only:
-            raise Forbidden(
-                "This key may only read, and a predict with an id opens a round; leave out the "
-                "id, or send one of REGRETLESS_API_KEYS."
-            )
-        if writes:
-            service.refuse_if_overloaded()
-        known = await live.receipts(keys) if keys else {}
-
-        def act() -> tuple[bytes, Receipts]:
-            if call.batch.count == 0:
-                served = Served({}, session.counter(), {})
-            else:
-                try:
-                    served = retries.serve_once(session, verb, call, known, live.journal.calls + 1)
-                except Problem as problem:
-                    call.batch.locate(problem)
-                    raise
-            reply = orjson.dumps(_reply(session, verb, call, served))
-            return _counted(live, key if writes else None, reply, call.now, served.receipts)
-
-        wide = verb != "reward" and session.config.needs.vector_field is not None and live.large
-        return await live.change(act, heavy=heavy or wide or call.batch.count > _LIGHT_ROWS)
-
-    return await service.run(name, step)
-
-
-def _reply(session: Session, verb: Verb, call: Call, served: Served) -> dict[str, Any]:
-    batch, answers = call.batch, served.answers
-    if "id" not in answers and call.rows:
-        answers["id"] = [None] * batch.count
-    reply: dict[str, Any]
-    if batch.single:
-        reply = {field: values[0] for field, values in answers.items()}
-    else:
-        reply = {"count": batch.count, **(answers if call.rows else {})}
-    if verb == "predict" and session.learner.kind == "classifier":
-        # A repeated reply's scores may date from a time of fewer classes.
-        scores = [row for row in answers.get("scores", ()) if row is not None]
-        reply["labels"] = session.labels.values[: max(map(len, scores)) if scores else None]
-    reply["counter"] = served.counter
-    return reply
 
 
 async def cancel(service: Service, name: str, round_id: str, key: Key | None) -> bytes:

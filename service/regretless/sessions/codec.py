@@ -9,11 +9,9 @@ import orjson
 from numpy.typing import NDArray
 
 _LENGTH = struct.Struct("<I")
-_DTYPES = frozenset({"|b1", "|i1", "|u1", "<i2", "<u2", "<i4", "<u4", "<i8", "<u8"}) | {
-    "<f2",
-    "<f4",
-    "<f8",
-}
+_DTYPES = ("|b1", "|i1", "|u1", "<i2", "<u2", "<i4", "<u4", "<i8", "<u8", "<f2", "<f4", "<f8")
+_FEW = 1024  # smaller arrays are quicker to copy than to view
+_DTYPE_NAMES = {np.dtype(name): name for name in _DTYPES}
 
 
 def pack(header: Any, arrays: dict[str, NDArray[Any]]) -> list[Any]:
@@ -21,11 +19,11 @@ def pack(header: Any, arrays: dict[str, NDArray[Any]]) -> list[Any]:
     table = {}
     pieces = []
     for name, array in arrays.items():
-        if array.dtype.str not in _DTYPES:
+        if array.dtype not in _DTYPE_NAMES:
             kind = array.dtype.kind
             array = array.astype("<f8" if kind == "f" else array.dtype.newbyteorder("<"))
-        table[name] = (array.dtype.str, array.shape)
-        pieces.append(array.ravel().view(np.uint8))
+        table[name] = (_DTYPE_NAMES[array.dtype], array.shape)
+        pieces.append(array.tobytes() if array.size < _FEW else array.ravel().view(np.uint8))
     text = orjson.dumps((header, table))
     return [_LENGTH.pack(len(text)), text, *pieces]
 

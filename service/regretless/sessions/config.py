@@ -10,11 +10,12 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError
 from regretless.errors import InvalidConfig, UnknownField, show, show_all
 from regretless.inputs.features import Features
 from regretless.inputs.vocabulary import Vocabulary
-from regretless.learners.base import Label, Learner, Needs, Number, Params, Setup
+from regretless.learners.base import Label, Learner, Listed, Needs, Number, Params, Setup
 from regretless.learners.registry import ALGORITHMS
 from regretless.limits import MIB, Limits
 
 NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9._-]{0,127}")
+_FAULTS_READ = 1_000  # wording each takes a kilobyte
 _DAY = 86_400.0
 _Model = TypeVar("_Model", bound=BaseModel)
 
@@ -27,7 +28,7 @@ class FeaturesSpec(Strict):
     dimension: int | None = Field(None, ge=1, description="else the length of the first list")
     normalize: Literal["none", "unit"] | None = None
     intercept: bool | None = Field(None, description="append a constant 1 after normalising")
-    text: list[str] | None = Field(None, description="fields split into lower-case words")
+    text: Listed[str] | None = Field(None, description="fields split into lower-case words")
 
 
 class FeedbackSpec(Strict):
@@ -54,8 +55,8 @@ class SessionSpec(Strict):
     name: Annotated[str, Field(pattern=f"^{NAME.pattern}$")] | None = None
     algorithm: str | None = Field(None, description="needed to create; see /v1/algorithms")
     params: dict[str, Any] | None = None
-    labels: list[Label] | None = Field(None, description="for two classes: negative, positive")
-    arms: list[int | str] | int | None = Field(None, description="names, or a count")
+    labels: Listed[Label] | None = Field(None, description="for two classes: negative, positive")
+    arms: Listed[int | str] | int | None = Field(None, description="names, or a count")
     features: FeaturesSpec | None = None
     feedback: FeedbackSpec | None = None
     seed: int | None = Field(None, ge=0, lt=2**64)
@@ -120,6 +121,11 @@ def validate(model: type[_Model], fields: Any, prefix: str = "") -> _Model:
     try:
         return model.model_validate(fields)
     except ValidationError as error:
+        if error.error_count() > _FAULTS_READ:
+            raise InvalidConfig(
+                f"{prefix or 'The body'} has {error.error_count():,} faults; check it against "
+                "the schema at /docs or /v1/algorithms."
+            ) from None
         # The deepest fault is in the member of a union that the input came closest to.
         fault = max(error.errors(include_url=False), key=lambda fault: len(fault["loc"]))
     path = _path(fields, fault["loc"], prefix, keep_last=fault["type"] == "missing")

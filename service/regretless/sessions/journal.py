@@ -20,6 +20,7 @@ _BYTES_PER_SECOND = 100 * 2**20
 _SMALLEST_SNAPSHOT = 4096
 # Events share a row of the log up to this size.
 _ROW_BYTES = 2**20
+_RECEIPT_BYTES = 400
 
 
 @dataclass(slots=True)
@@ -44,12 +45,14 @@ class Journal:
         self.calls = calls
         self.tail_seconds = 0.0
         # The places that recovery or a fork can start from; the first is where history begins.
-        self._starts = [ORIGIN, *snapshots] if base == 0 else snapshots
+        self._starts = _starts(snapshots, base)
         self._row_start = head.log_bytes
 
-    @property
-    def base(self) -> int:
-        return self._starts[0].seq
+    def adopt(self, snapshots: list[Mark], base: int) -> None:
+        """Take note of the snapshots that other replicas have taken and trimmed."""
+        latest, self._starts = self._starts[-1], _starts(snapshots, base)
+        if self._starts[-1] != latest:
+            self.tail_seconds = 0.0
 
     @property
     def tail_bytes(self) -> int:
@@ -66,13 +69,15 @@ class Journal:
         last.mark = self.head = Mark(seq, session.totals.rounds, log_bytes + nbytes)
         last.frames += entry.frames
         self.tail_seconds += entry.seconds
-        for key, receipt in entry.receipts.items():
-            write.receipts[key] = receipt.over(write.receipts.get(key))
+        again = entry.receipts.keys() & write.receipts.keys()
+        merged = {key: entry.receipts[key].over(write.receipts[key]) for key in again}
+        write.receipts.update(entry.receipts)
+        write.receipts.update(merged)
         self._finish(write, session)
-        return nbytes
+        return nbytes + _RECEIPT_BYTES * len(entry.receipts)
 
     def snapshot_due(self, session: Session) -> bool:
-        size = session.nbytes + _SMALLEST_SNAPSHOT
+        size = _snapshot_bytes(session)
         weight = self.tail_bytes + self.tail_seconds * _BYTES_PER_SECOND
         if weight > _SNAPSHOTS_PER_TAIL * size + _LIGHTEST_TAIL:
             return True
@@ -81,7 +86,12 @@ class Journal:
 
     def record_snapshot(self, write: Write, session: Session, data: bytes) -> int:
         if self._last_trim_point(session) is not self._starts[-1]:
-            write.superseded.append(self._starts.pop().seq)
+            superseded = self._starts.pop()
+            unsent = next((a for a in reversed(write.appends) if a.mark == superseded), None)
+            if unsent is None:
+                write.superseded.append(superseded.seq)
+            else:
+                write.appends.remove(unsent)
         self.head = self.head._replace(seq=self.head.seq + 1)
         self._starts.append(self.head)
         self.tail_seconds = 0.0
@@ -106,12 +116,26 @@ class Journal:
     def _finish(self, write: Write, session: Session) -> None:
         oldest_wanted = self.head.log_bytes - session.terms.history_bytes
         while len(self._starts) > 1 and self._starts[0].log_bytes < oldest_wanted:
+            # Snapshots are at least their own size apart. Where that is more than the history
+            # wanted, keeping a little too much is better than keeping next to nothing.
+            excess = oldest_wanted - self._starts[0].log_bytes
+            left = self.head.log_bytes - self._starts[1].log_bytes
+            if left < session.terms.history_bytes / 2 and excess < _snapshot_bytes(session):
+                break
             del self._starts[0]
             write.trimmed = True
-        write.base = self.base
+        write.base = self._starts[0].seq
         write.calls = self.calls
         write.counter = orjson.dumps(session.counter())
         write.next_deadline = session.open.next_deadline()
+
+
+def _starts(snapshots: list[Mark], base: int) -> list[Mark]:
+    return [ORIGIN, *snapshots] if base == 0 else snapshots
+
+
+def _snapshot_bytes(session: Session) -> int:
+    return session.nbytes + _SMALLEST_SNAPSHOT
 
 
 def _spacing(session: Session) -> float:

@@ -9,7 +9,15 @@ from typing import Any, NamedTuple
 
 import orjson
 
-from regretless.errors import Damaged, InvalidConfig, Problem, SessionExists, UnknownSession, show
+from regretless.errors import (
+    Damaged,
+    InvalidConfig,
+    Problem,
+    SessionExists,
+    UnknownField,
+    UnknownSession,
+    show,
+)
 from regretless.inputs.fields import iso_time
 from regretless.limits import Limits
 from regretless.sessions import compiling, snapshot, views
@@ -93,7 +101,7 @@ async def get_or_create(service: Service, name: str, spec: SessionSpec, key: Key
 
     async def agree(live: Live) -> bytes:
         await asyncio.to_thread(_check_agrees, name, spec, live.session.config, service.limits)
-        return orjson.dumps(views.describe(live.session, live.identity))
+        return await _described(live)
 
     try:
         return Found(False, await service.run(name, agree))
@@ -113,7 +121,9 @@ def _check_agrees(name: str, spec: SessionSpec, config: Config, limits: Limits) 
         try:
             asked = resolve(validate(SessionSpec, created | {field: laid_over}), limits).document()
             agrees = orjson.dumps(asked) == orjson.dumps(created)  # as text, true is not 1
-        except Problem:
+        except Problem as problem:
+            if isinstance(problem, UnknownField) and field == "params":
+                raise
             agrees = False
         if not agrees:
             raise SessionExists(
@@ -123,10 +133,13 @@ def _check_agrees(name: str, spec: SessionSpec, config: Config, limits: Limits) 
 
 
 async def describe(service: Service, name: str) -> bytes:
-    async def step(live: Live) -> bytes:
-        return orjson.dumps(views.describe(live.session, live.identity))
+    return await service.run(name, _described)
 
-    return await service.run(name, step)
+
+async def _described(live: Live) -> bytes:
+    """In a thread, since params can be a large table."""
+    document = await asyncio.to_thread(views.describe, live.session, live.identity)
+    return orjson.dumps(document)
 
 
 async def delete(service: Service, name: str, key: Key | None) -> bytes:

@@ -18,6 +18,7 @@ Receipts = dict[bytes, Receipt]
 
 # Beyond this, copying or listing a model takes too long for the event loop.
 _LIGHT_SESSION_BYTES = 256 * 2**10
+_FIRST_SECONDS_PER_ROW, _LEAST_SECONDS_PER_ROW = 1e-3, 5e-5
 
 
 class Live:
@@ -25,6 +26,7 @@ class Live:
         self.identity, self.session, self.journal = recovered
         self.last_commit: Commit | None = None
         self.entries = self.lookups = self.catch_ups = 0
+        self.seconds_per_row = _FIRST_SECONDS_PER_ROW
         self.read_at = 0.0  # it holds all that any replica had committed by this time
         self._store = store
         self._chain = Chain(self.identity.incarnation)
@@ -62,7 +64,6 @@ class Live:
     async def receipts(self, keys: Sequence[bytes]) -> Receipts:
         """Those that the keys have, committed or not."""
         self.lookups += 1
-        self._drop_committed()
         # Taken before the store is asked: a receipt that leaves this list is by then in there.
         uncommitted = [receipts for _, receipts in self._uncommitted]
         found = await self._store.receipts(self.identity.incarnation, keys)
@@ -72,12 +73,18 @@ class Live:
                     found[key] = receipts[key].over(found.get(key))
         return found
 
-    async def change(self, act: Callable[[], tuple[_T, Receipts]], *, heavy: bool = False) -> _T:
+    async def change(
+        self, act: Callable[[], tuple[_T, Receipts]], *, heavy: bool = False, rows: int = 0
+    ) -> _T:
         """Run something that may change the session, and queue what it did for the disk."""
         if heavy or self.session.slow:
             result, entry = await asyncio.to_thread(self._enter, act)
         else:
             result, entry = self._enter(act)
+        if rows:
+            # It falls at once and rises by halves, so that one stall does not mark the session.
+            pace = max(entry.seconds / rows, _LEAST_SECONDS_PER_ROW)
+            self.seconds_per_row = min(pace, (pace + self.seconds_per_row) / 2)
         if entry.frames or entry.receipts:
             self.entries += 1
             commit = self._open_commit()
@@ -97,20 +104,20 @@ class Live:
         self._store.writer.weigh(commit, self.journal.record_snapshot(commit.write, session, data))
 
     def _enter(self, act: Callable[[], tuple[_T, Receipts]]) -> tuple[_T, Entry]:
-        began = time.thread_time()
+        began = time.perf_counter()
         result, receipts = act()
         entry = Entry.drain(self.session)
-        entry.receipts, entry.seconds = receipts, time.thread_time() - began
+        entry.receipts, entry.seconds = receipts, time.perf_counter() - began
         return result, entry
 
     def _open_commit(self) -> Commit:
         if self.last_commit is None or not self.last_commit.queued:
-            self._drop_committed()
             write = Write(self._chain, old_head=self.journal.head.seq)
             self.last_commit = self._store.writer.submit(write)
             self._uncommitted.append((self.last_commit, write.receipts))
         return self.last_commit
 
-    def _drop_committed(self) -> None:
+    def drop_committed(self) -> None:
+        """Let go of the receipts that the store now has."""
         while self._uncommitted and self._uncommitted[0][0].done:
             self._uncommitted.popleft()

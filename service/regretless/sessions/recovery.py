@@ -40,7 +40,7 @@ def recover(reader: Reader, name: str) -> Recovered:
     compiling.prepare(row.identity.algorithm)
     marks = reader.snapshot_marks(row.identity.incarnation)
     with _faults_are_damage(name):
-        start, session = next(sound_states(reader, row, marks))
+        start, session = _latest_sound_state(reader, row, marks)
     journal = Journal(start, [mark for mark in marks if mark.seq <= start.seq], row.base, row.calls)
     _replay_tail(reader, row, session, journal)
     return Recovered(row.identity, session, journal)
@@ -49,17 +49,16 @@ def recover(reader: Reader, name: str) -> Recovered:
 def catch_up(reader: Reader, identity: Identity, session: Session, journal: Journal) -> bool:
     """Replay what other replicas have appended. False if only `recover` will do."""
     row, head = reader.session(identity.name), journal.head.seq
-    if row is None or row.identity != identity or row.head < head or row.base != journal.base:
+    if row is None or row.identity != identity or not row.base <= head <= row.head:
         return False
     if row.head > head:
-        if any(mark.seq > head for mark in reader.snapshot_marks(identity.incarnation)):
-            return False
         _replay_tail(reader, row, session, journal)
+        journal.adopt(reader.snapshot_marks(identity.incarnation), row.base)
     return True
 
 
 def _replay_tail(reader: Reader, row: SessionRow, session: Session, journal: Journal) -> None:
-    began, log_bytes = time.thread_time(), journal.head.log_bytes
+    began, log_bytes = time.perf_counter(), journal.head.log_bytes
     with _faults_are_damage(row.identity.name):
         for _, data in reader.log(row.identity.incarnation, journal.head.seq):
             log_bytes += len(data)
@@ -70,7 +69,7 @@ def _replay_tail(reader: Reader, row: SessionRow, session: Session, journal: Jou
                 session.events.clear()
         _check_complete(session, row)
     journal.head, journal.calls = Mark(row.head, session.totals.rounds, log_bytes), row.calls
-    journal.tail_seconds += time.thread_time() - began
+    journal.tail_seconds += time.perf_counter() - began
 
 
 @contextmanager
@@ -83,23 +82,18 @@ def _faults_are_damage(name: str) -> Iterator[None]:
         raise damaged(name, str(error)) from error
 
 
-def sound_states(
-    reader: Reader, row: SessionRow, marks: list[Mark]
-) -> Iterator[tuple[Mark, Session]]:
-    """The states at these snapshots, latest first, then the untrained one if history reaches it.
-
-    Snapshots that are damaged are passed over; running out of states raises `Damaged`.
-    """
+def _latest_sound_state(reader: Reader, row: SessionRow, marks: list[Mark]) -> tuple[Mark, Session]:
+    """At the latest snapshot that is not damaged, or untrained if history reaches that far."""
     incarnation, name = row.identity[:2]
     fault = "it has no snapshot"
     for mark in reversed(marks):
         try:
-            yield mark, snapshot.load(reader.snapshot(incarnation, mark.seq), UNLIMITED)
+            return mark, snapshot.load(reader.snapshot(incarnation, mark.seq), UNLIMITED)
         except snapshot.Unreadable as error:
             fault = f"its snapshot at round {mark.rounds} cannot be used: {error}"
             logger.error("Session %s: %s", name, fault)
     if row.base == 0:
-        yield ORIGIN, Session(stored_config(reader, row), UNLIMITED)
+        return ORIGIN, Session(stored_config(reader, row), UNLIMITED)
     raise damaged(name, fault)
 
 

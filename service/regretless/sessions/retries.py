@@ -1,6 +1,7 @@
 """Safe retries: an id or key that comes again gets its first reply, and counts once."""
 
-from hashlib import blake2b
+from dataclasses import dataclass
+from hashlib import blake2b, sha256
 from typing import Any, NamedTuple
 
 import orjson
@@ -10,7 +11,7 @@ from regretless.inputs.batch import Batch, cell
 from regretless.sessions.counter import Counter
 from regretless.sessions.open_rounds import OpenRound
 from regretless.sessions.session import Session
-from regretless.sessions.verbs.call import Answers, Call, among, fingerprint
+from regretless.sessions.verbs.call import Answers, Call, among, compact_json, fingerprint
 from regretless.sessions.verbs.dispatch import handler
 from regretless.store.records import Receipt
 
@@ -32,11 +33,11 @@ class Key(NamedTuple):
 
     @classmethod
     def of(cls, text: str, *request: bytes) -> "Key":
-        digest = blake2b(digest_size=DIGEST_BYTES)
+        digest = sha256()  # processors have it built in, and a body may be large
         for part in request:
             digest.update(len(part).to_bytes(8, "little"))
             digest.update(part)
-        return cls(text, digest.digest())
+        return cls(text, digest.digest()[:DIGEST_BYTES])
 
     @property
     def stored(self) -> bytes:
@@ -58,7 +59,8 @@ def id_key(round_id: str) -> bytes:
     return b"i" + round_id.encode()
 
 
-class _Answered(NamedTuple):
+@dataclass(slots=True)
+class _Answered:
     """A row's content and reply. Only the last row of a call keeps the counter."""
 
     content: str
@@ -91,36 +93,39 @@ def serve_once(
     serve = handler(session, verb, call.batch)
     if call.ids is None:
         return Served(serve(session, call), session.counter(), {})
-    rows, fresh = _sort_out(verb, call, known)
-    if fresh:
-        whole = len(fresh) == call.batch.count
-        batch = call.batch if whole else call.batch.select(fresh)
+    ids = call.ids
+    rows, fresh = _sort_out(session, verb, call, known)
+    if len(fresh) == len(rows):
+        answers = serve(session, call if call.rows else call._replace(rows=True))
+    elif fresh:
         with among(fresh):
-            answers = serve(
-                session, Call(batch, [call.ids[r] for r in fresh], call.now, call.limits)
-            )
-        for field, values in answers.items():
-            for row, value in zip(fresh, values, strict=True):
-                rows[row].fields[field] = value
+            new = Call(call.batch.select(fresh), [ids[row] for row in fresh], call.now, call.limits)
+            answers = serve(session, new)
     counter = (not fresh and rows[-1].counter) or session.counter()
     receipts = {}
-    for row in fresh:
-        if (round_id := call.ids[row]) is not None:
-            last = row == len(rows) - 1
-            record = orjson.dumps((*rows[row][:-1], counter if last else None))
+    for position, row in enumerate(fresh):
+        answered, round_id = rows[row], ids[row]
+        for field, values in answers.items():
+            answered.fields[field] = values[position]
+        if round_id is not None:
+            kept = counter if row == len(rows) - 1 else None
+            record = compact_json((answered.content, answered.restated, answered.fields, kept))
             opened = session.open.get(round_id)
             time = call.now if opened is None else opened.deadline
             phases = (record, None) if verb in OPENING_VERBS else (None, record)
             receipts[id_key(round_id)] = Receipt(time, number, *phases)
-    fields = dict.fromkeys(field for answered in rows for field in answered.fields)
-    answers = {field: [answered.fields.get(field) for answered in rows] for field in fields}
-    given = zip(call.batch.cells("id"), answers.get("id") or call.ids, strict=True)
-    answers["id"] = [made if sent is None else sent for sent, made in given]
+    if len(fresh) < len(rows):
+        fields = dict.fromkeys(field for answered in rows for field in answered.fields)
+        answers = {field: [answered.fields.get(field) for answered in rows] for field in fields}
+    given = call.batch.cells("id")
+    if "id" in answers:  # a pull makes up those that are missing
+        given = [m if g is None else g for g, m in zip(given, answers["id"], strict=True)]
+    answers["id"] = given
     return Served(answers, counter, receipts)
 
 
 def _sort_out(
-    verb: str, call: Call, known: dict[bytes, Receipt]
+    session: Session, verb: str, call: Call, known: dict[bytes, Receipt]
 ) -> tuple[list[_Answered], list[int]]:
     """Each row's record, its fields still empty if it is new, and the rows that are new."""
     rows: list[_Answered] = []
@@ -136,7 +141,9 @@ def _sort_out(
         if first is None:
             fresh.append(row)
             first = in_this_batch[round_id] = asked
-        elif not _same_content(asked, first):
+            if verb not in OPENING_VERBS and (opened := session.open.get(round_id)):
+                first.restated = _opened_with(session, opened) | first.restated
+        elif asked.content != first.content or not asked.restated.items() <= first.restated.items():
             raise IdReused(
                 f"id {show(round_id)} came first to {verb} with other content; a round is "
                 "given once. Use a new id.",
@@ -147,29 +154,35 @@ def _sort_out(
 
 
 def _content(verb: str, batch: Batch, row: int) -> _Answered:
-    content = blake2b(digest_size=DIGEST_BYTES)
-    restated = {}
-    for field in sorted(batch.columns):
-        value = None if field == "id" else cell(batch.columns[field], row)
-        if value is None:
+    content, restated = {}, {}
+    for field, column in batch.columns.items():
+        if field == "id" or (value := cell(column, row)) is None:
             continue
         if field == "arms" and isinstance(value, list):
             value = sorted(map(repr, value))
-        elif type(value) is float and value.is_integer():
-            value = int(value)
-        printed = fingerprint(value) if isinstance(value, list | dict) else repr(value).encode()
         if verb not in OPENING_VERBS and field in _RESTATED:
-            restated[field] = blake2b(printed, digest_size=DIGEST_BYTES).hexdigest()
+            restated[field] = _printed(value)
         else:
-            content.update(b"%s:%d:%s" % (field.encode(), len(printed), printed))
-    return _Answered(content.hexdigest(), restated, {})
+            content[field] = _printed(value)
+    return _Answered(_digest(orjson.dumps(content, option=orjson.OPT_SORT_KEYS)), restated, {})
 
 
-def _same_content(asked: _Answered, first: _Answered) -> bool:
-    both = asked.restated.keys() & first.restated.keys()
-    return asked.content == first.content and all(
-        asked.restated[field] == first.restated[field] for field in both
-    )
+def _opened_with(session: Session, opened: OpenRound) -> dict[str, str]:
+    said = {"x": opened.features()}
+    if opened.probability is not None:
+        said |= {"arm": session.arms.values[opened.served], "probability": opened.probability}
+    return {field: _printed(value) for field, value in said.items() if value is not None}
+
+
+def _printed(value: Any) -> str:
+    """A short text that is the same for the same value, however its numbers were spelled."""
+    if type(value) in (list, dict):
+        return _digest(fingerprint(value))
+    return repr(int(value) if type(value) is float and value.is_integer() else value)
+
+
+def _digest(data: bytes) -> str:
+    return blake2b(data, digest_size=DIGEST_BYTES).hexdigest()
 
 
 def _on_record(verb: str, round_id: str, known: dict[bytes, Receipt], row: int) -> _Answered | None:

@@ -115,6 +115,7 @@ class Service:
         try:
             if commit is not None:
                 await commit.committed()
+                live.drop_committed()
             if self.store.shared and not fresh:
                 await self._check_fresh(live, *seen)
         except Stale:

@@ -14,7 +14,7 @@ import orjson
 from numpy.typing import NDArray
 from pydantic import BaseModel, ConfigDict, Field, TypeAdapter, ValidationError
 
-from regretless.errors import OverLimit, Problem, show
+from regretless.errors import OverLimit, Problem, TooManyOpenRounds, show
 from regretless.inputs.named import Dictionary
 from regretless.learners.base import Label
 from regretless.learners.kinds import Bandit, Caveat
@@ -141,6 +141,8 @@ def distrust() -> Iterator[None]:
             yield
     except OverLimit:
         raise
+    except TooManyOpenRounds as error:
+        raise OverLimit(error.detail, **error.extra) from None
     except ValidationError as error:
         fault = error.errors(include_url=False)[0]
         raise Unreadable(

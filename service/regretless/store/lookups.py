@@ -7,11 +7,9 @@ import asyncio
 import threading
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
-from typing import Any
+from typing import Any, cast
 
 from sqlalchemy import Engine
-
-from regretless.store.records import Receipt
 
 _THREADS = 2
 _HEADS = "SELECT incarnation, head FROM sessions WHERE incarnation = ANY(%s::bigint[])"
@@ -19,9 +17,8 @@ _Heads = asyncio.Task[dict[int, int]]
 
 
 class Lookups:
-    def __init__(self, engine: Engine, find_receipt: str) -> None:
+    def __init__(self, engine: Engine) -> None:
         self._engine = engine
-        self._find_receipt = find_receipt
         self._threads = ThreadPoolExecutor(_THREADS, "lookup")
         self._connections: dict[int, Any] = {}
         self._wanted: set[int] = set()
@@ -35,10 +32,6 @@ class Lookups:
             self._next = asyncio.create_task(self._heads())
         return (await asyncio.shield(self._next)).get(incarnation)
 
-    async def receipt(self, incarnation: int, key: bytes) -> dict[bytes, Receipt]:
-        rows = await self._ask(self._find_receipt, incarnation, key)
-        return {key: Receipt(*rows[0])} if rows else {}
-
     async def close(self) -> None:
         await asyncio.to_thread(self._threads.shutdown)
         for connection in self._connections.values():
@@ -47,9 +40,9 @@ class Lookups:
     async def _heads(self) -> dict[int, int]:
         async with self._asking:
             wanted, self._wanted, self._next = self._wanted, set(), None
-            return dict(await self._ask(_HEADS, list(wanted)))
+            return dict(await self.ask(_HEADS, list(wanted)))
 
-    async def _ask(self, query: str, *values: Any) -> list[Any]:
+    async def ask(self, query: str, *values: Any) -> list[Any]:
         loop = asyncio.get_running_loop()
         return await loop.run_in_executor(self._threads, self._fetch, query, values)
 
@@ -61,5 +54,5 @@ class Lookups:
             except self._engine.dialect.loaded_dbapi.Error:  # it may have died while idle
                 self._connections.pop(thread).invalidate()
         connection = self._connections[thread] = self._engine.raw_connection()
-        connection.driver_connection.autocommit = True
+        cast(Any, connection.driver_connection).autocommit = True
         return list(connection.cursor().execute(query, values).fetchall())

@@ -57,7 +57,7 @@ class Receipt(NamedTuple):
         )
 
 
-@dataclass(slots=True)
+@dataclass(slots=True, eq=False)
 class Append:
     """One step of a session's sequence: events, or else a snapshot."""
 

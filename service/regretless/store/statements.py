@@ -56,11 +56,7 @@ class Statements:
             self._delete(table)
             for table in (tables.configs, tables.log, tables.snapshots, tables.receipts)
         ]
-        self.find_receipt = self._sql(
-            select(receipts.time, receipts.call, receipts.opened, receipts.closed).where(
-                receipts.incarnation == bindparam("i"), receipts.key == bindparam("key")
-            )
-        )
+        self.find_receipts = cache(self._compile_find)
         self._upsert_receipts = cache(self._compile_upsert)
 
     def apply(self, cursor: Any, write: Write, in_turn: bool = False) -> None:
@@ -112,6 +108,13 @@ class Statements:
             values = list(chain.from_iterable(rows[start : start + count]))
             cursor.execute(self._upsert_receipts(count), values)
             start += count
+
+    def _compile_find(self, count: int) -> str:
+        """Takes the incarnation and this many keys, and gives rows of a key and its receipt."""
+        columns = tables.receipts.c
+        keys = [bindparam(f"key_{n}", type_=columns.key.type) for n in range(count)]
+        wanted = select(columns.key, *(columns[name] for name in Receipt._fields))
+        return self._sql(wanted.where(columns.incarnation == bindparam("i"), columns.key.in_(keys)))
 
     def _compile_upsert(self, count: int) -> str:
         columns = tables.receipts.c

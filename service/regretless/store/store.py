@@ -3,7 +3,7 @@
 import asyncio
 import logging
 import time
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, TypeVar
 
@@ -22,7 +22,7 @@ logger = logging.getLogger(__name__)
 
 _T = TypeVar("_T")
 _READING_THREADS = 8
-_LOOKUPS_ON_THE_LOOP = 16
+_KEYS_IN_ONE_STATEMENT = 128
 _PROBE = b"/probe"  # the other keys that outlive sessions begin with a session's name
 
 
@@ -35,7 +35,7 @@ class Store:
         self._statements = Statements(engine.dialect.name)
         self.turns = Turns(engine)
         self.writer = Writer(engine, self._statements, self.turns.held)
-        self._lookups = Lookups(engine, self._statements.find_receipt)
+        self._lookups = Lookups(engine)
         self._threads = ThreadPoolExecutor(_READING_THREADS, "reader")
         self._faults = (SQLAlchemyError, engine.dialect.loaded_dbapi.Error)
         self._loop_connection: Any = None if self.shared else engine.raw_connection()
@@ -44,24 +44,24 @@ class Store:
         return await asyncio.get_running_loop().run_in_executor(self._threads, self._read, query)
 
     async def receipts(self, incarnation: int, keys: Sequence[bytes]) -> dict[bytes, Receipt]:
-        if self.shared and len(keys) == 1:
-            return await self._looked_up(self._lookups.receipt(incarnation, keys[0]))
-        if self.shared or len(keys) > _LOOKUPS_ON_THE_LOOP:
+        if len(keys) > _KEYS_IN_ONE_STATEMENT:
             return await self.read(lambda reader: reader.receipts(incarnation, keys))
-        # In a local file a look-up by key takes less time than handing it to a thread.
-        run, statement = (
-            self._loop_connection.driver_connection.execute,
-            self._statements.find_receipt,
-        )
+        statement, values = self._statements.find_receipts(len(keys)), (incarnation, *keys)
         try:
-            found = [(key, run(statement, (incarnation, key)).fetchall()) for key in keys]
+            if self.shared:
+                rows = await self._lookups.ask(statement, *values)
+            else:  # in a local file this takes less time than handing it to a thread
+                rows = self._loop_connection.cursor().execute(statement, values).fetchall()
         except self._faults as error:
             raise _unreadable(error) from error
-        return {key: Receipt(*rows[0]) for key, rows in found if rows}
+        return {key: Receipt(*receipt) for key, *receipt in rows}
 
     async def head(self, incarnation: int) -> int | None:
         """Where a shared session stands now, or None if it has been deleted."""
-        return await self._looked_up(self._lookups.head(incarnation))
+        try:
+            return await self._lookups.head(incarnation)
+        except self._faults as error:
+            raise _unreadable(error) from error
 
     async def probe(self) -> None:
         """Commit a row and read it back. Raises `Unavailable` if either fails."""
@@ -77,12 +77,6 @@ class Store:
         if self._loop_connection is not None:
             self._loop_connection.close()
         self.engine.dispose()
-
-    async def _looked_up(self, answer: Awaitable[_T]) -> _T:
-        try:
-            return await answer
-        except self._faults as error:
-            raise _unreadable(error) from error
 
     def _read(self, query: Callable[[Reader], _T]) -> _T:
         try:

@@ -19,6 +19,8 @@ from regretless.store.turns import HOLD_BRIEFLY
 logger = logging.getLogger(__name__)
 
 _SECOND_TRY_WITHIN_SECONDS = 2.0
+_SMALL_BYTES = 512 * 2**10
+_QUICK_SECONDS, _COMMITS_AVERAGED, _SLOW_SPELL_SECONDS = 0.003, 16, 2.0
 
 
 class Commit:
@@ -61,8 +63,32 @@ class Commit:
         self._waiters.clear()
 
 
+class _Pace:
+    """Passing the GIL to the writer's thread and back costs more than a small commit on a quick
+    disk. So those are made on the event loop, for as long as they stay quick."""
+
+    def __init__(self) -> None:
+        self._typical_seconds = 0.0
+        self._slow_until = 0.0
+
+    def suits_the_loop(self, group: list[Commit]) -> bool:
+        nbytes = 0
+        for commit in group:
+            write = commit.write
+            if write.create or write.delete or write.trimmed or write.forgotten:
+                return False
+            nbytes += commit.nbytes
+        return nbytes <= _SMALL_BYTES and time.monotonic() >= self._slow_until
+
+    def note(self, seconds: float) -> None:
+        self._typical_seconds += (seconds - self._typical_seconds) / _COMMITS_AVERAGED
+        if self._typical_seconds > _QUICK_SECONDS:
+            self._typical_seconds = _QUICK_SECONDS / 2
+            self._slow_until = time.monotonic() + _SLOW_SPELL_SECONDS
+
+
 class Writer:
-    """Owns the one writing connection, in a thread. Everything else here runs on the event loop."""
+    """Owns the one writing connection, which its thread and the event loop use in turn."""
 
     def __init__(self, engine: Engine, statements: Statements, turns: Container[int]) -> None:
         self.queued_bytes = 0
@@ -75,6 +101,7 @@ class Writer:
         self._loop = asyncio.get_running_loop()
         self._queue: list[Commit] = []
         self._busy = False
+        self._pace = _Pace()
         self._groups: SimpleQueue[list[Commit] | None] = SimpleQueue()
         self._connection: Any = None
         self._thread = threading.Thread(target=self._work, name="writer", daemon=True)
@@ -102,7 +129,11 @@ class Writer:
         group, self._queue = self._queue, []
         for commit in group:
             commit.queued = False
-        self._groups.put(group)
+        if not self._shared and self._pace.suits_the_loop(group):
+            self._pace.note(self._commit(group))
+            self._finish(group)
+        else:
+            self._groups.put(group)
 
     def _finish(self, group: list[Commit]) -> None:
         for commit in group:
@@ -110,23 +141,29 @@ class Writer:
             commit.finish()
         self._busy = bool(self._queue)
         if self._busy:
-            self._hand_over()
+            self._loop.call_soon(self._hand_over)
 
     def _work(self) -> None:
         while (group := self._groups.get()) is not None:
-            began = time.monotonic()
-            try:
-                self._transact(group)
-                self.commits += 1
-            except Exception as error:
-                logger.error("A commit failed: %s", error)
-                self.failures += 1
-                for commit in group:
-                    commit.failure = commit.write.chain.failure = error
-                self._disconnect()
-            self.seconds += time.monotonic() - began
+            self._commit(group)
             self._loop.call_soon_threadsafe(self._finish, group)
         self._disconnect()
+
+    def _commit(self, group: list[Commit]) -> float:
+        """Returns the seconds that it took."""
+        began = time.monotonic()
+        try:
+            self._transact(group)
+            self.commits += 1
+        except Exception as error:
+            logger.error("A commit failed: %s", error)
+            self.failures += 1
+            for commit in group:
+                commit.failure = commit.write.chain.failure = error
+            self._disconnect()
+        seconds = time.monotonic() - began
+        self.seconds += seconds
+        return seconds
 
     def _transact(self, group: list[Commit]) -> None:
         began = time.monotonic()

@@ -42,12 +42,14 @@ _BATCH_OPTIONS = (
 
 
 def _declare(verb: Verb, asked: type[BaseModel], gives: type[BaseModel], summary: str) -> None:
-    async def single(name: Name, request: Request, service: Running) -> Response:
-        body = await verbs.serve_single(service, name, verb, request.scope, request.receive)
+    async def single(name: Name, request: Request) -> Response:
+        gatherer = request.app.state.gatherer
+        body = await verbs.serve_single(gatherer, name, verb, request.scope, request.receive)
         return json_reply(body)
 
-    async def batch(name: Name, request: Request, service: Running) -> Response:
-        body = await verbs.serve_batch(service, name, verb, request.scope, request.receive)
+    async def batch(name: Name, request: Request) -> Response:
+        gatherer = request.app.state.gatherer
+        body = await verbs.serve_batch(gatherer, name, verb, request.scope, request.receive)
         return json_reply(body)
 
     router.post(

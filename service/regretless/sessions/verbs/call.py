@@ -59,8 +59,8 @@ def refuse_open(session: Session, round_id: str | None, row: int) -> None:
 
 def settling(session: Session, call: Call) -> dict[int, OpenRound]:
     """The open rounds that a call names, by row."""
-    found = ((row, session.open.get(round_id)) for row, round_id in enumerate(call.ids or ()))
-    return {row: opened for row, opened in found if opened is not None}
+    find = session.open.get
+    return {row: opened for row, named in enumerate(call.ids or ()) if (opened := find(named))}
 
 
 def unknown_round(round_id: str | None, advice: str, row: int | None = None) -> UnknownRound:

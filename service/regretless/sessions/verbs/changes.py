@@ -7,6 +7,7 @@ from pydantic import Field
 from regretless.errors import InvalidConfig, WrongVerb, show
 from regretless.inputs.batch import Batch
 from regretless.inputs.vocabulary import Vocabulary
+from regretless.learners.base import Listed
 from regretless.learners.kinds import Caveat
 from regretless.limits import Limits
 from regretless.sessions.config import (
@@ -22,8 +23,8 @@ from regretless.sessions.session import Session
 
 
 class ArmsPatch(Strict):
-    add: list[int | str] | None = Field(None, description="new arms, or retired ones to revive")
-    retire: list[int | str] | None = Field(None, description="their open rounds still settle")
+    add: Listed[int | str] | None = Field(None, description="new arms, or retired ones to revive")
+    retire: Listed[int | str] | None = Field(None, description="their open rounds still settle")
 
 
 class SessionPatch(Strict):
@@ -65,12 +66,13 @@ def patch_terms(session: Session, patch: SessionPatch, now: float) -> None:
         or old.default_reward is not None
         or old.wait_seconds != default_wait(session.config.learner)
     )
-    session.check_terms(terms)
-    if terms.default_reward is not None and not wait_was_chosen:
+    is_bandit = session.learner.kind == "bandit"
+    if is_bandit and terms.default_reward is not None and not wait_was_chosen:
         raise needs_explicit_wait()
     set_terms(session, terms, now)
 
 
 def set_terms(session: Session, terms: Terms, now: float) -> None:
+    session.check_terms(terms)
     session.terms = terms
     session.log("terms", now, Batch(1, {name: [value] for name, value in asdict(terms).items()}))

@@ -41,11 +41,15 @@ def handler(session: Session, verb: str, batch: Batch) -> Callable[[Session, Cal
     vector_field = session.config.needs.vector_field
     plays_points = vector_field is not None and isinstance(session.learner, Optimiser)
     if plays_points and isinstance(session.learner, Supervised):
-        given = batch.columns
-        plays_points = "x" not in given if verb == "predict" else vector_field in given
+        plays_points = not _has(batch, "x") if verb == "predict" else _has(batch, str(vector_field))
     if plays_points:
         return optimisers.predict if verb == "predict" else optimisers.update
     return supervised.predict if verb == "predict" else supervised.update
+
+
+def _has(batch: Batch, field: str) -> bool:
+    column = batch.columns.get(field, [])
+    return not isinstance(column, list) or any(value is not None for value in column)
 
 
 def replay(session: Session, event: Event, limits: Limits = UNLIMITED) -> None:
@@ -59,8 +63,10 @@ def replay(session: Session, event: Event, limits: Limits = UNLIMITED) -> None:
         case "pull":
             pulls.pull(session, call, replaying=True)
         case "reward":
+            rewards.checked_rewards(session, batch)  # a fork may have another range
             rewards.learn(session, batch, now, limits)
         case "hold":
+            rewards.checked_rewards(session, batch)
             rewards.hold(session, batch, now)
         case "expire" | "cancel":
             closing.drop(session, verb, batch.cells("id"), now)

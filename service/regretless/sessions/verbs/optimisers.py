@@ -23,7 +23,7 @@ def predict(session: Session, call: Call) -> Answers:
     point = cast(Optimiser[Any], session.learner).point()
     ids = opening_ids(session, call)
     if ids is not None:
-        session.open.check_room(len(ids), len(ids) * point.nbytes, call.limits)
+        session.open.check_room(len(ids), sum(map(len, ids)) + len(ids) * point.nbytes, call.limits)
         deadline, ticket = call.now + session.terms.wait_seconds, point.tobytes()
         for round_id in ids:
             session.open.add(OpenRound(round_id, call.now, deadline, b"null", None, ticket))

@@ -37,7 +37,8 @@ def pull(session: Session, call: Call, *, replaying: bool = False) -> Answers:
     allowed = [_allowed(session, arms, active, row) for row, arms in enumerate(batch.cells("arms"))]
     encoded = read_contexts(session, batch, call.limits)
     xs = [compact_json(x) for x in batch.cells("x")] if "x" in batch.columns else [b"null"] * count
-    session.open.check_room(count, sum(map(len, xs)), call.limits)
+    listed = sum(len(choices) for choices in allowed if len(choices) < len(session.arms))
+    session.open.check_room(count, sum(map(len, (*ids, *xs))) + 8 * listed, call.limits)
     if encoded is not None:
         session.admit(encoded, call.limits)
 

@@ -37,10 +37,7 @@ class Rewarded(NamedTuple):
 
 def reward(session: Session, call: Call) -> Answers:
     batch = call.batch
-    low, high = cast(Bandit[Any], session.learner).reward_range
-    advice = "create the session with params.reward_range to allow it"
-    rewards = numbers_within(batch, "reward", low, high, advice)
-    bests = numbers_within(batch, "best_reward", low, high, advice)
+    rewards, bests = checked_rewards(session, batch)
     chances = numbers_within(batch, "probability", 0, 1, "send the chance that the arm had")
     moments, arms, xs = times(batch), batch.cells("arm"), batch.cells("x")
     late = settling(session, call)
@@ -71,13 +68,24 @@ def reward(session: Session, call: Call) -> Answers:
         answers["learn_at"].append(None if row in learning else iso_time(late[row].deadline))
 
     if learning:
+        rounds = as_batch(Rewarded._fields, list(learning.values()))
+        if not late and "x" in batch.columns:
+            rounds.columns["x"] = batch.columns["x"]  # a matrix knows its width; its rows do not
         with among(list(learning)):
-            learn(
-                session, as_batch(Rewarded._fields, list(learning.values())), call.now, call.limits
-            )
+            learn(session, rounds, call.now, call.limits)
     if holding:
         hold(session, as_batch(("id", "reward", "best_reward"), holding), call.now)
     return answers
+
+
+def checked_rewards(session: Session, batch: Batch) -> tuple[list[Any], list[Any]]:
+    """Each row's reward and best reward, or None."""
+    low, high = cast(Bandit[Any], session.learner).reward_range
+    advice = "params.reward_range sets what is allowed"
+    return (
+        numbers_within(batch, "reward", low, high, advice),
+        numbers_within(batch, "best_reward", low, high, advice),
+    )
 
 
 def _arm_pulled_elsewhere(

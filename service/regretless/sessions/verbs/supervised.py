@@ -25,6 +25,8 @@ from regretless.sessions.verbs.call import (
     unknown_round,
 )
 
+_TICKET_NUMBERS = 4  # the most that a learner keeps of a prediction, besides one for each class
+
 
 def predict(session: Session, call: Call) -> Answers:
     learner = cast(Supervised[Any], session.learner)
@@ -48,7 +50,8 @@ def predict(session: Session, call: Call) -> Answers:
 def _open(session: Session, call: Call, ids: list[str], encoded: Encoded) -> Answers:
     learner = cast(Supervised[Any], session.learner)
     xs = [compact_json(x) for x in call.batch.cells("x")]
-    session.open.check_room(len(ids), sum(map(len, xs)), call.limits)
+    tickets = len(ids) * 8 * (len(session.labels) + _TICKET_NUMBERS)
+    session.open.check_room(len(ids), sum(map(len, (*ids, *xs))) + tickets, call.limits)
     session.admit(encoded, call.limits)
     deadline = call.now + session.terms.wait_seconds
     answers: Answers = {}
@@ -131,7 +134,8 @@ def _targets(batch: Batch) -> Classes:
 def _with_stored_features(session: Session, call: Call, late: dict[int, OpenRound]) -> Batch:
     """The batch with each late round's x filled in from its opening."""
     batch = call.batch
-    if not late and not isinstance(batch.columns.get("x", []), list):
+    given = batch.columns.get("x", [None])
+    if not late and not (isinstance(given, list) and None in given):
         return batch
     xs = list(batch.cells("x"))
     for row, round_id in enumerate(call.ids or ()):
