@@ -10,13 +10,13 @@ import orjson
 from regretless.errors import CannotEvaluate, Invalid, show
 from regretless.history import estimates
 from regretless.history.fork_config import RoundNumber
-from regretless.history.kept import Kept, learned, part, pieces, turn
+from regretless.history.kept import Kept, turn
 from regretless.history.overlap import Trail, was_trained
 from regretless.history.policies import Learned, Offer, Policy, PolicySpec, policy_for
 from regretless.learners.arms import BanditParams
 from regretless.learners.kernels import Floats
 from regretless.sessions.config import Strict
-from regretless.sessions.events import Event
+from regretless.sessions.events import Event, learned, part, pieces
 from regretless.sessions.service import Service
 from regretless.sessions.verbs.rewards import Rewarded
 

@@ -5,13 +5,12 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from regretless.history.kept import learned, pieces
 from regretless.inputs.fields import numbers
 from regretless.inputs.vocabulary import Vocabulary
 from regretless.learners.kernels import Columns, Floats, Ints, kernel
 from regretless.learners.rows import Rows, dot
 from regretless.limits import UNLIMITED, Limits
-from regretless.sessions.events import Event
+from regretless.sessions.events import Event, learned, pieces
 from regretless.sessions.session import Session
 
 _ROUNDS_AT_ONCE = 4_096

@@ -5,12 +5,12 @@ import time
 
 from regretless.errors import CannotReplay, Invalid, UnknownRound, show_all
 from regretless.history.fork_config import Fork, configure, with_dimension
-from regretless.history.kept import Kept, learned, part, pieces, turn
+from regretless.history.kept import Kept, turn
 from regretless.history.omissions import Omissions
 from regretless.history.remembered import without_counter
 from regretless.inputs.batch import Batch
 from regretless.sessions import lifecycle
-from regretless.sessions.events import Event
+from regretless.sessions.events import Event, learned, part, pieces
 from regretless.sessions.journal import ORIGIN, Entry
 from regretless.sessions.lifecycle import Newborn
 from regretless.sessions.live import Receipts

@@ -2,7 +2,7 @@
 
 import asyncio
 import time
-from collections.abc import AsyncIterator, Callable, Iterator
+from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
 from dataclasses import dataclass, field
 from typing import TypeVar
@@ -16,7 +16,7 @@ from regretless.limits import MIB, UNLIMITED
 from regretless.sessions import snapshot
 from regretless.sessions.config import Config
 from regretless.sessions.counter import Counter
-from regretless.sessions.events import LEARNING_VERBS, Event, from_frames
+from regretless.sessions.events import Event, from_frames, learned
 from regretless.sessions.journal import ORIGIN
 from regretless.sessions.live import Live, Receipts
 from regretless.sessions.recovery import damaged, find
@@ -35,23 +35,6 @@ async def turn(service: Service) -> AsyncIterator[None]:
     """Long jobs take turns, so that they leave threads and memory for rounds."""
     async with _turns.setdefault(service, asyncio.Semaphore(service.limits.max_history_jobs)):
         yield
-
-
-def learned(event: Event) -> int:
-    return event.batch.count if event.verb in LEARNING_VERBS else 0
-
-
-def part(event: Event, start: int, stop: int) -> Event:
-    """Some consecutive rows of an event, as an event of their own."""
-    if stop - start == event.batch.count:
-        return event
-    rounds = event.rounds + (start if learned(event) else 0)
-    return event._replace(rounds=rounds, batch=event.batch.select(range(start, stop)))
-
-
-def pieces(event: Event, most: int) -> Iterator[Event]:
-    for start in range(0, event.batch.count, most):
-        yield part(event, start, min(start + most, event.batch.count))
 
 
 @dataclass

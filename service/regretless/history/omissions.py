@@ -3,8 +3,7 @@
 from collections import defaultdict
 from collections.abc import Collection
 
-from regretless.history.kept import learned
-from regretless.sessions.events import Event
+from regretless.sessions.events import Event, learned
 from regretless.sessions.retries import OPENING_VERBS
 
 _Place = tuple[int, int]  # an event's position among those visited, and a row in it

@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from regretless.history.kept import Kept, learned
+from regretless.history.kept import Kept
 from regretless.history.policies import Learned
-from regretless.sessions.events import Event
+from regretless.sessions.events import Event, learned
 
 # Rounds of one batch that have no ids look much alike, so only a run of them tells.
 _RUN = 64

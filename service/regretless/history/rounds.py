@@ -7,11 +7,11 @@ from typing import Any, NamedTuple
 import numpy as np
 import orjson
 
-from regretless.history.kept import Kept, learned, part
+from regretless.history.kept import Kept
 from regretless.history.spreadsheet import Sheet
 from regretless.inputs.batch import Batch, SparseRows
 from regretless.inputs.fields import iso_time
-from regretless.sessions.events import Event
+from regretless.sessions.events import Event, learned, part
 from regretless.sessions.service import Service
 
 Round = dict[str, Any]

@@ -53,6 +53,16 @@ def take(column: Column, rows: Sequence[int]) -> Column:
     return SparseRows(indptr, column.indices[entries], column.values[entries], column.width)
 
 
+def _between(column: Column, start: int, stop: int) -> Column:
+    if not isinstance(column, SparseRows):
+        return column[start:stop]
+    indptr = column.indptr[start : stop + 1]
+    entries = slice(indptr[0], indptr[-1])
+    return SparseRows(
+        indptr - indptr[0], column.indices[entries], column.values[entries], column.width
+    )
+
+
 @dataclass(slots=True)
 class Batch:
     """`count` rounds. `lines` are their line numbers, if they came from a text file."""
@@ -76,6 +86,10 @@ class Batch:
     def select(self, rows: Sequence[int]) -> "Batch":
         columns = {field: take(column, rows) for field, column in self.columns.items()}
         return Batch(len(rows), columns, self.single)
+
+    def between(self, start: int, stop: int) -> "Batch":
+        columns = {field: _between(column, start, stop) for field, column in self.columns.items()}
+        return Batch(stop - start, columns)
 
     def locate(self, problem: Problem) -> None:
         """Put the row at fault into the problem's own words."""

@@ -19,7 +19,7 @@ with, so that they stand alone once the opening has been trimmed away. A classif
 
 import struct
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -28,6 +28,8 @@ from regretless.inputs.batch import Batch, Column, SparseRows
 from regretless.sessions import codec
 
 LEARNING_VERBS = ("update", "reward")
+PIECE_BYTES = 2**19
+_CELL_BYTES = 32
 _FRAME = struct.Struct("<QI")  # length, CRC-32
 _SPARSE_PARTS = ("indptr", "indices", "values")
 
@@ -41,6 +43,41 @@ class Event(NamedTuple):
     batch: Batch
 
 
+def learned(event: Event) -> int:
+    return event.batch.count if event.verb in LEARNING_VERBS else 0
+
+
+def part(event: Event, start: int, stop: int) -> Event:
+    """Some consecutive rows of an event, as an event of their own."""
+    if stop - start == event.batch.count:
+        return event
+    rounds = event.rounds + (start if learned(event) else 0)
+    return event._replace(rounds=rounds, batch=event.batch.between(start, stop))
+
+
+def pieces(event: Event, most: int) -> Iterator[Event]:
+    for start in range(0, event.batch.count, most):
+        yield part(event, start, min(start + most, event.batch.count))
+
+
+def storable(event: Event) -> Iterable[Event]:
+    """An event in pieces so small that copying or reading one keeps nobody waiting."""
+    count = event.batch.count
+    if count == 1:
+        return (event,)
+    nbytes = sum(map(_rough_bytes, event.batch.columns.values()))
+    return pieces(event, max(1, count * PIECE_BYTES // max(nbytes, 1)))
+
+
+def _rough_bytes(column: Column) -> int:
+    if isinstance(column, list):
+        first = column[0]
+        return len(column) * _CELL_BYTES * (1 + len(first) if isinstance(first, list | dict) else 1)
+    if isinstance(column, SparseRows):
+        return column.indptr.nbytes + column.indices.nbytes + column.values.nbytes
+    return column.nbytes
+
+
 def to_frame(event: Event) -> bytes:
     lists, widths, arrays = {}, {}, {}
     for field, column in event.batch.columns.items():
@@ -52,12 +89,12 @@ def to_frame(event: Event) -> bytes:
             widths[field] = column.width
             arrays |= {f"{field}.{part}": getattr(column, part) for part in _SPARSE_PARTS}
     header = (event.verb, event.time, event.rounds, event.batch.count, lists, widths)
-    pieces = codec.pack(header, arrays)
+    parts = codec.pack(header, arrays)
     length = checksum = 0
-    for piece in pieces:
+    for piece in parts:
         length += len(piece)
         checksum = zlib.crc32(piece, checksum)
-    return b"".join([_FRAME.pack(length, checksum), *pieces])
+    return b"".join([_FRAME.pack(length, checksum), *parts])
 
 
 def from_frames(data: bytes) -> Iterator[Event]:

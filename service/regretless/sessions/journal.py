@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 
 import orjson
 
-from regretless.sessions.events import to_frame
+from regretless.sessions.events import PIECE_BYTES, learned, storable, to_frame
 from regretless.sessions.session import Session
 from regretless.store.records import Append, Mark, Receipt, Write
 
@@ -18,8 +18,8 @@ _SNAPSHOTS_PER_TAIL = 4
 _LIGHTEST_TAIL = 8 * 2**20
 _BYTES_PER_SECOND = 100 * 2**20
 _SMALLEST_SNAPSHOT = 4096
-# Events share a row of the log up to this size.
-_ROW_BYTES = 2**20
+# A row of the log takes more events until it has this size.
+_ROW_BYTES = PIECE_BYTES // 2
 _RECEIPT_BYTES = 400
 
 
@@ -27,14 +27,15 @@ _RECEIPT_BYTES = 400
 class Entry:
     """What one call did to a session, ready to be stored. Made off the loop where it is large."""
 
-    frames: list[bytes]
+    frames: list[tuple[bytes, int]]  # each with the session's rounds after it
     seconds: float = 0.0
     receipts: dict[bytes, Receipt] = field(default_factory=dict)
 
     @classmethod
     def drain(cls, session: Session) -> "Entry":
         events, session.events = session.events, []
-        return cls([to_frame(event) for event in events])
+        stored = [piece for event in events for piece in storable(event)]
+        return cls([(to_frame(piece), piece.rounds + learned(piece)) for piece in stored])
 
 
 class Journal:
@@ -60,21 +61,25 @@ class Journal:
 
     def record(self, write: Write, session: Session, entry: Entry) -> int:
         """Add an entry to a write, and return its size."""
-        nbytes = sum(map(len, entry.frames))
-        seq, _, log_bytes = self.head
+        seq, _, log_bytes = before = self.head
         last = write.appends[-1] if write.appends else None
-        if last is None or last.snapshot is not None or log_bytes - self._row_start > _ROW_BYTES:
-            seq, self._row_start = seq + 1, log_bytes
-            write.appends.append(last := Append(self.head))
-        last.mark = self.head = Mark(seq, session.totals.rounds, log_bytes + nbytes)
-        last.frames += entry.frames
+        # An entry with only receipts still moves the head, so that the fence covers it.
+        for frame, rounds in entry.frames or [(b"", before.rounds)]:
+            if last is None or last.snapshot or log_bytes - self._row_start > _ROW_BYTES:
+                seq, self._row_start = seq + 1, log_bytes
+                write.appends.append(last := Append(self.head))
+            if frame:
+                last.frames.append(frame)
+            log_bytes += len(frame)
+            last.mark = Mark(seq, rounds, log_bytes)
+        self.head = write.appends[-1].mark
         self.tail_seconds += entry.seconds
         again = entry.receipts.keys() & write.receipts.keys()
         merged = {key: entry.receipts[key].over(write.receipts[key]) for key in again}
         write.receipts.update(entry.receipts)
         write.receipts.update(merged)
         self._finish(write, session)
-        return nbytes + _RECEIPT_BYTES * len(entry.receipts)
+        return log_bytes - before.log_bytes + _RECEIPT_BYTES * len(entry.receipts)
 
     def snapshot_due(self, session: Session) -> bool:
         size = _snapshot_bytes(session)

@@ -4,14 +4,16 @@ import asyncio
 import logging
 import threading
 import time
-from collections.abc import Container
+from collections.abc import Callable, Container
 from contextlib import suppress
+from functools import partial
 from queue import SimpleQueue
 from typing import Any
 
 from sqlalchemy import Engine
 
 from regretless.errors import Unavailable
+from regretless.store.pace import Pace
 from regretless.store.records import Stale, Write
 from regretless.store.statements import Statements
 from regretless.store.turns import HOLD_BRIEFLY
@@ -19,8 +21,6 @@ from regretless.store.turns import HOLD_BRIEFLY
 logger = logging.getLogger(__name__)
 
 _SECOND_TRY_WITHIN_SECONDS = 2.0
-_SMALL_BYTES = 512 * 2**10
-_QUICK_SECONDS, _COMMITS_AVERAGED, _SLOW_SPELL_SECONDS = 0.003, 16, 2.0
 
 
 class Commit:
@@ -63,30 +63,6 @@ class Commit:
         self._waiters.clear()
 
 
-class _Pace:
-    """Passing the GIL to the writer's thread and back costs more than a small commit on a quick
-    disk. So those are made on the event loop, for as long as they stay quick."""
-
-    def __init__(self) -> None:
-        self._typical_seconds = 0.0
-        self._slow_until = 0.0
-
-    def suits_the_loop(self, group: list[Commit]) -> bool:
-        nbytes = 0
-        for commit in group:
-            write = commit.write
-            if write.create or write.delete or write.trimmed or write.forgotten:
-                return False
-            nbytes += commit.nbytes
-        return nbytes <= _SMALL_BYTES and time.monotonic() >= self._slow_until
-
-    def note(self, seconds: float) -> None:
-        self._typical_seconds += (seconds - self._typical_seconds) / _COMMITS_AVERAGED
-        if self._typical_seconds > _QUICK_SECONDS:
-            self._typical_seconds = _QUICK_SECONDS / 2
-            self._slow_until = time.monotonic() + _SLOW_SPELL_SECONDS
-
-
 class Writer:
     """Owns the one writing connection, which its thread and the event loop use in turn."""
 
@@ -101,8 +77,10 @@ class Writer:
         self._loop = asyncio.get_running_loop()
         self._queue: list[Commit] = []
         self._busy = False
-        self._pace = _Pace()
-        self._groups: SimpleQueue[list[Commit] | None] = SimpleQueue()
+        self._pace = Pace()
+        self._jobs: SimpleQueue[tuple[Callable[[], object], Callable[[], None]] | None] = (
+            SimpleQueue()
+        )
         self._connection: Any = None
         self._thread = threading.Thread(target=self._work, name="writer", daemon=True)
         self._thread.start()
@@ -122,32 +100,48 @@ class Writer:
     async def close(self) -> None:
         while self._busy:
             await asyncio.sleep(0.001)
-        self._groups.put(None)
+        self._jobs.put(None)
         await asyncio.to_thread(self._thread.join)
 
     def _hand_over(self) -> None:
         group, self._queue = self._queue, []
         for commit in group:
             commit.queued = False
-        if not self._shared and self._pace.suits_the_loop(group):
+        writes, nbytes = [commit.write for commit in group], sum(commit.nbytes for commit in group)
+        if not self._shared and self._pace.suits_the_loop(writes, nbytes):
             self._pace.note(self._commit(group))
             self._finish(group)
         else:
-            self._groups.put(group)
+            self._jobs.put((partial(self._commit, group), partial(self._finish, group)))
 
     def _finish(self, group: list[Commit]) -> None:
+        nbytes = sum(commit.nbytes for commit in group)
+        self.queued_bytes -= nbytes
         for commit in group:
-            self.queued_bytes -= commit.nbytes
             commit.finish()
+        if not self._shared and self._pace.checkpoint_due(nbytes):
+            self._jobs.put((self._checkpoint, self._go_on))  # while the replies go out
+        else:
+            self._go_on()
+
+    def _go_on(self) -> None:
         self._busy = bool(self._queue)
         if self._busy:
             self._loop.call_soon(self._hand_over)
 
     def _work(self) -> None:
-        while (group := self._groups.get()) is not None:
-            self._commit(group)
-            self._loop.call_soon_threadsafe(self._finish, group)
+        while (job := self._jobs.get()) is not None:
+            in_this_thread, then_on_the_loop = job
+            in_this_thread()
+            self._loop.call_soon_threadsafe(then_on_the_loop)
         self._disconnect()
+
+    def _checkpoint(self) -> None:
+        try:
+            if self._connection is not None:
+                self._connection.cursor().execute("PRAGMA wal_checkpoint(PASSIVE)").fetchall()
+        except Exception as error:  # what is committed stays safe in the write-ahead log
+            logger.warning("A checkpoint failed: %s", error)
 
     def _commit(self, group: list[Commit]) -> float:
         """Returns the seconds that it took."""
