@@ -5,13 +5,13 @@ from typing import Any
 from regretless.errors import Invalid
 from regretless.inputs.batch import Batch, Column
 from regretless.inputs.fields import describe
-from regretless.inputs.json_text import parse_json
+from regretless.inputs.json_pieces import parse_in_pieces
 from regretless.limits import Limits
 
 
 def parse_object(body: bytes) -> dict[str, Any]:
     """The fields of a body. An empty body has none, so that a bare `pull` works."""
-    fields = parse_json(body) if body else {}
+    fields = parse_in_pieces(body) if body else {}
     if not isinstance(fields, dict):
         raise Invalid(f"The body must be a JSON object, not {describe(fields)}.")
     return fields

@@ -60,7 +60,8 @@ def catch_up(reader: Reader, identity: Identity, session: Session, journal: Jour
 def _replay_tail(reader: Reader, row: SessionRow, session: Session, journal: Journal) -> None:
     began, log_bytes = time.perf_counter(), journal.head.log_bytes
     with _faults_are_damage(row.identity.name):
-        for _, data in reader.log(row.identity.incarnation, journal.head.seq):
+        behind = journal.head.seq < row.head
+        for _, data in reader.log(row.identity.incarnation, journal.head.seq) if behind else ():
             log_bytes += len(data)
             for event in from_frames(data):
                 if event.rounds != session.totals.rounds:

@@ -6,8 +6,8 @@ from collections.abc import Iterable
 
 from regretless.sessions.live import Live
 
-# The objects around a session's arrays.
-_OVERHEAD_BYTES = 12 * 2**10
+# The objects around a session's arrays, and the gaps that the allocator leaves between them.
+_OVERHEAD_BYTES = 16 * 2**10
 _EVICTED_AT_ONCE = 64
 
 

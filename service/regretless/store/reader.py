@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from sqlalchemy import Connection, func, select
+from sqlalchemy import Connection, bindparam, func, select
 
 from regretless.store import tables
 from regretless.store.records import OUTLIVES_SESSIONS, Identity, Mark, Receipt, SessionRow
@@ -18,6 +18,22 @@ _sessions, _log, _snapshots, _receipts = (
 )
 _SESSION_ROW = select(*(_sessions[name] for name in (*Identity._fields, *SessionRow._fields[1:])))
 _RECEIPT = select(_receipts.key, *(_receipts[name] for name in Receipt._fields))
+# Loading a session runs these, and building one costs more than running it.
+_SESSION = _SESSION_ROW.where(_sessions.name == bindparam("name"))
+_MARKS = (
+    select(_snapshots.seq, _snapshots.rounds, _snapshots.log_bytes)
+    .where(_snapshots.incarnation == bindparam("i"))
+    .order_by(_snapshots.seq)
+)
+_SNAPSHOT = select(_snapshots.data).where(
+    _snapshots.incarnation == bindparam("i"), _snapshots.seq == bindparam("seq")
+)
+_TAIL = (
+    select(_log.seq, _log.data)
+    .where(_log.incarnation == bindparam("i"), _log.seq > bindparam("after"))
+    .order_by(_log.seq)
+    .execution_options(yield_per=16)
+)
 
 
 class Reader:
@@ -25,7 +41,7 @@ class Reader:
         self._connection = connection
 
     def session(self, name: str) -> SessionRow | None:
-        row = self._connection.execute(_SESSION_ROW.where(_sessions.name == name)).first()
+        row = self._connection.execute(_SESSION, {"name": name}).first()
         return None if row is None else _session_row(row)
 
     def sessions(self, after: str, limit: int) -> list[SessionRow]:
@@ -42,20 +58,14 @@ class Reader:
         return self._connection.scalar(query) or b""
 
     def snapshot_marks(self, incarnation: int) -> list[Mark]:
-        query = select(_snapshots.seq, _snapshots.rounds, _snapshots.log_bytes)
-        query = query.where(_snapshots.incarnation == incarnation).order_by(_snapshots.seq)
-        return [Mark(*row) for row in self._connection.execute(query)]
+        return [Mark(*row) for row in self._connection.execute(_MARKS, {"i": incarnation})]
 
     def snapshot(self, incarnation: int, seq: int) -> bytes:
-        query = select(_snapshots.data)
-        query = query.where(_snapshots.incarnation == incarnation, _snapshots.seq == seq)
-        return self._connection.scalar(query) or b""
+        return self._connection.scalar(_SNAPSHOT, {"i": incarnation, "seq": seq}) or b""
 
     def log(self, incarnation: int, after: int) -> Iterator[tuple[int, bytes]]:
         """The number and data of each append after `after`, a few in memory at a time."""
-        query = select(_log.seq, _log.data).order_by(_log.seq)
-        query = query.where(_log.incarnation == incarnation, _log.seq > after)
-        with self._connection.execute(query.execution_options(yield_per=16)) as rows:
+        with self._connection.execute(_TAIL, {"i": incarnation, "after": after}) as rows:
             yield from rows
 
     def log_page(

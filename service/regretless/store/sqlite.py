@@ -23,6 +23,8 @@ def engine_for(url: URL) -> Engine:
         connection.execute("PRAGMA synchronous = FULL")  # NORMAL loses commits in a power cut
         connection.execute("PRAGMA fullfsync = ON")  # on macOS a plain fsync does too
         connection.execute(f"PRAGMA page_size = {PAGE_BYTES}")  # only a new file takes it
+        # Every commit empties the other connections' caches, so large ones would only hold memory.
+        connection.execute("PRAGMA cache_size = -256")
         connection.execute("PRAGMA secure_delete = FAST")  # or trimming rewrites all that it frees
         connection.execute(f"PRAGMA journal_size_limit = {_WAL_KEPT_BYTES}")
         # The writer checkpoints sooner, between commits; this is for what it does not count.

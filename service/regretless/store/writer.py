@@ -21,6 +21,8 @@ from regretless.store.turns import HOLD_BRIEFLY
 logger = logging.getLogger(__name__)
 
 _SECOND_TRY_WITHIN_SECONDS = 2.0
+_CACHE_KIB = 2048
+_Job = tuple[Callable[[], object], Callable[[], None]]
 
 
 class Commit:
@@ -78,9 +80,7 @@ class Writer:
         self._queue: list[Commit] = []
         self._busy = False
         self._pace = Pace()
-        self._jobs: SimpleQueue[tuple[Callable[[], object], Callable[[], None]] | None] = (
-            SimpleQueue()
-        )
+        self._jobs: SimpleQueue[_Job | None] = SimpleQueue()
         self._connection: Any = None
         self._thread = threading.Thread(target=self._work, name="writer", daemon=True)
         self._thread.start()
@@ -176,6 +176,8 @@ class Writer:
             self._connection = self._engine.raw_connection()
             if self._shared:
                 self._connection.cursor().execute(HOLD_BRIEFLY.format(local="false"))
+            else:
+                self._connection.cursor().execute(f"PRAGMA cache_size = -{_CACHE_KIB}")
         cursor = self._connection.cursor()
         if not self._shared:
             cursor.execute("BEGIN IMMEDIATE")
