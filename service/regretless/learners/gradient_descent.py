@@ -164,7 +164,7 @@ class _Descent(Learner[GradientDescentParams]):
             else "1.5 D sqrt(S)"
         )
         return (
-            f"regret, against the best fixed point of the {self.params.domain.type}, {meaning}. "
+            f"Regret, against the best fixed point of the {self.params.domain.type}, {meaning}. "
             f"On any stream it is at most {bound}, where D = {self._diameter:.6g} is the diameter "
             "and S sums the squared norms of the gradients, plus delay_penalty for late feedback."
         )

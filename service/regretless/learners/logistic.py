@@ -157,6 +157,8 @@ class Logistic(Classifier[LogisticParams]):
         return Tally(int(errors), loss)
 
     def guarantee(self) -> str:
+        if self.setup.labels is not None:
+            return self.promise
         return (
             f"{self.promise} A class that was unknown when the prediction was served is charged "
             "ln(n + 1), where n rounds had been learned when its label came."

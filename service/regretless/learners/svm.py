@@ -132,9 +132,9 @@ class Svm(Classifier[SvmParams]):
 
     def guarantee(self) -> str:
         text = (
-            f"The loss of a round is {self.params.l2:g} |w|^2 / 2 + max(0, 1 - y w.x). regret is "
-            "an upper bound on how far its total exceeds that of the best fixed weights in "
-            "hindsight; it is not a count of mistakes."
+            "The regret shown is an upper bound on how much more loss the session has had than the "
+            "best fixed weights in hindsight. That loss is the hinge loss plus the l2 penalty, not "
+            "a count of mistakes."
         )
         if self.params.serve == "average":
             text += " Loss and regret are those of the iterates, whose average is what predicts."
@@ -144,8 +144,8 @@ class Svm(Classifier[SvmParams]):
                 'can grow linearly. Use shrink "always" to get one.'
             )
         return (
-            f"{text} On any stream it is at most the sum of |gradient|^2 / (2 l2 t) over rounds t, "
-            "which grows as log t for bounded inputs, plus delay_penalty for labels that came late."
+            f"{text} On any stream the regret stays under the bound, which grows as the logarithm "
+            "of the rounds while inputs are bounded, and allows for labels that came late."
         )
 
     def model(self) -> dict[str, Any]:
