@@ -8,14 +8,8 @@ import click
 import numpy as np
 from numpy.random import Generator
 
-from regretless_client import (
-    Client,
-    Conflict,
-    Counter,
-    RegretlessError,
-    Session,
-    SessionFields,
-)
+from regretless.cli import terminal
+from regretless_client import Client, Conflict, Counter, Session, SessionFields
 
 HEAD_START = 2000
 ROUNDS_A_TICK = 20
@@ -132,7 +126,7 @@ SCENES = [
 
 
 @click.command()
-@click.option("--url", help="The server.  [default: REGRETLESS_URL, or http://127.0.0.1:8000]")
+@terminal.url_option
 @click.option(
     "--seconds",
     type=click.FloatRange(min=0),
@@ -150,16 +144,15 @@ def demo(url: str | None, seconds: float) -> None:
     except ValueError as error:
         raise click.UsageError(str(error)) from error
     try:
-        with client:
+        with terminal.refusals(), client:
             _run(client, seconds)
-    except RegretlessError as error:
-        raise click.ClickException(str(error)) from error
     except KeyboardInterrupt:
         click.echo()
     click.echo("Stopped. The sessions stay, and running this again carries them on.")
 
 
 def _run(client: Client, seconds: float) -> None:
+    terminal.note("Opening the sessions. The first time, their algorithms take a while to compile.")
     sessions = [_open(client, scene) for scene in SCENES]
     rounds = [session.info.counter.rounds for session in sessions]
     click.echo(f"Watch at {client.url}/ for {seconds:g} seconds; Ctrl-C stops sooner.\n")
@@ -184,6 +177,6 @@ def _open(client: Client, scene: Scene) -> Session:
         return client.session(scene.name, **scene.fields)
     except Conflict as error:
         raise click.ClickException(
-            f"a session named {scene.name} already exists with other settings, and was left "
+            f"A session named {scene.name} already exists with other settings, and was left "
             f"alone. To run the demo, delete it: DELETE {client.url}/v1/sessions/{scene.name}"
         ) from error

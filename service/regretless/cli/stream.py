@@ -23,7 +23,7 @@ _PATIENCE_SECONDS = 600.0  # a slow learner may spend minutes on one request
 _INTERRUPTED = 130
 
 
-@click.command()
+@click.command(short_help="Learn from a file of any size, or from standard input.")
 @click.argument("path", metavar="FILE")
 @click.option("--session", "name", metavar="NAME", required=True, help="Created if it is new.")
 @click.option(
