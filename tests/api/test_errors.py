@@ -92,7 +92,7 @@ BAD_SESSIONS = [
     ({"algorithm": "magic"}, 422, "choose one of logistic"),
     ({"algorithm": "svm", "name": "lists"}, 409, '"lists" exists'),
     ({"algorithm": "svm", "name": "import"}, 422, "name"),
-    ({"algorithm": "svm", "name": "-a"}, 422, "name"),
+    ({"algorithm": "svm", "name": "my model"}, 422, "letters, digits"),
     ({"algorithm": "svm", "name": "a\n"}, 422, "name"),
     ({"algorithm": "svm", "name": "a" * 129}, 422, "name"),
     ({"algorithm": "svm", "colour": 1}, 422, 'Unknown field "colour"'),

@@ -50,8 +50,7 @@ def from_git(_):
 
 
 @pytest.mark.parametrize("source", [from_sdist, from_git])
-def test_an_installed_package_serves_and_learns(tmp_path, source, monkeypatch):
-    monkeypatch.setenv("NUMBA_OPT", "0")  # it compiles afresh, and need not run fast
+def test_an_installed_package_serves_and_learns(tmp_path, source):
     python = environment(tmp_path / "venv", lambda _: True)
     wheel = install(python, source(tmp_path))
     with zipfile.ZipFile(wheel) as archive:

@@ -11,9 +11,9 @@ from regretless.learners.base import Label, Listed, Needs
 from regretless.learners.registry import ALGORITHMS
 from regretless.limits import Limits
 from regretless.sessions.config import (
-    NAME,
     Config,
     FeaturesSpec,
+    Name,
     SessionSpec,
     Strict,
     resolve,
@@ -25,7 +25,7 @@ _FACTS_OF_THE_WORLD = ("reward_range", "means")
 
 
 class Fork(Strict):
-    name: Annotated[str, Field(pattern=f"^{NAME.pattern}$")] | None = None
+    name: Name | None = None
     from_round: RoundNumber | None = Field(None, description="start untrained at this round")
     at_round: int | None = Field(None, ge=0, lt=2**62, description="stop after this round")
     drop: Listed[RoundNumber] | None = Field(None, description="rounds to leave out")

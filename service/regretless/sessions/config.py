@@ -15,6 +15,8 @@ from regretless.learners.registry import ALGORITHMS
 from regretless.limits import MIB, Limits
 
 NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9._-]{0,127}")
+# `check_name` enforces the pattern, in words.
+Name = Annotated[str, Field(json_schema_extra={"pattern": f"^{NAME.pattern}$"})]
 _FAULTS_READ = 1_000  # wording each takes a kilobyte
 _DAY = 86_400.0
 _Model = TypeVar("_Model", bound=BaseModel)
@@ -52,7 +54,7 @@ _NESTED: dict[str, type[BaseModel]] = {
 class SessionSpec(Strict):
     model_config = ConfigDict(json_schema_extra={"examples": [{"algorithm": "perceptron"}]})
 
-    name: Annotated[str, Field(pattern=f"^{NAME.pattern}$")] | None = None
+    name: Name | None = None
     algorithm: str | None = Field(None, description="needed to create; see /v1/algorithms")
     params: dict[str, Any] | None = None
     labels: Listed[Label] | None = Field(None, description="for two classes: negative, positive")
