@@ -1,12 +1,13 @@
 """Serving calls to the four verbs, several under one taking of the session's lock.
 
-Each call is checked, served and refused by itself. They share only what surrounds that: the lock,
-the look-up of their ids and keys, and the append.
+Each call gets the reply or refusal that it would get alone. They share the lock, the look-up of
+their ids and keys, and the append.
 """
 
 import asyncio
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, KeysView, Sequence
 from dataclasses import dataclass
+from itertools import groupby
 from typing import Any
 
 import orjson
@@ -17,6 +18,7 @@ from regretless.inputs.fields import refuse_unknown, round_ids
 from regretless.inputs.formats.context import Verb
 from regretless.sessions import retries
 from regretless.sessions.live import Live, Receipts
+from regretless.sessions.merging import serve_merged
 from regretless.sessions.retries import Key, Served
 from regretless.sessions.service import Service
 from regretless.sessions.session import Session
@@ -66,9 +68,8 @@ async def play(service: Service, name: str, requests: Sequence[Rounds]) -> list[
         known = await live.receipts(keys) if keys else {}
 
         def act() -> tuple[list[Outcome], Receipts]:
-            made: Receipts = {}
-            pairs = zip(requests, calls, strict=True)
-            return [_outcome(live, request, call, known, made) for request, call in pairs], made
+            playing = _Playing(live, known)
+            return playing.outcomes(list(zip(requests, calls, strict=True))), playing.made
 
         rows = sum(call.batch.count for call in calls if isinstance(call, Call))
         return await live.change(act, heavy=heavy or _too_long(live, calls, rows), rows=rows)
@@ -117,33 +118,75 @@ def _writes(verb: Verb, call: Call) -> bool:
     return verb != "predict" or call.ids is not None
 
 
-def _outcome(
-    live: Live, request: Rounds, call: Call | Problem, known: Receipts, made: Receipts
-) -> Outcome:
-    """Serve one call. Its receipts join `made`, and `known` for the calls that follow it."""
-    session, verb, key = live.session, request.verb, request.key
-    events = len(session.events)
-    try:
-        if key is not None and key.stored in known and not isinstance(call, Forbidden):
-            return key.first_reply(known[key.stored])
-        if isinstance(call, Problem):
-            return call
-        if call.batch.count == 0:
-            served = Served({}, session.counter(), {})
-        else:
-            served = retries.serve_once(session, verb, call, known, live.journal.calls + 1)
-    except Problem as problem:
-        if isinstance(call, Call):
-            call.batch.locate(problem)
-        return problem
-    reply = orjson.dumps(_reply(session, verb, call, served))
-    if key is not None and _writes(verb, call):
-        served.receipts[key.stored] = key.receipt(reply, call.now, live.journal.calls + 1)
-    if served.receipts or len(session.events) > events:
-        live.journal.calls += 1
-    for stored, receipt in served.receipts.items():
-        made[stored] = known[stored] = receipt.over(known.get(stored))
-    return reply
+_Prepared = tuple[Rounds, Call | Problem]
+
+
+class _Playing:
+    """Serves calls in order. Their receipts join `made`, and are known to the calls that follow."""
+
+    def __init__(self, live: Live, known: Receipts) -> None:
+        self.made: Receipts = {}
+        self._known = known
+        self._session, self._journal = live.session, live.journal
+
+    def outcomes(self, prepared: list[_Prepared]) -> list[Outcome]:
+        outcomes: list[Outcome] = []
+        for fields, group in groupby(prepared, _fields_of_single_update):
+            alike = list(group)
+            merged = self._merged(alike) if fields and len(alike) > 1 else None
+            outcomes += merged or [self._alone(request, call) for request, call in alike]
+        return outcomes
+
+    def _merged(self, alike: list[_Prepared]) -> list[Outcome] | None:
+        requests = [request for request, _ in alike]
+        updates = [call for _, call in alike if isinstance(call, Call)]
+        keys = [request.key.stored for request in requests if request.key is not None]
+        keys += [retries.id_key(str(update.ids[0])) for update in updates if update.ids]
+        if len(set(keys)) < len(keys) or not self._known.keys().isdisjoint(keys):
+            return None
+        number = self._journal.calls + len(updates)
+        served = serve_merged(self._session, updates, self._known, number)
+        if served is None:
+            return None
+        each = zip(requests, updates, served, strict=True)
+        return [self._replied(request, update, one, wrote=True) for request, update, one in each]
+
+    def _alone(self, request: Rounds, call: Call | Problem) -> Outcome:
+        session, key, known = self._session, request.key, self._known
+        events = len(session.events)
+        try:
+            if key is not None and key.stored in known and not isinstance(call, Forbidden):
+                return key.first_reply(known[key.stored])
+            if isinstance(call, Problem):
+                return call
+            if call.batch.count == 0:
+                served = Served({}, session.counter(), {})
+            else:
+                number = self._journal.calls + 1
+                served = retries.serve_once(session, request.verb, call, known, number)
+        except Problem as problem:
+            if isinstance(call, Call):
+                call.batch.locate(problem)
+            return problem
+        return self._replied(request, call, served, wrote=len(session.events) > events)
+
+    def _replied(self, request: Rounds, call: Call, served: Served, *, wrote: bool) -> bytes:
+        reply = orjson.dumps(_reply(self._session, request.verb, call, served))
+        if request.key is not None and _writes(request.verb, call):
+            receipt = request.key.receipt(reply, call.now, self._journal.calls + 1)
+            served.receipts[request.key.stored] = receipt
+        if wrote or served.receipts:
+            self._journal.calls += 1
+        for stored, receipt in served.receipts.items():
+            self.made[stored] = self._known[stored] = receipt.over(self._known.get(stored))
+        return reply
+
+
+def _fields_of_single_update(prepared: _Prepared) -> KeysView[str] | None:
+    request, call = prepared
+    if request.verb == "update" and isinstance(call, Call) and call.batch.single:
+        return call.batch.columns.keys()
+    return None
 
 
 def _reply(session: Session, verb: Verb, call: Call, served: Served) -> dict[str, Any]:

@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from regretless.sessions.live import Live
 
 # The objects around a session's arrays, and the gaps that the allocator leaves between them.
-_OVERHEAD_BYTES = 16 * 2**10
+_OVERHEAD_BYTES = 22 * 2**10
 _EVICTED_AT_ONCE = 64
 
 

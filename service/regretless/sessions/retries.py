@@ -108,7 +108,8 @@ def serve_once(
         for field, values in answers.items():
             answered.fields[field] = values[position]
         if round_id is not None:
-            kept = counter if row == len(rows) - 1 else None
+            last = counter if row == len(rows) - 1 else None
+            kept = call.counters[position] if call.counters else last
             record = compact_json((answered.content, answered.restated, answered.fields, kept))
             opened = session.open.get(round_id)
             time = call.now if opened is None else opened.deadline

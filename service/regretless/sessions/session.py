@@ -124,9 +124,18 @@ class Session:
             self.reshape(Shape(encoded.widths[row], self.learner.shape.choices, encoded.intercept))
 
     def learning_runs(
-        self, count: int, now: float, cuts: Collection[int] = ()
+        self,
+        count: int,
+        now: float,
+        cuts: Collection[int] = (),
+        counters: list[Counter] | None = None,
     ) -> Iterator[tuple[int, int]]:
-        """Split `count` rounds at `cuts` and at the curve's points, counting each run once done."""
+        """Split `count` rounds at `cuts` and at the curve's points, counting each run once done.
+
+        With `counters`, every round is a run, and the counter after it is added there.
+        """
+        if counters is not None:
+            cuts = range(count)
         totals, curve = self.totals, self.curve
         before = totals.rounds
         curve.make_room(before + count)
@@ -137,6 +146,8 @@ class Session:
             totals.rounds, totals.learned_at, start = before + stop, now, stop
             if totals.rounds % curve.stride == 0:
                 curve.add(now, self.counter())
+            if counters is not None:
+                counters.append(self.counter())
 
     def log(self, verb: str, now: float, batch: Batch, learned: int = 0) -> None:
         self.events.append(Event(verb, now, self.totals.rounds - learned, batch))

@@ -34,7 +34,7 @@ class _Understudy(Session):
         super().admit(encoded, limits, new_classes)
 
     def learning_runs(
-        self, count: int, now: float, cuts: Collection[int] = ()
+        self, count: int, now: float, cuts: Collection[int] = (), counters: object = None
     ) -> Iterator[tuple[int, int]]:
         raise _Passed
 

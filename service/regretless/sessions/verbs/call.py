@@ -10,6 +10,7 @@ import orjson
 from regretless.errors import IdReused, Invalid, Problem, UnknownRound, show
 from regretless.inputs.batch import Batch
 from regretless.limits import Limits
+from regretless.sessions.counter import Counter
 from regretless.sessions.open_rounds import OpenRound
 from regretless.sessions.session import Session
 
@@ -21,6 +22,7 @@ class Call(NamedTuple):
 
     ids: checked and all different, or None where the batch has none.
     rows: whether the answers are wanted.
+    counters: if given, `update` adds to it the counter after each round.
     """
 
     batch: Batch
@@ -28,6 +30,7 @@ class Call(NamedTuple):
     now: float
     limits: Limits
     rows: bool = True
+    counters: list[Counter] | None = None
 
 
 @contextmanager

@@ -47,7 +47,7 @@ def update(session: Session, call: Call) -> Answers:
 
     points, losses = [], []
     count = call.batch.count
-    for row, _ in session.learning_runs(count, call.now, range(count)):
+    for row, _ in session.learning_runs(count, call.now, range(count), call.counters):
         session.widen(encoded, row)
         width = learner.shape.width
         served = None

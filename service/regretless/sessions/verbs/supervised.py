@@ -97,7 +97,7 @@ def update(session: Session, call: Call) -> Answers:
     cuts = (*encoded.widths, *alone, *(row + 1 for row in alone)) if batch.count > 1 else ()
     runs = [
         _learn(session, encoded, y, late.get(start), start, stop)
-        for start, stop in session.learning_runs(batch.count, call.now, cuts)
+        for start, stop in session.learning_runs(batch.count, call.now, cuts, call.counters)
     ]
     prediction, loss = runs[0] if len(runs) == 1 else _joined(runs)
 
@@ -171,7 +171,9 @@ def _learn(
         session.open.close(late)
         outcomes = Outcomes(np.array([late.served], targets.dtype), outcomes.loss)
     if learner.kind == "classifier":
-        session.totals.mistakes += int(np.count_nonzero(outcomes.prediction != targets))
+        served = outcomes.prediction
+        wrong = served[0] != targets[0] if len(served) == 1 else np.count_nonzero(served != targets)
+        session.totals.mistakes += int(wrong)
     return outcomes
 
 

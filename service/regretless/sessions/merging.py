@@ -1,0 +1,42 @@
+"""Single updates that arrive together, served as one batch.
+
+A batch leaves the state that its rounds leave one by one, so no caller can tell, and the rounds
+share the work of being read into arrays and logged.
+"""
+
+from collections.abc import Sequence
+
+from regretless.errors import Problem
+from regretless.inputs.batch import Batch, Column
+from regretless.sessions.counter import Counter
+from regretless.sessions.live import Receipts
+from regretless.sessions.retries import Served, serve_once
+from regretless.sessions.session import Session
+from regretless.sessions.verbs.call import Call
+
+
+def serve_merged(
+    session: Session, updates: Sequence[Call], known: Receipts, number: int
+) -> list[Served] | None:
+    """What each update would have got alone; None, with nothing changed, if any is refused.
+
+    They must have the same fields, and none may be a repeat.
+    """
+    first = updates[0]
+    columns: dict[str, Column] = {
+        field: [update.batch.cells(field)[0] for update in updates] for field in first.batch.columns
+    }
+    ids = [update.ids[0] if update.ids else None for update in updates]
+    counters: list[Counter] = []
+    batch = Batch(len(updates), columns)
+    merged = Call(batch, ids if any(ids) else None, first.now, first.limits, True, counters)
+    try:
+        answers, _, receipts = serve_once(session, "update", merged, known, number)
+    except Problem:
+        return None
+    served = [
+        Served({field: [values[row]] for field, values in answers.items()}, counter, {})
+        for row, counter in enumerate(counters)
+    ]
+    served[-1].receipts.update(receipts)
+    return served

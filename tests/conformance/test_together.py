@@ -1,0 +1,39 @@
+"""Calls that arrive together get what they would get one by one, and leave the same bits."""
+
+import asyncio
+import json
+
+from regretless.sessions import snapshot
+from tests.support.cases import each_case, script
+
+
+@each_case()
+def test_together_equals_one_by_one(app, case):
+    calls = [
+        (verb, fields, {}) for verb, fields in script(case, 12) + script(case, 8, 1, late=False)
+    ]
+    for seed in (2, 3):
+        for number, (verb, fields) in enumerate(script(case, 4, seed, late=False)):
+            name = f"{seed}-{number}"
+            keyed = (verb, fields, {"Idempotency-Key": name})
+            calls.append(
+                keyed if seed == 2 or "id" in fields else (verb, fields | {"id": name}, {})
+            )
+    verb, fields, _ = calls[-1]
+    refused = [(verb, fields | {"id": "new"} | {last: [[]]}, {}) for last in list(fields)[:1]]
+    waves = [calls, [*calls[-8:], *refused, *calls[-2:]]]
+
+    async def send(session, wave):
+        post = app.client.post
+        sent = (post(f"{session.path}/{v}", json=body, headers=key) for v, body, key in wave)
+        return [json.dumps(reply.json(), sort_keys=True) for reply in await asyncio.gather(*sent)]
+
+    def bits(session):
+        return app.portal.call(app.service.view, session.name, snapshot.dump)
+
+    singly, together = case.create(app, "singly"), case.create(app, "together")
+    for wave in waves:
+        expected = [app.portal.call(send, singly, [call])[0] for call in wave]
+        assert app.portal.call(send, together, wave) == expected
+    app.forget_memory()
+    assert bits(together) == bits(singly)
