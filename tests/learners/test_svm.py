@@ -77,6 +77,17 @@ def test_agrees_with_a_plain_implementation(shrink, l2, size):
     assert learner.tally().bound == (pytest.approx(bound) if shrink == "always" else None)
 
 
+def test_a_model_wide_enough_to_be_prefetched_learns_the_same():
+    x, y = noisy_stream(2, size=100)
+    spread = np.zeros((len(x), 2**15))
+    spread[:, :: 2**12] = x
+    learner = build(Svm, 2**15, l2=0.1)
+    teach(learner, spread, y)
+    iterates, certificate, _ = plain_pegasos(x, y, 0.1, "always")
+    assert weights(learner)[:: 2**12] == pytest.approx(iterates[-1])
+    assert learner.tally().regret == pytest.approx(certificate)
+
+
 def test_mnist_threes_and_fives():
     data = np.load(shared_data("mnist_3v5.npz"))
 

@@ -58,11 +58,8 @@ def _allocate(count: int, entries: int, limits: Limits) -> Rows:
 
 
 @subroutine
-def _first_out_of_range(values: Floats) -> int:
-    for k in range(len(values)):
-        if not abs(values[k]) <= MAX_MAGNITUDE:
-            return k
-    return -1
+def _out_of_range(value: float) -> bool:
+    return not abs(value) <= MAX_MAGNITUDE
 
 
 @subroutine
@@ -92,14 +89,12 @@ def _pack_dense(
     unit: bool,
     intercept: int,
 ) -> int:
-    bad = _first_out_of_range(source)
-    if bad >= 0:
-        return bad
     end = indptr[0]
     for row in range(len(source) // width):
-        for column in range(width):
-            value = source[row * width + column]
+        for column, value in enumerate(source[row * width : (row + 1) * width]):
             if value != 0:
+                if _out_of_range(value):
+                    return row * width + column
                 indices[end], values[end] = column, value
                 end += 1
         if unit:
@@ -122,13 +117,12 @@ def _pack_sparse(
     unit: bool,
     intercept: int,
 ) -> int:
-    bad = _first_out_of_range(source)
-    if bad >= 0:
-        return bad
     end = 0
     for row in range(len(indptr) - 1):
         start, stop = source_indptr[row], source_indptr[row + 1]
         for k in range(start, stop):
+            if _out_of_range(source[k]):
+                return k
             if source[k] == 0:
                 source_indices[k] = UNKNOWN  # so that a list and its sparse form pack alike
         if unit:

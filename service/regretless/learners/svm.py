@@ -9,6 +9,7 @@ from pydantic import Field
 from regretless.learners.base import Needs, Params, PerFeature, Positive, Shape, Slot, Tally
 from regretless.learners.kernels import Columns, Floats, Ints, Matrix, kernel, record, subroutine
 from regretless.learners.kinds import Classifier, Lesson, Outcomes, Predictions
+from regretless.learners.prefetch import prefetch_row
 from regretless.learners.rows import Rows, dot, squared_norm
 from regretless.learners.running_length import SUMS, add_row, length
 from regretless.learners.scaled_ball import (
@@ -214,6 +215,9 @@ def _learn(
     total, now, radius = totals[0], scale[0], 1 / sqrt(l2)
     predictions = np.empty(len(y), np.int64)
     for i in range(len(y)):
+        prefetch_row(unscaled, indptr, indices, i + 1)
+        prefetch_row(past, indptr, indices, i + 1)
+        prefetch_row(violators, indptr, indices, i + 1)
         start, stop = indptr[i], indptr[i + 1]
         columns, x = indices[start:stop], values[start:stop]
         score = now.factor * dot(unscaled, indices, values, start, stop)
