@@ -18,6 +18,8 @@ Receipts = dict[bytes, Receipt]
 
 # Beyond this, copying or listing a model takes too long for the event loop.
 _LIGHT_SESSION_BYTES = 256 * 2**10
+# Neither database takes a row of 1 GB, and one that is refused fails its whole commit.
+LARGEST_SNAPSHOT_BYTES = 900 * 10**6
 _FIRST_SECONDS_PER_ROW, _LEAST_SECONDS_PER_ROW = 1e-3, 5e-5
 
 
@@ -95,6 +97,8 @@ class Live:
 
     async def take_snapshot(self) -> None:
         session = self.session
+        if session.nbytes > LARGEST_SNAPSHOT_BYTES:
+            return
         data = (
             await asyncio.to_thread(snapshot.dump, session)
             if self.large
