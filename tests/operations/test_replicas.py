@@ -216,6 +216,8 @@ def test_replicas_are_killed_under_load(replicas, tmp_path):
             traffic.advance()
             replicas[1].kill()
             traffic.advance()
+        # nginx leaves a replica alone for its fail_timeout, which may outlast the restart.
+        wait_until(lambda: httpx.get(f"{url}/readyz", trust_env=False).is_success)
         traffic.assert_each_counted_once(url)
         replicas[0].kill()
         reply = httpx.post(f"{url}/v1/sessions/killed/update", json={}, trust_env=False)
