@@ -4,7 +4,7 @@ import asyncio
 import json
 
 from regretless.sessions import snapshot
-from tests.support.cases import each_case, script
+from tests.support.cases import CASES, each_case, script
 
 
 @each_case()
@@ -22,7 +22,22 @@ def test_together_equals_one_by_one(app, case):
     verb, fields, _ = calls[-1]
     refused = [(verb, fields | {"id": "new"} | {last: [[]]}, {}) for last in list(fields)[:1]]
     waves = [calls, [*calls[-8:], *refused, *calls[-2:]]]
+    assert_alike(app, case.create(app, "singly"), case.create(app, "together"), waves)
 
+
+@each_case([case for case in CASES if case.bandit])
+def test_rewards_that_are_held_among_rewards_that_are_learned(app, case):
+    calls = [(verb, fields, {}) for verb, fields in script(case, 8, late=False)]
+    pulls, rewards = calls[::2], calls[1::2]
+    pair = case.create(app, "singly"), case.create(app, "together")
+    assert_alike(app, *pair, [pulls[1::2]])
+    for session in pair:
+        session.patch(feedback={"default_reward": 0, "wait_seconds": 60})
+    assert_alike(app, *pair, [pulls[::2], rewards, rewards])
+    assert (pair[1].counter["rounds"], pair[1].counter["pending"]) == (4, 4)
+
+
+def assert_alike(app, singly, together, waves):
     async def send(session, wave):
         post = app.client.post
         sent = (post(f"{session.path}/{v}", json=body, headers=key) for v, body, key in wave)
@@ -31,7 +46,6 @@ def test_together_equals_one_by_one(app, case):
     def bits(session):
         return app.portal.call(app.service.view, session.name, snapshot.dump)
 
-    singly, together = case.create(app, "singly"), case.create(app, "together")
     for wave in waves:
         expected = [app.portal.call(send, singly, [call])[0] for call in wave]
         assert app.portal.call(send, together, wave) == expected

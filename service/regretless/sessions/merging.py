@@ -1,4 +1,4 @@
-"""Single updates that arrive together, served as one batch.
+"""Single calls of one verb that arrive together, served as one batch.
 
 A batch leaves the state that its rounds leave one by one, so no caller can tell, and the rounds
 share the work of being read into arrays and logged.
@@ -14,24 +14,26 @@ from regretless.sessions.retries import Served, serve_once
 from regretless.sessions.session import Session
 from regretless.sessions.verbs.call import Call
 
+MERGED_VERBS = ("update", "pull", "reward")
+
 
 def serve_merged(
-    session: Session, updates: Sequence[Call], known: Receipts, number: int
+    session: Session, verb: str, calls: Sequence[Call], known: Receipts, number: int
 ) -> list[Served] | None:
-    """What each update would have got alone; None, with nothing changed, if any is refused.
+    """What each call would have got alone; None, with nothing changed, if any is refused.
 
     They must have the same fields, and none may be a repeat.
     """
-    first = updates[0]
+    first = calls[0]
     columns: dict[str, Column] = {
-        field: [update.batch.cells(field)[0] for update in updates] for field in first.batch.columns
+        field: [call.batch.cells(field)[0] for call in calls] for field in first.batch.columns
     }
-    ids = [update.ids[0] if update.ids else None for update in updates]
+    ids = [call.ids[0] if call.ids else None for call in calls]
     counters: list[Counter] = []
-    batch = Batch(len(updates), columns)
+    batch = Batch(len(calls), columns)
     merged = Call(batch, ids if any(ids) else None, first.now, first.limits, True, counters)
     try:
-        answers, _, receipts = serve_once(session, "update", merged, known, number)
+        answers, _, receipts = serve_once(session, verb, merged, known, number)
     except Problem:
         return None
     served = [

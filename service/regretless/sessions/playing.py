@@ -18,7 +18,7 @@ from regretless.inputs.fields import refuse_unknown, round_ids
 from regretless.inputs.formats.context import Verb
 from regretless.sessions import retries
 from regretless.sessions.live import Live, Receipts
-from regretless.sessions.merging import serve_merged
+from regretless.sessions.merging import MERGED_VERBS, serve_merged
 from regretless.sessions.retries import Key, Served
 from regretless.sessions.service import Service
 from regretless.sessions.session import Session
@@ -131,25 +131,25 @@ class _Playing:
 
     def outcomes(self, prepared: list[_Prepared]) -> list[Outcome]:
         outcomes: list[Outcome] = []
-        for fields, group in groupby(prepared, _fields_of_single_update):
+        for form, group in groupby(prepared, _mergeable_form):
             alike = list(group)
-            merged = self._merged(alike) if fields and len(alike) > 1 else None
+            merged = self._merged(alike) if form and len(alike) > 1 else None
             outcomes += merged or [self._alone(request, call) for request, call in alike]
         return outcomes
 
     def _merged(self, alike: list[_Prepared]) -> list[Outcome] | None:
         requests = [request for request, _ in alike]
-        updates = [call for _, call in alike if isinstance(call, Call)]
+        calls = [call for _, call in alike if isinstance(call, Call)]
         keys = [request.key.stored for request in requests if request.key is not None]
-        keys += [retries.id_key(str(update.ids[0])) for update in updates if update.ids]
+        keys += [retries.id_key(str(call.ids[0])) for call in calls if call.ids]
         if len(set(keys)) < len(keys) or not self._known.keys().isdisjoint(keys):
             return None
-        number = self._journal.calls + len(updates)
-        served = serve_merged(self._session, updates, self._known, number)
+        number = self._journal.calls + len(calls)
+        served = serve_merged(self._session, requests[0].verb, calls, self._known, number)
         if served is None:
             return None
-        each = zip(requests, updates, served, strict=True)
-        return [self._replied(request, update, one, wrote=True) for request, update, one in each]
+        each = zip(requests, calls, served, strict=True)
+        return [self._replied(request, call, one, wrote=True) for request, call, one in each]
 
     def _alone(self, request: Rounds, call: Call | Problem) -> Outcome:
         session, key, known = self._session, request.key, self._known
@@ -182,10 +182,10 @@ class _Playing:
         return reply
 
 
-def _fields_of_single_update(prepared: _Prepared) -> KeysView[str] | None:
+def _mergeable_form(prepared: _Prepared) -> tuple[Verb, KeysView[str]] | None:
     request, call = prepared
-    if request.verb == "update" and isinstance(call, Call) and call.batch.single:
-        return call.batch.columns.keys()
+    if request.verb in MERGED_VERBS and isinstance(call, Call) and call.batch.single:
+        return request.verb, call.batch.columns.keys()
     return None
 
 

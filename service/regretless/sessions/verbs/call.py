@@ -22,7 +22,7 @@ class Call(NamedTuple):
 
     ids: checked and all different, or None where the batch has none.
     rows: whether the answers are wanted.
-    counters: if given, `update` adds to it the counter after each round.
+    counters: if given, `update`, `pull` and `reward` add to it the counter after each row.
     """
 
     batch: Batch

@@ -71,6 +71,8 @@ def pull(session: Session, call: Call, *, replaying: bool = False) -> Answers:
         opened.available = choices.tolist() if restricted else all_active
         opened.default_reward = session.terms.default_reward
         session.open.add(opened)
+        if call.counters is not None:
+            call.counters.append(session.counter())
 
     answers: Answers = {"id": ids, "arm": arms, "probability": probabilities}
     columns: dict[str, Column] = batch.columns | answers

@@ -1,6 +1,7 @@
 """`reward`: settle a pull now, hold it until its deadline, or learn from one made elsewhere."""
 
 from collections.abc import Sequence
+from itertools import accumulate
 from typing import Any, Literal, NamedTuple, cast
 
 from regretless.errors import IdReused, Invalid, show
@@ -8,6 +9,7 @@ from regretless.inputs.batch import Batch, Column
 from regretless.inputs.fields import iso_time, not_a_number, numbers_within, times
 from regretless.learners.kinds import Bandit, Caveat, Feedback
 from regretless.limits import Limits
+from regretless.sessions.counter import Counter
 from regretless.sessions.open_rounds import OpenRound
 from regretless.sessions.session import Session
 from regretless.sessions.verbs.call import (
@@ -67,14 +69,18 @@ def reward(session: Session, call: Call) -> Answers:
         answers["status"].append("learned" if row in learning else "held")
         answers["learn_at"].append(None if row in learning else iso_time(late[row].deadline))
 
+    counters = None if call.counters is None else [session.counter()]
     if learning:
         rounds = as_batch(Rewarded._fields, list(learning.values()))
         if not late and "x" in batch.columns:
             rounds.columns["x"] = batch.columns["x"]  # a matrix knows its width; its rows do not
         with among(list(learning)):
-            learn(session, rounds, call.now, call.limits)
+            learn(session, rounds, call.now, call.limits, counters)
     if holding:
         hold(session, as_batch(("id", "reward", "best_reward"), holding), call.now)
+    if counters and call.counters is not None:
+        learned_by_row = accumulate(int(row in learning) for row in range(batch.count))
+        call.counters.extend(counters[learned] for learned in learned_by_row)
     return answers
 
 
@@ -131,7 +137,13 @@ def as_batch(fields: Sequence[str], rows: Sequence[tuple[Any, ...]]) -> Batch:
     return Batch(len(rows), columns)
 
 
-def learn(session: Session, batch: Batch, now: float, limits: Limits) -> None:
+def learn(
+    session: Session,
+    batch: Batch,
+    now: float,
+    limits: Limits,
+    counters: list[Counter] | None = None,
+) -> None:
     """Learn from rows of `Rewarded`. One whose pull is not open here counts as made elsewhere."""
     learner = cast(Bandit[Any], session.learner)
     rounds = list(map(Rewarded._make, zip(*map(batch.cells, Rewarded._fields), strict=True)))
@@ -139,7 +151,7 @@ def learn(session: Session, batch: Batch, now: float, limits: Limits) -> None:
     if encoded is not None:
         session.admit(encoded, limits)
         batch = Batch(batch.count, batch.columns | {"x": encoded.given})
-    for start, stop in session.learning_runs(batch.count, now):
+    for start, stop in session.learning_runs(batch.count, now, counters=counters):
         for row in range(start, stop):
             done = rounds[row]
             opened = session.open.get(done.id)
