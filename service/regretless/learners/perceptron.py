@@ -18,6 +18,7 @@ from regretless.learners.margin_bound import (
     comparator_score,
     count_error,
 )
+from regretless.learners.prefetch import prefetch_row
 from regretless.learners.rows import Rows, dot, squared_norm
 
 
@@ -100,6 +101,7 @@ def _learn(
 ) -> Ints:
     predictions = np.empty(len(y), np.int64)
     for i in range(len(y)):
+        prefetch_row(weights, indptr, indices, i + 1)
         start, stop = indptr[i], indptr[i + 1]
         score = dot(weights, indices, values, start, stop)
         predictions[i] = score > 0

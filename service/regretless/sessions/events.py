@@ -18,11 +18,11 @@ with, so that they stand alone once the opening has been trimmed away. A classif
 """
 
 import struct
-import zlib
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 import numpy as np
+from xxhash import xxh3_64
 
 from regretless.inputs.batch import Batch, Column, SparseRows
 from regretless.sessions import codec
@@ -30,7 +30,7 @@ from regretless.sessions import codec
 LEARNING_VERBS = ("update", "reward")
 PIECE_BYTES = 2**19
 _CELL_BYTES = 32
-_FRAME = struct.Struct("<QI")  # length, CRC-32
+_FRAME = struct.Struct("<QQ")  # length, checksum
 _SPARSE_PARTS = ("indptr", "indices", "values")
 
 
@@ -90,11 +90,11 @@ def to_frame(event: Event) -> bytes:
             arrays |= {f"{field}.{part}": getattr(column, part) for part in _SPARSE_PARTS}
     header = (event.verb, event.time, event.rounds, event.batch.count, lists, widths)
     parts = codec.pack(header, arrays)
-    length = checksum = 0
+    length, checksum = 0, xxh3_64()
     for piece in parts:
         length += len(piece)
-        checksum = zlib.crc32(piece, checksum)
-    return b"".join([_FRAME.pack(length, checksum), *parts])
+        checksum.update(piece)
+    return b"".join([_FRAME.pack(length, checksum.intdigest()), *parts])
 
 
 def from_frames(data: bytes) -> Iterator[Event]:
@@ -105,7 +105,7 @@ def from_frames(data: bytes) -> Iterator[Event]:
             raise ValueError("an event is cut short")
         length, checksum = _FRAME.unpack_from(rest)
         frame, rest = rest[_FRAME.size : _FRAME.size + length], rest[_FRAME.size + length :]
-        if len(frame) != length or zlib.crc32(frame) != checksum:
+        if len(frame) != length or xxh3_64(frame).intdigest() != checksum:
             raise ValueError("an event fails its checksum")
         (verb, time, rounds, count, lists, widths), arrays = codec.unpack(frame)
         columns: dict[str, Column] = lists

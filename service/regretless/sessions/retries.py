@@ -1,10 +1,11 @@
 """Safe retries: an id or key that comes again gets its first reply, and counts once."""
 
 from dataclasses import dataclass
-from hashlib import blake2b, sha256
+from hashlib import blake2b
 from typing import Any, NamedTuple
 
 import orjson
+from xxhash import xxh3_128
 
 from regretless.errors import Gone, IdReused, KeyReused, Problem, RoundCancelled, show
 from regretless.inputs.batch import Batch, cell
@@ -33,7 +34,7 @@ class Key(NamedTuple):
 
     @classmethod
     def of(cls, text: str, *request: bytes) -> "Key":
-        digest = sha256()  # processors have it built in, and a body may be large
+        digest = xxh3_128()  # a body may be large, and a forged match only fools its own sender
         for part in request:
             digest.update(len(part).to_bytes(8, "little"))
             digest.update(part)

@@ -8,8 +8,8 @@ from sqlalchemy import URL, Connection, Engine, create_engine, event
 
 from regretless.store.records import CannotOpen
 
-# Twice SQLite's own: batches are written a third faster, and a single round barely slower.
-PAGE_BYTES = 8192
+# A round's commit writes three whole pages. Larger ones slow that more than they speed a batch.
+PAGE_BYTES = 4096
 _WAL_KEPT_BYTES = 32 * 2**20
 
 
