@@ -13,11 +13,8 @@ from regretless.learners.kernels import KERNELS, signature
 from regretless.learners.registry import ALGORITHMS
 from regretless.sessions import snapshot
 from regretless.sessions.counter import COUNTER_KEYS
-from tests.support.cases import CASES, as_batches, each_case, play, script
+from tests.support.cases import BANDITS, CASES, SUPERVISED, as_batches, each_case, play, script
 from tests.support.inprocess import App
-
-BANDITS = [case for case in CASES if case.bandit]
-SUPERVISED = [case for case in CASES if not case.bandit]
 
 
 @pytest.fixture(scope="module")

@@ -4,7 +4,7 @@ import asyncio
 import json
 
 from regretless.sessions import snapshot
-from tests.support.cases import CASES, each_case, script
+from tests.support.cases import BANDITS, each_case, script
 
 
 @each_case()
@@ -25,7 +25,7 @@ def test_together_equals_one_by_one(app, case):
     assert_alike(app, case.create(app, "singly"), case.create(app, "together"), waves)
 
 
-@each_case([case for case in CASES if case.bandit])
+@each_case(BANDITS)
 def test_rewards_that_are_held_among_rewards_that_are_learned(app, case):
     calls = [(verb, fields, {}) for verb, fields in script(case, 8, late=False)]
     pulls, rewards = calls[::2], calls[1::2]

@@ -8,7 +8,7 @@ from scipy import optimize
 from regretless.history import best_choice, best_weights
 from regretless.history.audit import SEARCHES
 from regretless.learners.registry import ALGORITHMS
-from tests.support.cases import CASES, as_batches, each_case, play, script
+from tests.support.cases import SUPERVISED, as_batches, each_case, play, script
 from tests.support.exports import forked, imported
 from tests.support.feeding import fed
 from tests.support.inprocess import App
@@ -25,7 +25,7 @@ def test_every_algorithm_but_the_bandits_has_an_audit():
     assert set(SEARCHES) == {name for name, a in ALGORITHMS.items() if a.kind != "bandit"}
 
 
-@each_case([case for case in CASES if not case.bandit])
+@each_case(SUPERVISED)
 def test_the_audit_agrees_with_the_counter(app, case):
     session = case.create(app, "s")
     play(session, as_batches(script(case, 30)))

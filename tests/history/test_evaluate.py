@@ -3,7 +3,7 @@ import pytest
 from scipy import stats
 
 from regretless.history import estimates
-from tests.support.cases import CASES, each_case, play, script
+from tests.support.cases import BANDITS, each_case, play, script
 from tests.support.exports import forked, imported
 from tests.support.needs import shared_data
 
@@ -115,7 +115,7 @@ def test_beta_quantiles(a, b):
     assert abs(error) < 1e-3 * stats.beta.std(a, b)
 
 
-@each_case([case for case in CASES if case.bandit])
+@each_case(BANDITS)
 def test_only_a_logger_that_draws_at_random_can_judge_others(app, case):
     session = case.create(app, "s")
     play(session, script(case, 12, late=False))

@@ -3,7 +3,7 @@ import pytest
 
 from regretless.sessions.retries import KEPT_SECONDS
 from regretless.sessions.sweeper import Sweeper
-from tests.support.cases import CASES, as_batches, each_case, play, script
+from tests.support.cases import CASES, SUPERVISED, as_batches, each_case, play, script
 from tests.support.exports import bits, forked
 from tests.support.feeding import checkpoint, fed
 from tests.support.inprocess import App
@@ -28,7 +28,7 @@ def test_dropping_flipped_labels_gives_a_session_that_never_saw_them(app, algori
     assert bits(poisoned) == before
 
 
-@each_case([case for case in CASES if not case.bandit])
+@each_case(SUPERVISED)
 def test_a_dropped_round_takes_its_opening_with_it(app, case):
     calls = script(case, 30, seed=1) + script(case, 10)
     original, clean = case.create(app, "original"), case.create(app, "clean")

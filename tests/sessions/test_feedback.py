@@ -6,11 +6,9 @@ from collections import Counter
 import pytest
 
 from regretless.sessions.sweeper import Sweeper
-from tests.support.cases import CASES, each_case
+from tests.support.cases import BANDITS, each_case
 from tests.support.files import npz
 from tests.support.inprocess import App
-
-BANDITS = [case for case in CASES if case.bandit]
 
 
 def pulls(session, case, count, **fields):

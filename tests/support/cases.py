@@ -143,6 +143,8 @@ CASES = [
     Case("linucb", "linucb", ARMS, _contextual(_named)),
     Case("square-cb", "square_cb", ARMS, _contextual(_vector)),
 ]
+BANDITS = [case for case in CASES if case.bandit]
+SUPERVISED = [case for case in CASES if not case.bandit]
 
 
 def each_case(cases=CASES):
