@@ -9,8 +9,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from regretless.learners.kernels import KERNELS, signature
 from regretless.learners.registry import ALGORITHMS
+from regretless.numerics.kernels import KERNELS, signature
 from regretless.sessions import snapshot
 from regretless.sessions.counter import COUNTER_KEYS
 from tests.support.cases import BANDITS, CASES, SUPERVISED, as_batches, each_case, play, script

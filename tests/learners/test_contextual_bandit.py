@@ -6,8 +6,8 @@ import pytest
 from regretless.learners.base import Setup, Shape
 from regretless.learners.kinds import Feedback
 from regretless.learners.linucb import LinUcb
-from regretless.learners.rows import Rows
 from regretless.learners.square_cb import SquareCb
+from regretless.numerics.rows import Rows
 from tests.support.bandits import bandit, chances, context, earn
 from tests.support.needs import shared_data
 

@@ -7,7 +7,7 @@ from regretless.learners.base import Setup, Shape
 from regretless.learners.beliefs import PRIORS
 from regretless.learners.kinds import Lesson, labelled
 from regretless.learners.logistic import Logistic, LogisticParams
-from regretless.learners.rows import Rows
+from regretless.numerics.rows import Rows
 from tests.support.teaching import assert_sound, bits, reloaded, rows, weights, wild
 
 

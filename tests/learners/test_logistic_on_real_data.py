@@ -10,7 +10,7 @@ import pytest
 from regretless.learners.base import Setup, Shape
 from regretless.learners.kinds import Lesson
 from regretless.learners.logistic import Logistic, LogisticParams
-from regretless.learners.rows import Rows
+from regretless.numerics.rows import Rows
 from tests.support.needs import shared_data
 
 PEERS = {

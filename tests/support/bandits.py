@@ -4,7 +4,7 @@ import numpy as np
 
 from regretless.learners.base import Setup, Shape
 from regretless.learners.kinds import Feedback
-from regretless.learners.rows import Rows
+from regretless.numerics.rows import Rows
 
 
 def bandit(algorithm, arms=2, width=0, **params):

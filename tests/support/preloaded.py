@@ -4,6 +4,6 @@ import uvicorn  # noqa: F401
 
 import regretless.api.app  # noqa: F401
 from regretless.inputs import packing
-from regretless.learners.kernels import compile_kernels
+from regretless.numerics.kernels import compile_kernels
 
 compile_kernels({packing.__name__})  # the first kernel also starts numba

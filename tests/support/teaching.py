@@ -4,7 +4,7 @@ import numpy as np
 
 from regretless.learners.base import Setup, Shape
 from regretless.learners.kinds import Lesson
-from regretless.learners.rows import Rows
+from regretless.numerics.rows import Rows
 
 
 def build(algorithm, width, labels=(-1, 1), **given):

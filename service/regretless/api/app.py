@@ -20,7 +20,7 @@ from regretless.api.routes import health, history, rounds, sessions
 from regretless.api.verbs import Shortcut
 from regretless.api.watch import Watch
 from regretless.inputs import json_pieces, json_size, packing
-from regretless.learners.kernels import compile_kernels
+from regretless.numerics.kernels import compile_kernels
 from regretless.sessions.gathering import Gatherer
 from regretless.sessions.service import Service
 from regretless.sessions.sweeper import Sweeper

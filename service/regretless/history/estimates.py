@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from regretless.learners.kernels import Floats
+from regretless.numerics.kernels import Floats
 
 _TAIL = 0.025
 

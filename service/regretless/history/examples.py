@@ -7,9 +7,9 @@ from numpy.typing import NDArray
 
 from regretless.inputs.fields import numbers
 from regretless.inputs.vocabulary import Vocabulary
-from regretless.learners.kernels import Columns, Floats, Ints, kernel
-from regretless.learners.rows import Rows, dot
 from regretless.limits import UNLIMITED, Limits
+from regretless.numerics.kernels import Columns, Floats, Ints, kernel
+from regretless.numerics.rows import Rows, dot
 from regretless.sessions.events import Event, learned, pieces
 from regretless.sessions.session import Session
 

@@ -11,9 +11,9 @@ from pydantic import Field
 from regretless.errors import CannotEvaluate, Invalid, show
 from regretless.history.kept import Kept
 from regretless.inputs.batch import Batch
-from regretless.learners.kernels import Floats
 from regretless.learners.kinds import Bandit
 from regretless.limits import UNLIMITED, Limits
+from regretless.numerics.kernels import Floats
 from regretless.sessions import snapshot
 from regretless.sessions.config import Strict
 from regretless.sessions.session import Session

@@ -14,8 +14,8 @@ from pydantic import TypeAdapter
 
 from regretless.inputs.batch import Batch
 from regretless.learners.kinds import Bandit, Regressor, Supervised
-from regretless.learners.rows import Rows
 from regretless.limits import MAX_MAGNITUDE, UNLIMITED, Limits
+from regretless.numerics.rows import Rows
 from regretless.sessions import compiling, views
 from regretless.sessions.counter import Counter
 from regretless.sessions.open_rounds import OpenRound

@@ -20,8 +20,8 @@ from regretless.inputs.packing import Transform
 from regretless.inputs.positional import not_features, pack_positional
 from regretless.inputs.vocabulary import Vocabulary
 from regretless.learners.base import Needs
-from regretless.learners.rows import Rows
 from regretless.limits import Limits
+from regretless.numerics.rows import Rows
 
 _LAST_POINT = 2**31
 

@@ -8,8 +8,8 @@ import numpy as np
 
 from regretless.errors import Invalid, UnknownField, show, show_all
 from regretless.inputs.batch import Batch, Column
-from regretless.learners.kernels import Floats
 from regretless.limits import MAX_MAGNITUDE, Limits
+from regretless.numerics.kernels import Floats
 
 # Exact types, because to isinstance a boolean is an integer.
 NUMBER_TYPES = frozenset({int, float})

@@ -9,7 +9,7 @@ import orjson
 
 from regretless.inputs.json_size import Text
 from regretless.inputs.json_text import parse_json
-from regretless.learners.kernels import Ints, kernel
+from regretless.numerics.kernels import Ints, kernel
 
 PIECE_BYTES = 2**16
 _QUOTE, _BACKSLASH, _COMMA, _OPEN_LIST, _CLOSE_LIST, _OPEN_OBJECT, _CLOSE_OBJECT = b'"\\,[]{}'

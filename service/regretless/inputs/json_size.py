@@ -4,8 +4,8 @@ from typing import Annotated
 
 import numba
 
-from regretless.learners.kernels import kernel
 from regretless.limits import Limits
+from regretless.numerics.kernels import kernel
 
 Text = Annotated[bytes, numba.typeof(b"")]
 

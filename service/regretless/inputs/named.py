@@ -10,8 +10,8 @@ from regretless.errors import Invalid, show
 from regretless.inputs.fields import describe, is_number, not_a_number
 from regretless.inputs.packing import UNKNOWN, Transform, pack_sparse
 from regretless.inputs.positional import not_features
-from regretless.learners.rows import Rows
 from regretless.limits import Limits
+from regretless.numerics.rows import Rows
 
 # A number's key is its name. The others are tuples, so no spelling can make two collide.
 Key = str | tuple[str, ...]

@@ -6,9 +6,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from regretless.learners.kernels import Columns, Floats, Ints, kernel, subroutine
-from regretless.learners.rows import Rows
 from regretless.limits import MAX_MAGNITUDE, Limits
+from regretless.numerics.kernels import Columns, Floats, Ints, kernel, subroutine
+from regretless.numerics.rows import Rows
 
 UNKNOWN = -1  # a column that counts in the norm and is then left out
 _BLOCK_VALUES = 2**16  # converted to float64 at a time, to stay in cache

@@ -9,8 +9,8 @@ from regretless.errors import Invalid, UnknownArm, UnknownLabel, show, show_all
 from regretless.inputs.batch import Batch
 from regretless.inputs.fields import describe, required
 from regretless.learners.base import Label
-from regretless.learners.kernels import Ints
 from regretless.limits import Limits
+from regretless.numerics.kernels import Ints
 
 _LARGEST_EXACT_FLOAT = 2**53
 

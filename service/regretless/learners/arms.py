@@ -7,10 +7,10 @@ import numpy as np
 from pydantic import Field, model_validator
 
 from regretless.learners.base import Listed, Number, Params, Positive, Setup, Shape, Slot
-from regretless.learners.kernels import Floats, Ints, kernel, record, subroutine
 from regretless.learners.kinds import Bandit, Feedback
-from regretless.learners.rows import Rows
 from regretless.limits import MAX_MAGNITUDE
+from regretless.numerics.kernels import Floats, Ints, kernel, record, subroutine
+from regretless.numerics.rows import Rows
 
 # issued counts pulls made elsewhere too; pulls counts those learned from. earned is their reward
 # in the user's units, and total the same with the range mapped to [0, 1]. The last three fade

@@ -9,8 +9,8 @@ front seats, as shares of the prior and with a zero diagonal; all others are tak
 
 from math import exp, exp2, log, pi, sqrt
 
-from regretless.learners.kernels import Columns, Cube, Floats, Matrix, subroutine
 from regretless.learners.standardising import AGE, HEADER, LAST_SEEN, PLACE
+from regretless.numerics.kernels import Columns, Cube, Floats, Matrix, subroutine
 
 PRIORS = (0.5, 32.0)  # a weight's variance before any evidence: cautious, and bold
 BELIEFS = len(PRIORS)

@@ -11,7 +11,7 @@ from math import exp, inf, lgamma, log, log1p, pi, sqrt
 import numpy as np
 from numpy.polynomial import legendre
 
-from regretless.learners.kernels import Floats, kernel, subroutine
+from regretless.numerics.kernels import Floats, kernel, subroutine
 
 _ORDER = 8
 _DEPTH = 18.0  # a density counts as 0 once it is this many e-folds below its peak

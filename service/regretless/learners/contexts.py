@@ -11,7 +11,7 @@ from typing import Annotated, Any
 
 import numpy as np
 
-from regretless.learners.kernels import Columns, Floats, Ints, kernel, record, subroutine
+from regretless.numerics.kernels import Columns, Floats, Ints, kernel, record, subroutine
 
 # Of a column's non-zero values: size is their geometric mean magnitude, and spread their mean
 # distance from centre. trust is how many more of them have agreed with size than not.

@@ -9,9 +9,9 @@ import numpy as np
 from regretless.learners.arms import Arms, B, CountingBandit, recent_pulls
 from regretless.learners.base import Needs, Shape, Slot, Tally
 from regretless.learners.contexts import LENGTH, SCALE, Length, Scales, encode
-from regretless.learners.kernels import Columns, Floats, record, subroutine
 from regretless.learners.kinds import Feedback
-from regretless.learners.rows import Rows
+from regretless.numerics.kernels import Columns, Floats, record, subroutine
+from regretless.numerics.rows import Rows
 
 TOTALS = record("regret", "without_best")
 

@@ -12,9 +12,9 @@ from typing import Annotated, Any
 
 import numpy as np
 
-from regretless.learners.kernels import Columns, Floats, Ints, Matrix, kernel, record, subroutine
 from regretless.learners.running_length import add_row, length, two_sum
 from regretless.learners.scaled_ball import Flags, Scale, project_step, shrink_and_add
+from regretless.numerics.kernels import Columns, Floats, Ints, Matrix, kernel, record, subroutine
 
 BALL, BOX, SIMPLEX = range(3)
 LINEAR, SQUARED, ABSOLUTE, HINGE, LOGISTIC = range(5)

@@ -11,9 +11,9 @@ from pydantic import Field
 from regretless.errors import ClassTooLarge
 from regretless.learners.base import Needs, Params, Setup, Shape, Slot, Tally
 from regretless.learners.finite_class import SLOW_CELLS, FiniteClass
-from regretless.learners.kernels import Columns, Floats, Ints, kernel
 from regretless.learners.kinds import Lesson, Outcomes
-from regretless.learners.rows import Rows
+from regretless.numerics.kernels import Columns, Floats, Ints, kernel
+from regretless.numerics.rows import Rows
 
 Members = Annotated[NDArray[np.int32], numba.int32[:, ::1]]
 

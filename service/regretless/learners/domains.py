@@ -7,8 +7,8 @@ import numpy as np
 from pydantic import Field, model_validator
 
 from regretless.learners.base import Number, Params, Positive
-from regretless.learners.kernels import Matrix
 from regretless.limits import MAX_MAGNITUDE
+from regretless.numerics.kernels import Matrix
 
 _Side = Number | Annotated[list[Number], Field(min_length=1, fail_fast=True)]
 

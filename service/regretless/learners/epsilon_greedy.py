@@ -8,11 +8,11 @@ from pydantic import Field
 
 from regretless.learners.arms import Arms, Clock, leader, recent_means
 from regretless.learners.base import Positive, Setup, Shape, Slot
-from regretless.learners.kernels import Floats, Ints, kernel, record, subroutine
 from regretless.learners.kinds import Feedback
 from regretless.learners.plain_bandit import PlainBandit, PlainParams
-from regretless.learners.rows import Rows
 from regretless.limits import MAX_MAGNITUDE
+from regretless.numerics.kernels import Floats, Ints, kernel, record, subroutine
+from regretless.numerics.rows import Rows
 
 # x and the bound, and what each would be had every reward come at once.
 TOTALS = record("x", "bound", "prompt_x", "prompt_bound")

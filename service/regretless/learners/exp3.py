@@ -7,10 +7,10 @@ import numpy as np
 
 from regretless.learners.arms import Arms, Clock
 from regretless.learners.base import Shape, Slot
-from regretless.learners.kernels import Floats, Ints, kernel, record, subroutine
 from regretless.learners.kinds import Feedback
 from regretless.learners.plain_bandit import PlainBandit, PlainParams
-from regretless.learners.rows import Rows
+from regretless.numerics.kernels import Floats, Ints, kernel, record, subroutine
+from regretless.numerics.rows import Rows
 
 TOTALS = record("delay_penalty")
 

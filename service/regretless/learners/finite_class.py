@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 
 from regretless.learners.base import P, Shape, Slot, Tally
-from regretless.learners.kernels import Ints, record
 from regretless.learners.kinds import Classifier, Lesson, Outcomes, Predictions
-from regretless.learners.rows import Rows
+from regretless.numerics.kernels import Ints, record
+from regretless.numerics.rows import Rows
 
 TOTALS = record("errors", "misfits")
 SLOW_CELLS = 50_000  # reading this many of the class's entries takes about a millisecond

@@ -27,7 +27,6 @@ from regretless.learners.descent_step import (
     score_rows,
 )
 from regretless.learners.domains import Ball, Box, Domain, Simplex
-from regretless.learners.kernels import Columns, Floats, Matrix
 from regretless.learners.kinds import (
     Classifier,
     Lesson,
@@ -36,9 +35,10 @@ from regretless.learners.kinds import (
     Predictions,
     Regressor,
 )
-from regretless.learners.rows import Rows
 from regretless.learners.running_length import SUMS
 from regretless.learners.scaled_ball import Flags, ball_layout, check_ball
+from regretless.numerics.kernels import Columns, Floats, Matrix
+from regretless.numerics.rows import Rows
 
 _ON_TIME = np.empty(0)
 _SLOW_WIDTH = 30_000  # for steps that visit every coordinate

@@ -8,8 +8,8 @@ from pydantic import Field, WithJsonSchema, field_validator
 from regretless.errors import ClassTooLarge, Invalid, InvalidConfig, show, show_all
 from regretless.learners.base import Label, Needs, Params, Setup, Shape
 from regretless.learners.finite_class import SLOW_CELLS, FiniteClass
-from regretless.learners.kernels import Ints
-from regretless.learners.rows import Rows
+from regretless.numerics.kernels import Ints
+from regretless.numerics.rows import Rows
 
 MAX_CELLS = 2**21
 

@@ -12,8 +12,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from regretless.learners.base import Learner, P
-from regretless.learners.kernels import Floats, Ints, Matrix
-from regretless.learners.rows import Rows
+from regretless.numerics.kernels import Floats, Ints, Matrix
+from regretless.numerics.rows import Rows
 
 
 class Predictions(NamedTuple):

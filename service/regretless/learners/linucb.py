@@ -9,8 +9,8 @@ from regretless.learners.arms import Arms, BanditParams, leader
 from regretless.learners.base import Setup, Shape, Slot
 from regretless.learners.contexts import encoded_width
 from regretless.learners.contextual_bandit import ContextualBandit, fewest_tries
-from regretless.learners.kernels import Columns, Cube, Floats, Ints, Matrix, kernel
-from regretless.learners.rows import Rows, dot
+from regretless.numerics.kernels import Columns, Cube, Floats, Ints, Matrix, kernel
+from regretless.numerics.rows import Rows, dot
 
 _QUICK_ENTRIES = 500_000  # of all the matrices; a round takes under a millisecond up to here
 

@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from regretless.errors import ClassTooLarge
-from regretless.learners.kernels import Ints, kernel, subroutine
+from regretless.numerics.kernels import Ints, kernel, subroutine
 
 Bits = Annotated[NDArray[np.uint64], numba.uint64[::1]]
 BitRows = Annotated[NDArray[np.uint64], numba.uint64[:, ::1]]

@@ -7,10 +7,6 @@ from pydantic import Field
 
 from regretless.learners.base import Needs, Params, PerFeature, Setup, Shape, Slot, Tally
 from regretless.learners.beliefs import BELIEFS
-from regretless.learners.kernels import (
-    Cube,
-    Matrix,
-)
 from regretless.learners.kinds import Classifier, Lesson, Outcomes, Predictions
 from regretless.learners.logistic_rounds import (
     BLEND,
@@ -19,7 +15,6 @@ from regretless.learners.logistic_rounds import (
     learn_rows,
     predict_rows,
 )
-from regretless.learners.rows import Rows
 from regretless.learners.standardising import (
     AGE,
     CENTRE,
@@ -37,6 +32,8 @@ from regretless.learners.standardising import (
     SPREADS,
 )
 from regretless.limits import MAX_MAGNITUDE
+from regretless.numerics.kernels import Cube, Matrix
+from regretless.numerics.rows import Rows
 
 _NO_TICKET = np.empty(0)
 

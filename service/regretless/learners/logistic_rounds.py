@@ -7,7 +7,8 @@ import numpy as np
 
 from regretless.learners import beliefs, standardising
 from regretless.learners.beliefs import BELIEFS
-from regretless.learners.kernels import (
+from regretless.learners.standardising import FRONT_SEATS
+from regretless.numerics.kernels import (
     Columns,
     Cube,
     Floats,
@@ -17,7 +18,6 @@ from regretless.learners.kernels import (
     record,
     subroutine,
 )
-from regretless.learners.standardising import FRONT_SEATS
 
 TOTALS = record("rounds", "errors", "loss", "taken")
 # The rows of `standing`: each belief's recent log loss and kappa, and its factor in the blend.

@@ -12,8 +12,8 @@ import numpy as np
 from pydantic import Field, model_validator
 
 from regretless.learners.base import Number, Params, Positive, Setup, Shape, Tally
-from regretless.learners.kernels import Columns, Floats, Matrix, record, subroutine
 from regretless.learners.kinds import Classifier
+from regretless.numerics.kernels import Columns, Floats, Matrix, record, subroutine
 
 TOTALS = record(
     "errors", "longest_squared_step", "squared_steps", "squared_weights", "hinge", "refuted"

@@ -7,7 +7,6 @@ from pydantic import Field, field_validator
 
 from regretless.errors import InvalidConfig
 from regretless.learners.base import Needs, PerFeature, Setup, Shape, Slot
-from regretless.learners.kernels import Columns, Floats, Ints, Matrix, kernel, subroutine
 from regretless.learners.kinds import Lesson, Outcomes, Predictions
 from regretless.learners.margin_bound import (
     TOTALS,
@@ -19,7 +18,8 @@ from regretless.learners.margin_bound import (
     comparator_score,
     count_error,
 )
-from regretless.learners.rows import Rows, squared_norm
+from regretless.numerics.kernels import Columns, Floats, Ints, Matrix, kernel, subroutine
+from regretless.numerics.rows import Rows, squared_norm
 
 
 class MulticlassPerceptronParams(MarginParams):

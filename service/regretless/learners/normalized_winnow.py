@@ -7,10 +7,10 @@ import numpy as np
 from pydantic import Field, model_validator
 
 from regretless.learners.base import Needs, Params, PerFeature, Positive, Setup, Shape, Slot, Tally
-from regretless.learners.kernels import Columns, Floats, Ints, kernel, record, subroutine
 from regretless.learners.kinds import Classifier, Lesson, Outcomes, Predictions
-from regretless.learners.rows import Rows
 from regretless.limits import MAX_MAGNITUDE
+from regretless.numerics.kernels import Columns, Floats, Ints, kernel, record, subroutine
+from regretless.numerics.rows import Rows
 
 TOTALS = record("errors", "largest_entry", "saw_non_bit", "exceeded")
 _SLOW_WIDTH = 100_000  # the first score after an error sums every weight

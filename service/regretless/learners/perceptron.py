@@ -6,7 +6,6 @@ import numpy as np
 from pydantic import Field
 
 from regretless.learners.base import Needs, PerFeature, Shape, Slot
-from regretless.learners.kernels import Columns, Floats, Ints, Matrix, kernel
 from regretless.learners.kinds import Lesson, Outcomes, Predictions
 from regretless.learners.margin_bound import (
     TOTALS,
@@ -18,8 +17,9 @@ from regretless.learners.margin_bound import (
     comparator_score,
     count_error,
 )
-from regretless.learners.prefetch import prefetch_row
-from regretless.learners.rows import Rows, dot, squared_norm
+from regretless.numerics.kernels import Columns, Floats, Ints, Matrix, kernel
+from regretless.numerics.prefetch import prefetch_row
+from regretless.numerics.rows import Rows, dot, squared_norm
 
 
 class PerceptronParams(MarginParams):

@@ -9,8 +9,8 @@ from pydantic import Field
 from regretless.errors import InvalidConfig, show
 from regretless.learners.arms import Arms, BanditParams, CountingBandit
 from regretless.learners.base import Needs, Number, Setup, Tally
-from regretless.learners.kernels import Floats, kernel
 from regretless.learners.kinds import Caveat
+from regretless.numerics.kernels import Floats, kernel
 
 _RISK = 0.05  # that the interval ever misses
 

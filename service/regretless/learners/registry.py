@@ -10,7 +10,6 @@ from regretless.learners.exp3 import Exp3
 from regretless.learners.gradient_descent import GradientDescent
 from regretless.learners.halving import Halving
 from regretless.learners.hedge import Hedge
-from regretless.learners.kernels import KERNELS, compile_kernels
 from regretless.learners.linucb import LinUcb
 from regretless.learners.logistic import Logistic
 from regretless.learners.multiclass_perceptron import MulticlassPerceptron
@@ -24,6 +23,7 @@ from regretless.learners.thompson import Thompson
 from regretless.learners.ucb1 import Ucb1
 from regretless.learners.weighted_majority import WeightedMajority
 from regretless.learners.winnow import Winnow
+from regretless.numerics.kernels import KERNELS, compile_kernels
 
 _LEARNERS: list[type[Learner[Any]]] = [
     Logistic,

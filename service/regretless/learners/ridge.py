@@ -7,7 +7,9 @@ import numpy as np
 from pydantic import Field
 
 from regretless.learners.base import Needs, Params, PerFeature, Positive, Shape, Slot, Tally
-from regretless.learners.kernels import (
+from regretless.learners.kinds import Lesson, Outcomes, Predictions, Regressor
+from regretless.limits import MAX_MAGNITUDE
+from regretless.numerics.kernels import (
     Columns,
     Cube,
     Floats,
@@ -17,9 +19,7 @@ from regretless.learners.kernels import (
     record,
     subroutine,
 )
-from regretless.learners.kinds import Lesson, Outcomes, Predictions, Regressor
-from regretless.learners.rows import Rows, dot
-from regretless.limits import MAX_MAGNITUDE
+from regretless.numerics.rows import Rows, dot
 
 TOTALS = record("loss", "best_loss", "squared_targets", "next_refresh")
 _MOST_REFRESHES = 16  # a round; each costs as much as an example

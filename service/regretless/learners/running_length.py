@@ -8,7 +8,7 @@ error, and tiny entries are magnified into a second sum.
 from math import hypot, sqrt
 
 from regretless.learners.base import Slot
-from regretless.learners.kernels import Columns, Floats, subroutine
+from regretless.numerics.kernels import Columns, Floats, subroutine
 
 SUMS = Slot((4,))  # the sum and its error, for ordinary entries and then for tiny ones
 _TINY = 2.0**-400

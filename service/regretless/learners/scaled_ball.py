@@ -16,7 +16,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from regretless.learners.base import Slot
-from regretless.learners.kernels import Columns, Floats, record, subroutine
+from regretless.numerics.kernels import Columns, Floats, record, subroutine
 
 # `fill` is |w|^2 over the squared radius. Every field starts at 0, which is a valid w = 0.
 SCALE = record("factor", "factor_sum", "fill", "live_count")

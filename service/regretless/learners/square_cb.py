@@ -9,8 +9,8 @@ from regretless.learners.arms import Arms, BanditParams, Clock, leader
 from regretless.learners.base import Positive, Setup, Shape, Slot
 from regretless.learners.contexts import encoded_width
 from regretless.learners.contextual_bandit import ContextualBandit, fewest_tries
-from regretless.learners.kernels import Columns, Floats, Ints, Matrix, kernel, subroutine
-from regretless.learners.rows import Rows
+from regretless.numerics.kernels import Columns, Floats, Ints, Matrix, kernel, subroutine
+from regretless.numerics.rows import Rows
 
 _QUICK_WEIGHTS = 300_000  # read in a round, which takes under a millisecond up to here
 _DAMPING = 0.003  # or a feature's first gradient, however slight, would take a full step

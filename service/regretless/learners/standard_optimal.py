@@ -4,8 +4,8 @@ import numpy as np
 
 from regretless.learners.base import Setup, Shape
 from regretless.learners.halving import Halving, TableParams
-from regretless.learners.kernels import Ints
 from regretless.learners.littlestone import Littlestone
+from regretless.numerics.kernels import Ints
 
 
 class StandardOptimal(Halving):

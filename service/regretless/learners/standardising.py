@@ -9,7 +9,7 @@ rare flag and a common one are treated alike. It is kept as a `scale` and the `m
 sum |d| / scale, which neither overflow nor underflow.
 """
 
-from regretless.learners.kernels import Columns, Floats, Matrix, subroutine
+from regretless.numerics.kernels import Columns, Floats, Matrix, subroutine
 
 # A column's row in the table starts with these, so that its weights share their cache lines.
 # PLACE is the seat's number from 1, or else minus the length of the latest run of sightings.

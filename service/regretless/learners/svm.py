@@ -7,10 +7,7 @@ import numpy as np
 from pydantic import Field
 
 from regretless.learners.base import Needs, Params, PerFeature, Positive, Shape, Slot, Tally
-from regretless.learners.kernels import Columns, Floats, Ints, Matrix, kernel, record, subroutine
 from regretless.learners.kinds import Classifier, Lesson, Outcomes, Predictions
-from regretless.learners.prefetch import prefetch_row
-from regretless.learners.rows import Rows, dot, squared_norm
 from regretless.learners.running_length import SUMS, add_row, length
 from regretless.learners.scaled_ball import (
     Flags,
@@ -20,6 +17,9 @@ from regretless.learners.scaled_ball import (
     project_step,
     shrink_and_add,
 )
+from regretless.numerics.kernels import Columns, Floats, Ints, Matrix, kernel, record, subroutine
+from regretless.numerics.prefetch import prefetch_row
+from regretless.numerics.rows import Rows, dot, squared_norm
 
 TOTALS = record("rounds", "errors", "violations", "loss", "best_loss", "bound", "drift")
 _ON_TIME = np.empty(0)

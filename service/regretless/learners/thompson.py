@@ -5,10 +5,10 @@ import numpy as np
 from regretless.learners.arms import Arms
 from regretless.learners.base import Setup
 from regretless.learners.best_arm import chances_of_largest
-from regretless.learners.kernels import Floats, Ints, kernel
 from regretless.learners.kinds import Feedback
 from regretless.learners.plain_bandit import PlainBandit, PlainParams
-from regretless.learners.rows import Rows
+from regretless.numerics.kernels import Floats, Ints, kernel
+from regretless.numerics.rows import Rows
 
 _QUICK_ARMS = 100  # the quadrature takes under a millisecond up to here
 

@@ -6,10 +6,10 @@ import numpy as np
 
 from regretless.learners.arms import Arms, leader, recent_means, recent_pulls
 from regretless.learners.base import Setup
-from regretless.learners.kernels import Floats, Ints, kernel
 from regretless.learners.kinds import Caveat
 from regretless.learners.plain_bandit import PlainBandit, PlainParams
-from regretless.learners.rows import Rows
+from regretless.numerics.kernels import Floats, Ints, kernel
+from regretless.numerics.rows import Rows
 
 # Keeps 1 / gap finite. The bound is then still far above what such a gap can cost.
 _SMALLEST_GAP = 1e-100

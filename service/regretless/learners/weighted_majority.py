@@ -7,9 +7,9 @@ import numpy as np
 from pydantic import Field
 
 from regretless.learners.base import Needs, Params, PerFeature, Shape, Slot, Tally
-from regretless.learners.kernels import Columns, Floats, Ints, kernel, record, subroutine
 from regretless.learners.kinds import Classifier, Lesson, Outcomes, Predictions
-from regretless.learners.rows import Rows
+from regretless.numerics.kernels import Columns, Floats, Ints, kernel, record, subroutine
+from regretless.numerics.rows import Rows
 
 TOTALS = record("errors", "served_mistakes", "fewest_mistakes")
 

@@ -10,10 +10,10 @@ from regretless.inputs.batch import Batch, Column
 from regretless.inputs.features import Encoded, Features, FeatureSpace
 from regretless.inputs.fields import describe
 from regretless.learners.base import Needs
-from regretless.learners.kernels import Ints
 from regretless.learners.kinds import Bandit, Caveat
-from regretless.learners.rows import Rows
 from regretless.limits import Limits
+from regretless.numerics.kernels import Ints
+from regretless.numerics.rows import Rows
 from regretless.sessions.open_rounds import OpenRound
 from regretless.sessions.session import Session
 from regretless.sessions.verbs.call import Answers, Call, among, compact_json, refuse_open

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from regretless.learners.kernels import Columns, Floats, Ints, subroutine
+from regretless.numerics.kernels import Columns, Floats, Ints, subroutine
 
 
 class Rows(NamedTuple):

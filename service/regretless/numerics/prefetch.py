@@ -12,7 +12,7 @@ from numba.core import cgutils
 from numba.extending import intrinsic
 from numpy.typing import NDArray
 
-from regretless.learners.kernels import Columns, Ints, subroutine
+from regretless.numerics.kernels import Columns, Ints, subroutine
 
 _CACHED_BYTES = 2**17  # a smaller array is close at hand already
 _INT = ir.IntType(32)

@@ -1,0 +1,1 @@
+"""Compiled loops and the sparse rows that they read. Knows no learner."""
