@@ -18,7 +18,7 @@ from regretless.history.examples import Examples
 from regretless.history.findings import Evidence, Finding
 from regretless.history.losses import Array
 from regretless.history.solver import WORK, Objective, minimise
-from regretless.learners.multiclass_perceptron import MulticlassPerceptron
+from regretless.learners.linear.multiclass_perceptron import MulticlassPerceptron
 
 _PENALTIES_TRIED = 5
 _ROUGHLY = 3e-3

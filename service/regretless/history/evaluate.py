@@ -13,7 +13,7 @@ from regretless.history.fork_config import RoundNumber
 from regretless.history.kept import Kept, turn
 from regretless.history.overlap import Trail, was_trained
 from regretless.history.policies import Learned, Offer, Policy, PolicySpec, policy_for
-from regretless.learners.arms import BanditParams
+from regretless.learners.bandits.arms import BanditParams
 from regretless.numerics.kernels import Floats
 from regretless.sessions.config import Strict
 from regretless.sessions.events import Event, learned, part, pieces

@@ -13,7 +13,7 @@ import numpy as np
 
 from regretless.history.examples import Examples
 from regretless.history.losses import Array, Loss, absolute, squared
-from regretless.learners.domains import Ball, Box, Simplex
+from regretless.learners.linear.descent_domains import Ball, Box, Simplex
 
 EXACT = 1e-9  # a gap under this share of the loss is rounding
 WORK = 4e9  # entries visited in one solve

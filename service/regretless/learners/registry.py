@@ -3,26 +3,26 @@
 import sys
 from typing import Any
 
+from regretless.learners.bandits.epsilon_greedy import EpsilonGreedy
+from regretless.learners.bandits.exp3 import Exp3
+from regretless.learners.bandits.linucb import LinUcb
+from regretless.learners.bandits.square_cb import SquareCb
+from regretless.learners.bandits.thompson import Thompson
+from regretless.learners.bandits.ucb1 import Ucb1
 from regretless.learners.base import Learner
-from regretless.learners.disjunction_halving import DisjunctionHalving
-from regretless.learners.epsilon_greedy import EpsilonGreedy
-from regretless.learners.exp3 import Exp3
-from regretless.learners.gradient_descent import GradientDescent
-from regretless.learners.halving import Halving
-from regretless.learners.hedge import Hedge
-from regretless.learners.linucb import LinUcb
-from regretless.learners.logistic import Logistic
-from regretless.learners.multiclass_perceptron import MulticlassPerceptron
-from regretless.learners.normalized_winnow import NormalizedWinnow
-from regretless.learners.perceptron import Perceptron
-from regretless.learners.ridge import Ridge
-from regretless.learners.square_cb import SquareCb
-from regretless.learners.standard_optimal import StandardOptimal
-from regretless.learners.svm import Svm
-from regretless.learners.thompson import Thompson
-from regretless.learners.ucb1 import Ucb1
-from regretless.learners.weighted_majority import WeightedMajority
-from regretless.learners.winnow import Winnow
+from regretless.learners.experts.hedge import Hedge
+from regretless.learners.experts.weighted_majority import WeightedMajority
+from regretless.learners.finite.disjunction_halving import DisjunctionHalving
+from regretless.learners.finite.halving import Halving
+from regretless.learners.finite.standard_optimal import StandardOptimal
+from regretless.learners.linear.gradient_descent import GradientDescent
+from regretless.learners.linear.logistic import Logistic
+from regretless.learners.linear.multiclass_perceptron import MulticlassPerceptron
+from regretless.learners.linear.normalized_winnow import NormalizedWinnow
+from regretless.learners.linear.perceptron import Perceptron
+from regretless.learners.linear.ridge import Ridge
+from regretless.learners.linear.svm import Svm
+from regretless.learners.linear.winnow import Winnow
 from regretless.numerics.kernels import KERNELS, compile_kernels
 
 _LEARNERS: list[type[Learner[Any]]] = [

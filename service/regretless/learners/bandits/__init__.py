@@ -1,0 +1,1 @@
+"""Learners that see only the reward of the arm that they pull."""

@@ -1,0 +1,1 @@
+"""Learners that combine the advice of experts."""

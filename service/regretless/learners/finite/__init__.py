@@ -1,0 +1,1 @@
+"""Learners over a finite class of hypotheses."""
