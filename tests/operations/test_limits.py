@@ -16,7 +16,7 @@ import pytest
 
 from regretless.api.admission import Admission, Claim
 from regretless.errors import Overloaded
-from regretless.inputs.json_size import check_size
+from regretless.inputs.formats.json.size import check_size
 from regretless.limits import Limits
 from tests.support.inprocess import App
 from tests.support.traffic import metric

@@ -19,7 +19,8 @@ from regretless.api.readiness import Readiness
 from regretless.api.routes import health, history, rounds, sessions
 from regretless.api.verbs import Shortcut
 from regretless.api.watch import Watch
-from regretless.inputs import json_pieces, json_size, packing
+from regretless.inputs.features import packing
+from regretless.inputs.formats.json import pieces, size
 from regretless.numerics.kernels import compile_kernels
 from regretless.sessions.gathering import Gatherer
 from regretless.sessions.service import Service
@@ -50,7 +51,7 @@ def create_app(
 
     @asynccontextmanager
     async def lifespan(app: FastAPI) -> AsyncIterator[None]:
-        compile_kernels({json_pieces.__name__, json_size.__name__, packing.__name__})
+        compile_kernels({pieces.__name__, size.__name__, packing.__name__})
         store = Store(engine or open_engine(settings.database, settings.database_timeout_seconds))
         service = app.state.service = Service(store, settings, settings.memory_bytes, clock)
         app.state.gatherer = Gatherer(service)

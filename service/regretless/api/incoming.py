@@ -14,10 +14,10 @@ from starlette.types import Receive, Scope
 
 from regretless.api.admission import CLAIM, Claim
 from regretless.errors import Invalid, Malformed, UnsupportedMediaType, show
-from regretless.inputs import json_size
 from regretless.inputs.body_size import working_bytes
 from regretless.inputs.fields import refuse_unknown
-from regretless.inputs.json_batch import parse_object
+from regretless.inputs.formats.json import size
+from regretless.inputs.formats.json.rounds import parse_object
 from regretless.limits import Limits
 from regretless.sessions.config import validate
 from regretless.sessions.retries import Key
@@ -64,7 +64,7 @@ async def read(
     if not light:
         await claim.unpack(await asyncio.to_thread(working_bytes, body, media_type, limits))
     elif media_type == JSON:
-        json_size.check_nesting(body, limits)
+        size.check_nesting(body, limits)
     key = None
     if (text := headers.get(b"idempotency-key")) is not None:
         if not text:

@@ -18,7 +18,7 @@ from regretless.errors import Invalid, Problem, show
 from regretless.inputs.batch import Batch
 from regretless.inputs.formats import MEDIA_TYPES, read_batch
 from regretless.inputs.formats.context import FileOptions, Verb
-from regretless.inputs.json_batch import listed_rounds, single_round
+from regretless.inputs.formats.json.rounds import listed_rounds, single_round
 from regretless.sessions.gathering import Gatherer
 from regretless.sessions.playing import Rounds
 from regretless.sessions.reading import reading_for

@@ -13,9 +13,9 @@ from regretless.cli.streaming.job import DEFAULT_ALGORITHM, Job, Progress
 from regretless.cli.streaming.opening import FORMATS, File
 from regretless.errors import InvalidConfig, Problem
 from regretless.inputs.formats import FileOptions
-from regretless.inputs.formats.cells import natural_label
+from regretless.inputs.formats.json.parsing import parse_json
 from regretless.inputs.formats.options import split_names
-from regretless.inputs.json_text import parse_json
+from regretless.inputs.formats.table.cells import natural_label
 from regretless.limits import Limits
 from regretless_client import RegretlessError
 

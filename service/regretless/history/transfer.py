@@ -16,7 +16,7 @@ from regretless.errors import Invalid, InvalidImport, Malformed, show
 from regretless.history import remembered
 from regretless.history.kept import turn
 from regretless.history.rehearsal import rehearse
-from regretless.inputs.json_text import parse_json
+from regretless.inputs.formats.json.parsing import parse_json
 from regretless.limits import MIB, Limits
 from regretless.sessions import codec, lifecycle, snapshot, views
 from regretless.sessions.config import Strict, validate

@@ -8,7 +8,7 @@ from typing import Annotated, Any, Literal, TypeVar
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from regretless.errors import InvalidConfig, UnknownField, show, show_all
-from regretless.inputs.features import Features
+from regretless.inputs.features.space import Features
 from regretless.inputs.vocabulary import Vocabulary
 from regretless.learners.base import Label, Learner, Listed, Needs, Number, Params, Setup
 from regretless.learners.registry import ALGORITHMS

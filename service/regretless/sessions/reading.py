@@ -1,7 +1,7 @@
 """What a session tells the reader of a file that is meant for it."""
 
+from regretless.inputs.features.named import Dictionary
 from regretless.inputs.formats.context import Reading, Verb
-from regretless.inputs.named import Dictionary
 from regretless.limits import Limits
 from regretless.sessions.session import Session
 from regretless.sessions.verbs.dispatch import fields_of

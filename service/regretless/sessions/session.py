@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 from regretless.errors import InvalidConfig
 from regretless.inputs.batch import Batch
-from regretless.inputs.features import Encoded, FeatureSpace
-from regretless.inputs.named import key_bytes
+from regretless.inputs.features.named import key_bytes
+from regretless.inputs.features.space import Encoded, FeatureSpace
 from regretless.inputs.vocabulary import Vocabulary
 from regretless.learners.base import Shape
 from regretless.learners.kinds import Bandit, Caveat

@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 from pydantic import BaseModel, ConfigDict, Field, TypeAdapter, ValidationError
 
 from regretless.errors import OverLimit, Problem, TooManyOpenRounds, show
-from regretless.inputs.named import Dictionary
+from regretless.inputs.features.named import Dictionary
 from regretless.learners.base import Label
 from regretless.learners.kinds import Bandit, Caveat
 from regretless.limits import Limits

@@ -15,9 +15,9 @@ from regretless.cli.streaming.source import PIECE_BYTES, Piece, Request, Source
 from regretless.errors import InvalidFile, show
 from regretless.inputs.batch import Batch
 from regretless.inputs.formats import NPZ, FileOptions, Reading
-from regretless.inputs.formats.archive import Archive, Array
-from regretless.inputs.formats.csr import BAD_INDPTR
-from regretless.inputs.formats.npz import Arrays
+from regretless.inputs.formats.npz.archive import Archive, Array
+from regretless.inputs.formats.npz.csr import BAD_INDPTR
+from regretless.inputs.formats.npz.reader import Arrays
 
 Parts = dict[str, NDArray[Any]]
 Reader = Callable[[int], NDArray[Any]]

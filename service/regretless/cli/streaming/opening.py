@@ -11,7 +11,7 @@ from regretless.cli.streaming.source import Source
 from regretless.cli.streaming.text_sources import LineSource, TableSource, guess_media_type
 from regretless.inputs.formats import CSV, LIBSVM, NDJSON, NPZ, TSV, FileOptions, Reading
 from regretless.inputs.formats.options import default_vector
-from regretless.inputs.formats.roles import REMAINING
+from regretless.inputs.formats.table.roles import REMAINING
 from regretless.limits import Limits
 
 FORMATS = {"csv": CSV, "tsv": TSV, "ndjson": NDJSON, "libsvm": LIBSVM, "npz": NPZ}

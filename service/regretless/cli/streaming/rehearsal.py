@@ -8,7 +8,7 @@ from hashlib import blake2b
 
 from regretless.errors import IdReused, show
 from regretless.inputs.batch import Batch, cell
-from regretless.inputs.features import Encoded
+from regretless.inputs.features.space import Encoded
 from regretless.inputs.fields import round_ids
 from regretless.inputs.formats.context import Verb
 from regretless.inputs.formats.options import VECTOR_FIELDS

@@ -13,11 +13,11 @@ from regretless.cli.streaming.source import PIECE_BYTES, Piece, Request, Source
 from regretless.errors import InvalidConfig, show, show_all
 from regretless.inputs.batch import Batch
 from regretless.inputs.formats import CSV, LIBSVM, NDJSON, TSV, FileOptions, Reading
+from regretless.inputs.formats.json.ndjson import read_ndjson
 from regretless.inputs.formats.libsvm import read_libsvm
-from regretless.inputs.formats.ndjson import read_ndjson
 from regretless.inputs.formats.options import join_names
-from regretless.inputs.formats.records import Record
-from regretless.inputs.formats.table import Table
+from regretless.inputs.formats.table.reader import Table
+from regretless.inputs.formats.table.records import Record
 from regretless.inputs.formats.text import Line
 
 HEAD_BYTES = 4 * 2**20

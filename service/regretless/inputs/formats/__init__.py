@@ -5,10 +5,10 @@ from collections.abc import Iterator
 from regretless.errors import InvalidFile, UnsupportedMediaType, show
 from regretless.inputs.batch import Batch
 from regretless.inputs.formats.context import FileOptions, Reading
+from regretless.inputs.formats.json.ndjson import read_ndjson
 from regretless.inputs.formats.libsvm import read_libsvm
-from regretless.inputs.formats.ndjson import read_ndjson
-from regretless.inputs.formats.npz import read_npz
-from regretless.inputs.formats.table import read_table
+from regretless.inputs.formats.npz.reader import read_npz
+from regretless.inputs.formats.table.reader import read_table
 from regretless.inputs.formats.text import Line, blocks_of, read_lines
 
 __all__ = [

@@ -1,8 +1,8 @@
 """Refusals that every reader shares."""
 
 from regretless.errors import InvalidFile, Problem, show
-from regretless.inputs.formats.cells import read_number
 from regretless.inputs.formats.context import Reading
+from regretless.inputs.formats.table.cells import read_number
 from regretless.limits import Limits
 
 

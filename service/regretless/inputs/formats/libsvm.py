@@ -9,10 +9,10 @@ import numpy as np
 
 from regretless.errors import InvalidFile, show
 from regretless.inputs.batch import Batch, Column, SparseRows
-from regretless.inputs.formats.cells import Choices, read_plain_numbers
 from regretless.inputs.formats.context import FileOptions, Reading
 from regretless.inputs.formats.faults import at_line, check_size, refuse_fraction
 from regretless.inputs.formats.options import default_vector, refuse_other_options
+from regretless.inputs.formats.table.cells import Choices, read_plain_numbers
 from regretless.inputs.formats.text import BLOCK_BYTES, Line
 
 _PAIRS = re.compile(r"(?:\s*+[0-9]{1,18}+:[^\s:]++)*+\s*+")

@@ -7,7 +7,7 @@ import numpy as np
 
 from regretless.errors import Invalid
 from regretless.inputs.batch import Batch, Column
-from regretless.inputs.features import Encoded, Features, FeatureSpace
+from regretless.inputs.features.space import Encoded, Features, FeatureSpace
 from regretless.inputs.fields import describe
 from regretless.learners.base import Needs
 from regretless.learners.kinds import Bandit, Caveat

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from regretless.errors import Invalid, show
 from regretless.inputs.batch import Batch, Column
-from regretless.inputs.features import Encoded
+from regretless.inputs.features.space import Encoded
 from regretless.inputs.fields import numbers
 from regretless.inputs.vocabulary import Classes
 from regretless.learners.base import Shape

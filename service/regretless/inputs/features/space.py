@@ -8,16 +8,16 @@ from numpy.typing import NDArray
 
 from regretless.errors import Invalid, show, show_all
 from regretless.inputs.batch import Batch, Column, SparseRows, cell
-from regretless.inputs.fields import describe, required
-from regretless.inputs.named import (
+from regretless.inputs.features.named import (
     INTERCEPT,
     Dictionary,
     Key,
     list_in_named_session,
     pack_named,
 )
-from regretless.inputs.packing import Transform
-from regretless.inputs.positional import not_features, pack_positional
+from regretless.inputs.features.packing import Transform
+from regretless.inputs.features.positional import not_features, pack_positional
+from regretless.inputs.fields import describe, required
 from regretless.inputs.vocabulary import Vocabulary
 from regretless.learners.base import Needs
 from regretless.limits import Limits

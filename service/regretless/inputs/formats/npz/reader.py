@@ -9,11 +9,10 @@ from numpy.typing import NDArray
 
 from regretless.errors import InvalidFile, show, show_all
 from regretless.inputs.batch import Batch, Column, SparseRows
-from regretless.inputs.formats.archive import Archive, Array
-from regretless.inputs.formats.cells import Choices
 from regretless.inputs.formats.context import FileOptions, Reading
-from regretless.inputs.formats.csr import at_row, checked_rows
 from regretless.inputs.formats.faults import check_size
+from regretless.inputs.formats.npz.archive import Archive, Array
+from regretless.inputs.formats.npz.csr import at_row, checked_rows
 from regretless.inputs.formats.options import (
     VECTOR_FIELDS,
     Names,
@@ -22,6 +21,7 @@ from regretless.inputs.formats.options import (
     refuse_other_options,
     split_names,
 )
+from regretless.inputs.formats.table.cells import Choices
 from regretless.learners.base import Label
 
 CSR_PARTS = ("data", "indices", "indptr")

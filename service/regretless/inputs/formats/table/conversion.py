@@ -6,7 +6,9 @@ from typing import Any
 
 from regretless.errors import Problem, show
 from regretless.inputs.batch import Batch, Column
-from regretless.inputs.formats.cells import (
+from regretless.inputs.formats.context import Reading
+from regretless.inputs.formats.faults import at_line, refuse_fraction
+from regretless.inputs.formats.table.cells import (
     BOOLEANS,
     MISSING,
     Choices,
@@ -15,9 +17,7 @@ from regretless.inputs.formats.cells import (
     read_plain_numbers,
     shape_of,
 )
-from regretless.inputs.formats.context import Reading
-from regretless.inputs.formats.faults import at_line, refuse_fraction
-from regretless.inputs.formats.roles import Roles
+from regretless.inputs.formats.table.roles import Roles
 
 NUMBER_FIELDS = ("reward", "probability", "best_reward")
 

@@ -7,13 +7,18 @@ from itertools import islice
 from regretless.errors import show
 from regretless.inputs.batch import Batch
 from regretless.inputs.formats.context import FileOptions, Reading
-from regretless.inputs.formats.conversion import NUMBER_FIELDS, Block, Conversion, not_a_number
 from regretless.inputs.formats.faults import at_line, check_size
-from regretless.inputs.formats.header import find_header
 from regretless.inputs.formats.options import join_names, refuse_other_options
-from regretless.inputs.formats.records import Record
-from regretless.inputs.formats.roles import assign_roles, expected_names
-from regretless.inputs.formats.survey import Survey, chosen_decimal_mark, find_decimal_mark
+from regretless.inputs.formats.table.conversion import (
+    NUMBER_FIELDS,
+    Block,
+    Conversion,
+    not_a_number,
+)
+from regretless.inputs.formats.table.header import find_header
+from regretless.inputs.formats.table.records import Record
+from regretless.inputs.formats.table.roles import assign_roles, expected_names
+from regretless.inputs.formats.table.survey import Survey, chosen_decimal_mark, find_decimal_mark
 from regretless.inputs.formats.text import Line
 
 _BLOCK_CELLS = 2**14

@@ -5,7 +5,7 @@ from typing import Any
 from regretless.errors import Invalid
 from regretless.inputs.batch import Batch, Column
 from regretless.inputs.fields import describe
-from regretless.inputs.json_pieces import parse_in_pieces
+from regretless.inputs.formats.json.pieces import parse_in_pieces
 from regretless.limits import Limits
 
 

@@ -7,6 +7,8 @@ from regretless.errors import Problem, UnknownField, show, show_all
 from regretless.inputs.batch import Batch, Column
 from regretless.inputs.formats.context import FileOptions, Reading
 from regretless.inputs.formats.faults import at_line, check_size
+from regretless.inputs.formats.json.parsing import parse_json
+from regretless.inputs.formats.json.size import check_nesting
 from regretless.inputs.formats.options import (
     VECTOR_FIELDS,
     Names,
@@ -16,8 +18,6 @@ from regretless.inputs.formats.options import (
     split_names,
 )
 from regretless.inputs.formats.text import Line
-from regretless.inputs.json_size import check_nesting
-from regretless.inputs.json_text import parse_json
 from regretless.limits import Limits
 
 

@@ -8,8 +8,8 @@ from numpy.typing import NDArray
 
 from regretless.errors import Invalid, show
 from regretless.inputs.batch import Column, SparseRows
+from regretless.inputs.features.packing import OutOfRange, Transform, pack_dense, pack_sparse
 from regretless.inputs.fields import NUMBER_TYPES, describe, not_a_number
-from regretless.inputs.packing import OutOfRange, Transform, pack_dense, pack_sparse
 from regretless.limits import Limits
 from regretless.numerics.rows import Rows
 

@@ -7,9 +7,9 @@ from functools import cache
 from typing import Any, Literal, NamedTuple
 
 from regretless.errors import Invalid, show
+from regretless.inputs.features.packing import UNKNOWN, Transform, pack_sparse
+from regretless.inputs.features.positional import not_features
 from regretless.inputs.fields import describe, is_number, not_a_number
-from regretless.inputs.packing import UNKNOWN, Transform, pack_sparse
-from regretless.inputs.positional import not_features
 from regretless.limits import Limits
 from regretless.numerics.rows import Rows
 

@@ -6,7 +6,6 @@ from dataclasses import dataclass
 from regretless.errors import InvalidFile, Problem, show, show_all
 from regretless.inputs.formats.context import FileOptions, Reading
 from regretless.inputs.formats.faults import at_line
-from regretless.inputs.formats.header import NO_HEADER, Header
 from regretless.inputs.formats.options import (
     VECTOR_FIELDS,
     Names,
@@ -16,6 +15,7 @@ from regretless.inputs.formats.options import (
     outcome_field,
     split_names,
 )
+from regretless.inputs.formats.table.header import NO_HEADER, Header
 
 REMAINING = "*"
 _OPTIONAL_FIELDS = ("probability", "best_reward", "time")

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 import orjson
 
-from regretless.inputs.json_size import Text
-from regretless.inputs.json_text import parse_json
+from regretless.inputs.formats.json.parsing import parse_json
+from regretless.inputs.formats.json.size import Text
 from regretless.numerics.kernels import Ints, kernel
 
 PIECE_BYTES = 2**16

@@ -4,8 +4,8 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 
 from regretless.errors import InvalidFile, show
-from regretless.inputs.formats.cells import read_plain_numbers, shape_of
 from regretless.inputs.formats.faults import at_line
+from regretless.inputs.formats.table.cells import read_plain_numbers, shape_of
 
 _DISTINCT_KEPT = 32
 _MARKS = {".": ".", "point": ".", ",": ",", "comma": ","}

@@ -8,11 +8,11 @@ from dataclasses import dataclass
 from itertools import dropwhile, islice
 
 from regretless.errors import InvalidFile, Problem, show
-from regretless.inputs.formats.cells import shape_of
 from regretless.inputs.formats.context import FileOptions
 from regretless.inputs.formats.faults import at_line
 from regretless.inputs.formats.options import fold, split_names
-from regretless.inputs.formats.records import Record, read_records
+from regretless.inputs.formats.table.cells import shape_of
+from regretless.inputs.formats.table.records import Record, read_records
 from regretless.inputs.formats.text import Line
 from regretless.limits import Limits
 

@@ -6,8 +6,8 @@ from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 from regretless.errors import Problem
-from regretless.inputs.json_pieces import _cuts, parse_in_pieces
-from regretless.inputs.json_text import parse_json
+from regretless.inputs.formats.json.parsing import parse_json
+from regretless.inputs.formats.json.pieces import _cuts, parse_in_pieces
 
 TEXTS = st.text('a,[]{}"\\', max_size=4)
 VALUES = st.recursive(

@@ -1,0 +1,1 @@
+"""Turning an x, positional or named, into a sparse row."""
