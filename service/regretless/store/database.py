@@ -11,7 +11,7 @@ from alembic.script import ScriptDirectory
 from sqlalchemy import URL, Connection, Engine, inspect, make_url, text
 from sqlalchemy.exc import ArgumentError, DBAPIError
 
-from regretless.store import sqlite
+from regretless.store.backends import sqlite
 from regretless.store.records import CannotOpen
 
 TIMEOUT_SECONDS = 15.0
@@ -52,7 +52,7 @@ def engine_for(url: URL, timeout: float = TIMEOUT_SECONDS) -> Engine:
     if is_file(url):
         return sqlite.engine_for(url)
     try:
-        from regretless.store import postgres
+        from regretless.store.backends import postgres
     except ImportError:
         raise CannotOpen('PostgreSQL needs the extra: pip install ".[postgres]"') from None
     return postgres.engine_for(url, timeout)

@@ -11,11 +11,11 @@ from sqlalchemy import Engine
 from sqlalchemy.exc import SQLAlchemyError
 
 from regretless.errors import Unavailable
-from regretless.store.lookups import Lookups
+from regretless.store.backends.lookups import Lookups
+from regretless.store.backends.turns import Turns
 from regretless.store.reader import Reader
 from regretless.store.records import OUTLIVES_SESSIONS, Chain, Receipt, Write
 from regretless.store.statements import Statements
-from regretless.store.turns import Turns
 from regretless.store.writer import Writer
 
 logger = logging.getLogger(__name__)

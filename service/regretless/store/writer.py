@@ -13,10 +13,10 @@ from typing import Any
 from sqlalchemy import Engine
 
 from regretless.errors import Unavailable
-from regretless.store.pace import Pace
+from regretless.store.backends.pace import Pace
+from regretless.store.backends.turns import HOLD_BRIEFLY
 from regretless.store.records import Stale, Write
 from regretless.store.statements import Statements
-from regretless.store.turns import HOLD_BRIEFLY
 
 logger = logging.getLogger(__name__)
 

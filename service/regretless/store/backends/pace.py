@@ -2,8 +2,8 @@
 
 import time
 
+from regretless.store.backends.sqlite import PAGE_BYTES
 from regretless.store.records import Write
-from regretless.store.sqlite import PAGE_BYTES
 
 _SMALL_BYTES = 512 * 2**10
 _QUICK_SECONDS, _COMMITS_AVERAGED, _SLOW_SPELL_SECONDS = 0.003, 16, 2.0
