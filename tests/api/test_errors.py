@@ -5,7 +5,7 @@ import json
 
 import pytest
 
-from regretless.sessions import snapshot
+from regretless.sessions.persistence import snapshot
 from tests.support.files import npz
 from tests.support.inprocess import App
 

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from regretless.sessions import snapshot
+from regretless.sessions.persistence import snapshot
 from tests.support.inprocess import App, Handle
 
 FORMATS = sorted(Path(__file__).parent.glob("format-*"))

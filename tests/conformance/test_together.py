@@ -3,7 +3,7 @@
 import asyncio
 import json
 
-from regretless.sessions import snapshot
+from regretless.sessions.persistence import snapshot
 from tests.support.cases import BANDITS, each_case, script
 
 

@@ -12,7 +12,7 @@ from regretless import errors
 from regretless.api.app import create_app
 from regretless.cli.main import main
 from regretless.learners.registry import ALGORITHMS
-from regretless.sessions.counter import COUNTER_KEYS
+from regretless.sessions.state.counter import COUNTER_KEYS
 from regretless.settings import Settings
 from tests.support.needs import ROOT, program
 from tests.support.server import Server

@@ -9,7 +9,7 @@ from hypothesis import settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, rule, run_state_machine_as_test
 
-from regretless.sessions.sweeper import Sweeper
+from regretless.sessions.runtime.sweeper import Sweeper
 from tests.support.faults import faulty_drivers
 from tests.support.inprocess import App, Clock
 

@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
 
-from regretless.sessions.retries import KEPT_SECONDS
-from regretless.sessions.sweeper import Sweeper
+from regretless.sessions.requests.idempotency import KEPT_SECONDS
+from regretless.sessions.runtime.sweeper import Sweeper
 from tests.support.cases import CASES, SUPERVISED, as_batches, each_case, play, script
 from tests.support.exports import bits, forked
 from tests.support.feeding import checkpoint, fed

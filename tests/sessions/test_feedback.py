@@ -5,7 +5,7 @@ from collections import Counter
 
 import pytest
 
-from regretless.sessions.sweeper import Sweeper
+from regretless.sessions.runtime.sweeper import Sweeper
 from tests.support.cases import BANDITS, each_case
 from tests.support.files import npz
 from tests.support.inprocess import App

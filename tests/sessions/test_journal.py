@@ -5,7 +5,7 @@ from contextlib import closing
 
 import numpy as np
 
-from regretless.sessions import live
+from regretless.sessions.runtime import loaded
 from tests.support.files import npz
 from tests.support.inprocess import App
 
@@ -70,7 +70,7 @@ def test_a_history_smaller_than_a_snapshot_is_not_trimmed_to_nothing(app):
 
 
 def test_a_session_too_large_for_a_snapshot_lives_on_its_log(app, monkeypatch):
-    monkeypatch.setattr(live, "LARGEST_SNAPSHOT_BYTES", 100)
+    monkeypatch.setattr(loaded, "LARGEST_SNAPSHOT_BYTES", 100)
     session = app.create("s", "perceptron", history={"max_mb": 0.1})
     list(feed(session, 20))
     model = session.get("model")

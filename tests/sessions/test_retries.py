@@ -2,8 +2,8 @@ import asyncio
 
 import pytest
 
-from regretless.sessions import sweeper
-from regretless.sessions.sweeper import Sweeper
+from regretless.sessions.runtime import sweeper
+from regretless.sessions.runtime.sweeper import Sweeper
 
 KEY = {"Idempotency-Key": "k"}
 

@@ -5,7 +5,7 @@ import asyncio
 import pytest
 
 from regretless.errors import Unavailable
-from regretless.sessions.sweeper import Sweeper
+from regretless.sessions.runtime.sweeper import Sweeper
 from regretless.store.database import open_engine
 from regretless.store.store import Store
 from tests.support.inprocess import App, Clock

@@ -6,7 +6,7 @@ from base64 import b64decode, b64encode
 import numpy as np
 import orjson
 
-from regretless.sessions import codec
+from regretless.sessions.persistence import codec
 from tests.support.inprocess import Handle
 
 _TEXTS = ("keys", "open", "curve")

@@ -22,9 +22,9 @@ from regretless.api.watch import Watch
 from regretless.inputs.features import packing
 from regretless.inputs.formats.json import pieces, size
 from regretless.numerics.kernels import compile_kernels
-from regretless.sessions.gathering import Gatherer
-from regretless.sessions.service import Service
-from regretless.sessions.sweeper import Sweeper
+from regretless.sessions.requests.coalescing import Gatherer
+from regretless.sessions.runtime.service import Service
+from regretless.sessions.runtime.sweeper import Sweeper
 from regretless.settings import Settings
 from regretless.store.database import open_engine
 from regretless.store.store import Store

@@ -19,8 +19,8 @@ from regretless.inputs.fields import refuse_unknown
 from regretless.inputs.formats.json import size
 from regretless.inputs.formats.json.rounds import parse_object
 from regretless.limits import Limits
-from regretless.sessions.config import validate
-from regretless.sessions.retries import Key
+from regretless.sessions.requests.idempotency import Key
+from regretless.sessions.state.config import validate
 
 JSON = "application/json"
 LIGHT_BODY_BYTES = 32 * 2**10  # more than this is worked on away from the event loop

@@ -21,7 +21,7 @@ from prometheus_client.utils import floatToGoString
 
 from regretless import __version__
 from regretless.api.admission import Admission
-from regretless.sessions.service import Service
+from regretless.sessions.runtime.service import Service
 
 MEDIA_TYPE = "text/plain; version=0.0.4; charset=utf-8"
 _BOUNDS = (0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 10, 60)

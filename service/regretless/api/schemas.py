@@ -9,8 +9,8 @@ from typing import Annotated, Any, Literal
 from pydantic import BaseModel, ConfigDict, Field, create_model
 
 from regretless.learners.base import Kind, Label, Number
-from regretless.sessions.config import Strict
-from regretless.sessions.counter import Counter
+from regretless.sessions.state.config import Strict
+from regretless.sessions.state.counter import Counter
 
 Id = Annotated[str, Field(min_length=1)] | int
 Arm = int | str

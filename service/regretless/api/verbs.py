@@ -19,10 +19,10 @@ from regretless.inputs.batch import Batch
 from regretless.inputs.formats import MEDIA_TYPES, read_batch
 from regretless.inputs.formats.context import FileOptions, Verb
 from regretless.inputs.formats.json.rounds import listed_rounds, single_round
-from regretless.sessions.gathering import Gatherer
-from regretless.sessions.playing import Rounds
-from regretless.sessions.reading import reading_for
-from regretless.sessions.session import Session
+from regretless.sessions.requests.coalescing import Gatherer
+from regretless.sessions.requests.serving import Rounds
+from regretless.sessions.state.reading import reading_for
+from regretless.sessions.state.session import Session
 
 logger = logging.getLogger(__name__)
 

@@ -13,8 +13,8 @@ from regretless.history.examples import Collector
 from regretless.history.findings import Evidence, Finding
 from regretless.history.kept import Kept, turn
 from regretless.history.solver import EXACT
-from regretless.sessions.service import Service
-from regretless.sessions.session import Session
+from regretless.sessions.runtime.service import Service
+from regretless.sessions.state.session import Session
 
 SEARCHES: dict[str, Callable[[Evidence], Finding]] = {
     "logistic": best_weights.for_logistic,

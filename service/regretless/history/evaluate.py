@@ -15,10 +15,10 @@ from regretless.history.overlap import Trail, was_trained
 from regretless.history.policies import Learned, Offer, Policy, PolicySpec, policy_for
 from regretless.learners.bandits.arms import BanditParams
 from regretless.numerics.kernels import Floats
-from regretless.sessions.config import Strict
-from regretless.sessions.events import Event, learned, part, pieces
-from regretless.sessions.service import Service
-from regretless.sessions.verbs.rewards import Rewarded
+from regretless.sessions.runtime.service import Service
+from regretless.sessions.state.config import Strict
+from regretless.sessions.state.events import Event, learned, part, pieces
+from regretless.sessions.state.rewards import Rewarded
 
 FEW_SAMPLES = 100
 _ROUNDS_AT_ONCE = 256

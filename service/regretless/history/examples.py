@@ -10,8 +10,8 @@ from regretless.inputs.vocabulary import Vocabulary
 from regretless.limits import UNLIMITED, Limits
 from regretless.numerics.kernels import Columns, Floats, Ints, kernel
 from regretless.numerics.rows import Rows, dot
-from regretless.sessions.events import Event, learned, pieces
-from regretless.sessions.session import Session
+from regretless.sessions.state.events import Event, learned, pieces
+from regretless.sessions.state.session import Session
 
 _ROUNDS_AT_ONCE = 4_096
 _COST_OF_A_ROW = 4  # in values: a solver keeps several numbers for each

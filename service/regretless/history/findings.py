@@ -6,7 +6,7 @@ from regretless.history.examples import Examples
 from regretless.history.losses import Array
 from regretless.learners.base import Label
 from regretless.limits import Limits
-from regretless.sessions.session import Session
+from regretless.sessions.state.session import Session
 
 
 class Evidence(NamedTuple):

@@ -9,16 +9,16 @@ from regretless.history.kept import Kept, turn
 from regretless.history.omissions import Omissions
 from regretless.history.remembered import without_counter
 from regretless.inputs.batch import Batch
-from regretless.sessions import lifecycle
-from regretless.sessions.events import Event, learned, part, pieces
-from regretless.sessions.journal import ORIGIN, Entry
-from regretless.sessions.lifecycle import Newborn
-from regretless.sessions.live import Receipts
-from regretless.sessions.retries import Key, id_key
-from regretless.sessions.service import Service
-from regretless.sessions.session import Session
-from regretless.sessions.verbs import changes, closing
-from regretless.sessions.verbs.dispatch import replay
+from regretless.sessions.persistence.journal import ORIGIN, Entry
+from regretless.sessions.requests import lifecycle
+from regretless.sessions.requests.idempotency import Key, id_key
+from regretless.sessions.requests.lifecycle import Newborn
+from regretless.sessions.runtime.loaded import Receipts
+from regretless.sessions.runtime.service import Service
+from regretless.sessions.state import changes, closing
+from regretless.sessions.state.dispatch import replay
+from regretless.sessions.state.events import Event, learned, part, pieces
+from regretless.sessions.state.session import Session
 from regretless.store.records import Mark
 
 _ROUNDS_AT_ONCE = 1_024

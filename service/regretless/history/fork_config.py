@@ -10,7 +10,7 @@ from regretless.history.kept import Kept
 from regretless.learners.base import Label, Listed, Needs
 from regretless.learners.registry import ALGORITHMS
 from regretless.limits import Limits
-from regretless.sessions.config import (
+from regretless.sessions.state.config import (
     Config,
     FeaturesSpec,
     Name,

@@ -13,15 +13,15 @@ import orjson
 from regretless.errors import HistoryTrimmed, Unavailable, UnknownRound, UnknownSession, show
 from regretless.inputs.vocabulary import Vocabulary
 from regretless.limits import MIB, UNLIMITED
-from regretless.sessions import snapshot
-from regretless.sessions.config import Config
-from regretless.sessions.counter import Counter
-from regretless.sessions.events import Event, from_frames, learned
-from regretless.sessions.journal import ORIGIN
-from regretless.sessions.live import Live, Receipts
-from regretless.sessions.recovery import damaged, find
-from regretless.sessions.service import Service
-from regretless.sessions.session import Session
+from regretless.sessions.persistence import snapshot
+from regretless.sessions.persistence.journal import ORIGIN
+from regretless.sessions.persistence.recovery import damaged, find
+from regretless.sessions.runtime.loaded import Live, Receipts
+from regretless.sessions.runtime.service import Service
+from regretless.sessions.state.config import Config
+from regretless.sessions.state.counter import Counter
+from regretless.sessions.state.events import Event, from_frames, learned
+from regretless.sessions.state.session import Session
 from regretless.store.reader import Reader
 from regretless.store.records import Mark, SessionRow
 

@@ -3,8 +3,8 @@
 from collections import defaultdict
 from collections.abc import Collection
 
-from regretless.sessions.events import Event, learned
-from regretless.sessions.retries import OPENING_VERBS
+from regretless.sessions.requests.idempotency import OPENING_VERBS
+from regretless.sessions.state.events import Event, learned
 
 _Place = tuple[int, int]  # an event's position among those visited, and a row in it
 

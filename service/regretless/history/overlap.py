@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from regretless.history.kept import Kept
 from regretless.history.policies import Learned
-from regretless.sessions.events import Event, learned
+from regretless.sessions.state.events import Event, learned
 
 # Rounds of one batch that have no ids look much alike, so only a run of them tells.
 _RUN = 64

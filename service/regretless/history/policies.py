@@ -14,10 +14,10 @@ from regretless.inputs.batch import Batch
 from regretless.learners.kinds import Bandit
 from regretless.limits import UNLIMITED, Limits
 from regretless.numerics.kernels import Floats
-from regretless.sessions import snapshot
-from regretless.sessions.config import Strict
-from regretless.sessions.session import Session
-from regretless.sessions.verbs.pulls import context, read_contexts
+from regretless.sessions.persistence import snapshot
+from regretless.sessions.state.config import Strict
+from regretless.sessions.state.pulls import context, read_contexts
+from regretless.sessions.state.session import Session
 
 Offer = range | tuple[int, ...]  # the arms that could be pulled in a round
 

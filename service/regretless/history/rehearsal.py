@@ -16,15 +16,15 @@ from regretless.inputs.batch import Batch
 from regretless.learners.kinds import Bandit, Regressor, Supervised
 from regretless.limits import MAX_MAGNITUDE, UNLIMITED, Limits
 from regretless.numerics.rows import Rows
-from regretless.sessions import compiling, views
-from regretless.sessions.counter import Counter
-from regretless.sessions.open_rounds import OpenRound
-from regretless.sessions.session import Session
-from regretless.sessions.snapshot import STRICT, Time, require
-from regretless.sessions.verbs import rewards
-from regretless.sessions.verbs.call import Call
-from regretless.sessions.verbs.dispatch import handler
-from regretless.sessions.verbs.pulls import read_contexts
+from regretless.sessions.persistence.snapshot import STRICT, Time, require
+from regretless.sessions.runtime import compiling
+from regretless.sessions.state import rewards, views
+from regretless.sessions.state.call import Call
+from regretless.sessions.state.counter import Counter
+from regretless.sessions.state.dispatch import handler
+from regretless.sessions.state.open_rounds import OpenRound
+from regretless.sessions.state.pulls import read_contexts
+from regretless.sessions.state.session import Session
 
 _ROUNDS_AT_ONCE = 256
 _COLUMNS_TRIED = 4_096

@@ -7,11 +7,11 @@ from pydantic import ConfigDict, Field, TypeAdapter, with_config
 from typing_extensions import TypedDict
 
 from regretless.learners.base import Label
-from regretless.sessions.counter import Counter
-from regretless.sessions.live import Receipts
-from regretless.sessions.retries import CANCELLED, DIGEST_BYTES, EXPIRED
-from regretless.sessions.snapshot import STRICT, Count, Id, Time
-from regretless.sessions.verbs.call import compact_json
+from regretless.sessions.persistence.snapshot import STRICT, Count, Id, Time
+from regretless.sessions.requests.idempotency import CANCELLED, DIGEST_BYTES, EXPIRED
+from regretless.sessions.runtime.loaded import Receipts
+from regretless.sessions.state.call import compact_json
+from regretless.sessions.state.counter import Counter
 from regretless.store.records import Receipt
 
 

@@ -11,8 +11,8 @@ from regretless.history.kept import Kept
 from regretless.history.spreadsheet import Sheet
 from regretless.inputs.batch import Batch, SparseRows
 from regretless.inputs.fields import iso_time
-from regretless.sessions.events import Event, learned, part
-from regretless.sessions.service import Service
+from regretless.sessions.runtime.service import Service
+from regretless.sessions.state.events import Event, learned, part
 
 Round = dict[str, Any]
 

@@ -18,15 +18,17 @@ from regretless.history.kept import turn
 from regretless.history.rehearsal import rehearse
 from regretless.inputs.formats.json.parsing import parse_json
 from regretless.limits import MIB, Limits
-from regretless.sessions import codec, lifecycle, snapshot, views
-from regretless.sessions.config import Strict, validate
-from regretless.sessions.journal import Entry
-from regretless.sessions.lifecycle import Newborn
-from regretless.sessions.live import Receipts
-from regretless.sessions.recovery import Recovered, recover
-from regretless.sessions.retries import Key
-from regretless.sessions.service import Service
-from regretless.sessions.session import Session
+from regretless.sessions.persistence import codec, snapshot
+from regretless.sessions.persistence.journal import Entry
+from regretless.sessions.persistence.recovery import Recovered, recover
+from regretless.sessions.requests import lifecycle
+from regretless.sessions.requests.idempotency import Key
+from regretless.sessions.requests.lifecycle import Newborn
+from regretless.sessions.runtime.loaded import Receipts
+from regretless.sessions.runtime.service import Service
+from regretless.sessions.state import views
+from regretless.sessions.state.config import Strict, validate
+from regretless.sessions.state.session import Session
 from regretless.store.reader import Reader
 from regretless.store.records import Identity
 

@@ -5,7 +5,7 @@ from typing import Annotated, cast
 from fastapi import Depends, Path, Request, Response
 
 from regretless.api.incoming import JSON
-from regretless.sessions.service import Service
+from regretless.sessions.runtime.service import Service
 
 
 async def _service(request: Request) -> Service:

@@ -15,7 +15,7 @@ from regretless.history.audit import audit
 from regretless.history.evaluate import Evaluate, evaluate
 from regretless.history.fork import fork
 from regretless.history.fork_config import Fork
-from regretless.sessions.config import Strict
+from regretless.sessions.state.config import Strict
 
 router = APIRouter(prefix="/v1/sessions", tags=["history"])
 

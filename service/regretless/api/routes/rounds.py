@@ -11,7 +11,7 @@ from regretless.api.openapi import takes
 from regretless.api.routes.common import Name, Running, json_reply
 from regretless.inputs.formats import MEDIA_TYPES
 from regretless.inputs.formats.context import Verb
-from regretless.sessions import calls
+from regretless.sessions.requests import calls
 
 router = APIRouter(prefix="/v1/sessions/{name}", tags=["rounds"])
 

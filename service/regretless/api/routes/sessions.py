@@ -10,9 +10,10 @@ from regretless.api import incoming, schemas
 from regretless.api.openapi import takes
 from regretless.api.routes.common import Name, Running, json_reply
 from regretless.learners.registry import ALGORITHMS
-from regretless.sessions import calls, lifecycle, views
-from regretless.sessions.config import SessionSpec
-from regretless.sessions.verbs.changes import ArmsPatch, SessionPatch
+from regretless.sessions.requests import calls, lifecycle
+from regretless.sessions.state import views
+from regretless.sessions.state.changes import ArmsPatch, SessionPatch
+from regretless.sessions.state.config import SessionSpec
 
 router = APIRouter(prefix="/v1", tags=["sessions"])
 

@@ -17,7 +17,7 @@ from regretless.cli.streaming.source import Piece, Source
 from regretless.errors import InvalidConfig, InvalidFile, Problem, show_all
 from regretless.inputs.formats import LIBSVM, Reading
 from regretless.inputs.formats.context import Verb
-from regretless.sessions.config import SessionSpec, check_name, resolve, validate
+from regretless.sessions.state.config import SessionSpec, check_name, resolve, validate
 from regretless_client import APIError, Client, Conflict, NotFound, Session
 from regretless_client.replies import Counter
 

@@ -13,11 +13,11 @@ from regretless.inputs.fields import round_ids
 from regretless.inputs.formats.context import Verb
 from regretless.inputs.formats.options import VECTOR_FIELDS
 from regretless.limits import Limits
-from regretless.sessions.config import Config
-from regretless.sessions.reading import reading_for
-from regretless.sessions.session import Session
-from regretless.sessions.verbs.call import Call, among, fingerprint
-from regretless.sessions.verbs.dispatch import handler
+from regretless.sessions.state.call import Call, among, fingerprint
+from regretless.sessions.state.config import Config
+from regretless.sessions.state.dispatch import handler
+from regretless.sessions.state.reading import reading_for
+from regretless.sessions.state.session import Session
 
 
 class _Passed(Exception):

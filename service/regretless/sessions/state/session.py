@@ -11,12 +11,12 @@ from regretless.inputs.vocabulary import Vocabulary
 from regretless.learners.base import Shape
 from regretless.learners.kinds import Bandit, Caveat
 from regretless.limits import Limits
-from regretless.sessions.config import Config, Terms
-from regretless.sessions.counter import Counter
-from regretless.sessions.curve import Curve
-from regretless.sessions.dice import Dice
-from regretless.sessions.events import Event
-from regretless.sessions.open_rounds import OpenRounds
+from regretless.sessions.state.arm_sampler import Dice
+from regretless.sessions.state.config import Config, Terms
+from regretless.sessions.state.counter import Counter
+from regretless.sessions.state.curve import Curve
+from regretless.sessions.state.events import Event
+from regretless.sessions.state.open_rounds import OpenRounds
 
 
 @dataclass(slots=True)

@@ -7,12 +7,12 @@ from typing import TypeVar
 
 from regretless.errors import Overloaded, Problem, Unavailable
 from regretless.limits import Limits
-from regretless.sessions.live import Live, Receipts
-from regretless.sessions.recovery import recover
-from regretless.sessions.residents import Residents, Seat
-from regretless.sessions.retries import deadline_receipts
-from regretless.sessions.session import Session
-from regretless.sessions.verbs.closing import pass_deadlines
+from regretless.sessions.persistence.recovery import recover
+from regretless.sessions.requests.idempotency import deadline_receipts
+from regretless.sessions.runtime.cache import Residents, Seat
+from regretless.sessions.runtime.loaded import Live, Receipts
+from regretless.sessions.state.closing import pass_deadlines
+from regretless.sessions.state.session import Session
 from regretless.store.records import Stale
 from regretless.store.store import Store
 

@@ -9,10 +9,7 @@ from regretless.inputs.batch import Batch, Column
 from regretless.inputs.fields import iso_time, not_a_number, numbers_within, times
 from regretless.learners.kinds import Bandit, Caveat, Feedback
 from regretless.limits import Limits
-from regretless.sessions.counter import Counter
-from regretless.sessions.open_rounds import OpenRound
-from regretless.sessions.session import Session
-from regretless.sessions.verbs.call import (
+from regretless.sessions.state.call import (
     Answers,
     Call,
     among,
@@ -20,7 +17,10 @@ from regretless.sessions.verbs.call import (
     settling,
     unknown_round,
 )
-from regretless.sessions.verbs.pulls import context, read_contexts
+from regretless.sessions.state.counter import Counter
+from regretless.sessions.state.open_rounds import OpenRound
+from regretless.sessions.state.pulls import context, read_contexts
+from regretless.sessions.state.session import Session
 
 
 class Rewarded(NamedTuple):

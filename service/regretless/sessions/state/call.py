@@ -10,9 +10,9 @@ import orjson
 from regretless.errors import IdReused, Invalid, Problem, UnknownRound, show
 from regretless.inputs.batch import Batch
 from regretless.limits import Limits
-from regretless.sessions.counter import Counter
-from regretless.sessions.open_rounds import OpenRound
-from regretless.sessions.session import Session
+from regretless.sessions.state.counter import Counter
+from regretless.sessions.state.open_rounds import OpenRound
+from regretless.sessions.state.session import Session
 
 Answers = dict[str, list[Any]]  # a reply's fields, each with an entry for every round
 

@@ -3,8 +3,8 @@
 from regretless.inputs.features.named import Dictionary
 from regretless.inputs.formats.context import Reading, Verb
 from regretless.limits import Limits
-from regretless.sessions.session import Session
-from regretless.sessions.verbs.dispatch import fields_of
+from regretless.sessions.state.dispatch import fields_of
+from regretless.sessions.state.session import Session
 
 
 def reading_for(session: Session, verb: Verb, limits: Limits) -> Reading:

@@ -4,7 +4,7 @@ import asyncio
 from collections import OrderedDict
 from collections.abc import Iterable
 
-from regretless.sessions.live import Live
+from regretless.sessions.runtime.loaded import Live
 
 # The objects around a session's arrays, and the gaps that the allocator leaves between them.
 _OVERHEAD_BYTES = 22 * 2**10

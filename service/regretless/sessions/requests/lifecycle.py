@@ -20,14 +20,16 @@ from regretless.errors import (
 )
 from regretless.inputs.fields import iso_time
 from regretless.limits import Limits
-from regretless.sessions import compiling, snapshot, views
-from regretless.sessions.config import Config, SessionSpec, check_name, resolve, validate
-from regretless.sessions.journal import ORIGIN, Entry, Journal
-from regretless.sessions.live import Live
-from regretless.sessions.recovery import Recovered, find
-from regretless.sessions.retries import Key
-from regretless.sessions.service import Service
-from regretless.sessions.session import Session
+from regretless.sessions.persistence import snapshot
+from regretless.sessions.persistence.journal import ORIGIN, Entry, Journal
+from regretless.sessions.persistence.recovery import Recovered, find
+from regretless.sessions.requests.idempotency import Key
+from regretless.sessions.runtime import compiling
+from regretless.sessions.runtime.loaded import Live
+from regretless.sessions.runtime.service import Service
+from regretless.sessions.state import views
+from regretless.sessions.state.config import Config, SessionSpec, check_name, resolve, validate
+from regretless.sessions.state.session import Session
 from regretless.store.records import OUTLIVES_SESSIONS, Chain, Identity, SessionRow, Stale, Write
 
 

@@ -10,12 +10,13 @@ import orjson
 
 from regretless.errors import Damaged, Problem, Unavailable, UnknownSession, show
 from regretless.limits import UNLIMITED
-from regretless.sessions import compiling, snapshot
-from regretless.sessions.config import NAME, Config, SessionSpec, resolve, validate
-from regretless.sessions.events import from_frames
-from regretless.sessions.journal import ORIGIN, Journal
-from regretless.sessions.session import Session
-from regretless.sessions.verbs.dispatch import replay
+from regretless.sessions.persistence import snapshot
+from regretless.sessions.persistence.journal import ORIGIN, Journal
+from regretless.sessions.runtime import compiling
+from regretless.sessions.state.config import NAME, Config, SessionSpec, resolve, validate
+from regretless.sessions.state.dispatch import replay
+from regretless.sessions.state.events import from_frames
+from regretless.sessions.state.session import Session
 from regretless.store.reader import Reader
 from regretless.store.records import Identity, Mark, SessionRow
 

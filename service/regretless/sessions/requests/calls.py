@@ -2,12 +2,12 @@
 
 import orjson
 
-from regretless.sessions import retries, views
-from regretless.sessions.live import Live, Receipts
-from regretless.sessions.retries import Key
-from regretless.sessions.service import Service
-from regretless.sessions.verbs import changes, closing
-from regretless.sessions.verbs.call import unknown_round
+from regretless.sessions.requests import idempotency
+from regretless.sessions.requests.idempotency import Key
+from regretless.sessions.runtime.loaded import Live, Receipts
+from regretless.sessions.runtime.service import Service
+from regretless.sessions.state import changes, closing, views
+from regretless.sessions.state.call import unknown_round
 from regretless.store.records import Receipt
 
 
@@ -15,18 +15,18 @@ async def cancel(service: Service, name: str, round_id: str, key: Key | None) ->
     async def step(live: Live) -> bytes:
         if key is not None and (first := await _first_reply(live, key)) is not None:
             return first
-        session, stored = live.session, retries.id_key(round_id)
+        session, stored = live.session, idempotency.id_key(round_id)
         opened, now = session.open.get(round_id), service.clock()
         if opened is None or opened.held is not None:
             receipt = (await live.receipts([stored])).get(stored)
             if receipt is None and opened is None:
                 raise unknown_round(round_id, "There is nothing to cancel.")
-            raise retries.why_closed(round_id, receipt or Receipt(now, 0))
+            raise idempotency.why_closed(round_id, receipt or Receipt(now, 0))
 
         def act() -> tuple[bytes, Receipts]:
             closing.drop(session, "cancel", [round_id], now)
             reply = {"id": round_id, "status": "cancelled", "counter": session.counter()}
-            receipts = {stored: Receipt(now, live.journal.calls + 1, closed=retries.CANCELLED)}
+            receipts = {stored: Receipt(now, live.journal.calls + 1, closed=idempotency.CANCELLED)}
             return _counted(live, key, orjson.dumps(reply), now, receipts)
 
         return await live.change(act)

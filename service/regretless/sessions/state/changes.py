@@ -10,7 +10,7 @@ from regretless.inputs.vocabulary import Vocabulary
 from regretless.learners.base import Listed
 from regretless.learners.kinds import Caveat
 from regretless.limits import Limits
-from regretless.sessions.config import (
+from regretless.sessions.state.config import (
     FeedbackSpec,
     HistorySpec,
     Strict,
@@ -19,7 +19,7 @@ from regretless.sessions.config import (
     distinct,
     needs_explicit_wait,
 )
-from regretless.sessions.session import Session
+from regretless.sessions.state.session import Session
 
 
 class ArmsPatch(Strict):

@@ -8,11 +8,11 @@ from collections.abc import Sequence
 
 from regretless.errors import Problem
 from regretless.inputs.batch import Batch, Column
-from regretless.sessions.counter import Counter
-from regretless.sessions.live import Receipts
-from regretless.sessions.retries import Served, serve_once
-from regretless.sessions.session import Session
-from regretless.sessions.verbs.call import Call
+from regretless.sessions.requests.idempotency import Served, serve_once
+from regretless.sessions.runtime.loaded import Receipts
+from regretless.sessions.state.call import Call
+from regretless.sessions.state.counter import Counter
+from regretless.sessions.state.session import Session
 
 MERGED_VERBS = ("update", "pull", "reward")
 

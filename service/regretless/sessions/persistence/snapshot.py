@@ -19,13 +19,13 @@ from regretless.inputs.features.named import Dictionary
 from regretless.learners.base import Label
 from regretless.learners.kinds import Bandit, Caveat
 from regretless.limits import Limits
-from regretless.sessions import codec
-from regretless.sessions.config import SessionSpec, resolve, validate
-from regretless.sessions.curve import Curve
-from regretless.sessions.open_rounds import OpenRound
-from regretless.sessions.session import Session, Totals
-from regretless.sessions.verbs.call import compact_json
-from regretless.sessions.verbs.changes import SessionPatch
+from regretless.sessions.persistence import codec
+from regretless.sessions.state.call import compact_json
+from regretless.sessions.state.changes import SessionPatch
+from regretless.sessions.state.config import SessionSpec, resolve, validate
+from regretless.sessions.state.curve import Curve
+from regretless.sessions.state.open_rounds import OpenRound
+from regretless.sessions.state.session import Session, Totals
 
 FORMAT = 1
 _MAGIC = b"RGLS"

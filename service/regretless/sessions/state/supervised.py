@@ -13,9 +13,7 @@ from regretless.inputs.fields import numbers
 from regretless.inputs.vocabulary import Classes
 from regretless.learners.base import Shape
 from regretless.learners.kinds import Lesson, Outcomes, Predictions, Supervised
-from regretless.sessions.open_rounds import OpenRound
-from regretless.sessions.session import Session
-from regretless.sessions.verbs.call import (
+from regretless.sessions.state.call import (
     Answers,
     Call,
     check_same_features,
@@ -24,6 +22,8 @@ from regretless.sessions.verbs.call import (
     settling,
     unknown_round,
 )
+from regretless.sessions.state.open_rounds import OpenRound
+from regretless.sessions.state.session import Session
 
 _TICKET_NUMBERS = 4  # the most that a learner keeps of a prediction, besides one for each class
 

@@ -7,11 +7,11 @@ from regretless.inputs.batch import Batch
 from regretless.inputs.formats.context import Verb
 from regretless.learners.kinds import Optimiser, Supervised
 from regretless.limits import UNLIMITED, Limits
-from regretless.sessions.config import Terms
-from regretless.sessions.events import Event
-from regretless.sessions.session import Session
-from regretless.sessions.verbs import changes, closing, optimisers, pulls, rewards, supervised
-from regretless.sessions.verbs.call import Answers, Call
+from regretless.sessions.state import changes, closing, optimisers, pulls, rewards, supervised
+from regretless.sessions.state.call import Answers, Call
+from regretless.sessions.state.config import Terms
+from regretless.sessions.state.events import Event
+from regretless.sessions.state.session import Session
 
 _BANDIT_FIELDS = {
     "pull": frozenset({"id", "arms", "x"}),

@@ -16,14 +16,14 @@ from regretless.errors import Forbidden, Problem
 from regretless.inputs.batch import Batch
 from regretless.inputs.fields import refuse_unknown, round_ids
 from regretless.inputs.formats.context import Verb
-from regretless.sessions import retries
-from regretless.sessions.live import Live, Receipts
-from regretless.sessions.merging import MERGED_VERBS, serve_merged
-from regretless.sessions.retries import Key, Served
-from regretless.sessions.service import Service
-from regretless.sessions.session import Session
-from regretless.sessions.verbs.call import Call
-from regretless.sessions.verbs.dispatch import fields_of
+from regretless.sessions.requests import idempotency
+from regretless.sessions.requests.idempotency import Key, Served
+from regretless.sessions.requests.merging import MERGED_VERBS, serve_merged
+from regretless.sessions.runtime.loaded import Live, Receipts
+from regretless.sessions.runtime.service import Service
+from regretless.sessions.state.call import Call
+from regretless.sessions.state.dispatch import fields_of
+from regretless.sessions.state.session import Session
 
 _LIGHT_SECONDS = 0.015
 
@@ -59,7 +59,7 @@ async def play(service: Service, name: str, requests: Sequence[Rounds]) -> list[
             if request.key is not None:
                 keys.append(request.key.stored)
             if isinstance(call, Call) and call.ids:
-                keys += retries.keys_to_check(session, request.verb, call.ids)
+                keys += idempotency.keys_to_check(session, request.verb, call.ids)
         return calls, keys
 
     async def step(live: Live) -> list[Outcome]:
@@ -141,7 +141,7 @@ class _Playing:
         requests = [request for request, _ in alike]
         calls = [call for _, call in alike if isinstance(call, Call)]
         keys = [request.key.stored for request in requests if request.key is not None]
-        keys += [retries.id_key(str(call.ids[0])) for call in calls if call.ids]
+        keys += [idempotency.id_key(str(call.ids[0])) for call in calls if call.ids]
         if len(set(keys)) < len(keys) or not self._known.keys().isdisjoint(keys):
             return None
         number = self._journal.calls + len(calls)
@@ -163,7 +163,7 @@ class _Playing:
                 served = Served({}, session.counter(), {})
             else:
                 number = self._journal.calls + 1
-                served = retries.serve_once(session, request.verb, call, known, number)
+                served = idempotency.serve_once(session, request.verb, call, known, number)
         except Problem as problem:
             if isinstance(call, Call):
                 call.batch.locate(problem)

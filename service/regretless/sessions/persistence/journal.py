@@ -4,8 +4,8 @@ from dataclasses import dataclass, field
 
 import orjson
 
-from regretless.sessions.events import PIECE_BYTES, learned, storable, to_frame
-from regretless.sessions.session import Session
+from regretless.sessions.state.events import PIECE_BYTES, learned, storable, to_frame
+from regretless.sessions.state.session import Session
 from regretless.store.records import Append, Mark, Receipt, Write
 
 ORIGIN = Mark(0, 0, 0)

@@ -5,7 +5,7 @@ from typing import Any
 from regretless.inputs.fields import iso_time
 from regretless.learners.base import PerFeature
 from regretless.learners.kinds import Bandit
-from regretless.sessions.session import Session
+from regretless.sessions.state.session import Session
 from regretless.store.records import Identity
 
 

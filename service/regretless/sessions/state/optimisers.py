@@ -7,10 +7,10 @@ import numpy as np
 from regretless.errors import Invalid, show
 from regretless.inputs.batch import Batch
 from regretless.learners.kinds import Optimiser
-from regretless.sessions.open_rounds import OpenRound
-from regretless.sessions.session import Session
-from regretless.sessions.verbs.call import Answers, Call, opening_ids, settling
-from regretless.sessions.verbs.supervised import log_update
+from regretless.sessions.state.call import Answers, Call, opening_ids, settling
+from regretless.sessions.state.open_rounds import OpenRound
+from regretless.sessions.state.session import Session
+from regretless.sessions.state.supervised import log_update
 
 
 def predict(session: Session, call: Call) -> Answers:

@@ -6,8 +6,8 @@ from collections.abc import Awaitable, Callable
 from functools import partial
 
 from regretless.errors import Damaged, Problem, UnknownSession
-from regretless.sessions.retries import KEPT_AT_LEAST_SECONDS, KEPT_CALLS, KEPT_SECONDS
-from regretless.sessions.service import Service
+from regretless.sessions.requests.idempotency import KEPT_AT_LEAST_SECONDS, KEPT_CALLS, KEPT_SECONDS
+from regretless.sessions.runtime.service import Service
 from regretless.store.reader import Reader
 from regretless.store.records import OUTLIVES_SESSIONS, Chain, Write
 

@@ -14,9 +14,9 @@ from regretless.learners.kinds import Bandit, Caveat
 from regretless.limits import Limits
 from regretless.numerics.kernels import Ints
 from regretless.numerics.rows import Rows
-from regretless.sessions.open_rounds import OpenRound
-from regretless.sessions.session import Session
-from regretless.sessions.verbs.call import Answers, Call, among, compact_json, refuse_open
+from regretless.sessions.state.call import Answers, Call, among, compact_json, refuse_open
+from regretless.sessions.state.open_rounds import OpenRound
+from regretless.sessions.state.session import Session
 
 
 def pull(session: Session, call: Call, *, replaying: bool = False) -> Answers:

@@ -3,8 +3,8 @@
 import asyncio
 
 from regretless.errors import Problem
-from regretless.sessions.playing import Outcome, Rounds, play
-from regretless.sessions.service import Service
+from regretless.sessions.requests.serving import Outcome, Rounds, play
+from regretless.sessions.runtime.service import Service
 
 _MOST_TOGETHER = 64
 _TURNS_FROM_SOCKET_TO_GROUP = 2

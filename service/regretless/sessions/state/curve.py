@@ -4,7 +4,7 @@ from typing import Any
 
 import orjson
 
-from regretless.sessions.counter import COUNTER_KEYS, Counter
+from regretless.sessions.state.counter import COUNTER_KEYS, Counter
 
 MAX_POINTS = 1_000
 

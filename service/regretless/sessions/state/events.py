@@ -25,7 +25,7 @@ import numpy as np
 from xxhash import xxh3_64
 
 from regretless.inputs.batch import Batch, Column, SparseRows
-from regretless.sessions import codec
+from regretless.sessions.persistence import codec
 
 LEARNING_VERBS = ("update", "reward")
 PIECE_BYTES = 2**19

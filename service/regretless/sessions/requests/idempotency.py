@@ -9,11 +9,11 @@ from xxhash import xxh3_128
 
 from regretless.errors import Gone, IdReused, KeyReused, Problem, RoundCancelled, show
 from regretless.inputs.batch import Batch, cell
-from regretless.sessions.counter import Counter
-from regretless.sessions.open_rounds import OpenRound
-from regretless.sessions.session import Session
-from regretless.sessions.verbs.call import Answers, Call, among, compact_json, fingerprint
-from regretless.sessions.verbs.dispatch import handler
+from regretless.sessions.state.call import Answers, Call, among, compact_json, fingerprint
+from regretless.sessions.state.counter import Counter
+from regretless.sessions.state.dispatch import handler
+from regretless.sessions.state.open_rounds import OpenRound
+from regretless.sessions.state.session import Session
 from regretless.store.records import Receipt
 
 # A receipt is kept for a day or this many calls, whichever ends first, and at least ten minutes.

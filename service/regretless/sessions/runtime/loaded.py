@@ -6,9 +6,9 @@ from collections import deque
 from collections.abc import Callable, Sequence
 from typing import TypeVar
 
-from regretless.sessions import snapshot
-from regretless.sessions.journal import Entry
-from regretless.sessions.recovery import Recovered, catch_up
+from regretless.sessions.persistence import snapshot
+from regretless.sessions.persistence.journal import Entry
+from regretless.sessions.persistence.recovery import Recovered, catch_up
 from regretless.store.records import Chain, Receipt, Write
 from regretless.store.store import Store
 from regretless.store.writer import Commit

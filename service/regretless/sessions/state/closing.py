@@ -6,10 +6,10 @@ from typing import Literal
 from regretless.inputs.batch import Batch
 from regretless.learners.kinds import Caveat
 from regretless.limits import UNLIMITED
-from regretless.sessions.open_rounds import OpenRound
-from regretless.sessions.session import Session
-from regretless.sessions.verbs import rewards
-from regretless.sessions.verbs.rewards import Rewarded
+from regretless.sessions.state import rewards
+from regretless.sessions.state.open_rounds import OpenRound
+from regretless.sessions.state.rewards import Rewarded
+from regretless.sessions.state.session import Session
 
 
 def pass_deadlines(session: Session, now: float, most: int) -> list[OpenRound]:

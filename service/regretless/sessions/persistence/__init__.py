@@ -1,0 +1,1 @@
+"""Every stored byte: events, snapshots, their upgrades, and recovery."""

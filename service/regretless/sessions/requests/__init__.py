@@ -1,0 +1,1 @@
+"""Serving a request: coalescing, idempotency and the life cycle of sessions."""

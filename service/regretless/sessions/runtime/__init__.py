@@ -1,0 +1,1 @@
+"""Locks, the cache of loaded sessions, replicas, workers and the sweeper."""

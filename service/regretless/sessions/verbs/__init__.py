@@ -1,1 +1,0 @@
-"""What can be done to a session. Each function checks everything, then changes it and logs."""
