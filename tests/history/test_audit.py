@@ -5,8 +5,8 @@ import numpy as np
 import pytest
 from scipy import optimize
 
-from regretless.history import best_choice, best_weights
-from regretless.history.audit import SEARCHES
+from regretless.history.audit import best_choice, best_weights
+from regretless.history.audit.regret import SEARCHES
 from regretless.learners.registry import ALGORITHMS
 from tests.support.cases import SUPERVISED, as_batches, each_case, play, script
 from tests.support.exports import forked, imported

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from regretless.history import estimates
+from regretless.history.evaluate import estimates
 from tests.support.cases import BANDITS, each_case, play, script
 from tests.support.exports import forked, imported
 from tests.support.needs import shared_data

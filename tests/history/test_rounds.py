@@ -6,8 +6,9 @@ import numpy as np
 import pytest
 
 from regretless.api.streaming import streamed
-from regretless.history import kept, rounds
-from regretless.history.spreadsheet import MAX_COLUMNS
+from regretless.history import log_view
+from regretless.history.rounds import listing
+from regretless.history.rounds.spreadsheet import MAX_COLUMNS
 from regretless.store.reader import Reader
 from tests.support.feeding import checkpoint
 
@@ -77,7 +78,7 @@ def test_arrays_are_listed_as_json_would_have_given_them(app):
 
 
 def test_pages_and_formats_agree(app, monkeypatch):
-    monkeypatch.setattr(kept, "_PAGE_BYTES", 2_000)
+    monkeypatch.setattr(log_view, "_PAGE_BYTES", 2_000)
     session = counting(app, 9, 70)
     paged, after = [], 0
     while after is not None:
@@ -100,7 +101,7 @@ def test_a_page_reads_only_its_own_part_of_the_log(app, monkeypatch):
         read.extend(appends := log_page(*arguments))
         return appends
 
-    monkeypatch.setattr(kept, "_PAGE_BYTES", 1)
+    monkeypatch.setattr(log_view, "_PAGE_BYTES", 1)
     monkeypatch.setattr(Reader, "log_page", watched)
     assert [one["y"] for one in session.get("rounds", after=309, limit=2)["rounds"]] == [310, 311]
     assert len(read) == 2
@@ -116,12 +117,12 @@ def test_a_reader_who_fell_behind_the_trimming_is_told(app):
     assert (problem["status"], problem["oldest_round"]) == (410, oldest)
 
 
-@pytest.mark.parametrize("writer", [rounds.as_json, rounds.as_ndjson, rounds.as_csv])
+@pytest.mark.parametrize("writer", [listing.as_json, listing.as_ndjson, listing.as_csv])
 @pytest.mark.parametrize("cause", ["history_trimmed", "unknown_session"])
 def test_a_stream_that_is_cut_does_not_look_complete(app, monkeypatch, writer, cause):
-    monkeypatch.setattr(kept, "_PAGE_BYTES", 1)
+    monkeypatch.setattr(log_view, "_PAGE_BYTES", 1)
     session = counting(app, 5, 100, history={"max_mb": 0.03})
-    span = app.portal.call(rounds.Span.open, app.service, session.name, 0, None)
+    span = app.portal.call(listing.Span.open, app.service, session.name, 0, None)
     body = app.portal.call(streamed, writer(span), "text/plain").body_iterator
     if cause == "history_trimmed":
         feed(session, 20, 100)

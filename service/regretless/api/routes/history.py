@@ -10,19 +10,20 @@ from regretless.api.openapi import takes
 from regretless.api.routes.common import Name, Running, json_reply
 from regretless.api.streaming import preferred, streamed
 from regretless.errors import Malformed
-from regretless.history import rounds, transfer
-from regretless.history.audit import audit
-from regretless.history.evaluate import Evaluate, evaluate
-from regretless.history.fork import fork
-from regretless.history.fork_config import Fork
+from regretless.history.audit.regret import audit
+from regretless.history.evaluate.off_policy import Evaluate, evaluate
+from regretless.history.export import transfer
+from regretless.history.fork.config import Fork
+from regretless.history.fork.replay import fork
+from regretless.history.rounds import listing
 from regretless.sessions.state.config import Strict
 
 router = APIRouter(prefix="/v1/sessions", tags=["history"])
 
 _WRITERS = {
-    JSON: rounds.as_json,
-    "application/x-ndjson": rounds.as_ndjson,
-    "text/csv": rounds.as_csv,
+    JSON: listing.as_json,
+    "application/x-ndjson": listing.as_ndjson,
+    "text/csv": listing.as_csv,
 }
 _FILES = {kind: {"schema": {"type": "string"}} for kind in _WRITERS if kind != JSON}
 _JSON_PAGE = 100
@@ -43,7 +44,7 @@ async def list_rounds(
     media_type = preferred(request.headers.get("accept", ""), list(_WRITERS))
     if limit is None and media_type == JSON:
         limit = _JSON_PAGE
-    span = await rounds.Span.open(service, name, after, limit)
+    span = await listing.Span.open(service, name, after, limit)
     return await streamed(_WRITERS[media_type](span), media_type)
 
 

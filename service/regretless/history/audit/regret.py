@@ -8,11 +8,11 @@ import numpy as np
 import orjson
 
 from regretless.errors import CannotAudit, OverLimit
-from regretless.history import best_choice, best_margin, best_weights
-from regretless.history.examples import Collector
-from regretless.history.findings import Evidence, Finding
-from regretless.history.kept import Kept, turn
-from regretless.history.solver import EXACT
+from regretless.history.audit import best_choice, best_margin, best_weights
+from regretless.history.audit.examples import Collector
+from regretless.history.audit.findings import Evidence, Finding
+from regretless.history.audit.solver import EXACT
+from regretless.history.log_view import Kept, turn
 from regretless.sessions.runtime.service import Service
 from regretless.sessions.state.session import Session
 

@@ -9,7 +9,7 @@ import numpy as np
 from pydantic import Field
 
 from regretless.errors import CannotEvaluate, Invalid, show
-from regretless.history.kept import Kept
+from regretless.history.log_view import Kept
 from regretless.inputs.batch import Batch
 from regretless.learners.kinds import Bandit
 from regretless.limits import UNLIMITED, Limits

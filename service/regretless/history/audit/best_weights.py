@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from regretless.history import losses
-from regretless.history.findings import Evidence, Finding
-from regretless.history.solver import EXACT, Objective, minimise
+from regretless.history.audit import losses
+from regretless.history.audit.findings import Evidence, Finding
+from regretless.history.audit.solver import EXACT, Objective, minimise
 
 # Corners and flat directions make the last digits cost far more than they tell.
 _CLOSE = 1e-5

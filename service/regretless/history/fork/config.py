@@ -6,7 +6,7 @@ from typing import Annotated, Any
 from pydantic import Field
 
 from regretless.errors import CannotReplay
-from regretless.history.kept import Kept
+from regretless.history.log_view import Kept
 from regretless.learners.base import Label, Listed, Needs
 from regretless.learners.registry import ALGORITHMS
 from regretless.limits import Limits

@@ -13,11 +13,11 @@ from typing import Any, cast
 
 import numpy as np
 
-from regretless.history import losses
-from regretless.history.examples import Examples
-from regretless.history.findings import Evidence, Finding
-from regretless.history.losses import Array
-from regretless.history.solver import WORK, Objective, minimise
+from regretless.history.audit import losses
+from regretless.history.audit.examples import Examples
+from regretless.history.audit.findings import Evidence, Finding
+from regretless.history.audit.losses import Array
+from regretless.history.audit.solver import WORK, Objective, minimise
 from regretless.learners.linear.multiclass_perceptron import MulticlassPerceptron
 
 _PENALTIES_TRIED = 5

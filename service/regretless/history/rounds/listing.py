@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 import numpy as np
 import orjson
 
-from regretless.history.kept import Kept
-from regretless.history.spreadsheet import Sheet
+from regretless.history.log_view import Kept
+from regretless.history.rounds.spreadsheet import Sheet
 from regretless.inputs.batch import Batch, SparseRows
 from regretless.inputs.fields import iso_time
 from regretless.sessions.runtime.service import Service

@@ -11,8 +11,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from regretless.history.examples import Examples
-from regretless.history.losses import Array, Loss, absolute, squared
+from regretless.history.audit.examples import Examples
+from regretless.history.audit.losses import Array, Loss, absolute, squared
 from regretless.learners.linear.descent_domains import Ball, Box, Simplex
 
 EXACT = 1e-9  # a gap under this share of the loss is rounding

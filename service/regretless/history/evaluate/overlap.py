@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from regretless.history.kept import Kept
-from regretless.history.policies import Learned
+from regretless.history.evaluate.policies import Learned
+from regretless.history.log_view import Kept
 from regretless.sessions.state.events import Event, learned
 
 # Rounds of one batch that have no ids look much alike, so only a run of them tells.

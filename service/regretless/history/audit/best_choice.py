@@ -6,8 +6,8 @@ from math import comb
 import numpy as np
 
 from regretless.errors import CannotAudit
-from regretless.history.findings import Evidence, Finding
-from regretless.history.losses import Array
+from regretless.history.audit.findings import Evidence, Finding
+from regretless.history.audit.losses import Array
 from regretless.inputs.vocabulary import Vocabulary
 
 _VALUES_AT_ONCE = 2**18

@@ -2,8 +2,8 @@
 
 from typing import Any, Literal, NamedTuple
 
-from regretless.history.examples import Examples
-from regretless.history.losses import Array
+from regretless.history.audit.examples import Examples
+from regretless.history.audit.losses import Array
 from regretless.learners.base import Label
 from regretless.limits import Limits
 from regretless.sessions.state.session import Session

@@ -13,9 +13,9 @@ import orjson
 from pydantic import TypeAdapter
 
 from regretless.errors import Invalid, InvalidImport, Malformed, show
-from regretless.history import remembered
-from regretless.history.kept import turn
-from regretless.history.rehearsal import rehearse
+from regretless.history.export import remembered
+from regretless.history.export.smoke_test import rehearse
+from regretless.history.log_view import turn
 from regretless.inputs.formats.json.parsing import parse_json
 from regretless.limits import MIB, Limits
 from regretless.sessions.persistence import codec, snapshot

@@ -4,10 +4,10 @@ import asyncio
 import time
 
 from regretless.errors import CannotReplay, Invalid, UnknownRound, show_all
-from regretless.history.fork_config import Fork, configure, with_dimension
-from regretless.history.kept import Kept, turn
-from regretless.history.omissions import Omissions
-from regretless.history.remembered import without_counter
+from regretless.history.export.remembered import without_counter
+from regretless.history.fork.config import Fork, configure, with_dimension
+from regretless.history.fork.omissions import Omissions
+from regretless.history.log_view import Kept, turn
 from regretless.inputs.batch import Batch
 from regretless.sessions.persistence.journal import ORIGIN, Entry
 from regretless.sessions.requests import lifecycle

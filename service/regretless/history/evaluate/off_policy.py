@@ -8,11 +8,11 @@ import numpy as np
 import orjson
 
 from regretless.errors import CannotEvaluate, Invalid, show
-from regretless.history import estimates
-from regretless.history.fork_config import RoundNumber
-from regretless.history.kept import Kept, turn
-from regretless.history.overlap import Trail, was_trained
-from regretless.history.policies import Learned, Offer, Policy, PolicySpec, policy_for
+from regretless.history.evaluate import estimates
+from regretless.history.evaluate.overlap import Trail, was_trained
+from regretless.history.evaluate.policies import Learned, Offer, Policy, PolicySpec, policy_for
+from regretless.history.fork.config import RoundNumber
+from regretless.history.log_view import Kept, turn
 from regretless.learners.bandits.arms import BanditParams
 from regretless.numerics.kernels import Floats
 from regretless.sessions.runtime.service import Service

@@ -1,0 +1,1 @@
+"""The best comparator in hindsight."""
