@@ -14,7 +14,7 @@ import numpy as np
 import orjson
 import pytest
 
-from regretless.api.admission import Admission, Claim
+from regretless.api.middleware.admission import Admission, Claim
 from regretless.errors import Overloaded
 from regretless.inputs.formats.json.size import check_size
 from regretless.limits import Limits

@@ -12,13 +12,13 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 
 from regretless import __version__
 from regretless.api import dashboard, openapi, problems
-from regretless.api.access import Guard
-from regretless.api.admission import Admission
 from regretless.api.metrics import Metrics, Requests
+from regretless.api.middleware.access import Guard
+from regretless.api.middleware.admission import Admission
+from regretless.api.middleware.monitoring import Watch
 from regretless.api.readiness import Readiness
 from regretless.api.routes import health, history, rounds, sessions
 from regretless.api.verbs import Shortcut
-from regretless.api.watch import Watch
 from regretless.inputs.features import packing
 from regretless.inputs.formats.json import pieces, size
 from regretless.numerics.kernels import compile_kernels

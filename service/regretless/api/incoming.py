@@ -12,7 +12,7 @@ from fastapi import Request
 from pydantic import BaseModel
 from starlette.types import Receive, Scope
 
-from regretless.api.admission import CLAIM, Claim
+from regretless.api.middleware.admission import CLAIM, Claim
 from regretless.errors import Invalid, Malformed, UnsupportedMediaType, show
 from regretless.inputs.body_size import working_bytes
 from regretless.inputs.fields import refuse_unknown

@@ -20,7 +20,7 @@ from prometheus_client.core import (
 from prometheus_client.utils import floatToGoString
 
 from regretless import __version__
-from regretless.api.admission import Admission
+from regretless.api.middleware.admission import Admission
 from regretless.sessions.runtime.service import Service
 
 MEDIA_TYPE = "text/plain; version=0.0.4; charset=utf-8"

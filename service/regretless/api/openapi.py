@@ -8,12 +8,13 @@ from fastapi.openapi.utils import get_openapi
 from pydantic import BaseModel
 from pydantic.json_schema import models_json_schema
 
-from regretless.api import problems, schemas
-from regretless.api.access import OPEN_PATHS
+from regretless.api import problems
 from regretless.api.incoming import JSON
+from regretless.api.middleware.access import OPEN_PATHS
+from regretless.api.schemas import shapes
 
 _REFERENCE = "#/components/schemas/{model}"
-_BODIES: dict[str, type[BaseModel]] = {"Problem": schemas.Problem}
+_BODIES: dict[str, type[BaseModel]] = {"Problem": shapes.Problem}
 _BEARER = {
     "type": "http",
     "scheme": "bearer",

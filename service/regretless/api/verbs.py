@@ -11,9 +11,9 @@ from typing import cast, get_args
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from regretless.api import incoming, problems
-from regretless.api.access import READ_ONLY
 from regretless.api.incoming import JSON, LIGHT_BODY_BYTES
-from regretless.api.watch import ROUTE
+from regretless.api.middleware.access import READ_ONLY
+from regretless.api.middleware.monitoring import ROUTE
 from regretless.errors import Invalid, Problem, show
 from regretless.inputs.batch import Batch
 from regretless.inputs.formats import MEDIA_TYPES, read_batch

@@ -104,7 +104,7 @@ def _serve(settings: Settings, listener: socket.socket) -> None:
 
 
 def _listen(settings: Settings) -> socket.socket:
-    from regretless.api.access import is_loopback
+    from regretless.api.middleware.access import is_loopback
 
     if not (is_loopback(settings.host) or settings.keys or settings.no_auth):
         raise click.UsageError(

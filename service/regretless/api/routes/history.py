@@ -4,10 +4,11 @@ from typing import Annotated
 
 from fastapi import APIRouter, Query, Request, Response
 
-from regretless.api import history_schemas, incoming, schemas
+from regretless.api import incoming
 from regretless.api.incoming import JSON
 from regretless.api.openapi import takes
 from regretless.api.routes.common import Name, Running, json_reply
+from regretless.api.schemas import history, shapes
 from regretless.api.streaming import preferred, streamed
 from regretless.errors import Malformed
 from regretless.history.audit.regret import audit
@@ -29,9 +30,7 @@ _FILES = {kind: {"schema": {"type": "string"}} for kind in _WRITERS if kind != J
 _JSON_PAGE = 100
 
 
-@router.get(
-    "/{name}/rounds", response_model=history_schemas.Rounds, responses={200: {"content": _FILES}}
-)
+@router.get("/{name}/rounds", response_model=history.Rounds, responses={200: {"content": _FILES}})
 async def list_rounds(
     name: Name,
     request: Request,
@@ -55,7 +54,7 @@ async def export_session(name: Name, service: Running) -> Response:
 
 
 @router.post(
-    "/import", status_code=201, response_model=schemas.Session, openapi_extra=takes(transfer.Export)
+    "/import", status_code=201, response_model=shapes.Session, openapi_extra=takes(transfer.Export)
 )
 async def import_session(
     request: Request,
@@ -74,7 +73,7 @@ async def import_session(
 
 
 @router.post(
-    "/{name}/fork", status_code=201, response_model=schemas.Session, openapi_extra=takes(Fork)
+    "/{name}/fork", status_code=201, response_model=shapes.Session, openapi_extra=takes(Fork)
 )
 async def fork_session(name: Name, request: Request, service: Running) -> Response:
     """Replay the history into a new session: to a round, without some, or as another learner."""
@@ -82,7 +81,7 @@ async def fork_session(name: Name, request: Request, service: Running) -> Respon
     return json_reply(await fork(service, name, asked, key), 201)
 
 
-@router.post("/{name}/audit", response_model=history_schemas.Audit)
+@router.post("/{name}/audit", response_model=history.Audit)
 async def audit_session(name: Name, request: Request, service: Running) -> Response:
     """The best comparator in hindsight on the kept history, and the regret against it."""
     await incoming.read_model(request, Strict, service.limits)
@@ -91,7 +90,7 @@ async def audit_session(name: Name, request: Request, service: Running) -> Respo
 
 @router.post(
     "/{name}/evaluate",
-    response_model=history_schemas.Evaluation,
+    response_model=history.Evaluation,
     openapi_extra=takes(Evaluate, writes=False),
 )
 async def evaluate_policy(name: Name, request: Request, service: Running) -> Response:

@@ -6,9 +6,10 @@ from fastapi import APIRouter, Request, Response
 from pydantic import BaseModel
 from starlette.convertors import PathConvertor, register_url_convertor
 
-from regretless.api import incoming, schemas, verbs
+from regretless.api import incoming, verbs
 from regretless.api.openapi import takes
 from regretless.api.routes.common import Name, Running, json_reply
+from regretless.api.schemas import shapes
 from regretless.inputs.formats import MEDIA_TYPES
 from regretless.inputs.formats.context import Verb
 from regretless.sessions.requests import calls
@@ -59,33 +60,33 @@ def _declare(verb: Verb, asked: type[BaseModel], gives: type[BaseModel], summary
         f"/{verb}/batch",
         name=f"{verb}_batch",
         description=f"Many calls of {verb}, applied in order, whole or not at all.",
-        response_model=schemas.replies_of(gives),
-        openapi_extra=takes(schemas.batch_of(asked), files=MEDIA_TYPES, parameters=_BATCH_OPTIONS),
+        response_model=shapes.replies_of(gives),
+        openapi_extra=takes(shapes.batch_of(asked), files=MEDIA_TYPES, parameters=_BATCH_OPTIONS),
     )(batch)
 
 
 _declare(
     "predict",
-    schemas.Predict,
-    schemas.Predicted,
+    shapes.Predict,
+    shapes.Predicted,
     "Predict. Without an id nothing changes; with one, a round opens and waits for its label.",
 )
 _declare(
     "update",
-    schemas.Update,
-    schemas.Updated,
+    shapes.Update,
+    shapes.Updated,
     "Settle an open round by its id, or play a whole round: predict, then learn.",
 )
-_declare("pull", schemas.Pull, schemas.Pulled, "Draw an arm, and open a round for its reward.")
+_declare("pull", shapes.Pull, shapes.Pulled, "Draw an arm, and open a round for its reward.")
 _declare(
     "reward",
-    schemas.Reward,
-    schemas.Rewarded,
+    shapes.Reward,
+    shapes.Rewarded,
     "Reward a pull by its id, or report the arm and reward of a pull made elsewhere.",
 )
 
 
-@router.delete("/rounds/{id:any_text}", response_model=schemas.Cancelled, openapi_extra=takes())
+@router.delete("/rounds/{id:any_text}", response_model=shapes.Cancelled, openapi_extra=takes())
 async def cancel_round(name: Name, id: str, request: Request, service: Running) -> Response:
     """Cancel an open round. It teaches nothing."""
     key = (await incoming.read(request.scope, request.receive, service.limits)).key

@@ -6,9 +6,10 @@ from typing import Annotated
 import orjson
 from fastapi import APIRouter, Query, Request, Response
 
-from regretless.api import incoming, schemas
+from regretless.api import incoming
 from regretless.api.openapi import takes
 from regretless.api.routes.common import Name, Running, json_reply
+from regretless.api.schemas import shapes
 from regretless.learners.registry import ALGORITHMS
 from regretless.sessions.requests import calls, lifecycle
 from regretless.sessions.state import views
@@ -32,14 +33,14 @@ def _catalogue() -> bytes:
     return orjson.dumps({"algorithms": algorithms})
 
 
-@router.get("/algorithms", response_model=schemas.Algorithms)
+@router.get("/algorithms", response_model=shapes.Algorithms)
 async def list_algorithms() -> Response:
     """Every algorithm, with the schema of its params and its guarantee."""
     return json_reply(_catalogue())
 
 
 @router.post(
-    "/sessions", status_code=201, response_model=schemas.Session, openapi_extra=takes(SessionSpec)
+    "/sessions", status_code=201, response_model=shapes.Session, openapi_extra=takes(SessionSpec)
 )
 async def create_session(request: Request, service: Running) -> Response:
     """Create a session. The reply has every default filled in."""
@@ -47,7 +48,7 @@ async def create_session(request: Request, service: Running) -> Response:
     return json_reply(await lifecycle.create(service, spec, key), 201)
 
 
-@router.get("/sessions", response_model=schemas.Sessions)
+@router.get("/sessions", response_model=shapes.Sessions)
 async def list_sessions(
     service: Running,
     limit: Annotated[int, Query(ge=1, le=1000)] = 100,
@@ -59,8 +60,8 @@ async def list_sessions(
 
 @router.put(
     "/sessions/{name}",
-    response_model=schemas.Session,
-    responses={201: {"model": schemas.Session}},
+    response_model=shapes.Session,
+    responses={201: {"model": shapes.Session}},
     openapi_extra=takes(SessionSpec),
 )
 async def get_or_create_session(name: Name, request: Request, service: Running) -> Response:
@@ -70,20 +71,20 @@ async def get_or_create_session(name: Name, request: Request, service: Running) 
     return json_reply(found.reply, 201 if found.created else 200)
 
 
-@router.get("/sessions/{name}", response_model=schemas.Session)
+@router.get("/sessions/{name}", response_model=shapes.Session)
 async def get_session(name: Name, service: Running) -> Response:
     """The session, with what it guarantees in words."""
     return json_reply(await lifecycle.describe(service, name))
 
 
-@router.patch("/sessions/{name}", response_model=schemas.Session, openapi_extra=takes(SessionPatch))
+@router.patch("/sessions/{name}", response_model=shapes.Session, openapi_extra=takes(SessionPatch))
 async def change_session(name: Name, request: Request, service: Running) -> Response:
     """Change feedback or history. Rounds already open keep the terms that they began with."""
     patch, key = await incoming.read_model(request, SessionPatch, service.limits)
     return json_reply(await calls.amend(service, name, patch, key))
 
 
-@router.delete("/sessions/{name}", response_model=schemas.SessionSummary, openapi_extra=takes())
+@router.delete("/sessions/{name}", response_model=shapes.SessionSummary, openapi_extra=takes())
 async def delete_session(name: Name, request: Request, service: Running) -> Response:
     """Delete the session and its history. The reply is the session as it last was."""
     key = (await incoming.read(request.scope, request.receive, service.limits)).key
@@ -91,7 +92,7 @@ async def delete_session(name: Name, request: Request, service: Running) -> Resp
 
 
 @router.patch(
-    "/sessions/{name}/arms", response_model=schemas.Session, openapi_extra=takes(ArmsPatch)
+    "/sessions/{name}/arms", response_model=shapes.Session, openapi_extra=takes(ArmsPatch)
 )
 async def change_arms(name: Name, request: Request, service: Running) -> Response:
     """Add, revive or retire a bandit's arms."""
@@ -99,13 +100,13 @@ async def change_arms(name: Name, request: Request, service: Running) -> Respons
     return json_reply(await calls.amend(service, name, patch, key))
 
 
-@router.get("/sessions/{name}/model", response_model=schemas.Model)
+@router.get("/sessions/{name}/model", response_model=shapes.Model)
 async def get_model(name: Name, service: Running) -> Response:
     """What the session has learned."""
     return json_reply(await service.view(name, lambda session: orjson.dumps(views.model(session))))
 
 
-@router.get("/sessions/{name}/curve", response_model=schemas.Curve)
+@router.get("/sessions/{name}/curve", response_model=shapes.Curve)
 async def get_curve(name: Name, service: Running) -> Response:
     """The counter at up to 1,000 rounds, spread over the session's whole life."""
     curve = await service.view(name, lambda s: orjson.dumps(views.curve(s)), heavy=True)

@@ -7,8 +7,8 @@ from typing import Any
 
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from regretless.api.admission import CLAIM, Admission, Claim
 from regretless.api.metrics import Requests
+from regretless.api.middleware.admission import CLAIM, Admission, Claim
 
 logger = logging.getLogger("regretless.requests")
 
