@@ -18,7 +18,7 @@ lint: $(VENV)/for-test
 	$(BIN)/lint-imports
 
 bench: $(VENV)/for-bench
-	$(BIN)/python -m tests.benchmarks $(ARGS)
+	$(BIN)/python -m benchmarks $(ARGS)
 
 # After a change to a route or schema.
 openapi: $(VENV)/for-run

@@ -8,11 +8,11 @@ from functools import partial
 
 import numpy as np
 
+from benchmarks.harness.bench import Failure, seconds_taken
+from benchmarks.harness.sessions import Session, batch_rate, call_rate
+from benchmarks.harness.tables import Figure, Table, number
+from benchmarks.harness.workloads import Examples, dense
 from regretless.learners.registry import ALGORITHMS
-from tests.benchmarks.harness.bench import Failure, seconds_taken
-from tests.benchmarks.harness.sessions import Session, batch_rate, call_rate
-from tests.benchmarks.harness.tables import Figure, Table, number
-from tests.benchmarks.harness.workloads import Examples, dense
 
 TITLE = "Every learner"
 _PULLS_IN_A_BATCH = 2000

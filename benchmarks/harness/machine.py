@@ -10,8 +10,8 @@ from importlib.metadata import version
 from pathlib import Path
 from statistics import median
 
-from tests.benchmarks.harness.bench import seconds_taken
-from tests.benchmarks.harness.tables import Table, number
+from benchmarks.harness.bench import seconds_taken
+from benchmarks.harness.tables import Table, number
 
 _PACKAGES = ("regretless", "numpy", "numba", "fastapi", "uvicorn", "river", "vowpalwabbit")
 

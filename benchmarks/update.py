@@ -2,9 +2,9 @@
 B is the same, pickled to SQLite (WAL, `synchronous=FULL`) at each update.
 """
 
-from tests.benchmarks.harness.race import race
-from tests.benchmarks.harness.tables import at_least
-from tests.benchmarks.harness.workloads import dense
+from benchmarks.harness.race import race
+from benchmarks.harness.tables import at_least
+from benchmarks.harness.workloads import dense
 
 TITLE = "Updates from 32 connections"
 

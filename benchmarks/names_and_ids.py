@@ -1,8 +1,8 @@
 """Updates from 32 connections. B is sent the same ids, but neither checks nor stores them."""
 
-from tests.benchmarks.harness.race import race
-from tests.benchmarks.harness.tables import at_least
-from tests.benchmarks.harness.workloads import dense
+from benchmarks.harness.race import race
+from benchmarks.harness.tables import at_least
+from benchmarks.harness.workloads import dense
 
 TITLE = "Named features, and an id on every call"
 

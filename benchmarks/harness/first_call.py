@@ -1,6 +1,6 @@
 """What a user waits for after starting a server."""
 
-from tests.benchmarks.harness.sessions import Session, check_rounds
+from benchmarks.harness.sessions import Session, check_rounds
 
 
 def first_round(server, algorithm="perceptron"):

@@ -6,9 +6,9 @@ from functools import partial
 
 import httpx
 
+from benchmarks.harness import wrk
+from benchmarks.harness.bench import Failure, seconds_taken
 from regretless_client import Client
-from tests.benchmarks.harness import wrk
-from tests.benchmarks.harness.bench import Failure, seconds_taken
 
 CONNECTIONS = 32
 _HTTP = httpx.Client(timeout=300, trust_env=False, headers={"content-type": "application/json"})

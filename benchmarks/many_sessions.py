@@ -5,12 +5,12 @@ another. Growth is the process's peak, less its size after the same load on a si
 
 from concurrent.futures import ThreadPoolExecutor
 
+from benchmarks.harness import wrk
+from benchmarks.harness.machine import peak_resident_mib, resident_mib
+from benchmarks.harness.sessions import CONNECTIONS, Session, call_rate, check_rounds
+from benchmarks.harness.tables import MIB, Comparison, Figure, at_most
+from benchmarks.harness.workloads import dense
 from regretless_client import Client
-from tests.benchmarks.harness import wrk
-from tests.benchmarks.harness.machine import peak_resident_mib, resident_mib
-from tests.benchmarks.harness.sessions import CONNECTIONS, Session, call_rate, check_rounds
-from tests.benchmarks.harness.tables import MIB, Comparison, Figure, at_most
-from tests.benchmarks.harness.workloads import dense
 
 TITLE = "Many sessions"
 FIELDS = {"features": {"dimension": 784}}

@@ -4,9 +4,9 @@ Single updates come from 32 connections.
 
 from functools import partial
 
-from tests.benchmarks.harness.sessions import batch_rate, call_rate
-from tests.benchmarks.harness.tables import Comparison, Figure, at_least
-from tests.benchmarks.harness.workloads import sparse_rows
+from benchmarks.harness.sessions import batch_rate, call_rate
+from benchmarks.harness.tables import Comparison, Figure, at_least
+from benchmarks.harness.workloads import sparse_rows
 
 TITLE = "A round costs its non-zeros"
 CLASSES = {"perceptron": 2, "multiclass_perceptron": 5, "svm": 2, "logistic": 2}

@@ -1,8 +1,8 @@
 """Each update waits for the one before, so none shares a commit."""
 
-from tests.benchmarks.harness.race import race
-from tests.benchmarks.harness.tables import at_least
-from tests.benchmarks.harness.workloads import dense
+from benchmarks.harness.race import race
+from benchmarks.harness.tables import at_least
+from benchmarks.harness.workloads import dense
 
 TITLE = "Updates from one connection"
 

@@ -9,7 +9,7 @@ from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
-from tests.benchmarks.harness.bench import Failure
+from benchmarks.harness.bench import Failure
 
 _SCRIPT = Path(__file__).with_name("load.lua")
 # wrk ends by itself after this, should nobody stop it.

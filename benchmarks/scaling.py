@@ -1,4 +1,4 @@
-"""Sizes: `python -m tests.benchmarks.scaling [WORD]`, on Linux, at the default limits.
+"""Sizes: `python -m benchmarks.scaling [WORD]`, on Linux, at the default limits.
 
 Ten times the input should take about ten times as long, and a request past a limit should be
 refused quickly and in little memory. The server runs under a cap on memory, and each call under
@@ -21,8 +21,8 @@ from pathlib import Path
 import numpy as np
 import orjson
 
+from benchmarks.harness.bench import PRODUCT
 from regretless.limits import MIB, Limits
-from tests.benchmarks.harness.bench import PRODUCT
 from tests.support.server import Server
 
 MEMORY_CAP, SECONDS_CAP = 4096 * MIB, 120

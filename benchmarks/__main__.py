@@ -11,9 +11,9 @@ from pathlib import Path
 import click
 import httpx
 
+from benchmarks.harness import machine
+from benchmarks.harness.bench import Bench, Failure
 from regretless_client import RegretlessError
-from tests.benchmarks.harness import machine
-from tests.benchmarks.harness.bench import Bench, Failure
 
 NAMES = (
     "update",

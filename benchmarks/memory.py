@@ -4,13 +4,13 @@ A peak is the highest since the process started.
 
 from functools import partial
 
-from tests.benchmarks.harness import wrk
-from tests.benchmarks.harness.batches import FORMATS
-from tests.benchmarks.harness.bench import BASELINES, PRODUCT
-from tests.benchmarks.harness.machine import peak_resident_mib, resident_mib
-from tests.benchmarks.harness.sessions import Session, check_rounds
-from tests.benchmarks.harness.tables import Comparison, Figure
-from tests.benchmarks.harness.workloads import dense
+from benchmarks.harness import wrk
+from benchmarks.harness.batches import FORMATS
+from benchmarks.harness.bench import BASELINES, PRODUCT
+from benchmarks.harness.machine import peak_resident_mib, resident_mib
+from benchmarks.harness.sessions import Session, check_rounds
+from benchmarks.harness.tables import Comparison, Figure
+from benchmarks.harness.workloads import dense
 
 TITLE = "Resident memory"
 

@@ -9,10 +9,10 @@ from functools import partial
 import vowpalwabbit
 from river.linear_model import Perceptron
 
-from tests.benchmarks.harness import workloads
-from tests.benchmarks.harness.bench import seconds_taken
-from tests.benchmarks.harness.sessions import batch_rate, check_rounds
-from tests.benchmarks.harness.tables import Comparison, Figure, at_least
+from benchmarks.harness import workloads
+from benchmarks.harness.bench import seconds_taken
+from benchmarks.harness.sessions import batch_rate, check_rounds
+from benchmarks.harness.tables import Comparison, Figure, at_least
 
 TITLE = "npz batches, against libraries in process"
 

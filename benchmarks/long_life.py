@@ -6,12 +6,12 @@ rounds before `kill -9` were single updates. Flat is taken to mean within 10%.
 
 from functools import partial
 
-from tests.benchmarks.harness import wrk
-from tests.benchmarks.harness.bench import seconds_taken
-from tests.benchmarks.harness.machine import resident_mib
-from tests.benchmarks.harness.sessions import Session, check_rounds
-from tests.benchmarks.harness.tables import MIB, Comparison, Figure, at_most
-from tests.benchmarks.harness.workloads import dense
+from benchmarks.harness import wrk
+from benchmarks.harness.bench import seconds_taken
+from benchmarks.harness.machine import resident_mib
+from benchmarks.harness.sessions import Session, check_rounds
+from benchmarks.harness.tables import MIB, Comparison, Figure, at_most
+from benchmarks.harness.workloads import dense
 
 TITLE = "A long life"
 YOUNG = 1000

@@ -7,12 +7,12 @@ import tempfile
 from functools import partial
 from pathlib import Path
 
-from tests.benchmarks.harness import wrk
-from tests.benchmarks.harness.bench import PRODUCT, seconds_taken
-from tests.benchmarks.harness.first_call import first_round
-from tests.benchmarks.harness.sessions import Session
-from tests.benchmarks.harness.tables import Comparison, Figure, at_most
-from tests.benchmarks.harness.workloads import dense
+from benchmarks.harness import wrk
+from benchmarks.harness.bench import PRODUCT, seconds_taken
+from benchmarks.harness.first_call import first_round
+from benchmarks.harness.sessions import Session
+from benchmarks.harness.tables import Comparison, Figure, at_most
+from benchmarks.harness.workloads import dense
 
 TITLE = "A fresh install"
 COMPILED_LATER = ("logistic", "svm")

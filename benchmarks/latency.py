@@ -5,11 +5,11 @@ back. The percentile is wrk's, which also counts the calls that a stall kept it 
 import time
 from functools import partial
 
-from tests.benchmarks.harness import wrk
-from tests.benchmarks.harness.batches import FORMATS
-from tests.benchmarks.harness.sessions import Session, check_rounds
-from tests.benchmarks.harness.tables import Comparison, Figure, at_most
-from tests.benchmarks.harness.workloads import dense
+from benchmarks.harness import wrk
+from benchmarks.harness.batches import FORMATS
+from benchmarks.harness.sessions import Session, check_rounds
+from benchmarks.harness.tables import Comparison, Figure, at_most
+from benchmarks.harness.workloads import dense
 
 TITLE = "Latency beside large batches"
 TARGETS = {("predict", "npz"): at_most(10)}

@@ -4,9 +4,9 @@ it returned, and both count as calls. The updates have 20 features.
 
 from functools import partial
 
-from tests.benchmarks.harness.sessions import call_rate
-from tests.benchmarks.harness.tables import Comparison, Figure, at_least
-from tests.benchmarks.harness.workloads import dense
+from benchmarks.harness.sessions import call_rate
+from benchmarks.harness.tables import Comparison, Figure, at_least
+from benchmarks.harness.workloads import dense
 
 TITLE = "Pulls and rewards"
 

@@ -3,9 +3,9 @@
 from contextlib import ExitStack
 from functools import partial
 
-from tests.benchmarks.harness.bench import BASELINES, PRODUCT
-from tests.benchmarks.harness.sessions import call_rate
-from tests.benchmarks.harness.tables import Comparison, Figure
+from benchmarks.harness.bench import BASELINES, PRODUCT
+from benchmarks.harness.sessions import call_rate
+from benchmarks.harness.tables import Comparison, Figure
 
 
 def race(bench, works, targets):

@@ -1,4 +1,4 @@
-"""Replicas: `python -m tests.benchmarks.replicas`. One session on a PostgreSQL on loopback.
+"""Replicas: `python -m benchmarks.replicas`. One session on a PostgreSQL on loopback.
 
 Shows what routing by name is worth, and that without it neither replica starves.
 """
@@ -11,9 +11,9 @@ from statistics import median
 
 import orjson
 
-from tests.benchmarks.harness import wrk
-from tests.benchmarks.harness.bench import Bench
-from tests.benchmarks.harness.sessions import Session, check_rounds
+from benchmarks.harness import wrk
+from benchmarks.harness.bench import Bench
+from benchmarks.harness.sessions import Session, check_rounds
 from tests.support.postgres import Postgres
 
 X = [n / 20 for n in range(20)]

@@ -4,9 +4,9 @@ The first round includes creating its session. Compiled code is already in numba
 
 from functools import partial
 
-from tests.benchmarks.harness.bench import BASELINES, PRODUCT, seconds_taken
-from tests.benchmarks.harness.first_call import first_round
-from tests.benchmarks.harness.tables import Comparison, Figure
+from benchmarks.harness.bench import BASELINES, PRODUCT, seconds_taken
+from benchmarks.harness.first_call import first_round
+from benchmarks.harness.tables import Comparison, Figure
 
 TITLE = "Start-up"
 

@@ -1,1 +1,0 @@
-"""Speed and memory, as ratios in one run: `python -m tests.benchmarks --help`."""
