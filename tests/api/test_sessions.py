@@ -65,7 +65,7 @@ def test_listing_pages_in_order_of_name_without_loading_any_model(app):
         pages.append([(entry["name"], entry["counter"]["rounds"]) for entry in page["sessions"]])
         after = page["next"]
     assert pages == [[("C", 1), ("a", 1)], [("b", 1), ("d", 1)], [("e", 1)]]
-    assert len(app.service.residents) == 0
+    assert len(app.service.cache) == 0
 
 
 def test_a_deleted_name_starts_afresh(app):

@@ -198,7 +198,7 @@ class Machine(RuleBasedStateMachine):
     def lose_memory(self, replica, how):
         app = self.apps[replica % len(self.apps)]
         if how == "evict":
-            app.portal.call(app.service.residents.evict)
+            app.portal.call(app.service.cache.evict)
         else:
             app.forget_memory() if how == "crash" else app.restart()
 

@@ -57,8 +57,8 @@ def test_sessions_leave_memory_by_the_budget_and_come_back_whole(tmp_path):
             for number, session in enumerate(sessions):
                 reply = session.post("update", x={str(turn): number + 1}, y=1)
                 assert reply["counter"]["rounds"] == turn
-                assert app.service.residents.nbytes <= MIB
-        assert len(app.service.residents) <= 4
+                assert app.service.cache.nbytes <= MIB
+        assert len(app.service.cache) <= 4
         assert sessions[4].get("model")["weights"][:5] == [0, 5, 5, 5, 0]
 
 

@@ -51,8 +51,8 @@ class App:
         """Lose every session as a crash would: with no snapshot, so that the log is replayed."""
 
         async def forget():
-            for name in list(self.service.residents._seats):
-                async with self.service.residents.seat(name) as seat:
+            for name in list(self.service.cache._seats):
+                async with self.service.cache.seat(name) as seat:
                     await seat.vacate()
 
         self.portal.call(forget)

@@ -22,7 +22,7 @@ from regretless.api.verbs import Shortcut
 from regretless.inputs.features import packing
 from regretless.inputs.formats.json import pieces, size
 from regretless.numerics.kernels import compile_kernels
-from regretless.sessions.requests.coalescing import Gatherer
+from regretless.sessions.requests.coalescing import Coalescer
 from regretless.sessions.runtime.service import Service
 from regretless.sessions.runtime.sweeper import Sweeper
 from regretless.settings import Settings
@@ -54,7 +54,7 @@ def create_app(
         compile_kernels({pieces.__name__, size.__name__, packing.__name__})
         store = Store(engine or open_engine(settings.database, settings.database_timeout_seconds))
         service = app.state.service = Service(store, settings, settings.memory_bytes, clock)
-        app.state.gatherer = Gatherer(service)
+        app.state.coalescer = Coalescer(service)
         app.state.readiness = Readiness(store)
         app.state.metrics = Metrics(requests, admission, service)
         sweeping = asyncio.create_task(Sweeper(service).run_forever())

@@ -16,7 +16,7 @@ from regretless.api.middleware.admission import CLAIM, Claim
 from regretless.errors import Invalid, Malformed, UnsupportedMediaType, show
 from regretless.inputs.body_size import working_bytes
 from regretless.inputs.fields import refuse_unknown
-from regretless.inputs.formats.json import size
+from regretless.inputs.formats.json import size as json_size
 from regretless.inputs.formats.json.rounds import parse_object
 from regretless.limits import Limits
 from regretless.sessions.requests.idempotency import Key
@@ -64,7 +64,7 @@ async def read(
     if not light:
         await claim.unpack(await asyncio.to_thread(working_bytes, body, media_type, limits))
     elif media_type == JSON:
-        size.check_nesting(body, limits)
+        json_size.check_nesting(body, limits)
     key = None
     if (text := headers.get(b"idempotency-key")) is not None:
         if not text:

@@ -93,7 +93,7 @@ class Metrics:
             ("requests_under_way", "Requests not yet answered", self._requests.under_way),
             ("pending_bytes", "Large request bodies held", self._admission.pending_bytes),
             ("queued_bytes", "Writes waiting for the disk", store.writer.queued_bytes),
-            ("resident_sessions", "Sessions in memory", len(service.residents)),
-            ("resident_bytes", "Memory of those sessions", service.residents.nbytes),
+            ("resident_sessions", "Sessions in memory", len(service.cache)),
+            ("resident_bytes", "Memory of those sessions", service.cache.nbytes),
         ):
             yield GaugeMetricFamily(f"regretless_{name}", meaning, level)

@@ -19,8 +19,8 @@ from regretless.inputs.batch import Batch
 from regretless.inputs.formats import MEDIA_TYPES, read_batch
 from regretless.inputs.formats.context import FileOptions, Verb
 from regretless.inputs.formats.json.rounds import listed_rounds, single_round
-from regretless.sessions.requests.coalescing import Gatherer
-from regretless.sessions.requests.serving import Rounds
+from regretless.sessions.requests.coalescing import Coalescer
+from regretless.sessions.requests.serving import VerbRequest
 from regretless.sessions.state.reading import reading_for
 from regretless.sessions.state.session import Session
 
@@ -47,7 +47,7 @@ class Shortcut:
         serve = serve_batch if batch else serve_single
         status, headers = 200, [(b"content-type", b"application/json")]
         try:
-            body = await serve(scope["app"].state.gatherer, name, cast(Verb, verb), scope, receive)
+            body = await serve(scope["app"].state.coalescer, name, cast(Verb, verb), scope, receive)
         except Exception as error:
             if not isinstance(error, Problem):
                 logger.exception("A call to %s failed", verb)
@@ -60,18 +60,18 @@ class Shortcut:
 
 
 async def serve_single(
-    gatherer: Gatherer, name: str, verb: Verb, scope: Scope, receive: Receive
+    coalescer: Coalescer, name: str, verb: Verb, scope: Scope, receive: Receive
 ) -> bytes:
-    body, _, _, key = await incoming.read(scope, receive, gatherer.limits)
+    body, _, _, key = await incoming.read(scope, receive, coalescer.limits)
     heavy = len(body) > LIGHT_BODY_BYTES
-    request = Rounds(verb, lambda _: single_round(body), key, heavy, True, READ_ONLY in scope)
-    return await gatherer.play(name, request)
+    request = VerbRequest(verb, lambda _: single_round(body), key, heavy, True, READ_ONLY in scope)
+    return await coalescer.play(name, request)
 
 
 async def serve_batch(
-    gatherer: Gatherer, name: str, verb: Verb, scope: Scope, receive: Receive
+    coalescer: Coalescer, name: str, verb: Verb, scope: Scope, receive: Receive
 ) -> bytes:
-    limits = gatherer.limits
+    limits = coalescer.limits
     body, media_type, charset, key = await incoming.read(scope, receive, limits, BATCH_TYPES)
     options = incoming.query(scope, ("rows",) if media_type == JSON else ("rows", *_FILE_OPTIONS))
     rows = _BOOLEANS.get(wanted := options.pop("rows", "true").lower())
@@ -88,4 +88,4 @@ async def serve_batch(
         return read_batch(body, media_type, charset, file_options, reading)
 
     heavy = media_type != JSON or len(body) > LIGHT_BODY_BYTES
-    return await gatherer.play(name, Rounds(verb, read, key, heavy, rows, READ_ONLY in scope))
+    return await coalescer.play(name, VerbRequest(verb, read, key, heavy, rows, READ_ONLY in scope))

@@ -16,7 +16,7 @@ from regretless.limits import MIB, UNLIMITED
 from regretless.sessions.persistence import snapshot
 from regretless.sessions.persistence.journal import ORIGIN
 from regretless.sessions.persistence.recovery import damaged, find
-from regretless.sessions.runtime.loaded import Live, Receipts
+from regretless.sessions.runtime.loaded import LoadedSession, Receipts
 from regretless.sessions.runtime.service import Service
 from regretless.sessions.state.config import Config
 from regretless.sessions.state.counter import Counter
@@ -38,7 +38,7 @@ async def turn(service: Service) -> AsyncIterator[None]:
 
 
 @dataclass
-class Kept:
+class LogView:
     """The history up to the moment it was opened; later rounds are not seen.
 
     starts: the places from which it can be replayed, oldest first.
@@ -58,14 +58,14 @@ class Kept:
     _opened: float = field(default_factory=time.monotonic)
 
     @classmethod
-    async def open(cls, service: Service, name: str, *, receipts: bool = False) -> "Kept":
+    async def open(cls, service: Service, name: str, *, receipts: bool = False) -> "LogView":
         def read(reader: Reader) -> tuple[SessionRow, list[Mark], Receipts]:
             row = find(reader, name)
             marks = reader.snapshot_marks(row.identity.incarnation)
             found = dict(reader.all_receipts(row.identity.incarnation)) if receipts else {}
             return row, [ORIGIN] * (row.base == 0) + marks, found
 
-        async def look(live: Live) -> "Kept":
+        async def look(live: LoadedSession) -> "LogView":
             if live.identity != row.identity:
                 raise _deleted(name)
             session = live.session

@@ -6,7 +6,7 @@ from itertools import islice
 
 from regretless.errors import InvalidFile
 from regretless.inputs.formats import CSV, LIBSVM, NDJSON, NPZ, TSV
-from regretless.inputs.formats.json import size
+from regretless.inputs.formats.json import size as json_size
 from regretless.inputs.formats.npz.archive import Archive
 from regretless.limits import Limits
 
@@ -24,9 +24,9 @@ def working_bytes(body: bytes, media_type: str, limits: Limits) -> int:
     if media_type in (NDJSON, LIBSVM) or (media_type in (CSV, TSV) and b'"' not in body):
         _check_lines(body, limits)
     if media_type not in (CSV, TSV, LIBSVM):
-        return size.check_size(body, limits, nesting=media_type != NDJSON)
+        return json_size.check_size(body, limits, nesting=media_type != NDJSON)
     nbytes = _CELL_BYTES * max(map(body.count, b":" if media_type == LIBSVM else b",;\t|"))
-    limits.enforce("max_unpacked_bytes", nbytes, "Bytes of the file once parsed", size.ADVICE)
+    limits.enforce("max_unpacked_bytes", nbytes, "Bytes of the file once parsed", json_size.ADVICE)
     return 2 * nbytes + 4 * len(body)  # each value also gets a name
 
 

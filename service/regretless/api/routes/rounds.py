@@ -44,13 +44,13 @@ _BATCH_OPTIONS = (
 
 def _declare(verb: Verb, asked: type[BaseModel], gives: type[BaseModel], summary: str) -> None:
     async def single(name: Name, request: Request) -> Response:
-        gatherer = request.app.state.gatherer
-        body = await verbs.serve_single(gatherer, name, verb, request.scope, request.receive)
+        coalescer = request.app.state.coalescer
+        body = await verbs.serve_single(coalescer, name, verb, request.scope, request.receive)
         return json_reply(body)
 
     async def batch(name: Name, request: Request) -> Response:
-        gatherer = request.app.state.gatherer
-        body = await verbs.serve_batch(gatherer, name, verb, request.scope, request.receive)
+        coalescer = request.app.state.coalescer
+        body = await verbs.serve_batch(coalescer, name, verb, request.scope, request.receive)
         return json_reply(body)
 
     router.post(

@@ -12,7 +12,7 @@ from regretless.history.audit import best_choice, best_margin, best_weights
 from regretless.history.audit.examples import Collector
 from regretless.history.audit.findings import Evidence, Finding
 from regretless.history.audit.solver import EXACT
-from regretless.history.log_view import Kept, turn
+from regretless.history.log_view import LogView, turn
 from regretless.sessions.runtime.service import Service
 from regretless.sessions.state.session import Session
 
@@ -36,7 +36,7 @@ _BOUND = ("bound", "bound_on", "bound_status")
 
 async def audit(service: Service, name: str) -> bytes:
     async with turn(service):
-        kept = await Kept.open(service, name)
+        kept = await LogView.open(service, name)
         if kept.config.algorithm not in SEARCHES:
             raise CannotAudit(
                 f"{kept.config.algorithm} sees only the reward of the arm that it pulled, so its "
@@ -51,7 +51,7 @@ async def audit(service: Service, name: str) -> bytes:
         return await asyncio.to_thread(_report, kept, state, collected)
 
 
-async def _collect(kept: Kept) -> tuple[Session, Collector]:
+async def _collect(kept: LogView) -> tuple[Session, Collector]:
     """All the kept rounds, or else the latest that fit, from a snapshot on."""
     start = kept.starts[0]
     while True:
@@ -69,7 +69,7 @@ async def _collect(kept: Kept) -> tuple[Session, Collector]:
             return state, collector
 
 
-def _report(kept: Kept, state: Session, collected: Collector) -> bytes:
+def _report(kept: LogView, state: Session, collected: Collector) -> bytes:
     before: dict[str, Any] = dict(state.counter())
     after: dict[str, Any] = dict(kept.counter)
 

@@ -12,7 +12,7 @@ from regretless.history.evaluate import estimates
 from regretless.history.evaluate.overlap import Trail, was_trained
 from regretless.history.evaluate.policies import Learned, Offer, Policy, PolicySpec, policy_for
 from regretless.history.fork.config import RoundNumber
-from regretless.history.log_view import Kept, turn
+from regretless.history.log_view import LogView, turn
 from regretless.learners.bandits.arms import BanditParams
 from regretless.numerics.kernels import Floats
 from regretless.sessions.runtime.service import Service
@@ -35,7 +35,7 @@ class Evaluate(Strict):
 
 async def evaluate(service: Service, name: str, request: Evaluate) -> bytes:
     async with turn(service):
-        kept = await Kept.open(service, name)
+        kept = await LogView.open(service, name)
         first, last = _range(kept, request)
         policy = await policy_for(kept, request.policy)
         log = _Weighing(kept, policy, first, last)
@@ -45,7 +45,7 @@ async def evaluate(service: Service, name: str, request: Evaluate) -> bytes:
             return await asyncio.to_thread(_report, kept, log, trained)
 
 
-def _range(kept: Kept, request: Evaluate) -> tuple[int, int]:
+def _range(kept: LogView, request: Evaluate) -> tuple[int, int]:
     if kept.config.learner.kind != "bandit":
         raise CannotEvaluate(
             f"{kept.config.algorithm} is not a bandit. It saw every outcome, so POST /fork can "
@@ -64,7 +64,7 @@ def _range(kept: Kept, request: Evaluate) -> tuple[int, int]:
 class _Weighing:
     """Gives each round its weight: the policy's chance of the logged arm over the logger's."""
 
-    def __init__(self, kept: Kept, policy: Policy, first: int, last: int) -> None:
+    def __init__(self, kept: LogView, policy: Policy, first: int, last: int) -> None:
         self.first, self.last = first, last
         self.weights, self.rewards, self.trail = array("d"), array("d"), Trail()
         self.heaviest = 1.0
@@ -113,7 +113,7 @@ class _Weighing:
         self.rewards.append(done.reward)
 
 
-def _report(kept: Kept, log: _Weighing, trained: bool) -> bytes:
+def _report(kept: LogView, log: _Weighing, trained: bool) -> bytes:
     weights, rewards = np.array(log.weights), np.array(log.rewards)
     if not weights.max() > _SMALLEST_PROBABILITY:
         raise CannotEvaluate(
@@ -137,7 +137,7 @@ def _report(kept: Kept, log: _Weighing, trained: bool) -> bytes:
 
 
 def _warnings(
-    kept: Kept, log: _Weighing, weights: Floats, effective: float, trained: bool
+    kept: LogView, log: _Weighing, weights: Floats, effective: float, trained: bool
 ) -> list[str]:
     warnings = []
     if effective < FEW_SAMPLES:

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from regretless.history.evaluate.policies import Learned
-from regretless.history.log_view import Kept
+from regretless.history.log_view import LogView
 from regretless.sessions.state.events import Event, learned
 
 # Rounds of one batch that have no ids look much alike, so only a run of them tells.
@@ -46,10 +46,10 @@ class Trail:
         return runs
 
 
-async def was_trained(policy: Learned, log: Kept, judged: Trail) -> bool:
+async def was_trained(policy: Learned, log: LogView, judged: Trail) -> bool:
     if policy.name == log.name:
         return True
-    own, trail = await Kept.open(log.service, policy.name), Trail()
+    own, trail = await LogView.open(log.service, policy.name), Trail()
     session = policy.session
     if own.oldest > 1 and session.config.seed == log.config.seed:
         # Its early rounds are gone, but forks and imports keep the seed and the curve's times.

@@ -9,7 +9,7 @@ import numpy as np
 from pydantic import Field
 
 from regretless.errors import CannotEvaluate, Invalid, show
-from regretless.history.log_view import Kept
+from regretless.history.log_view import LogView
 from regretless.inputs.batch import Batch
 from regretless.learners.kinds import Bandit
 from regretless.limits import UNLIMITED, Limits
@@ -51,7 +51,7 @@ class Uniform(Policy):
 
 
 class Fixed(Policy):
-    def __init__(self, kept: Kept, arm: int | str) -> None:
+    def __init__(self, kept: LogView, arm: int | str) -> None:
         self._name, self._index = arm, kept.arms.arm(arm, "policy.arm")
 
     def chance(self, arm: int, offer: Offer, x: Any) -> float:
@@ -63,7 +63,7 @@ class Fixed(Policy):
 class Learned(Policy):
     """A private copy of a bandit, which is asked what it would do and learns nothing."""
 
-    def __init__(self, kept: Kept, name: str, session: Session, limits: Limits) -> None:
+    def __init__(self, kept: LogView, name: str, session: Session, limits: Limits) -> None:
         self.name, self.session, self._limits = name, session, limits
         self._own_index: dict[int, int] = {}
         for index, arm in enumerate(session.arms.values):
@@ -96,7 +96,7 @@ class Learned(Policy):
         return chances
 
 
-async def policy_for(kept: Kept, spec: ArmPolicy | UniformPolicy | SessionPolicy) -> Policy:
+async def policy_for(kept: LogView, spec: ArmPolicy | UniformPolicy | SessionPolicy) -> Policy:
     if isinstance(spec, UniformPolicy):
         return Uniform()
     if isinstance(spec, ArmPolicy):

@@ -23,7 +23,7 @@ from regretless.sessions.persistence.journal import Entry
 from regretless.sessions.persistence.recovery import Recovered, recover
 from regretless.sessions.requests import lifecycle
 from regretless.sessions.requests.idempotency import Key
-from regretless.sessions.requests.lifecycle import Newborn
+from regretless.sessions.requests.lifecycle import UnsavedSession
 from regretless.sessions.runtime.loaded import Receipts
 from regretless.sessions.runtime.service import Service
 from regretless.sessions.state import views
@@ -130,7 +130,7 @@ def _read(body: bytes, limits: Limits) -> tuple[Export, bytes]:
     return document, body[start:stop].replace(b"\\/", b"/")
 
 
-def _unpack(document: Export, text: bytes, limits: Limits) -> Newborn:
+def _unpack(document: Export, text: bytes, limits: Limits) -> UnsavedSession:
     try:
         starts = range(0, len(text), _BYTES_AT_ONCE)
         payload = b"".join([b64decode(text[i : i + _BYTES_AT_ONCE], validate=True) for i in starts])
@@ -153,10 +153,10 @@ def _unpack(document: Export, text: bytes, limits: Limits) -> Newborn:
     # Another processor's logarithms may differ in their last bits, and regret is a difference.
     slack = _ROUNDING * max((abs(n) for n in counter.values() if isinstance(n, float)), default=0)
     _check_agrees("counter", document.counter, counter, slack)
-    newborn = Newborn(session, trained=True)
-    newborn.journal.calls = calls
-    newborn.record(Entry([], receipts=receipts))
-    return newborn
+    unsaved = UnsavedSession(session, trained=True)
+    unsaved.journal.calls = calls
+    unsaved.record(Entry([], receipts=receipts))
+    return unsaved
 
 
 def _check_agrees(part: str, clear: dict[str, Any], actual: dict[str, Any], slack: float) -> None:

@@ -6,7 +6,7 @@ from typing import Annotated, Any
 from pydantic import Field
 
 from regretless.errors import CannotReplay
-from regretless.history.log_view import Kept
+from regretless.history.log_view import LogView
 from regretless.learners.base import Label, Listed, Needs
 from regretless.learners.registry import ALGORITHMS
 from regretless.limits import Limits
@@ -38,7 +38,7 @@ class Fork(Strict):
     features: FeaturesSpec | None = Field(None, description="laid over the session's own")
 
 
-def configure(kept: Kept, fork: Fork, limits: Limits) -> Config:
+def configure(kept: LogView, fork: Fork, limits: Limits) -> Config:
     """The source's own `Config`, the very object, unless the fork asks for something else."""
     source = kept.config
     document = source.document()
@@ -63,7 +63,7 @@ def with_dimension(config: Config, dimension: int | None, limits: Limits) -> Con
     return resolve(validate(SessionSpec, document), limits)
 
 
-def _for_another_algorithm(kept: Kept, name: str, given: dict[str, Any]) -> dict[str, Any]:
+def _for_another_algorithm(kept: LogView, name: str, given: dict[str, Any]) -> dict[str, Any]:
     """Keeps what describes the data, and leaves behind what were the old algorithm's defaults."""
     source, algorithm = kept.config, ALGORITHMS.get(name)
     if algorithm is None:
@@ -84,7 +84,7 @@ def _for_another_algorithm(kept: Kept, name: str, given: dict[str, Any]) -> dict
     }
 
 
-def _labels(kept: Kept, needs: Needs) -> list[Label] | None:
+def _labels(kept: LogView, needs: Needs) -> list[Label] | None:
     declared, seen = kept.config.setup.labels, kept.labels.values
     if needs.labels == "none" or declared is not None:
         return None if needs.labels == "none" else list(declared or ())
@@ -93,7 +93,7 @@ def _labels(kept: Kept, needs: Needs) -> list[Label] | None:
     return sorted(seen, key=lambda label: (type(label).__name__, label))
 
 
-def _features(kept: Kept, needs: Needs) -> dict[str, Any]:
+def _features(kept: LogView, needs: Needs) -> dict[str, Any]:
     source = kept.config
     chosen: dict[str, Any] = {}
     if needs.reads not in ("point", "nothing"):

@@ -7,12 +7,12 @@ from regretless.errors import CannotReplay, Invalid, UnknownRound, show_all
 from regretless.history.export.remembered import without_counter
 from regretless.history.fork.config import Fork, configure, with_dimension
 from regretless.history.fork.omissions import Omissions
-from regretless.history.log_view import Kept, turn
+from regretless.history.log_view import LogView, turn
 from regretless.inputs.batch import Batch
 from regretless.sessions.persistence.journal import ORIGIN, Entry
 from regretless.sessions.requests import lifecycle
 from regretless.sessions.requests.idempotency import Key, id_key
-from regretless.sessions.requests.lifecycle import Newborn
+from regretless.sessions.requests.lifecycle import UnsavedSession
 from regretless.sessions.runtime.loaded import Receipts
 from regretless.sessions.runtime.service import Service
 from regretless.sessions.state import changes, closing
@@ -25,14 +25,14 @@ _ROUNDS_AT_ONCE = 1_024
 
 
 async def fork(service: Service, name: str, request: Fork, key: Key | None) -> bytes:
-    async def build() -> Newborn:
+    async def build() -> UnsavedSession:
         async with turn(service):
-            return await _build(await Kept.open(service, name, receipts=True), request)
+            return await _build(await LogView.open(service, name, receipts=True), request)
 
     return await lifecycle.install(service, request.name, build, key)
 
 
-async def _build(kept: Kept, request: Fork) -> Newborn:
+async def _build(kept: LogView, request: Fork) -> UnsavedSession:
     limits = kept.service.limits
     config = await asyncio.to_thread(configure, kept, request, limits)
     reconfigured = config is not kept.config
@@ -54,17 +54,17 @@ async def _build(kept: Kept, request: Fork) -> Newborn:
 
     def begin() -> _Replay:
         if start != ORIGIN and not untrained:
-            newborn = Newborn(state, trained=True)
+            unsaved = UnsavedSession(state, trained=True)
             # Their openings are part of the snapshot, so the most that can be done is to end them.
             closing.drop(state, "cancel", omitted.opened_earlier, state.totals.learned_at)
-            return _Replay(kept, newborn, omitted, first, last, inherits=True)
+            return _Replay(kept, unsaved, omitted, first, last, inherits=True)
         headless = first > 1 or start != ORIGIN or omitted.first_omitted
         remaining = last - first + 1 > omitted.rounds
         own = with_dimension(config, kept.dimension, limits) if headless and remaining else config
-        newborn = Newborn(Session(own, limits))
-        _catch_up(newborn.session, state, kept)
+        unsaved = UnsavedSession(Session(own, limits))
+        _catch_up(unsaved.session, state, kept)
         diverged = reconfigured or first > 1 or start != ORIGIN
-        return _Replay(kept, newborn, omitted, first, last, diverged=diverged)
+        return _Replay(kept, unsaved, omitted, first, last, diverged=diverged)
 
     replaying = await asyncio.to_thread(begin)
     # Later events matter only for telling which ids the fork has never seen.
@@ -74,7 +74,7 @@ async def _build(kept: Kept, request: Fork) -> Newborn:
     return await asyncio.to_thread(replaying.finish)
 
 
-def _range(kept: Kept, request: Fork, reconfigured: bool) -> tuple[int, int]:
+def _range(kept: LogView, request: Fork, reconfigured: bool) -> tuple[int, int]:
     """The first and last rounds that the fork is to know, from a snapshot or by replay."""
     first = request.from_round or 1
     last = kept.latest if request.at_round is None else request.at_round
@@ -95,12 +95,12 @@ def _range(kept: Kept, request: Fork, reconfigured: bool) -> tuple[int, int]:
     return first, last
 
 
-def _start(kept: Kept, first: int) -> Mark:
+def _start(kept: LogView, first: int) -> Mark:
     """The latest place that precedes all that followed the learning of the round before `first`."""
     return max([kept.starts[0], *(start for start in kept.starts if start.rounds < first - 1)])
 
 
-def _catch_up(session: Session, state: Session, kept: Kept) -> None:
+def _catch_up(session: Session, state: Session, kept: LogView) -> None:
     """Give an untrained session the arms and terms that its source had where the replay starts."""
     now, arms = state.totals.learned_at, state.arms.values
     if session.terms != state.terms:
@@ -120,8 +120,8 @@ class _Replay:
 
     def __init__(
         self,
-        kept: Kept,
-        newborn: Newborn,
+        kept: LogView,
+        unsaved: UnsavedSession,
         omitted: Omissions,
         first: int,
         last: int,
@@ -129,7 +129,7 @@ class _Replay:
         inherits: bool = False,
         diverged: bool = False,
     ) -> None:
-        self._kept, self._newborn, self._omitted = kept, newborn, omitted
+        self._kept, self._unsaved, self._omitted = kept, unsaved, omitted
         self._first, self._last = first, last
         self._diverged = diverged or bool(omitted.opened_earlier)
         self._seen = set(kept.receipts) if inherits else set()
@@ -157,10 +157,10 @@ class _Replay:
             self._diverged |= gap < stop
             start = gap + 1
 
-    def finish(self) -> Newborn:
-        self._newborn.journal.calls = self._kept.row.calls
-        self._newborn.record(Entry([], receipts=self._receipts()))
-        return self._newborn
+    def finish(self) -> UnsavedSession:
+        self._unsaved.journal.calls = self._kept.row.calls
+        self._unsaved.record(Entry([], receipts=self._receipts()))
+        return self._unsaved
 
     def _within(self, event: Event) -> tuple[int, int]:
         """The rows of an event that fall between the fork's first round and its last."""
@@ -171,7 +171,7 @@ class _Replay:
 
     def _redo(self, event: Event) -> None:
         self._kept.check_time()
-        session, limits, batch = self._newborn.session, self._kept.service.limits, event.batch
+        session, limits, batch = self._unsaved.session, self._kept.service.limits, event.batch
         if event.verb == "pull" and self._diverged:
             marked = Batch(batch.count, batch.columns | {"elsewhere": [True] * batch.count})
             event = event._replace(batch=marked)
@@ -185,17 +185,17 @@ class _Replay:
                 f"{session.config.algorithm} cannot read this history at {place}: {problem}"
             ) from None
         self._record(time.thread_time() - began)
-        replayed = self._newborn.journal.head.log_bytes
+        replayed = self._unsaved.journal.head.log_bytes
         limits.enforce("max_fork_bytes", replayed, "Bytes of history", "Give a later from_round")
 
     def _record(self, seconds: float) -> None:
-        entry = Entry.drain(self._newborn.session)
+        entry = Entry.drain(self._unsaved.session)
         entry.seconds = seconds
-        self._newborn.record(entry)
+        self._unsaved.record(entry)
 
     def _receipts(self) -> Receipts:
         """An exact copy remembers all that its source does; any other, the ids that it has seen."""
-        kept, session = self._kept, self._newborn.session
+        kept, session = self._kept, self._unsaved.session
         if not self._diverged and self._last == kept.latest:
             return kept.receipts
         receipts = {key: kept.receipts[key] for key in self._seen if key.startswith(id_key(""))}

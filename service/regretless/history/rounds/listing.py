@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import orjson
 
-from regretless.history.log_view import Kept
+from regretless.history.log_view import LogView
 from regretless.history.rounds.spreadsheet import Sheet
 from regretless.inputs.batch import Batch, SparseRows
 from regretless.inputs.fields import iso_time
@@ -25,13 +25,13 @@ _VECTORS = ("x", "gradient", "losses")
 class Span(NamedTuple):
     """The rounds after the one numbered `after`, up to and including `last`."""
 
-    kept: Kept
+    kept: LogView
     after: int
     last: int
 
     @classmethod
     async def open(cls, service: Service, name: str, after: int, limit: int | None) -> "Span":
-        kept = await Kept.open(service, name)
+        kept = await LogView.open(service, name)
         if 0 < after < kept.oldest - 1:
             raise kept.trimmed(
                 f"after asks for round {after + 1}", "leave after out to start there"
@@ -97,7 +97,7 @@ async def as_csv(span: Span) -> AsyncIterator[bytes]:
         yield chunk
 
 
-def _fields(kept: Kept) -> list[str]:
+def _fields(kept: LogView) -> list[str]:
     """What every round of this session has, null where it does not apply."""
     kind, told = kept.config.learner.kind, kept.config.needs.vector_field
     own = {
@@ -109,7 +109,7 @@ def _fields(kept: Kept) -> list[str]:
     return ["round", "id", "opened_at", "learned_at", *own[kind]]
 
 
-def _rounds(kept: Kept, event: Event) -> list[Round]:
+def _rounds(kept: LogView, event: Event) -> list[Round]:
     batch, learned_at = event.batch, iso_time(event.time)
     columns = {field: batch.cells(field) for field in _fields(kept)}
     columns["round"] = list(range(event.rounds + 1, event.rounds + 1 + batch.count))

@@ -90,7 +90,7 @@ def dump(session: Session) -> bytes:
         "arms": session.arms.values,
         "retired": sorted(session.retired),
         "caveats": int(learner.caveats) if isinstance(learner, Bandit) else 0,
-        "draws": session.dice.draws,
+        "draws": session.sampler.draws,
         "dimension": session.space.dimension,
         "named": dictionary is not None,
     }
@@ -159,7 +159,7 @@ def _restore(header: _Header, arrays: dict[str, NDArray[Any]], limits: Limits) -
     session.check_terms(session.terms)
     session.totals = Totals(*header.totals)
     require(session.totals.mistakes <= session.totals.rounds, "more mistakes than rounds")
-    session.dice.skip(header.draws)
+    session.sampler.skip(header.draws)
     session.curve = Curve(session.totals.rounds, arrays.pop("curve").tobytes())
     _restore_choices(session, header, limits)
     _restore_space(session, header, arrays.pop("keys").tobytes(), limits)

@@ -4,7 +4,7 @@ import orjson
 
 from regretless.sessions.requests import idempotency
 from regretless.sessions.requests.idempotency import Key
-from regretless.sessions.runtime.loaded import Live, Receipts
+from regretless.sessions.runtime.loaded import LoadedSession, Receipts
 from regretless.sessions.runtime.service import Service
 from regretless.sessions.state import changes, closing, views
 from regretless.sessions.state.call import unknown_round
@@ -12,7 +12,7 @@ from regretless.store.records import Receipt
 
 
 async def cancel(service: Service, name: str, round_id: str, key: Key | None) -> bytes:
-    async def step(live: Live) -> bytes:
+    async def step(live: LoadedSession) -> bytes:
         if key is not None and (first := await _first_reply(live, key)) is not None:
             return first
         session, stored = live.session, idempotency.id_key(round_id)
@@ -37,7 +37,7 @@ async def cancel(service: Service, name: str, round_id: str, key: Key | None) ->
 async def amend(
     service: Service, name: str, patch: changes.ArmsPatch | changes.SessionPatch, key: Key | None
 ) -> bytes:
-    async def step(live: Live) -> bytes:
+    async def step(live: LoadedSession) -> bytes:
         if key is not None and (first := await _first_reply(live, key)) is not None:
             return first
         session, now = live.session, service.clock()
@@ -55,13 +55,13 @@ async def amend(
     return await service.run(name, step)
 
 
-async def _first_reply(live: Live, key: Key) -> bytes | None:
+async def _first_reply(live: LoadedSession, key: Key) -> bytes | None:
     receipt = (await live.receipts([key.stored])).get(key.stored)
     return None if receipt is None else key.first_reply(receipt)
 
 
 def _counted(
-    live: Live, key: Key | None, reply: bytes, now: float, receipts: Receipts
+    live: LoadedSession, key: Key | None, reply: bytes, now: float, receipts: Receipts
 ) -> tuple[bytes, Receipts]:
     """Count a call that wrote, and keep its reply under its key."""
     if live.session.events or key is not None:

@@ -3,16 +3,16 @@
 import asyncio
 
 from regretless.errors import Problem
-from regretless.sessions.requests.serving import Outcome, Rounds, play
+from regretless.sessions.requests.serving import Outcome, VerbRequest, play
 from regretless.sessions.runtime.service import Service
 
 _MOST_TOGETHER = 64
 _TURNS_FROM_SOCKET_TO_GROUP = 2
 
-_Group = list[tuple[Rounds, asyncio.Future[Outcome]]]
+_Group = list[tuple[VerbRequest, asyncio.Future[Outcome]]]
 
 
-class Gatherer:
+class Coalescer:
     def __init__(self, service: Service) -> None:
         self.limits = service.limits
         self._service = service
@@ -20,7 +20,7 @@ class Gatherer:
         self._gathering: dict[str, _Group] = {}
         self._playing: set[asyncio.Task[None]] = set()  # the loop holds its tasks only weakly
 
-    async def play(self, name: str, request: Rounds) -> bytes:
+    async def play(self, name: str, request: VerbRequest) -> bytes:
         if request.heavy:
             (outcome,) = await play(self._service, name, [request])
         else:

@@ -25,7 +25,7 @@ from regretless.sessions.persistence.journal import ORIGIN, Entry, Journal
 from regretless.sessions.persistence.recovery import Recovered, find
 from regretless.sessions.requests.idempotency import Key
 from regretless.sessions.runtime import compiling
-from regretless.sessions.runtime.loaded import Live
+from regretless.sessions.runtime.loaded import LoadedSession
 from regretless.sessions.runtime.service import Service
 from regretless.sessions.state import views
 from regretless.sessions.state.config import Config, SessionSpec, check_name, resolve, validate
@@ -33,7 +33,7 @@ from regretless.sessions.state.session import Session
 from regretless.store.records import OUTLIVES_SESSIONS, Chain, Identity, SessionRow, Stale, Write
 
 
-class Newborn:
+class UnsavedSession:
     """A session that is not stored yet, and everything that will be stored with it."""
 
     def __init__(self, session: Session, *, trained: bool = False) -> None:
@@ -60,7 +60,10 @@ class Found(NamedTuple):
 
 
 async def install(
-    service: Service, name: str | None, build: Callable[[], Awaitable[Newborn]], key: Key | None
+    service: Service,
+    name: str | None,
+    build: Callable[[], Awaitable[UnsavedSession]],
+    key: Key | None,
 ) -> bytes:
     """Store the session that `build` makes, unless the name is taken."""
     name = _new_name(key) if name is None else check_name(name)
@@ -70,27 +73,27 @@ async def install(
     if taken:
         raise _taken(name)
     service.refuse_if_overloaded()
-    newborn = await build()
-    session, write, now = newborn.session, newborn.write, service.clock()
+    unsaved = await build()
+    session, write, now = unsaved.session, unsaved.write, service.clock()
     kind = session.learner.kind
     identity = Identity(write.chain.incarnation, name, session.config.algorithm, kind, now)
     write.create = identity, orjson.dumps(session.config.document())
     reply = orjson.dumps(views.describe(session, identity))
-    async with service.residents.seat(name) as seat:
+    async with service.cache.seat(name) as seat:
         if not await _commit(service, name, write, key, reply):
             if (first := await _first_reply(service, name, key)) is None:
                 raise _taken(name)
             return first
         await seat.vacate()
-        seat.live = Live(Recovered(identity, session, newborn.journal), service.store)
-    await service.residents.keep_budget(in_use=name)
+        seat.live = LoadedSession(Recovered(identity, session, unsaved.journal), service.store)
+    await service.cache.keep_budget(in_use=name)
     return reply
 
 
 async def create(service: Service, spec: SessionSpec, key: Key | None) -> bytes:
-    def build() -> Newborn:
+    def build() -> UnsavedSession:
         compiling.prepare(spec.algorithm)  # first, as checking some params runs kernels
-        return Newborn(Session(resolve(spec, service.limits), service.limits))
+        return UnsavedSession(Session(resolve(spec, service.limits), service.limits))
 
     return await install(service, spec.name, lambda: asyncio.to_thread(build), key)
 
@@ -101,7 +104,7 @@ async def get_or_create(service: Service, name: str, spec: SessionSpec, key: Key
     if (first := await _first_reply(service, name, key)) is not None:
         return Found(True, first)
 
-    async def agree(live: Live) -> bytes:
+    async def agree(live: LoadedSession) -> bytes:
         await asyncio.to_thread(_check_agrees, name, spec, live.session.config, service.limits)
         return await _described(live)
 
@@ -138,7 +141,7 @@ async def describe(service: Service, name: str) -> bytes:
     return await service.run(name, _described)
 
 
-async def _described(live: Live) -> bytes:
+async def _described(live: LoadedSession) -> bytes:
     """In a thread, since params can be a large table."""
     document = await asyncio.to_thread(views.describe, live.session, live.identity)
     return orjson.dumps(document)
@@ -150,7 +153,7 @@ async def delete(service: Service, name: str, key: Key | None) -> bytes:
         return first
     with suppress(Damaged, UnknownSession):
         await service.bring_up_to_date(name)
-    async with service.residents.seat(name) as seat:
+    async with service.cache.seat(name) as seat:
         live = seat.live
         await seat.vacate()
         while (first := await _first_reply(service, name, key)) is None:

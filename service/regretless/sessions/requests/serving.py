@@ -19,7 +19,7 @@ from regretless.inputs.formats.context import Verb
 from regretless.sessions.requests import idempotency
 from regretless.sessions.requests.idempotency import Key, Served
 from regretless.sessions.requests.merging import MERGED_VERBS, serve_merged
-from regretless.sessions.runtime.loaded import Live, Receipts
+from regretless.sessions.runtime.loaded import LoadedSession, Receipts
 from regretless.sessions.runtime.service import Service
 from regretless.sessions.state.call import Call
 from regretless.sessions.state.dispatch import fields_of
@@ -31,7 +31,7 @@ Outcome = bytes | Problem  # a reply in JSON, or a refusal
 
 
 @dataclass(slots=True)
-class Rounds:
+class VerbRequest:
     """A request to one of the four verbs.
 
     read: gives its batch; a file can be read only once the session is known.
@@ -48,7 +48,7 @@ class Rounds:
     read_only: bool = False
 
 
-async def play(service: Service, name: str, requests: Sequence[Rounds]) -> list[Outcome]:
+async def play(service: Service, name: str, requests: Sequence[VerbRequest]) -> list[Outcome]:
     """The outcome of each request, in order, once all that they rest on is committed."""
     heavy = any(request.heavy for request in requests)
 
@@ -62,7 +62,7 @@ async def play(service: Service, name: str, requests: Sequence[Rounds]) -> list[
                 keys += idempotency.keys_to_check(session, request.verb, call.ids)
         return calls, keys
 
-    async def step(live: Live) -> list[Outcome]:
+    async def step(live: LoadedSession) -> list[Outcome]:
         session = live.session
         calls, keys = await asyncio.to_thread(prepare, session) if heavy else prepare(session)
         known = await live.receipts(keys) if keys else {}
@@ -77,7 +77,9 @@ async def play(service: Service, name: str, requests: Sequence[Rounds]) -> list[
     return await service.run(name, step)
 
 
-def _prepare(service: Service, session: Session, request: Rounds, now: float) -> Call | Problem:
+def _prepare(
+    service: Service, session: Session, request: VerbRequest, now: float
+) -> Call | Problem:
     batch = None
     try:
         fields = fields_of(session, request.verb)
@@ -99,7 +101,7 @@ def _prepare(service: Service, session: Session, request: Rounds, now: float) ->
     return call
 
 
-def _too_long(live: Live, calls: list[Call | Problem], rows: int) -> bool:
+def _too_long(live: LoadedSession, calls: list[Call | Problem], rows: int) -> bool:
     """For the event loop: by the session's recent pace, or for copying a large model."""
     if rows * live.seconds_per_row > _LIGHT_SECONDS:
         return True
@@ -118,13 +120,13 @@ def _writes(verb: Verb, call: Call) -> bool:
     return verb != "predict" or call.ids is not None
 
 
-_Prepared = tuple[Rounds, Call | Problem]
+_Prepared = tuple[VerbRequest, Call | Problem]
 
 
 class _Playing:
     """Serves calls in order. Their receipts join `made`, and are known to the calls that follow."""
 
-    def __init__(self, live: Live, known: Receipts) -> None:
+    def __init__(self, live: LoadedSession, known: Receipts) -> None:
         self.made: Receipts = {}
         self._known = known
         self._session, self._journal = live.session, live.journal
@@ -151,7 +153,7 @@ class _Playing:
         each = zip(requests, calls, served, strict=True)
         return [self._replied(request, call, one, wrote=True) for request, call, one in each]
 
-    def _alone(self, request: Rounds, call: Call | Problem) -> Outcome:
+    def _alone(self, request: VerbRequest, call: Call | Problem) -> Outcome:
         session, key, known = self._session, request.key, self._known
         events = len(session.events)
         try:
@@ -170,7 +172,7 @@ class _Playing:
             return problem
         return self._replied(request, call, served, wrote=len(session.events) > events)
 
-    def _replied(self, request: Rounds, call: Call, served: Served, *, wrote: bool) -> bytes:
+    def _replied(self, request: VerbRequest, call: Call, served: Served, *, wrote: bool) -> bytes:
         reply = orjson.dumps(_reply(self._session, request.verb, call, served))
         if request.key is not None and _writes(request.verb, call):
             receipt = request.key.receipt(reply, call.now, self._journal.calls + 1)

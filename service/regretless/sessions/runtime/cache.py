@@ -4,28 +4,28 @@ import asyncio
 from collections import OrderedDict
 from collections.abc import Iterable
 
-from regretless.sessions.runtime.loaded import Live
+from regretless.sessions.runtime.loaded import LoadedSession
 
 # The objects around a session's arrays, and the gaps that the allocator leaves between them.
 _OVERHEAD_BYTES = 22 * 2**10
 _EVICTED_AT_ONCE = 64
 
 
-class Seat:
+class CacheEntry:
     """The place of one name. Entering it takes the name's lock."""
 
-    __slots__ = ("_lock", "_residents", "contended_until", "live", "name", "nbytes", "users")
+    __slots__ = ("_cache", "_lock", "contended_until", "live", "name", "nbytes", "users")
 
-    def __init__(self, residents: "Residents", name: str) -> None:
+    def __init__(self, cache: "SessionCache", name: str) -> None:
         self.name = name
-        self.live: Live | None = None
+        self.live: LoadedSession | None = None
         self.contended_until = 0.0  # until then, other replicas are taken to be writing too
         self.users = 0
         self.nbytes = 0
         self._lock = asyncio.Lock()
-        self._residents = residents
+        self._cache = cache
 
-    async def __aenter__(self) -> "Seat":
+    async def __aenter__(self) -> "CacheEntry":
         self.users += 1
         try:
             await self._lock.acquire()
@@ -36,7 +36,7 @@ class Seat:
 
     async def __aexit__(self, *_: object) -> None:
         nbytes = 0 if self.live is None else self.live.session.nbytes + _OVERHEAD_BYTES
-        self._residents.nbytes += nbytes - self.nbytes
+        self._cache.nbytes += nbytes - self.nbytes
         self.nbytes = nbytes
         self._lock.release()
         self._leave()
@@ -50,29 +50,29 @@ class Seat:
     def _leave(self) -> None:
         self.users -= 1
         if not self.users and self.live is None:
-            self._residents.remove(self)
+            self._cache.remove(self)
 
 
-class Residents:
+class SessionCache:
     def __init__(self, budget: int) -> None:
         self.budget = budget
         self.nbytes = 0
-        self._seats: OrderedDict[str, Seat] = OrderedDict()  # the least recently used first
+        self._seats: OrderedDict[str, CacheEntry] = OrderedDict()  # the least recently used first
         self._evicting = asyncio.Lock()
 
     def __len__(self) -> int:
         return len(self._seats)
 
-    def seat(self, name: str) -> Seat:
+    def seat(self, name: str) -> CacheEntry:
         """Enter it at once: a seat that nobody is using may be removed."""
         seat = self._seats.get(name)
         if seat is None:
-            seat = self._seats[name] = Seat(self, name)
+            seat = self._seats[name] = CacheEntry(self, name)
         else:
             self._seats.move_to_end(name)
         return seat
 
-    def peek(self, name: str) -> Live | None:
+    def peek(self, name: str) -> LoadedSession | None:
         """The session if it is in memory, without its lock and without counting as a use."""
         seat = self._seats.get(name)
         return None if seat is None else seat.live
@@ -84,7 +84,7 @@ class Residents:
             return None
         return seat.live.identity.incarnation
 
-    def remove(self, seat: Seat) -> None:
+    def remove(self, seat: CacheEntry) -> None:
         del self._seats[seat.name]
 
     async def keep_budget(self, in_use: str) -> None:

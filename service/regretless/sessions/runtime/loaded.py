@@ -23,7 +23,7 @@ LARGEST_SNAPSHOT_BYTES = 900 * 10**6
 _FIRST_SECONDS_PER_ROW, _LEAST_SECONDS_PER_ROW = 1e-3, 5e-5
 
 
-class Live:
+class LoadedSession:
     def __init__(self, recovered: Recovered, store: Store) -> None:
         self.identity, self.session, self.journal = recovered
         self.last_commit: Commit | None = None

@@ -9,8 +9,8 @@ from regretless.errors import Overloaded, Problem, Unavailable
 from regretless.limits import Limits
 from regretless.sessions.persistence.recovery import recover
 from regretless.sessions.requests.idempotency import deadline_receipts
-from regretless.sessions.runtime.cache import Residents, Seat
-from regretless.sessions.runtime.loaded import Live, Receipts
+from regretless.sessions.runtime.cache import CacheEntry, SessionCache
+from regretless.sessions.runtime.loaded import LoadedSession, Receipts
 from regretless.sessions.state.closing import pass_deadlines
 from regretless.sessions.state.session import Session
 from regretless.store.records import Stale
@@ -34,10 +34,10 @@ class Service:
         self.store = store
         self.limits = limits
         self.clock = clock
-        self.residents = Residents(memory_bytes)
+        self.cache = SessionCache(memory_bytes)
         self.rounds = self.loads = self.conflicts = 0
 
-    async def run(self, name: str, step: Callable[[Live], Awaitable[_T]]) -> _T:
+    async def run(self, name: str, step: Callable[[LoadedSession], Awaitable[_T]]) -> _T:
         """Run `step` under the session's lock, then wait until all that it saw is committed.
 
         If another replica got to the session first, this one catches up and `step` runs again.
@@ -46,7 +46,7 @@ class Service:
         arrived = time.perf_counter()
         for _ in range(_TRIES):
             try:
-                incarnation = self.residents.contended(name, time.perf_counter())
+                incarnation = self.cache.contended(name, time.perf_counter())
                 if incarnation is None:
                     return await self._attempt(name, step, arrived)
                 async with self.store.turns.take(incarnation) as began:
@@ -58,7 +58,7 @@ class Service:
     async def view(self, name: str, look: Callable[[Session], _T], *, heavy: bool = False) -> _T:
         """Read a session, off the event loop if it is large."""
 
-        async def step(live: Live) -> _T:
+        async def step(live: LoadedSession) -> _T:
             slow = heavy or live.large or live.session.slow
             return await asyncio.to_thread(look, live.session) if slow else look(live.session)
 
@@ -76,18 +76,18 @@ class Service:
             )
 
     async def close(self) -> None:
-        await self.residents.evict()
+        await self.cache.evict()
         await self.store.close()
 
     async def _attempt(
         self,
         name: str,
-        step: Callable[[Live], Awaitable[_T]],
+        step: Callable[[LoadedSession], Awaitable[_T]],
         arrived: float,
         turn_began: float = 0,
     ) -> _T:
         refusal, overtaken = None, False
-        async with self.residents.seat(name) as seat:
+        async with self.cache.seat(name) as seat:
             live = seat.live
             if live is None or not live.sound or live.read_at < turn_began:
                 head = None if live is None else live.journal.head
@@ -124,13 +124,13 @@ class Service:
                 _expect_company(seat)
             raise
         self.rounds += learned
-        if self.residents.nbytes > self.residents.budget:
-            await self.residents.keep_budget(in_use=name)
+        if self.cache.nbytes > self.cache.budget:
+            await self.cache.keep_budget(in_use=name)
         if refusal is not None:
             raise refusal
         return result
 
-    async def _refresh(self, seat: Seat) -> Live:
+    async def _refresh(self, seat: CacheEntry) -> LoadedSession:
         if seat.live is not None:
             await seat.live.catch_up()
             if seat.live.sound:
@@ -142,11 +142,11 @@ class Service:
         finally:
             seat.live = None
         self.loads += 1
-        live = seat.live = Live(recovered, self.store)
+        live = seat.live = LoadedSession(recovered, self.store)
         live.read_at = began
         return live
 
-    async def _pass_deadlines(self, live: Live) -> None:
+    async def _pass_deadlines(self, live: LoadedSession) -> None:
         now = self.clock()
 
         def some() -> tuple[bool, Receipts]:
@@ -156,7 +156,7 @@ class Service:
         while await live.change(some):
             await asyncio.sleep(0)
 
-    async def _check_fresh(self, live: Live, seen: int, catch_ups: int) -> None:
+    async def _check_fresh(self, live: LoadedSession, seen: int, catch_ups: int) -> None:
         """Raise `Stale` if another replica has moved the session on since `seen`."""
         head = await self.store.head(live.identity.incarnation)
         if head == seen:
@@ -170,9 +170,9 @@ class Service:
             await live.last_commit.committed()  # if it is, the newer appends were all our own
 
 
-def _expect_company(seat: Seat) -> None:
+def _expect_company(seat: CacheEntry) -> None:
     seat.contended_until = time.perf_counter() + _CONTENDED_SECONDS
 
 
-async def _nothing(_: Live) -> None:
+async def _nothing(_: LoadedSession) -> None:
     return None

@@ -59,7 +59,7 @@ class Sweeper:
         neglected = set(await store.read(lambda reader: reader.due(long_ago)))
 
         async def is_current(name: str) -> bool:
-            if (live := self._service.residents.peek(name)) is None:
+            if (live := self._service.cache.peek(name)) is None:
                 return False
             head = await store.head(live.identity.incarnation)
             return head is not None and head <= live.journal.head.seq

@@ -6,7 +6,7 @@ from itertools import accumulate
 import numpy as np
 
 
-class Dice:
+class ArmSampler:
     """Draws from PCG64's integer stream, which numpy keeps the same from release to release."""
 
     def __init__(self, seed: int) -> None:

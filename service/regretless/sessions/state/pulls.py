@@ -53,10 +53,10 @@ def pull(session: Session, call: Call, *, replaying: bool = False) -> Answers:
         x = context(session, encoded, row)
         if replaying:
             arm = session.arms.arm(arms[row], "arm", row)
-            session.dice.skip(1)
+            session.sampler.skip(1)
         else:
             distribution = learner.distribution(x, choices).tolist()
-            drawn = session.dice.choose(distribution)
+            drawn = session.sampler.choose(distribution)
             arm = int(choices[drawn])
             arms.append(session.arms.values[arm])
             probabilities.append(distribution[drawn])

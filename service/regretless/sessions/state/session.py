@@ -11,7 +11,7 @@ from regretless.inputs.vocabulary import Vocabulary
 from regretless.learners.base import Shape
 from regretless.learners.kinds import Bandit, Caveat
 from regretless.limits import Limits
-from regretless.sessions.state.arm_sampler import Dice
+from regretless.sessions.state.arm_sampler import ArmSampler
 from regretless.sessions.state.config import Config, Terms
 from regretless.sessions.state.counter import Counter
 from regretless.sessions.state.curve import Curve
@@ -42,7 +42,7 @@ class Session:
         self.open = OpenRounds()
         self.totals = Totals()
         self.curve = Curve()
-        self.dice = Dice(config.seed)
+        self.sampler = ArmSampler(config.seed)
         self.events: list[Event] = []
         self.check_terms(config.terms)
         self.terms = config.terms
