@@ -12,6 +12,8 @@ import numba
 import numpy as np
 from numpy.typing import NDArray
 
+from regretless.numerics.cache import CompiledCache
+
 Floats = Annotated[NDArray[np.float64], numba.float64[::1]]
 Matrix = Annotated[NDArray[np.float64], numba.float64[:, ::1]]
 Cube = Annotated[NDArray[np.float64], numba.float64[:, :, ::1]]
@@ -23,9 +25,15 @@ _SCALARS = {int: numba.int64, float: numba.float64, bool: numba.boolean}
 
 # No fastmath: reordered sums would give a batch other bits than single rounds. Bounds are
 # checked because an imported state is a user's input.
-_compile = numba.njit(cache=True, nogil=True, boundscheck=True, error_model="numpy")
+_jit = numba.njit(nogil=True, boundscheck=True, error_model="numpy")
 
 KERNELS: list[Any] = []
+
+
+def _compile(function: Callable[..., Any]) -> Any:
+    compiled = _jit(function)
+    compiled._cache = CompiledCache(function)
+    return compiled
 
 
 def record(*names: str) -> np.dtype[np.void]:

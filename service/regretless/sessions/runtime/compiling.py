@@ -13,6 +13,7 @@ from functools import cache
 from numba.core import event
 
 from regretless.learners.registry import ALGORITHMS, compile_learner
+from regretless.numerics.cache import folder
 
 _LOCKS = {algorithm: threading.Lock() for algorithm in ALGORITHMS}
 _NICENESS = 10
@@ -49,8 +50,9 @@ def _prepare(algorithm: str) -> None:
         with event.install_listener("numba:compile", _OnlyFromCache()):
             compile_learner(ALGORITHMS[algorithm])
     except _NotCached:
-        # -P keeps the working folder off its path. If it fails, the next line does the work.
-        subprocess.run([sys.executable, "-P", "-m", __name__, algorithm], check=False)
+        if folder() is not None:
+            # -P keeps the working folder off its path. If it fails, this process does the work.
+            subprocess.run([sys.executable, "-P", "-m", __name__, algorithm], check=False)
         compile_learner(ALGORITHMS[algorithm])
 
 
