@@ -22,6 +22,7 @@ class Predictions(NamedTuple):
     prediction: class indices (-1 before any class is known) or a regressor's values.
     tickets: what `learn` will need to know of this prediction if the label comes late.
     score, scores: a binary learner's score, or one for each class.
+    interval: a regressor's low and high ends, infinite where it is unbounded.
     """
 
     prediction: NDArray[Any]
@@ -29,6 +30,19 @@ class Predictions(NamedTuple):
     score: Floats | None = None
     scores: Matrix | None = None
     probabilities: Matrix | None = None
+    interval: Matrix | None = None
+
+
+class Explanation(NamedTuple):
+    """Why each row got its score: the second of two classes', the predicted class's, or the value.
+
+    contributions: `Rows` of each column's part. With `base` they sum to the score, unless they
+        are `approximate`. The intercept's part belongs in `base`.
+    """
+
+    base: Floats
+    contributions: Rows
+    approximate: bool = False
 
 
 class Lesson(NamedTuple):
@@ -39,19 +53,28 @@ class Lesson(NamedTuple):
         with y equal to `known`.
     ticket: set for a late round, which comes alone; empty if `predict` gave no tickets. It may
         date from a time of fewer columns or classes.
+    weights: how much each round counts, for a learner whose `Needs.weights` is set. None is 1.
     """
 
     rows: Rows
     y: NDArray[Any]
     known: int = 2
     ticket: Floats | None = None
+    weights: Floats | None = None
 
 
 class Outcomes(NamedTuple):
-    """What the model predicted before each step, and the loss of what was served."""
+    """What the model predicted before each step, and the loss of what was served.
+
+    probabilities: those served, from the ticket for a late round, with 0 for a class that was
+        then unknown. One column for each class of the present shape.
+    covered: 1 where the interval that was served held the target, else 0.
+    """
 
     prediction: NDArray[Any]
     loss: Floats | None = None
+    probabilities: Matrix | None = None
+    covered: Floats | None = None
 
 
 class Supervised(Learner[P]):
@@ -65,6 +88,10 @@ class Supervised(Learner[P]):
     @abstractmethod
     def learn(self, lesson: Lesson) -> Outcomes:
         """Must leave the same bits however the rounds are split into lessons."""
+
+    def explain(self, rows: Rows) -> Explanation | None:
+        """Changes nothing. None where the algorithm has no score to take apart."""
+        return None
 
 
 class Classifier(Supervised[P]):

@@ -168,16 +168,9 @@ def _restore(header: _Header, arrays: dict[str, NDArray[Any]], limits: Limits) -
     session.open.check_room(0, 0, limits)
     session.check_size(session.shape(), limits)
     session.reshape(session.shape())
-    state = session.learner.state()
-    require(set(arrays) == {_MODEL + name for name in state}, "the model has other arrays")
-    for name, target in state.items():
-        saved = arrays[_MODEL + name]
-        require((saved.shape, saved.dtype) == (target.shape, target.dtype), f"{name} does not fit")
-        require(bool(np.isfinite(saved).all()), f"{name} holds NaN or infinity")
-        target[...] = saved
     require(header.caveats <= sum(Caveat), "unknown caveats")
     session.note(Caveat(header.caveats))
-    session.learner.restored()
+    session.learner.load({name.removeprefix(_MODEL): array for name, array in arrays.items()})
     return session
 
 

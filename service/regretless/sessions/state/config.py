@@ -179,13 +179,13 @@ def resolve(spec: SessionSpec, limits: Limits) -> Config:
     if not is_bandit and spec.arms is not None:
         raise InvalidConfig(f"arms are for bandits, which {algorithm.name} is not; leave them out.")
     arms = _arms(spec.arms, limits) if is_bandit else None
-    setup = Setup(labels, len(arms or ()), features.dimension)
+    # Below 2^53, a drawn seed survives JavaScript's numbers.
+    seed = secrets.randbits(53) if spec.seed is None else spec.seed
+    setup = Setup(labels, len(arms or ()), features.dimension, seed, algorithm.revision)
     params = algorithm.complete(params, setup)
     terms = Terms(default_wait(algorithm)).changed(spec.feedback, spec.history)
     if terms.default_reward is not None and not (spec.feedback and spec.feedback.wait_seconds):
         raise needs_explicit_wait()
-    # Below 2^53, a drawn seed survives JavaScript's numbers.
-    seed = secrets.randbits(53) if spec.seed is None else spec.seed
     learner = algorithm.variant(params)
     return Config(algorithm.name, learner, params, needs, setup, arms, features, terms, seed)
 

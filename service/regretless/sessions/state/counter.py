@@ -4,6 +4,8 @@ from typing import Literal
 
 from typing_extensions import TypedDict
 
+from regretless.learners.base import BoundStatus, RegretKind, Rival
+
 
 class Counter(TypedDict):
     """Always has every key, null where one does not apply."""
@@ -14,12 +16,12 @@ class Counter(TypedDict):
     loss: float | None
     reward: float | None
     regret: float | None
-    regret_kind: Literal["exact", "upper_bound", "estimate"] | None
-    regret_against: Literal["best_fixed", "best_per_round"] | None
+    regret_kind: RegretKind | None
+    regret_against: Rival | None
     regret_interval: tuple[float, float] | None
     bound: float | None
     bound_on: Literal["model_errors", "regret"] | None
-    bound_status: Literal["proved", "conditional", "expected", "violated"] | None
+    bound_status: BoundStatus | None
     delay_penalty: float | None
     opened: int
     pending: int

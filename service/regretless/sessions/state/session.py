@@ -54,12 +54,13 @@ class Session:
     def nbytes(self) -> int:
         """Roughly the memory held, which is also about the size of a snapshot."""
         names = 0 if self.space.dictionary is None else self.space.dictionary.nbytes
-        return self._model_bytes + names + self.open.nbytes + self.curve.nbytes
+        model = self._model_bytes - self.learner.spare_bytes
+        return model + names + self.open.nbytes + self.curve.nbytes
 
     @property
     def slow(self) -> bool:
         """Whether even one round is too long for the event loop."""
-        return getattr(self.learner, "slow", False)
+        return getattr(self.learner, "slow", False) or self.learner.seconds_per_round() > 1e-3
 
     def counter(self) -> Counter:
         tally, totals, kind = self.learner.tally(), self.totals, self.learner.kind

@@ -99,7 +99,7 @@ def update(session: Session, call: Call) -> Answers:
         _learn(session, encoded, y, late.get(start), start, stop)
         for start, stop in session.learning_runs(batch.count, call.now, cuts, call.counters)
     ]
-    prediction, loss = runs[0] if len(runs) == 1 else _joined(runs)
+    prediction, loss, *_ = runs[0] if len(runs) == 1 else _joined(runs)
 
     columns: dict[str, Column] = {"x": encoded.given, "y": batch.columns["y"]}
     columns["prediction"] = prediction.astype(np.int32) if classifies else prediction
