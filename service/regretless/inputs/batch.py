@@ -1,7 +1,7 @@
 """A call's rounds, field by field. A single round is a batch of one."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -20,15 +20,109 @@ class SparseRows(NamedTuple):
     width: int | None = None
 
 
+class Categories(NamedTuple):
+    """A dictionary-encoded feature. Each row's code is a position in `values`, or -1 where the row
+    leaves the feature out. The values are JSON: mostly strings, but also booleans or a mixture."""
+
+    codes: NDArray[np.int32]
+    values: list[Any]
+
+    def cells(self) -> list[Any]:
+        return list(map([*self.values, None].__getitem__, self.codes.tolist()))
+
+    def take(self, rows: slice | NDArray[Any]) -> "Categories":
+        """Some rows, with only the values that they use."""
+        used, codes = np.unique(self.codes[rows], return_inverse=True)
+        absent = int(len(used) > 0 and used[0] < 0)
+        values = [self.values[code] for code in used[absent:].tolist()]
+        return Categories((codes - absent).astype(np.int32), values)
+
+
+@dataclass(frozen=True, slots=True)
+class NamedRows:
+    """Objects of named features, stored by column, as a table has them.
+
+    names: every feature, in the table's order.
+    numbers: a matrix with a column for each of `number_names`, and NaN where one is missing.
+    categories: the other features, by name.
+    nulls: whether a missing number stands for null, and not for a name that the row leaves out.
+    """
+
+    names: list[str]
+    numbers: NDArray[np.float64]
+    categories: dict[str, Categories]
+    nulls: bool = False
+
+    @property
+    def number_names(self) -> list[str]:
+        return [name for name in self.names if name not in self.categories]
+
+    @property
+    def nbytes(self) -> int:
+        """About the size of the plain form."""
+        coded = self.categories.values()
+        return self.numbers.nbytes + sum(
+            codes.nbytes + sum(len(str(value)) + 3 for value in values) for codes, values in coded
+        )
+
+    def take(self, rows: slice | NDArray[Any]) -> "NamedRows":
+        categories = {name: column.take(rows) for name, column in self.categories.items()}
+        return replace(self, numbers=self.numbers[rows], categories=categories)
+
+    def cell(self, row: int) -> dict[str, Any]:
+        numbers = iter(self.numbers[row].tolist())
+        found = {}
+        for name in self.names:
+            if column := self.categories.get(name):
+                if (code := column.codes[row]) >= 0:
+                    found[name] = column.values[code]
+            elif (number := next(numbers)) == number:
+                found[name] = number
+            elif self.nulls:
+                found[name] = None
+        return found
+
+    def to_plain(self) -> tuple[dict[str, Any], dict[str, NDArray[Any]]]:
+        """The form that is stored: a JSON header, and the arrays `numbers` and `codes`."""
+        values = {name: column.values for name, column in self.categories.items()}
+        codes = np.array([column.codes for column in self.categories.values()], np.int32)
+        arrays = {"numbers": self.numbers, "codes": codes.reshape(len(values), len(self.numbers))}
+        return {"names": self.names, "values": values, "nulls": self.nulls}, dict(arrays)
+
+    @classmethod
+    def from_plain(cls, header: dict[str, Any], arrays: dict[str, NDArray[Any]]) -> "NamedRows":
+        """Raises `ValueError`, `TypeError` or `KeyError` if the parts do not fit, as an import's
+        may not."""
+        names, values = header["names"], dict(header["values"])
+        numbers, codes = arrays["numbers"], arrays["codes"]
+        count, width = numbers.shape
+        fits = (
+            type(names) is list
+            and all(type(name) is str for name in names)
+            and len({*names, *values}) == len(set(names)) == len(names) == width + len(values)
+            and (numbers.dtype, codes.dtype) == (np.float64, np.int32)
+            and codes.shape == (len(values), count)
+        )
+        categories = dict(zip(values, map(Categories, codes, values.values()), strict=True))
+        if not fits or not all(
+            type(known) is list and ((used >= -1) & (used < len(known))).all()
+            for used, known in categories.values()
+        ):
+            raise ValueError("its named features do not fit together")
+        return cls(names, numbers, categories, bool(header["nulls"]))
+
+
 # A list holds JSON values, None where a row leaves the field out. An array holds numbers or
 # booleans in native byte order, one row of a matrix or one entry of a vector for each round.
-Column = list[Any] | NDArray[Any] | SparseRows
+Column = list[Any] | NDArray[Any] | SparseRows | NamedRows
 
 
 def cell(column: Column, row: int) -> Any:
     """One row of a column, as the JSON value that a single call would have carried."""
     if isinstance(column, list):
         return column[row]
+    if isinstance(column, NamedRows):
+        return column.cell(row)
     if isinstance(column, SparseRows):
         entries = slice(column.indptr[row], column.indptr[row + 1])
         positions = map(str, column.indices[entries].tolist())
@@ -44,6 +138,8 @@ def take(column: Column, rows: Sequence[int]) -> Column:
     if isinstance(column, list):
         return [column[row] for row in rows]
     chosen = np.asarray(rows, np.int64)
+    if isinstance(column, NamedRows):
+        return column.take(chosen)
     if not isinstance(column, SparseRows):
         return column[chosen]
     starts = column.indptr[chosen].astype(np.int64)
@@ -54,6 +150,8 @@ def take(column: Column, rows: Sequence[int]) -> Column:
 
 
 def _between(column: Column, start: int, stop: int) -> Column:
+    if isinstance(column, NamedRows):
+        return column.take(slice(start, stop))
     if not isinstance(column, SparseRows):
         return column[start:stop]
     indptr = column.indptr[start : stop + 1]

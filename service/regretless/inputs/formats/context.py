@@ -33,6 +33,8 @@ class Reading:
     labels: the classes so far, or None where `y` is a number. `open_labels` allows more.
     kind_of: how the session has seen a named feature so far, if at all.
     names: every name that `kind_of` knows, to match a header in another letter case.
+    categories, times, ignored: the session's `features.categories`, `time` and `ignore`.
+    nulls: whether a table's missing number is a null, and not a name left out.
     """
 
     verb: Verb = "update"
@@ -46,3 +48,7 @@ class Reading:
     kind_of: Callable[[str], Literal["number", "category"] | None] = lambda name: None
     limits: Limits = field(default_factory=Limits)
     names: Collection[str] = ()
+    categories: frozenset[str] = frozenset()
+    times: frozenset[str] = frozenset()
+    ignored: frozenset[str] = frozenset()
+    nulls: bool = False
