@@ -6,6 +6,9 @@ from collections.abc import Iterable, Iterator
 from functools import cache
 from typing import Any, Literal, NamedTuple
 
+import orjson
+from pydantic import TypeAdapter
+
 from regretless.errors import Invalid, show
 from regretless.inputs.features.packing import UNKNOWN, Transform, pack_sparse
 from regretless.inputs.features.positional import not_features
@@ -18,6 +21,7 @@ Key = str | tuple[str, ...]
 INTERCEPT: Key = ()
 _CATEGORY, _WORD = "=", ":"
 _BYTES_PER_KEY = 200
+_KEY: TypeAdapter[Key] = TypeAdapter(str | tuple[str, str, str] | tuple[()])
 
 
 class Dictionary:
@@ -40,6 +44,14 @@ class Dictionary:
                 self.kinds.setdefault(key, "number")
             elif key != INTERCEPT and key[1] == _CATEGORY:
                 self.kinds[key[0]] = "category"
+
+    def dump(self) -> bytes:
+        # One line at a time, so that a large session does not keep the GIL.
+        return b"\n".join([bytes(memoryview(orjson.dumps(key))) for key in self.columns])
+
+    @classmethod
+    def load(cls, lines: bytes) -> "Dictionary":
+        return cls(map(_KEY.validate_json, lines.splitlines()))
 
     def titles(self) -> Iterator[tuple[str, int]]:
         """Each column as users read it: `age`, `colour=red` or `subject:free`."""

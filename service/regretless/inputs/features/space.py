@@ -1,5 +1,6 @@
 """A session's feature space: positional or named, and fixed by the first x that is stored."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -7,11 +8,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from regretless.errors import Invalid, show, show_all
-from regretless.inputs.batch import Batch, Column, SparseRows, cell
+from regretless.inputs.batch import Batch, Column, NamedRows, SparseRows, cell
+from regretless.inputs.features.config import Features as Features
 from regretless.inputs.features.named import (
     INTERCEPT,
     Dictionary,
     Key,
+    key_bytes,
     list_in_named_session,
     pack_named,
 )
@@ -24,14 +27,6 @@ from regretless.limits import Limits
 from regretless.numerics.rows import Rows
 
 _LAST_POINT = 2**31
-
-
-@dataclass(frozen=True)
-class Features:
-    dimension: int | None = None
-    normalize: str = "none"
-    intercept: bool = False
-    text: tuple[str, ...] = ()
 
 
 @dataclass(slots=True)
@@ -50,6 +45,12 @@ class Encoded:
     widths: dict[int, int] = field(default_factory=dict)
     dimension: int | None = None
     new_keys: list[Key] | None = None
+    warnings: dict[int, list[str]] = field(default_factory=dict)
+
+    @property
+    def nbytes(self) -> int:
+        """What the space's `nbytes` grows by when it adopts this."""
+        return sum(map(key_bytes, self.new_keys or ()))
 
 
 class FeatureSpace:
@@ -80,6 +81,34 @@ class FeatureSpace:
         if not (self.features.intercept and self.fixed):
             return -1
         return len(self.needs.names) if self.dimension is None else self.dimension
+
+    @property
+    def nbytes(self) -> int:
+        return 0 if self.dictionary is None else self.dictionary.nbytes
+
+    def dump(self) -> tuple[dict[str, Any], bytes]:
+        """A JSON header, and the columns' keys."""
+        header = {"dimension": self.dimension, "named": self.dictionary is not None}
+        return header, b"" if self.dictionary is None else self.dictionary.dump()
+
+    def restore(self, header: Mapping[str, Any], keys: bytes, limits: Limits) -> None:
+        """Take on an untrusted `dump`. Raises `ValueError`, `LookupError` or `OverLimit`."""
+        dimension, named = header["dimension"], header["named"]
+        _require(dimension is None or (type(dimension) is int and dimension > 0), "bad dimension")
+        if self.needs.reads in ("point", "nothing"):
+            _require(not named and dimension == self.dimension, "it reads no features")
+        if named:
+            _require(dimension is None and self.dimension is None, "named and positional")
+            _require(self.needs.dimension == "optional", "these params allow no names")
+            dictionary = Dictionary.load(keys)
+            first = self.first_dictionary().columns
+            _require(first.items() <= dictionary.columns.items(), "declared features are lost")
+            self.dictionary = dictionary
+        else:
+            _require(self.dictionary is None, "the names are lost")
+            _require(self.dimension in (None, dimension), "another dimension than declared")
+            self.dimension = dimension
+        limits.enforce("max_features", self.width - self.features.intercept, "Features")
 
     def encode(self, batch: Batch, name: str, limits: Limits, *, extend: bool = True) -> Encoded:
         """Read the field `name`. Changes nothing; without `extend`, new names are left out."""
@@ -197,8 +226,15 @@ class FeatureSpace:
 
 def _length(column: Column) -> int | None:
     """The dimension that a column would fix, or None if it starts with named features."""
+    if isinstance(column, NamedRows):
+        return None
     if isinstance(column, SparseRows):
         return column.width
     if isinstance(column, np.ndarray):
         return int(column.shape[1])
     return len(column[0]) if isinstance(column[0], list) else None
+
+
+def _require(holds: bool, fault: str) -> None:
+    if not holds:
+        raise ValueError(fault)

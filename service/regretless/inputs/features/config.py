@@ -1,0 +1,144 @@
+"""The `features` of a session: what users may ask for, and the same with defaults filled in."""
+
+from dataclasses import asdict, dataclass
+from itertools import combinations
+from typing import Annotated, Any, Literal
+
+import orjson
+from pydantic import BaseModel, ConfigDict, Field, TypeAdapter
+
+from regretless.errors import InvalidConfig, show
+from regretless.learners.base import Listed, Needs
+from regretless.limits import Limits
+
+READING = 2
+AUTO_HASH_AFTER = 2**15
+_FIELD_LISTS = ("text", "categories", "time", "ignore")
+_SHOWN_ONLY_IF_SET = ("categories", "time", "ignore", "hash_after")
+
+
+class FeaturesSpec(BaseModel):
+    model_config = ConfigDict(extra="forbid", strict=True, allow_inf_nan=False)
+
+    dimension: int | None = Field(None, ge=1, description="else the length of the first list")
+    normalize: Literal["none", "unit"] | None = None
+    intercept: bool | None = Field(None, description="append a constant 1 after normalising")
+    text: Listed[str] | None = Field(None, description="fields split into lower-case words")
+    categories: Listed[str] | None = Field(
+        None, description="fields that are categories even when they hold numbers"
+    )
+    time: Listed[str] | None = Field(
+        None, description="fields of ISO 8601 text or seconds since 1970"
+    )
+    ignore: Listed[str] | None = Field(None, description="fields that are not learned from")
+    hash_after: int | None = Field(
+        None, ge=1, lt=2**30, description="past this many features, new ones share hashed columns"
+    )
+
+
+@dataclass(frozen=True)
+class Features:
+    """How a session turns `x` into numbers.
+
+    reading: the version of the rules, which a session keeps for life so that its log replays
+        to the same model. Reading 1 splits text only at spaces and punctuation, leaves names
+        as they are spelled and drops nulls.
+    """
+
+    __pydantic_config__ = ConfigDict(extra="forbid", strict=True)
+
+    dimension: Annotated[int, Field(ge=1)] | None = None
+    normalize: Literal["none", "unit"] = "none"
+    intercept: bool = False
+    text: tuple[str, ...] = ()
+    categories: tuple[str, ...] = ()
+    time: tuple[str, ...] = ()
+    ignore: tuple[str, ...] = ()
+    hash_after: Annotated[int, Field(ge=1, lt=2**30)] | None = None
+    reading: Annotated[int, Field(ge=1, le=READING)] = READING
+
+    @property
+    def names_fields(self) -> bool:
+        """Whether a field is declared by name, which makes the session a named one."""
+        return bool(self.text or self.categories or self.time or self.ignore)
+
+    def document(self) -> dict[str, Any]:
+        """What users see, and may send again as a `FeaturesSpec`."""
+        return {
+            key: list(value) if key in _FIELD_LISTS else value
+            for key, value in asdict(self).items()
+            if key != "reading" and (value or key not in _SHOWN_ONLY_IF_SET)
+        }
+
+    def stored(self) -> dict[str, Any]:
+        """The document with its reading, for `from_stored`."""
+        return self.document() | {"reading": self.reading}
+
+    @staticmethod
+    def from_stored(document: dict[str, Any]) -> "Features":
+        """Checks types only, so that stricter rules for new sessions strand no old one.
+
+        A document that names no reading has reading 1. Raises `ValidationError`.
+        """
+        return _STORED.validate_json(orjson.dumps({"reading": 1} | document))
+
+
+_STORED = TypeAdapter(Features)
+
+
+def resolve_features(
+    spec: FeaturesSpec | None, needs: Needs, algorithm: str, limits: Limits, reading: int = READING
+) -> Features:
+    """The spec with the algorithm's defaults. Raises `InvalidConfig` or `OverLimit`."""
+    spec = spec or FeaturesSpec()
+    normalize = spec.normalize or needs.normalize
+    intercept = needs.intercept if spec.intercept is None else spec.intercept
+    lists = {key: tuple(dict.fromkeys(getattr(spec, key) or ())) for key in _FIELD_LISTS}
+    hash_after = spec.hash_after or (AUTO_HASH_AFTER if needs.auto else None)
+    declared = [f"features.{key}" for key, fields in lists.items() if fields]
+    if not needs.transforms:
+        refused = declared + ["features.hash_after"] * bool(spec.hash_after)
+        refused += ["features.normalize"] * (normalize != needs.normalize)
+        refused += ["features.intercept"] * (intercept != needs.intercept)
+        if refused:
+            raise InvalidConfig(
+                f"{algorithm} takes its inputs as they are; leave out {' and '.join(refused)}."
+            )
+    dimension = _dimension(spec.dimension, intercept, needs, algorithm)
+    if (dimension is not None or needs.dimension != "optional") and (declared or needs.names):
+        raise InvalidConfig(
+            "features.dimension or the params make this session positional, but "
+            f"{' and '.join(declared) or 'params given by name'} can only go with named "
+            "features; leave one out."
+        )
+    limits.enforce("max_features", dimension or 0, "features.dimension")
+    if hash_after is not None:  # a field's name is hashed again with each of its words
+        longest = max(map(len, lists["text"] + lists["time"]), default=0)
+        limits.enforce("max_id_length", longest, "Characters in the name of a text or time field")
+    _refuse_two_roles(lists)
+    return Features(
+        dimension, normalize, intercept, **lists, hash_after=hash_after, reading=reading
+    )
+
+
+def _dimension(declared: int | None, intercept: bool, needs: Needs, algorithm: str) -> int | None:
+    if needs.width is not None:
+        implied = needs.width - intercept
+        if implied < 1 or declared not in (None, implied):
+            raise InvalidConfig(
+                f"params are for {needs.width} columns, but features.dimension"
+                f"{' and the intercept' * intercept} make {(declared or 1) + intercept}."
+            )
+        return implied
+    if declared is None and needs.dimension == "declared":
+        raise InvalidConfig(f"{algorithm} needs features.dimension with these params; declare it.")
+    return declared
+
+
+def _refuse_two_roles(lists: dict[str, tuple[str, ...]]) -> None:
+    """`ignore` is exempt: it overrides the others, so that a fork need only add to it."""
+    for one, other in combinations(("text", "categories", "time"), 2):
+        if both := set(lists[one]).intersection(lists[other]):
+            raise InvalidConfig(
+                f"{show(min(both))} is in both features.{one} and features.{other}; keep one."
+            )
