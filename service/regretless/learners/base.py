@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from dataclasses import dataclass
 from math import prod
-from typing import Annotated, Any, ClassVar, Generic, Literal, NamedTuple, TypeVar
+from typing import Annotated, Any, ClassVar, Generic, Literal, NamedTuple, Self, TypeVar, get_args
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
@@ -26,6 +26,17 @@ class Params(BaseModel):
 
     model_config = ConfigDict(extra="forbid", strict=True, allow_inf_nan=False)
 
+    @classmethod
+    def stored(cls, document: dict[str, Any]) -> Self:
+        """From their JSON dump, unchecked, since a check added later must not strand a session."""
+        values = dict(document)
+        for name, field in cls.model_fields.items():
+            for option in get_args(field.annotation) if field.discriminator else ():
+                tag = str(field.discriminator)
+                if document[name][tag] in get_args(option.model_fields[tag].annotation):
+                    values[name] = option.stored(document[name])
+        return cls.model_construct(**values)
+
 
 @dataclass(frozen=True)
 class Needs:
@@ -42,6 +53,8 @@ class Needs:
     vector_field: the field that an optimiser's update carries in place of x and y.
     unknowns: an explicit null arrives as a NaN entry, where the session's reading allows it.
     weights: an update may carry a `weight`.
+    probabilities: `Predictions` and `Outcomes` both have them, so a threshold can be set.
+    salted: its draws are not those of `numpy.random.default_rng(seed)`.
     auto: times are recognised, numbers in strings are read and new features are hashed unasked.
     """
 
@@ -57,6 +70,8 @@ class Needs:
     vector_field: Literal["gradient", "losses"] | None = None
     unknowns: bool = False
     weights: bool = False
+    probabilities: bool = False
+    salted: bool = False
     auto: bool = False
 
 

@@ -89,6 +89,10 @@ class Supervised(Learner[P]):
     def learn(self, lesson: Lesson) -> Outcomes:
         """Must leave the same bits however the rounds are split into lessons."""
 
+    def ticket_length(self) -> int:
+        """The most numbers in a ticket at the present shape. All of them must be finite."""
+        return self.shape.choices + 4
+
     def explain(self, rows: Rows) -> Explanation | None:
         """Changes nothing. None where the algorithm has no score to take apart."""
         return None
