@@ -1,0 +1,1 @@
+"""Running metrics, drift alarms and sequential tests, on arrays. Knows no session."""
