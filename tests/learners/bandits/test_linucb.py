@@ -40,5 +40,5 @@ def test_half_life_forgets_all_but_the_last_two_periods():
 
 
 def test_a_wide_model_is_slow():
-    assert bandit(LinUcb, width=1000).slow
-    assert not bandit(LinUcb, width=20).slow
+    assert bandit(LinUcb, width=1000).seconds_per_round() > 1e-3
+    assert bandit(LinUcb, width=20).seconds_per_round() < 1e-3

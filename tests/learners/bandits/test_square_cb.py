@@ -18,4 +18,4 @@ def test_the_update_and_the_distribution_by_hand():
 
 
 def test_width_alone_is_not_slow():
-    assert not bandit(SquareCb, width=2**18).slow
+    assert bandit(SquareCb, width=2**18).seconds_per_round() < 1e-3

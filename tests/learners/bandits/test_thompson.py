@@ -62,5 +62,5 @@ def test_only_half_life_leaves_an_arm_that_has_fallen(half_life, least, most):
 
 
 def test_many_arms_are_slow():
-    assert bandit(Thompson, 1000).slow
-    assert not bandit(Thompson, 10).slow
+    assert bandit(Thompson, 1000).seconds_per_round() > 1e-3
+    assert bandit(Thompson, 10).seconds_per_round() < 1e-3

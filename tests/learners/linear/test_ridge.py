@@ -118,5 +118,48 @@ def test_wild_rounds_give_the_same_finite_bits_however_they_are_split(l2, half_l
 
 
 def test_only_a_wide_model_is_slow():
-    assert not ridge(100).slow
-    assert ridge(1000).slow
+    assert ridge(100).seconds_per_round() < 1e-3
+    assert ridge(1000).seconds_per_round() > 1e-3
+
+
+def test_weights_give_weighted_least_squares_and_its_regret():
+    x, y = world(60)
+    heavy, learner = np.random.default_rng(1).uniform(0.1, 9, 60), ridge(4)
+    outcomes = learner.learn(Lesson(rows(x), y, weights=heavy))
+    best, least = solve(x * heavy[:, None] ** 0.5, y * heavy**0.5, 1.0)
+    assert weights(learner) == pytest.approx(best)
+    assert learner.tally().regret == pytest.approx(heavy @ (outcomes.prediction - y) ** 2 - least)
+
+
+def test_a_weight_of_one_changes_no_bit():
+    (x, y), plain, weighted = world(60), ridge(4, half_life=9), ridge(4, half_life=9)
+    fit(plain, x, y)
+    weighted.learn(Lesson(rows(x), y, weights=np.ones(60)))
+    assert bits(weighted) == bits(plain)
+
+
+def test_the_rival_is_named_as_penalised():
+    # The weight 1,000 loses nothing here, but the penalty keeps the rival's near 0.
+    learner = ridge(1)
+    fit(learner, [[1e-3]] * 100, [1] * 100)
+    tally = learner.tally()
+    assert (tally.loss > 99, tally.regret < 1) == (True, True)
+    assert tally.regret_against == "best_penalised"
+
+
+def test_a_huge_target_does_not_cancel_the_regret():
+    (x, y), ordinary, learner = world(60), ridge(4), ridge(4)
+    fit(learner, np.zeros(4), 1e10)  # costs every w the same
+    fit(learner, x, y)
+    fit(ordinary, x, y)
+    assert learner.tally()[2:4] == (ordinary.tally().regret, "exact")
+
+
+@pytest.mark.parametrize(("first", "kind"), [(0, "exact"), (1e10, "estimate")])
+def test_a_state_saved_with_only_the_two_losses_claims_what_they_show(first, kind):
+    (x, y), old, learner = world(60), ridge(4), ridge(4)
+    fit(old, np.zeros(4), first)
+    fit(old, x, y)
+    learner.load({name: array for name, array in old.state().items() if name != "regret"})
+    assert learner.tally().regret_kind == kind
+    assert kind == "estimate" or learner.tally()[1:3] == pytest.approx(old.tally()[1:3])

@@ -64,6 +64,9 @@ class CountingBandit(Bandit[B]):
     def layout(self, shape: Shape) -> dict[str, Slot]:
         return {"arms": Slot((shape.choices,), ARM), "clock": Slot((1,), CLOCK)}
 
+    def seconds_per_round(self) -> float:
+        return 1e-5 + 1e-7 * self.shape.choices
+
     def issue(self, arm: int, x: Rows | None) -> None:
         _count_pull(self.arms, self.clock, arm)
 

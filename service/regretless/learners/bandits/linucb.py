@@ -12,8 +12,6 @@ from regretless.learners.base import Setup, Shape, Slot
 from regretless.numerics.kernels import Columns, Cube, Floats, Ints, Matrix, kernel
 from regretless.numerics.rows import Rows, dot
 
-_QUICK_ENTRIES = 500_000  # of all the matrices; a round takes under a millisecond up to here
-
 
 class LinUcbParams(BanditParams):
     alpha: float = Field(0.5, ge=0, le=1e6, description="how much to explore")
@@ -54,9 +52,8 @@ class LinUcb(ContextualBandit[LinUcbParams]):
     def randomised(self) -> bool:
         return False
 
-    @property
-    def slow(self) -> bool:
-        return self.explained.size > _QUICK_ENTRIES
+    def seconds_per_round(self) -> float:
+        return super().seconds_per_round() + 2e-9 * self.explained.size
 
     def layout(self, shape: Shape) -> dict[str, Slot]:
         # In steps of up to an eighth, so that a new name seldom copies every matrix.

@@ -12,7 +12,6 @@ from regretless.learners.base import Positive, Setup, Shape, Slot
 from regretless.numerics.kernels import Columns, Floats, Ints, Matrix, kernel, subroutine
 from regretless.numerics.rows import Rows
 
-_QUICK_WEIGHTS = 300_000  # read in a round, which takes under a millisecond up to here
 _DAMPING = 0.003  # or a feature's first gradient, however slight, would take a full step
 
 
@@ -55,10 +54,9 @@ class SquareCb(ContextualBandit[SquareCbParams]):
     def randomised(self) -> bool:
         return True
 
-    @property
-    def slow(self) -> bool:
+    def seconds_per_round(self) -> float:
         _, nonzeros = self.length.item()  # each adds about 1 to a row's squared length
-        return bool(nonzeros * self.shape.choices > _QUICK_WEIGHTS)
+        return super().seconds_per_round() + 3e-9 * float(nonzeros) * self.shape.choices
 
     def layout(self, shape: Shape) -> dict[str, Slot]:
         width = encoded_width(shape.width, self.detailed)

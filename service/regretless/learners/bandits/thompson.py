@@ -10,8 +10,6 @@ from regretless.learners.kinds import Feedback
 from regretless.numerics.kernels import Floats, Ints, kernel
 from regretless.numerics.rows import Rows
 
-_QUICK_ARMS = 100  # the quadrature takes under a millisecond up to here
-
 
 class Thompson(PlainBandit[PlainParams]):
     """Pull each arm with the chance that its Beta(1 + successes, 1 + failures) draw is largest.
@@ -44,9 +42,8 @@ class Thompson(PlainBandit[PlainParams]):
     def randomised(self) -> bool:
         return True
 
-    @property
-    def slow(self) -> bool:
-        return self.shape.choices > _QUICK_ARMS
+    def seconds_per_round(self) -> float:
+        return super().seconds_per_round() + 1e-5 * self.shape.choices  # the quadrature
 
     def distribution(self, x: Rows | None, allowed: Ints) -> Floats:
         key, latest = allowed.tobytes(), self._latest

@@ -7,7 +7,15 @@ import numpy as np
 from pydantic import Field
 
 from regretless.learners.base import Needs, Params, PerFeature, Shape, Slot, Tally
-from regretless.learners.kinds import Lesson, Optimiser, Outcomes, Predictions, Regressor
+from regretless.learners.kinds import (
+    Explanation,
+    Lesson,
+    Optimiser,
+    Outcomes,
+    Predictions,
+    Regressor,
+)
+from regretless.learners.linear.contributions import explain_dot
 from regretless.numerics.kernels import Columns, Floats, Ints, kernel, record, subroutine
 from regretless.numerics.rows import Rows
 
@@ -43,6 +51,7 @@ class Hedge(Regressor[HedgeParams], Optimiser[HedgeParams]):
     name = "hedge"
     kind: ClassVar[Any] = "regressor"
     params_model = HedgeParams
+    audit = "forecasts"
     promise = (
         "The regret is exact: the loss of what was served, less that of the best expert. On any "
         "stream, at any scale, it is at most twice the summed mixability gaps, plus the delay "
@@ -66,6 +75,9 @@ class Hedge(Regressor[HedgeParams], Optimiser[HedgeParams]):
     def predict(self, rows: Rows) -> Predictions:
         predictions = _predict(self.behind, self.totals, *rows)
         return Predictions(predictions, predictions.reshape(-1, 1))
+
+    def explain(self, rows: Rows) -> Explanation:
+        return explain_dot(rows, self.point(), -1)
 
     def learn(self, lesson: Lesson) -> Outcomes:
         squared = self.params.loss == "squared"
@@ -93,6 +105,9 @@ class Hedge(Regressor[HedgeParams], Optimiser[HedgeParams]):
 
     def guarantee(self) -> str:
         return f"{self.promise} Forecasts are charged their {self.params.loss} error."
+
+    def seconds_per_round(self) -> float:
+        return 1e-6 + 5e-8 * self.shape.width
 
     def model(self) -> dict[str, Any]:
         return {

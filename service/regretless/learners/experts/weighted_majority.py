@@ -7,7 +7,8 @@ import numpy as np
 from pydantic import Field
 
 from regretless.learners.base import Needs, Params, PerFeature, Shape, Slot, Tally
-from regretless.learners.kinds import Classifier, Lesson, Outcomes, Predictions
+from regretless.learners.kinds import Classifier, Explanation, Lesson, Outcomes, Predictions
+from regretless.learners.linear.contributions import explain_dot
 from regretless.numerics.kernels import Columns, Floats, Ints, kernel, record, subroutine
 from regretless.numerics.rows import Rows
 
@@ -38,6 +39,7 @@ class WeightedMajority(Classifier[WeightedMajorityParams]):
 
     name = "weighted_majority"
     params_model = WeightedMajorityParams
+    audit = "votes"
     promise = (
         "On any stream, model errors are at most (ln N + m ln(1/beta)) / ln(2/(1+beta)), where "
         "the best of the N experts made m mistakes. The regret is the served mistakes less m."
@@ -62,6 +64,9 @@ class WeightedMajority(Classifier[WeightedMajorityParams]):
         positive = (score > 0).astype(np.int64)
         return Predictions(positive, positive.astype(np.float64).reshape(-1, 1), score)
 
+    def explain(self, rows: Rows) -> Explanation:
+        return explain_dot(rows, self.model()["weights"].values, -1)
+
     def learn(self, lesson: Lesson) -> Outcomes:
         served = -1 if lesson.ticket is None else int(lesson.ticket[0])
         beta = self.params.beta
@@ -85,6 +90,9 @@ class WeightedMajority(Classifier[WeightedMajorityParams]):
             return self.promise
         fewest = int(self.totals["fewest_mistakes"][0])
         return f"{self.promise} Here N is {self.shape.width:,} and m is {fewest:,}."
+
+    def seconds_per_round(self) -> float:
+        return 1e-6 + 5e-8 * self.shape.width
 
     def model(self) -> dict[str, Any]:
         with np.errstate(under="ignore"):

@@ -10,7 +10,7 @@ from pydantic import Field
 
 from regretless.errors import ClassTooLarge
 from regretless.learners.base import Needs, Params, Setup, Shape, Slot, Tally
-from regretless.learners.finite.finite_class import SLOW_CELLS, FiniteClass
+from regretless.learners.finite.finite_class import SECONDS_PER_CELL, FiniteClass
 from regretless.learners.kinds import Lesson, Outcomes
 from regretless.numerics.kernels import Columns, Floats, Ints, kernel
 from regretless.numerics.rows import Rows
@@ -38,6 +38,7 @@ class DisjunctionHalving(FiniteClass[DisjunctionHalvingParams]):
 
     name = "disjunction_halving"
     params_model = DisjunctionHalvingParams
+    audit = "disjunctions"
     promise = (
         "At most k log2(dimension + 1) model errors, proved while some disjunction of at most k "
         "bits fits every label."
@@ -50,7 +51,6 @@ class DisjunctionHalving(FiniteClass[DisjunctionHalvingParams]):
         self._bits = setup.dimension or 0
         self._k = min(params.k, self._bits)
         self.size = _class_size(self._bits, self._k)
-        self.slow = self.size * self._k > SLOW_CELLS
 
     @classmethod
     def needs(cls, params: DisjunctionHalvingParams) -> Needs:
@@ -61,6 +61,9 @@ class DisjunctionHalving(FiniteClass[DisjunctionHalvingParams]):
 
     def footprint(self, shape: Shape) -> int:
         return super().footprint(shape) + 4 * self.size * self._k
+
+    def seconds_per_round(self) -> float:
+        return super().seconds_per_round() + SECONDS_PER_CELL * self.size * (self._k - 1)
 
     def grow(self, shape: Shape) -> None:
         if not self._buffers:  # not in __init__, which runs before the footprint is approved

@@ -11,7 +11,7 @@ from regretless.numerics.kernels import Ints, record
 from regretless.numerics.rows import Rows
 
 TOTALS = record("errors", "misfits")
-SLOW_CELLS = 50_000  # reading this many of the class's entries takes about a millisecond
+SECONDS_PER_CELL = 2e-8  # to read one of the class's entries
 
 
 class FiniteClass(Classifier[P]):
@@ -22,7 +22,6 @@ class FiniteClass(Classifier[P]):
     """
 
     size: int  # distinct hypotheses
-    slow: bool
 
     ruled_out: Any  # a bit for each hypothesis
     totals: Any
@@ -49,6 +48,9 @@ class FiniteClass(Classifier[P]):
 
     def footprint(self, shape: Shape) -> int:
         return super().footprint(shape) + 8 * self.size
+
+    def seconds_per_round(self) -> float:
+        return 2e-5 + SECONDS_PER_CELL * self.size
 
     def grow(self, shape: Shape) -> None:
         super().grow(shape)

@@ -7,7 +7,7 @@ from pydantic import Field, WithJsonSchema, field_validator
 
 from regretless.errors import ClassTooLarge, Invalid, InvalidConfig, show, show_all
 from regretless.learners.base import Label, Needs, Params, Setup, Shape
-from regretless.learners.finite.finite_class import SLOW_CELLS, FiniteClass
+from regretless.learners.finite.finite_class import FiniteClass
 from regretless.numerics.kernels import Ints
 from regretless.numerics.rows import Rows
 
@@ -85,6 +85,7 @@ class Halving(FiniteClass[TableParams]):
 
     name = "halving"
     params_model = TableParams
+    audit = "table"
     promise = (
         "At most log2 of the class's size in model errors, proved while some hypothesis fits "
         "every label."
@@ -98,7 +99,6 @@ class Halving(FiniteClass[TableParams]):
             tuple(code[type(label), label] for label in row) for row in params.hypotheses
         )
         self.size = len(distinct)
-        self.slow = self.size > SLOW_CELLS
         self._table = np.empty((len(params.hypotheses[0]), self.size), np.int64)
         for hypothesis, row in enumerate(distinct):
             self._table[:, hypothesis] = row

@@ -33,7 +33,10 @@ class StandardOptimal(Halving):
     def __init__(self, params: TableParams, setup: Setup) -> None:
         super().__init__(params, setup)
         self._littlestone = Littlestone(self._table)
-        self.slow = self.slow or self._littlestone.dimension > 1
+
+    def seconds_per_round(self) -> float:
+        searches = self._littlestone.dimension > 1  # of no fixed length, so taken to be long
+        return super().seconds_per_round() + 5e-3 * searches
 
     def footprint(self, shape: Shape) -> int:
         return super().footprint(shape) + self._littlestone.nbytes

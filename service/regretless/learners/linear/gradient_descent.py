@@ -19,12 +19,14 @@ from regretless.learners.base import (
 )
 from regretless.learners.kinds import (
     Classifier,
+    Explanation,
     Lesson,
     Optimiser,
     Outcomes,
     Predictions,
     Regressor,
 )
+from regretless.learners.linear.contributions import explain_dot
 from regretless.learners.linear.descent_domains import Ball, Box, Domain, Simplex
 from regretless.learners.linear.descent_step import (
     DOMAINS,
@@ -41,7 +43,6 @@ from regretless.numerics.kernels import Columns, Floats, Matrix
 from regretless.numerics.rows import Rows
 
 _ON_TIME = np.empty(0)
-_SLOW_WIDTH = 30_000  # for steps that visit every coordinate
 
 
 class GradientDescentParams(Params):
@@ -71,6 +72,7 @@ class _Descent(Learner[GradientDescentParams]):
 
     name = "gradient_descent"
     params_model = GradientDescentParams
+    audit = "descent"
     promise = (
         "Regret against the best fixed point of the domain is at most 1.5 times its diameter times "
         "the root of the summed squared gradients, on any stream (proved)."
@@ -106,6 +108,7 @@ class _Descent(Learner[GradientDescentParams]):
             width=domain.width if isinstance(domain, Box) else None,
             transforms=not linear,
             vector_field="gradient" if linear else None,
+            probabilities=params.loss == "logistic",
         )
 
     def layout(self, shape: Shape) -> dict[str, Slot]:
@@ -122,15 +125,16 @@ class _Descent(Learner[GradientDescentParams]):
     def grow(self, shape: Shape) -> None:
         super().grow(shape)
         params = self.params
-        self.slow = (
-            params.domain.type == "simplex" or params.loss == "linear"
-        ) and shape.width > _SLOW_WIDTH
         self._diameter = params.domain.diameter(max(1, shape.width))
         self._eta = params.eta
         if params.max_gradient and params.horizon:
             self._eta = self._diameter / (params.max_gradient * sqrt(params.horizon))
         codes = DOMAINS[params.domain.type], LOSSES[params.loss]
         self._settings = np.array([(*codes, self._diameter, self._eta or 0.0)], SETTINGS)
+
+    def seconds_per_round(self) -> float:
+        visits_every_column = self.params.domain.type == "simplex" or self.params.loss == "linear"
+        return 1e-6 + 3e-8 * self.shape.width * visits_every_column
 
     def restored(self) -> None:
         check_ball(self.live, self.is_live, self.scale)
@@ -174,6 +178,9 @@ class _Descent(Learner[GradientDescentParams]):
 
     def point(self) -> Floats:
         return current_point(self.stored, self.scale, self._sides, self._settings)
+
+    def explain(self, rows: Rows) -> Explanation:
+        return explain_dot(rows, self.point(), self.shape.intercept)
 
     def _scores(self, rows: Rows) -> Floats:
         return score_rows(self.stored, self.scale, self._sides, self._settings, *rows)
@@ -243,7 +250,9 @@ class DescentClassifier(_Descent, Classifier[GradientDescentParams]):
 
     def learn(self, lesson: Lesson) -> Outcomes:
         score, loss = self._descend(lesson.rows, 2.0 * lesson.y - 1.0, lesson.ticket)
-        return Outcomes((score > 0).astype(np.int64), loss)
+        served = score if lesson.ticket is None else lesson.ticket
+        probabilities = _probabilities(served) if self.params.loss == "logistic" else None
+        return Outcomes((score > 0).astype(np.int64), loss, probabilities)
 
 
 def _probabilities(score: Floats) -> Matrix:

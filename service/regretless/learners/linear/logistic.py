@@ -6,7 +6,8 @@ import numpy as np
 from pydantic import Field
 
 from regretless.learners.base import Needs, Params, PerFeature, Setup, Shape, Slot, Tally
-from regretless.learners.kinds import Classifier, Lesson, Outcomes, Predictions
+from regretless.learners.kinds import Classifier, Explanation, Lesson, Outcomes, Predictions
+from regretless.learners.linear.contributions import explain_sum
 from regretless.learners.linear.logistic_beliefs import BELIEFS
 from regretless.learners.linear.logistic_rounds import (
     BLEND,
@@ -14,6 +15,7 @@ from regretless.learners.linear.logistic_rounds import (
     TOTALS,
     learn_rows,
     predict_rows,
+    score_terms,
 )
 from regretless.learners.linear.logistic_scaling import (
     AGE,
@@ -35,7 +37,7 @@ from regretless.limits import MAX_MAGNITUDE
 from regretless.numerics.kernels import Cube, Matrix
 from regretless.numerics.rows import Rows
 
-_NO_TICKET = np.empty(0)
+_NONE = np.empty(0)
 
 
 class LogisticParams(Params):
@@ -66,9 +68,11 @@ class Logistic(Classifier[LogisticParams]):
 
     name = "logistic"
     params_model = LogisticParams
+    audit = "logistic"
     promise = (
         "No bound is claimed. The counter reports the mistakes and the log loss of the "
-        "predictions as they were served, each made before its label was seen."
+        "predictions as they were served, each made before its label was seen. A round's weight "
+        "multiplies its loss; a mistake counts once."
     )
 
     table: Matrix
@@ -83,7 +87,7 @@ class Logistic(Classifier[LogisticParams]):
 
     @classmethod
     def needs(cls, params: LogisticParams) -> Needs:
-        return Needs(labels="open", intercept=True)
+        return Needs(labels="open", intercept=True, unknowns=True, weights=True, probabilities=True)
 
     def layout(self, shape: Shape) -> dict[str, Slot]:
         lanes = BELIEFS * (shape.choices if shape.choices > 2 else 1)
@@ -130,24 +134,37 @@ class Logistic(Classifier[LogisticParams]):
         score = scores[:, 1] * 2 if classes == 2 else None
         return Predictions(prediction, log_chances, score, scores, np.exp(log_chances))
 
+    def explain(self, rows: Rows) -> Explanation:
+        """A centred column's part is measured from its centre, so an absent one can have one."""
+        two = self.shape.choices == 2
+        classes = np.ones(rows.size, np.int64) if two else self.predict(rows).prediction.clip(0)
+        state = self.table, self.seats, self.standing, self.totals, self._half_life
+        terms = Rows(*score_terms(*state, classes, *rows))
+        return explain_sum(terms, lambda _, term: term * (2 if two else 1), self.shape.intercept)
+
+    def seconds_per_round(self) -> float:
+        lanes, front, _ = self.coupling.shape
+        return 1e-6 + 1e-9 * lanes * (front**2 + 5 * float(self.totals["taken"][0]))
+
     def learn(self, lesson: Lesson) -> Outcomes:
         ticket = lesson.ticket
-        return Outcomes(
-            *learn_rows(
-                self.table,
-                self.seats,
-                self.coupling,
-                self.standing,
-                self.totals,
-                self._half_life,
-                self.shape.intercept >= 0,
-                *lesson.rows,
-                lesson.y,
-                lesson.known,
-                ticket is not None,
-                _NO_TICKET if ticket is None else ticket,
-            )
+        predictions, losses, log_chances = learn_rows(
+            self.table,
+            self.seats,
+            self.coupling,
+            self.standing,
+            self.totals,
+            self._half_life,
+            self.shape.intercept >= 0,
+            *lesson.rows,
+            lesson.y,
+            _NONE if lesson.weights is None else lesson.weights,
+            lesson.known,
+            self.shape.choices,
+            ticket is not None,
+            _NONE if ticket is None else ticket,
         )
+        return Outcomes(predictions, losses, np.exp(log_chances))
 
     def tally(self) -> Tally:
         _, errors, loss, _ = self.totals.item()

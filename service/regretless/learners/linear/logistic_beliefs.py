@@ -97,6 +97,7 @@ def revise(
     columns: Columns,
     z: Floats,
     y: int,
+    weight: float,
     work: Matrix,
 ) -> tuple[float, float]:
     """Condition one belief on the label. Returns its log loss and its moderation, kappa.
@@ -104,7 +105,8 @@ def revise(
     With m the mean scores and s^2 the variance of the true class's lead over its best rival,
     the label has about the chance p = softmax(kappa m), kappa = (1 + pi s^2 / 8)^(-1/2) (MacKay).
     Matching moments then adds kappa (y - p) S z to a class's mean and takes
-    kappa^2 p (1 - p) S z z' S from its covariance S.
+    kappa^2 p (1 - p) S z z' S from its covariance S. A `weight` scales both as it would for that
+    many copies of a Gaussian observation.
 
     `work` has a row for each vector, for the front seats' part of S z, and two more.
     """
@@ -148,6 +150,8 @@ def revise(
         curvature = kappa * kappa * p * (1 - p) * (1 if vectors > 1 else 2)
         # A third class may be far less certain than the two that set kappa: keep S positive.
         shrink = prior * curvature / max(1.0, curvature * variances[k] / 0.9)
+        copies = weight / (1 + (weight - 1) * shrink / prior * variances[k])
+        step, shrink = step * copies, shrink * copies
         for i in range(len(columns)):
             column = columns[i]
             if column < 0:

@@ -7,7 +7,11 @@ first `FRONT_SEATS` are easier to get, because a learner models their correlatio
 The typical magnitude of values d is sum d^2 / sum |d|. Zeros and specks do not move it, so a
 rare flag and a common one are treated alike. It is kept as a `scale` and the `mass`
 sum |d| / scale, which neither overflow nor underflow.
+
+A NaN is an unknown value. It stands at its column's centre, and moves no scale or centre.
 """
+
+from math import isnan
 
 from regretless.numerics.kernels import Columns, Floats, Matrix, subroutine
 
@@ -88,6 +92,13 @@ def observe(
         if magnitude == 0:
             continue
         scale, mass, place = table[column, SCALE], table[column, MASS], table[column, PLACE]
+        if isnan(magnitude):  # keeps the column's seat or run of sightings, and adds to neither
+            if place > 0:
+                seated[int(place) - 1] = magnitude
+            elif table[column, LAST_SEEN] < now - 1:
+                table[column, PLACE] = 0.0
+            table[column, LAST_SEEN] = now
+            continue
         if magnitude == scale:
             mass += 1
         elif magnitude > scale * _WILD:
@@ -140,7 +151,7 @@ def recentre(
     intercept = int(seats[0, OCCUPANT]) - 1 if centred else -1
     for seat in range(1 if centred else 0, taken):
         column, value = int(seats[seat, OCCUPANT]) - 1, seated[seat]
-        if column < 0:
+        if column < 0 or isnan(value):
             continue
         centre, spread = seats[seat, CENTRE], seats[seat, SPREAD]
         age = int(seats[seat, AGE]) + 1
@@ -186,7 +197,7 @@ def _misled(age: int, recent_range: float, spread: float) -> bool:
 
 @subroutine
 def _in_units(value: float, unit: float) -> float:
-    return min(max(value / unit, -CLIP), CLIP) if unit > 0 else 0.0
+    return min(max(value / unit, -CLIP), CLIP) if unit > 0 and not isnan(value) else 0.0
 
 
 @subroutine

@@ -51,6 +51,7 @@ def columns_of(vectors: list[Weights]) -> tuple[int | None, tuple[str, ...]]:
 
 
 class MarginLearner(Classifier[P]):
+    audit = "perceptron"
     promise = (
         "Model errors are bounded against a declared comparator (proved) or margin (conditional)."
     )

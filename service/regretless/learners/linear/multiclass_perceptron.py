@@ -7,7 +7,8 @@ from pydantic import Field, field_validator
 
 from regretless.errors import InvalidConfig
 from regretless.learners.base import Needs, PerFeature, Setup, Shape, Slot
-from regretless.learners.kinds import Lesson, Outcomes, Predictions
+from regretless.learners.kinds import Explanation, Lesson, Outcomes, Predictions
+from regretless.learners.linear.contributions import explain_sum
 from regretless.learners.linear.margin_bound import (
     TOTALS,
     MarginLearner,
@@ -85,6 +86,15 @@ class MulticlassPerceptron(MarginLearner[MulticlassPerceptronParams]):
         prediction, scores = _predict(self.weights, *rows)
         return Predictions(prediction, scores=scores)
 
+    def explain(self, rows: Rows) -> Explanation:
+        if not self.shape.choices:
+            return explain_sum(rows, lambda _, x: 0 * x, self.shape.intercept)
+        chosen = (
+            np.ones(rows.size, int) if self.shape.choices == 2 else self.predict(rows).prediction
+        )
+        label = np.repeat(chosen, np.diff(rows.indptr))
+        return explain_sum(rows, lambda at, x: self.weights[at, label] * x, self.shape.intercept)
+
     def learn(self, lesson: Lesson) -> Outcomes:
         margin, known = self.params.margin or 0.0, lesson.known
         return Outcomes(
@@ -100,6 +110,9 @@ class MulticlassPerceptron(MarginLearner[MulticlassPerceptronParams]):
                 "comparator (a proved bound on model_errors) or margin (a conditional one)."
             )
         return super().guarantee()
+
+    def seconds_per_round(self) -> float:
+        return 1e-6 + 2e-8 * self.shape.choices
 
     def model(self) -> dict[str, Any]:
         return {"weights": PerFeature(self.weights.T)}

@@ -7,13 +7,13 @@ import numpy as np
 from pydantic import Field, model_validator
 
 from regretless.learners.base import Needs, Params, PerFeature, Positive, Setup, Shape, Slot, Tally
-from regretless.learners.kinds import Classifier, Lesson, Outcomes, Predictions
+from regretless.learners.kinds import Classifier, Explanation, Lesson, Outcomes, Predictions
+from regretless.learners.linear.contributions import explain_sum
 from regretless.limits import MAX_MAGNITUDE
 from regretless.numerics.kernels import Columns, Floats, Ints, kernel, record, subroutine
 from regretless.numerics.rows import Rows
 
 TOTALS = record("errors", "largest_entry", "saw_non_bit", "exceeded")
-_SLOW_WIDTH = 100_000  # the first score after an error sums every weight
 
 
 class NormalizedWinnowParams(Params):
@@ -76,6 +76,7 @@ class NormalizedWinnow(Classifier[NormalizedWinnowParams]):
 
     name = "normalized_winnow"
     params_model = NormalizedWinnowParams
+    audit = "disjunctions"
     promise = (
         "Model errors grow as the logarithm of the dimension, conditional on a declared margin of "
         "non-negative weights, or on the label being an OR of at most k bits."
@@ -88,7 +89,6 @@ class NormalizedWinnow(Classifier[NormalizedWinnowParams]):
         super().__init__(params, setup)
         self._eta = params.eta or params.default_eta
         self._appends = params.k is not None
-        self.slow = (setup.dimension or 0) > _SLOW_WIDTH
         self._normaliser: tuple[float, float] | None = None
 
     @classmethod
@@ -122,6 +122,11 @@ class NormalizedWinnow(Classifier[NormalizedWinnowParams]):
         peak, total = self._normaliser
         score = _scores(self.log_weights, self._appends, peak, total, *rows)
         return Predictions((score > 0).astype(np.int64), score=score)
+
+    def explain(self, rows: Rows) -> Explanation:
+        weights = self._weights()
+        offset = -weights[-1] if self._appends else 0.0
+        return explain_sum(rows, lambda at, x: weights[at] * x, self.shape.intercept, offset)
 
     def learn(self, lesson: Lesson) -> Outcomes:
         predictions, changed = _learn(
@@ -168,9 +173,15 @@ class NormalizedWinnow(Classifier[NormalizedWinnowParams]):
 
     def model(self) -> dict[str, Any]:
         """With `k` there is one weight more than columns: the last is that of the constant -1."""
-        peak, total = _normaliser(self.log_weights)
-        weights = np.exp(self.log_weights - peak) / total
+        weights = self._weights()
         return {"weights": weights.tolist() if self._appends else PerFeature(weights)}
+
+    def seconds_per_round(self) -> float:
+        return 1e-6 + 1e-8 * self.shape.width  # the first score after an error sums every weight
+
+    def _weights(self) -> Floats:
+        peak, total = _normaliser(self.log_weights)
+        return np.exp(self.log_weights - peak) / total
 
     def _refutation(self, bound: float) -> str | None:
         _, largest_entry, saw_non_bit, exceeded = self.totals.item()

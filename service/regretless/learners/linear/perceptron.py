@@ -6,7 +6,8 @@ import numpy as np
 from pydantic import Field
 
 from regretless.learners.base import Needs, PerFeature, Shape, Slot
-from regretless.learners.kinds import Lesson, Outcomes, Predictions
+from regretless.learners.kinds import Explanation, Lesson, Outcomes, Predictions
+from regretless.learners.linear.contributions import explain_dot
 from regretless.learners.linear.margin_bound import (
     TOTALS,
     MarginLearner,
@@ -63,6 +64,9 @@ class Perceptron(MarginLearner[PerceptronParams]):
     def predict(self, rows: Rows) -> Predictions:
         prediction, score = _predict(self.weights, *rows)
         return Predictions(prediction, score=score)
+
+    def explain(self, rows: Rows) -> Explanation:
+        return explain_dot(rows, self.weights, self.shape.intercept)
 
     def learn(self, lesson: Lesson) -> Outcomes:
         margin = self.params.margin or 0.0

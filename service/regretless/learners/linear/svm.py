@@ -7,7 +7,8 @@ import numpy as np
 from pydantic import Field
 
 from regretless.learners.base import Needs, Params, PerFeature, Positive, Shape, Slot, Tally
-from regretless.learners.kinds import Classifier, Lesson, Outcomes, Predictions
+from regretless.learners.kinds import Classifier, Explanation, Lesson, Outcomes, Predictions
+from regretless.learners.linear.contributions import explain_dot
 from regretless.learners.linear.running_length import SUMS, add_row, length
 from regretless.learners.linear.scaled_ball import (
     Flags,
@@ -58,6 +59,7 @@ class Svm(Classifier[SvmParams]):
 
     name = "svm"
     params_model = SvmParams
+    audit = "svm"
     promise = (
         "Regret in the regularised hinge loss grows as the logarithm of the rounds, on any stream "
         "(proved, with shrink always)."
@@ -95,6 +97,10 @@ class Svm(Classifier[SvmParams]):
             self.unscaled, self.past, self.scale, self.totals, averaged, *rows
         )
         return Predictions(prediction, tickets, score)
+
+    def explain(self, rows: Rows) -> Explanation:
+        served = "average_weights" if self.params.serve == "average" else "weights"
+        return explain_dot(rows, self.model()[served].values, self.shape.intercept)
 
     def learn(self, lesson: Lesson) -> Outcomes:
         params = self.params

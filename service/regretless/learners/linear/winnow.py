@@ -7,7 +7,8 @@ import numpy as np
 from pydantic import Field
 
 from regretless.learners.base import Needs, Params, PerFeature, Positive, Setup, Shape, Slot, Tally
-from regretless.learners.kinds import Classifier, Lesson, Outcomes, Predictions
+from regretless.learners.kinds import Classifier, Explanation, Lesson, Outcomes, Predictions
+from regretless.learners.linear.contributions import explain_sum
 from regretless.limits import MAX_MAGNITUDE
 from regretless.numerics.kernels import Columns, Floats, Ints, kernel, record, subroutine
 from regretless.numerics.rows import Rows
@@ -52,6 +53,7 @@ class Winnow(Classifier[WinnowParams]):
 
     name = "winnow"
     params_model = WinnowParams
+    audit = "disjunctions"
     promise = (
         "With k, model errors grow as k log(dimension), conditional on the label being an OR of at "
         "most k bits."
@@ -84,6 +86,9 @@ class Winnow(Classifier[WinnowParams]):
     def predict(self, rows: Rows) -> Predictions:
         score = _scores(self.weights, self._theta, *rows)
         return Predictions((score > 0).astype(np.int64), score=score)
+
+    def explain(self, rows: Rows) -> Explanation:
+        return explain_sum(rows, lambda at, x: self.weights[at] * (x > 0), -1, -self._theta)
 
     def learn(self, lesson: Lesson) -> Outcomes:
         alpha, divide = self.params.alpha, self.params.demotion == "divide"
