@@ -1,6 +1,8 @@
 """Labels or arms, and the indices that learners know them by."""
 
-from collections.abc import Iterable
+import unicodedata
+from collections.abc import Iterable, Mapping
+from types import MappingProxyType
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -16,10 +18,14 @@ _LARGEST_EXACT_FLOAT = 2**53
 
 
 class Classes(NamedTuple):
-    """Each row's class, and the labels that are new, by the row that brings them."""
+    """Each row's class, and the labels that are new, by the row that brings them.
+
+    warnings: by row, a sentence on each new label that is nearly an old one.
+    """
 
     indices: Ints
     new: dict[int, Label]
+    warnings: Mapping[int, list[str]] = MappingProxyType({})
 
 
 class Vocabulary:
@@ -27,6 +33,7 @@ class Vocabulary:
         self.values: list[Label] = []
         self.growing = growing
         self._indices: dict[Any, int] = {}
+        self._by_likeness: dict[str, Label] = {}
         for value in values:
             self.add(value)
 
@@ -38,6 +45,8 @@ class Vocabulary:
             raise ValueError(f"{show(value)} is repeated, or is no string, integer or boolean")
         self._indices[_key(value)] = len(self.values)
         self.values.append(value)
+        if self.growing:
+            self._by_likeness.setdefault(_likeness(value), value)
 
     def find(self, value: Any) -> int | None:
         return None if isinstance(value, list | dict) else self._indices.get(_key(value))
@@ -72,7 +81,7 @@ class Vocabulary:
         distinct = self._look_up(
             ((row, column[row].item()) for row in first_rows[order].tolist()), limits
         )
-        return Classes(distinct.indices[np.argsort(order)][inverse], distinct.new)
+        return distinct._replace(indices=distinct.indices[np.argsort(order)][inverse])
 
     def _look_up(self, labelled_rows: Iterable[tuple[int, Any]], limits: Limits) -> Classes:
         indices = []
@@ -91,7 +100,29 @@ class Vocabulary:
                     new[row] = label
                 index = added[_key(label)]
             indices.append(index)
-        return Classes(np.array(indices, np.int64), new)
+        return Classes(np.array(indices, np.int64), new, self._near_misses(new) if new else {})
+
+    def _near_misses(self, new: dict[int, Label]) -> dict[int, list[str]]:
+        warnings = {}
+        earlier: dict[str, Label] = {}
+        for row, label in new.items():
+            likeness = _likeness(label)
+            twin = self._by_likeness.get(likeness, earlier.get(likeness))
+            earlier.setdefault(likeness, label)
+            if twin is not None:
+                warnings[row] = [
+                    f"y is the new label {show(label)}, which is nearly the label {show(twin)} "
+                    "and is now a class of its own. If that is a slip, fork with relabel or drop; "
+                    "declaring labels makes the session refuse others."
+                ]
+        return warnings
+
+
+def _likeness(label: Label) -> str:
+    """The same for labels that differ only in type, case, Unicode form, spacing or a full stop."""
+    text = unicodedata.normalize("NFKC", str(int(label) if isinstance(label, bool) else label))
+    plain = "".join(text.casefold().replace("_", " ").split()).removesuffix(".0").rstrip(".")
+    return {"true": "1", "false": "0"}.get(plain, plain)
 
 
 def _key(value: Any) -> Any:

@@ -1,23 +1,22 @@
 """A session's feature space: positional or named, and fixed by the first x that is stored."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import NDArray
 
-from regretless.errors import Invalid, show, show_all
+from regretless.errors import Invalid
 from regretless.inputs.batch import Batch, Column, NamedRows, SparseRows, cell
+from regretless.inputs.features import advice, erasing, keys
+from regretless.inputs.features.assignment import Assignment
 from regretless.inputs.features.config import Features as Features
-from regretless.inputs.features.named import (
-    INTERCEPT,
-    Dictionary,
-    Key,
-    key_bytes,
-    list_in_named_session,
-    pack_named,
-)
+from regretless.inputs.features.dictionary import Dictionary
+from regretless.inputs.features.events import EventReader, list_in_named_session
+from regretless.inputs.features.experts import check_experts, signed_votes
+from regretless.inputs.features.keys import INTERCEPT, Key, key_bytes
+from regretless.inputs.features.named import NamedPacker
 from regretless.inputs.features.packing import Transform
 from regretless.inputs.features.positional import not_features, pack_positional
 from regretless.inputs.fields import describe, required
@@ -35,7 +34,8 @@ class Encoded:
 
     given: the column as it will be logged.
     width, intercept: the learner's columns once every row is stored.
-    widths: the width from each row on at which it changes.
+    widths: the width from each row on that changes the space. If empty, there is nothing to adopt.
+    warnings: by row, sentences on what was accepted but is probably a slip.
     """
 
     rows: Rows
@@ -58,11 +58,10 @@ class FeatureSpace:
         self.features = features
         self.needs = needs
         self.dimension = features.dimension
-        self.dictionary = self.first_dictionary() if needs.names or features.text else None
+        named = needs.names or features.names_fields
+        self.dictionary = self.first_dictionary() if named else None
         self._labels = labels
-        self._of_experts = needs.reads in ("forecasts", "votes")
-        numbers_only = self._of_experts or needs.vector_field is not None
-        self._text = None if numbers_only else frozenset(features.text)
+        self._reader = EventReader(features, needs)
 
     @property
     def fixed(self) -> bool:
@@ -86,12 +85,29 @@ class FeatureSpace:
     def nbytes(self) -> int:
         return 0 if self.dictionary is None else self.dictionary.nbytes
 
+    @property
+    def reads_nulls(self) -> bool:
+        """Whether a null differs from a name that is left out."""
+        return self._reader.nulls
+
+    @property
+    def names(self) -> Collection[str]:
+        """The top-level fields that have held numbers or categories."""
+        return () if self.dictionary is None else self.dictionary.kinds.keys()
+
+    def kind_of(self, name: str) -> Literal["number", "category"] | None:
+        """What a table's column of this name should be read as, if that is known."""
+        name = self._reader.spell(name)
+        if name in self._reader.roles:
+            return "category"
+        return None if self.dictionary is None else self.dictionary.kinds.get(name)
+
     def dump(self) -> tuple[dict[str, Any], bytes]:
         """A JSON header, and the columns' keys."""
         header = {"dimension": self.dimension, "named": self.dictionary is not None}
         return header, b"" if self.dictionary is None else self.dictionary.dump()
 
-    def restore(self, header: Mapping[str, Any], keys: bytes, limits: Limits) -> None:
+    def restore(self, header: Mapping[str, Any], lines: bytes, limits: Limits) -> None:
         """Take on an untrusted `dump`. Raises `ValueError`, `LookupError` or `OverLimit`."""
         dimension, named = header["dimension"], header["named"]
         _require(dimension is None or (type(dimension) is int and dimension > 0), "bad dimension")
@@ -100,7 +116,7 @@ class FeatureSpace:
         if named:
             _require(dimension is None and self.dimension is None, "named and positional")
             _require(self.needs.dimension == "optional", "these params allow no names")
-            dictionary = Dictionary.load(keys)
+            dictionary = Dictionary.load(lines)
             first = self.first_dictionary().columns
             _require(first.items() <= dictionary.columns.items(), "declared features are lost")
             self.dictionary = dictionary
@@ -117,7 +133,8 @@ class FeatureSpace:
             return self._points(batch.cells(name))
         if self.needs.reads == "votes":
             experts = self.dimension or _length(column)
-            votes = [self._votes(x, experts, row) for row, x in enumerate(batch.cells(name))]
+            xs = enumerate(batch.cells(name))
+            votes = [signed_votes(x, self._labels, experts, row) for row, x in xs]
             encoded = self._vectors(Batch(batch.count, {name: votes}), name, limits, extend)
             encoded.given = column
             return encoded
@@ -141,12 +158,43 @@ class FeatureSpace:
         titles = self.dictionary.titles()
         return {title: listed[column] for title, column in titles if column < len(listed)}
 
+    def title(self, column: int) -> str:
+        """A column's name in a reply: its key's title, its position, or `(intercept)`."""
+        if column == self.intercept:
+            return "(intercept)"
+        return str(column) if self.dictionary is None else keys.title(self.dictionary.keys[column])
+
+    def titles(self) -> list[str]:
+        """Every column's name, made distinct as in `present`."""
+        distinct = {at: title for title, at in self.dictionary.titles()} if self.dictionary else {}
+        return [distinct.get(column) or self.title(column) for column in range(self.width)]
+
+    def way_out(self, encoded: Encoded | None = None) -> str:
+        """What to do about a model that is too large to take `encoded`."""
+        return advice.way_out(self.dictionary, (encoded and encoded.new_keys) or ())
+
+    def warnings(self, rounds: int) -> list[str]:
+        """Sentences on the fields that have had a new value in nearly all of `rounds`."""
+        if self.dictionary is None:
+            return []
+        text = list(map(self._reader.spell, self.features.text))
+        return advice.id_warnings(self.dictionary, rounds, self.features.hash_after, text)
+
+    def erase(self, name: str, value: erasing.Scalar) -> list[int]:
+        """Forget the keys that a field's value gave rise to. Returns their columns, which stay."""
+        if self.dictionary is None:
+            return []
+        columns = erasing.columns_named_by(self.dictionary, name, value, self.features.reading)
+        if columns:
+            self.dictionary = erasing.without(self.dictionary, columns)
+        return columns
+
     def first_dictionary(self) -> Dictionary:
         return Dictionary([*self.needs.names, *[INTERCEPT] * self.features.intercept])
 
-    def _transform(self, intercept: int) -> Transform:
+    def _transform(self, intercept: int, nulls: bool = False) -> Transform:
         unit = self.features.normalize == "unit"
-        return Transform(unit, intercept if self.features.intercept else -1)
+        return Transform(unit, intercept if self.features.intercept else -1, nulls)
 
     def _vectors(self, batch: Batch, name: str, limits: Limits, extend: bool) -> Encoded:
         column = batch.columns[name]
@@ -154,7 +202,7 @@ class FeatureSpace:
             raise not_features(name, cell(column, 0), 0)
         dimension = self.dimension or _length(column)
         if dimension is None:
-            return self._named(batch.cells(name), name, limits, extend)
+            return self._named(batch, name, limits, extend)
         if self.dictionary is not None:
             raise list_in_named_session(name, 0)
         if self.dimension is None:
@@ -167,53 +215,30 @@ class FeatureSpace:
         widths = {0: width} if self.dimension is None else {}
         return Encoded(rows, given, width, transform.intercept, widths, dimension)
 
-    def _named(self, xs: list[Any], name: str, limits: Limits, extend: bool) -> Encoded:
-        if self.needs.dimension != "optional" and isinstance(xs[0], dict):
+    def _named(self, batch: Batch, name: str, limits: Limits, extend: bool) -> Encoded:
+        column, needs = batch.columns[name], self.needs
+        xs = column if isinstance(column, NamedRows) else batch.cells(name)
+        if needs.dimension != "optional" and isinstance(cell(xs, 0), dict):
             raise Invalid(
                 f"{name} is an object, but these params need positional features; send a list, "
                 "or declare features.dimension to use the sparse form.",
                 row=0,
             )
-        if self._of_experts:
-            self._check_experts(xs, name)
         dictionary = self.first_dictionary() if self.dictionary is None else self.dictionary
-        transform = self._transform(len(self.needs.names))
-        named = pack_named(xs, name, dictionary, self._text, transform, limits, extend=extend)
+        if needs.reads in ("forecasts", "votes"):
+            experts = None if self.dictionary is None else dictionary.columns.keys()
+            check_experts(batch.cells(name), name, experts)
+        assigned = Assignment(dictionary, self.features.hash_after, limits, extend=extend)
+        holds_numbers = assigned.holds_numbers if needs.auto else assigned.holds_numbers_warning
+        transform = self._transform(len(needs.names), self._reader.nulls)
+        trained = assigned.width > self.features.intercept and not self._reader.numbers_only
+        rows = NamedPacker(
+            name, self._reader, assigned, holds_numbers, transform, limits, trained=trained
+        ).pack(xs)
         if self.dictionary is None:
-            named.widths.setdefault(0, len(dictionary))
-        width = len(dictionary) + len(named.new_keys)
-        return Encoded(
-            named.rows, xs, width, transform.intercept, named.widths, new_keys=named.new_keys
-        )
-
-    def _check_experts(self, xs: list[Any], name: str) -> None:
-        """Regret against the best expert means nothing unless all of them play every round."""
-        experts = None if self.dictionary is None else self.dictionary.columns.keys()
-        for row, x in enumerate(xs):
-            if not isinstance(x, dict):
-                return
-            if not x:
-                raise Invalid(f"{name} is empty; send an entry for each expert.", row=row)
-            experts = experts or x.keys()
-            if x.keys() != experts:
-                odd = sorted(x.keys() ^ experts, key=str)[0]
-                raise Invalid(
-                    f"{name} {'has the unknown' if odd in x else 'lacks the'} expert {show(odd)}; "
-                    f"every round needs exactly {show_all(experts)}.",
-                    row=row,
-                )
-
-    def _votes(self, x: Any, experts: int | None, row: int) -> Any:
-        def sign(key: Any, vote: Any) -> int:
-            return 2 * self._labels.label(vote, f"x[{show(key)}]", row) - 1
-
-        if isinstance(x, list):
-            return [sign(position, vote) for position, vote in enumerate(x)]
-        if not isinstance(x, dict):
-            raise Invalid(f"x must hold every expert's vote, not {describe(x)}.", row=row)
-        if experts not in (None, len(x)):
-            raise Invalid(f"x holds {len(x)} votes, but there are {experts} experts.", row=row)
-        return {expert: sign(expert, vote) for expert, vote in x.items()}
+            assigned.widths.setdefault(0, len(dictionary))
+        shape = assigned.width, transform.intercept, assigned.widths
+        return Encoded(rows, xs, *shape, None, assigned.new_keys, assigned.warnings)
 
     def _points(self, xs: list[Any]) -> Encoded:
         for row, x in enumerate(xs):
