@@ -114,6 +114,10 @@ class CannotEvaluate(Invalid):
     code = "cannot_evaluate"
 
 
+class CannotCompare(Invalid):
+    code = "cannot_compare"
+
+
 class NotFound(Problem):
     code = "not_found"
 
@@ -144,6 +148,14 @@ class IdReused(Conflict):
 
 class KeyReused(Conflict):
     code = "key_reused"
+
+
+class Following(Conflict):
+    code = "session_follows"
+
+
+class NotFollowing(Conflict):
+    code = "not_following"
 
 
 class Gone(Problem):
