@@ -1,15 +1,16 @@
-"""What every learner has: params, needs, a state of named arrays, and a tally."""
+"""What every learner has: params, needs, a state, and a tally."""
 
-from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from abc import abstractmethod
 from dataclasses import dataclass
-from math import prod
 from typing import Annotated, Any, ClassVar, Generic, Literal, NamedTuple, Self, TypeVar, get_args
 
 import numpy as np
-from numpy.typing import DTypeLike, NDArray
+from numpy.typing import NDArray
 from pydantic import BaseModel, ConfigDict, Field
 
+from regretless.learners.stateful import Shape as Shape
+from regretless.learners.stateful import Slot as Slot
+from regretless.learners.stateful import Stateful as Stateful
 from regretless.limits import MAX_MAGNITUDE
 
 Label = bool | int | str
@@ -89,28 +90,6 @@ class Setup(NamedTuple):
     revision: int = 1
 
 
-class Shape(NamedTuple):
-    """Columns, classes or arms, and which column holds the constant 1 (-1 for none)."""
-
-    width: int = 0
-    choices: int = 0
-    intercept: int = -1
-
-
-class Slot(NamedTuple):
-    """One array of a learner's state. New entries start at `fill`.
-
-    grows: the array starts with no rows, and `Learner.extend` adds them, up to `shape[0]`.
-    optional: it is newer than the algorithm, so a saved state may lack it. It then stays at `fill`.
-    """
-
-    shape: tuple[int, ...]
-    dtype: DTypeLike = np.float64
-    fill: float = 0.0
-    grows: bool = False
-    optional: bool = False
-
-
 RegretKind = Literal["exact", "upper_bound", "estimate"]
 Rival = Literal["best_fixed", "best_penalised", "best_per_round", "best_member", "baseline"]
 BoundStatus = Literal["proved", "conditional", "expected", "violated"]
@@ -137,16 +116,18 @@ class PerFeature(NamedTuple):
     values: NDArray[np.float64]
 
 
+class TopFeatures(NamedTuple):
+    """Some columns of a model with a value for each, for the session to name in this order."""
+
+    columns: NDArray[np.int64]
+    values: NDArray[np.float64]
+
+
 P = TypeVar("P", bound=Params)
 
 
-class Learner(ABC, Generic[P]):
-    """An algorithm and its state.
-
-    All that changes lives in the arrays that `layout` names, each an attribute of that name,
-    or in `members`: other learners, which share this one's `Shape`. That lets one piece of code
-    grow, measure, save and check the state of every learner.
-    """
+class Learner(Stateful, Generic[P]):
+    """An algorithm and its state."""
 
     name: ClassVar[str]
     kind: ClassVar[Kind]
@@ -156,15 +137,12 @@ class Learner(ABC, Generic[P]):
     # sessions whose `setup.revision` is lower.
     revision: ClassVar[int] = 1
     audit: ClassVar[str | None] = None  # the search for its comparator, in `history.audit`
+    kernel_modules: ClassVar[tuple[str, ...]] = ()  # prefixes of those that its members use
 
     def __init__(self, params: P, setup: Setup) -> None:
+        super().__init__()
         self.params = params
         self.setup = setup
-        self.shape = Shape()
-        self.members: dict[str, Learner[Any]] = {}
-        self._slots: dict[str, Slot] = {}
-        self._buffers: dict[str, NDArray[Any]] = {}
-        self._spare_bytes = 0
 
     @classmethod
     def variant(cls, params: P) -> "type[Learner[P]]":
@@ -181,10 +159,6 @@ class Learner(ABC, Generic[P]):
     def needs(cls, params: P) -> Needs: ...
 
     @abstractmethod
-    def layout(self, shape: Shape) -> dict[str, Slot]:
-        """The state's arrays. Growth is cheap along the first axis, so features go there."""
-
-    @abstractmethod
     def tally(self) -> Tally:
         """Runs for every reply, so it must not cost the model's width."""
 
@@ -199,101 +173,3 @@ class Learner(ABC, Generic[P]):
     def seconds_per_round(self) -> float:
         """A rough cost of one round at the present shape, to keep long work off the event loop."""
         return 1e-6
-
-    def footprint(self, shape: Shape) -> int:
-        """The most bytes that this learner can come to hold at `shape`. Limits apply to this."""
-        slots = self.layout(shape).values()
-        own = sum(prod(slot.shape) * np.dtype(slot.dtype).itemsize for slot in slots)
-        return own + sum(member.footprint(shape) for member in self.members.values())
-
-    @property
-    def spare_bytes(self) -> int:
-        """The part of the footprint that growing arrays have not yet taken."""
-        return self._spare_bytes + sum(member.spare_bytes for member in self.members.values())
-
-    def grow(self, shape: Shape) -> None:
-        """Make room. Called once before any round, and then whenever the shape changes."""
-        self._slots = self.layout(shape)
-        for name, slot in self._slots.items():
-            held = len(getattr(self, name)) if name in self._buffers else 0
-            self._resize(name, slot, min(held, slot.shape[0]) if slot.grows else slot.shape[0])
-        self._count_spare()
-        for member in self.members.values():
-            member.grow(shape)
-        self.shape = shape
-
-    def extend(self, name: str, rows: int) -> None:
-        """Give a growing array at least this many rows, or as many as its cap allows.
-
-        Its length is saved, so ask for one that does not depend on how rounds were batched.
-        """
-        slot = self._slots[name]
-        if (rows := min(rows, slot.shape[0])) > len(getattr(self, name)):
-            self._resize(name, slot, rows)
-            self._count_spare()
-
-    def state(self) -> dict[str, NDArray[Any]]:
-        """Writable views of the state, with records seen as plain floats."""
-        arrays = {name: _plain(getattr(self, name)) for name in self._buffers}
-        for title, member in self.members.items():
-            arrays |= {f"{title}.{name}": array for name, array in member.state().items()}
-        return arrays
-
-    def load(self, saved: Mapping[str, NDArray[Any]]) -> None:
-        """Copy in what `state` gave at this shape. Raises `ValueError` if it is impossible."""
-        rest = dict(saved)
-        for name, slot in self._slots.items():
-            if (array := rest.pop(name, None)) is None:
-                if slot.optional:
-                    continue
-                raise ValueError(f"the model lacks the array {name}")
-            if slot.grows and array.ndim:
-                self.extend(name, array.nbytes // max(1, _row_bytes(slot)) or len(array))
-            target = _plain(getattr(self, name))
-            if (array.shape, array.dtype) != (target.shape, target.dtype):
-                raise ValueError(f"{name} does not fit")
-            if not np.isfinite(array).all():
-                raise ValueError(f"{name} holds NaN or infinity")
-            target[...] = array
-        for title, member in self.members.items():
-            names = [name for name in rest if name.startswith(f"{title}.")]
-            member.load({name.removeprefix(f"{title}."): rest.pop(name) for name in names})
-        if rest:
-            raise ValueError("the model has other arrays")
-        self.restored()
-
-    def restored(self) -> None:
-        """Called once a saved state has been copied in. Raise `ValueError` if it is impossible."""
-
-    def _resize(self, name: str, slot: Slot, rows: int) -> None:
-        buffer = self._buffers.get(name)
-        if buffer is None:
-            buffer = self._allocate(name, slot, rows)
-        elif len(buffer) < rows or buffer.shape[1:] != slot.shape[1:]:
-            old = getattr(self, name)
-            ahead = len(old) * 3 // 2 if buffer.shape[1:] == slot.shape[1:] else 0
-            capacity = max(rows, min(ahead, slot.shape[0]) if slot.grows else ahead)
-            buffer = self._allocate(name, slot, capacity)
-            kept = tuple(map(slice, map(min, old.shape, (rows, *slot.shape[1:]))))
-            buffer[kept] = old[kept]
-        setattr(self, name, buffer[:rows])
-
-    def _allocate(self, name: str, slot: Slot, capacity: int) -> NDArray[Any]:
-        buffer = self._buffers[name] = np.zeros((capacity, *slot.shape[1:]), slot.dtype)
-        if slot.fill:
-            buffer[...] = slot.fill
-        return buffer
-
-    def _count_spare(self) -> None:
-        growing = ((name, slot) for name, slot in self._slots.items() if slot.grows)
-        self._spare_bytes = sum(
-            (slot.shape[0] - len(getattr(self, name))) * _row_bytes(slot) for name, slot in growing
-        )
-
-
-def _row_bytes(slot: Slot) -> int:
-    return prod(slot.shape[1:]) * np.dtype(slot.dtype).itemsize
-
-
-def _plain(array: NDArray[Any]) -> NDArray[Any]:
-    return array.view(np.float64) if array.dtype.names else array

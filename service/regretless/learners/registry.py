@@ -51,7 +51,9 @@ ALGORITHMS = {learner.name: learner for learner in _LEARNERS}
 
 
 def compile_learner(learner: type[Learner[Any]]) -> None:
-    """Have ready every kernel that the modules of this class and its bases define or import."""
+    """Have ready every kernel of its `kernel_modules`, or that its own modules define or import."""
     names = (vars(sys.modules[base.__module__]).values() for base in learner.__mro__)
     visible = {id(value) for values in names for value in values}
-    compile_kernels({kernel.__module__ for kernel in KERNELS if id(kernel) in visible})
+    modules = {kernel.__module__ for kernel in KERNELS if id(kernel) in visible}
+    named = {k.__module__ for k in KERNELS if k.__module__.startswith(learner.kernel_modules)}
+    compile_kernels(modules | named)
