@@ -111,7 +111,7 @@ class Stateful(ABC):
             raise ValueError("the model has other arrays")
         self.restored()
 
-    def restored(self) -> None:
+    def restored(self) -> None:  # noqa: B027
         """Called once a saved state has been copied in. Raise `ValueError` if it is impossible."""
 
     def _resize(self, name: str, slot: Slot, rows: int) -> None:

@@ -2,13 +2,14 @@
 
 import re
 import secrets
-from dataclasses import asdict, dataclass
-from typing import Annotated, Any, Literal, TypeVar
+from dataclasses import dataclass
+from typing import Annotated, Any, TypeVar
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from regretless.errors import InvalidConfig, UnknownField, show, show_all
-from regretless.inputs.features.space import Features
+from regretless.inputs.features.config import Features, resolve_features
+from regretless.inputs.features.config import FeaturesSpec as FeaturesSpec
 from regretless.inputs.vocabulary import Vocabulary
 from regretless.learners.base import Label, Learner, Listed, Needs, Number, Params, Setup
 from regretless.learners.registry import ALGORITHMS
@@ -24,13 +25,6 @@ _Model = TypeVar("_Model", bound=BaseModel)
 
 class Strict(BaseModel):
     model_config = ConfigDict(extra="forbid", strict=True, allow_inf_nan=False)
-
-
-class FeaturesSpec(Strict):
-    dimension: int | None = Field(None, ge=1, description="else the length of the first list")
-    normalize: Literal["none", "unit"] | None = None
-    intercept: bool | None = Field(None, description="append a constant 1 after normalising")
-    text: Listed[str] | None = Field(None, description="fields split into lower-case words")
 
 
 class FeedbackSpec(Strict):
@@ -112,7 +106,7 @@ class Config:
             "params": self.params.model_dump(mode="json", by_alias=True),
             "labels": None if self.setup.labels is None else list(self.setup.labels),
             "arms": None if self.arms is None else list(self.arms),
-            "features": asdict(self.features) | {"text": list(self.features.text)},
+            "features": self.features.document(),
             "seed": self.seed,
             **self.terms.document(),
         }
@@ -173,7 +167,7 @@ def resolve(spec: SessionSpec, limits: Limits) -> Config:
         raise InvalidConfig(f"algorithm {fault}; choose one of {', '.join(ALGORITHMS)}.")
     params = validate(algorithm.params_model, spec.params or {}, "params")
     needs = algorithm.needs(params)
-    features = _features(spec.features or FeaturesSpec(), needs, algorithm.name, limits)
+    features = resolve_features(spec.features, needs, algorithm.name, limits)
     labels = _labels(spec.labels, needs, algorithm.name, limits)
     is_bandit = algorithm.kind == "bandit"
     if not is_bandit and spec.arms is not None:
@@ -199,37 +193,6 @@ def needs_explicit_wait() -> InvalidConfig:
         "feedback.default_reward needs feedback.wait_seconds beside it, because every reward is "
         "then held for that long."
     )
-
-
-def _features(spec: FeaturesSpec, needs: Needs, algorithm: str, limits: Limits) -> Features:
-    normalize = spec.normalize or needs.normalize
-    intercept = needs.intercept if spec.intercept is None else spec.intercept
-    text = tuple(dict.fromkeys(spec.text or ()))
-    if not needs.transforms and (
-        normalize != needs.normalize or intercept != needs.intercept or text
-    ):
-        raise InvalidConfig(
-            f"{algorithm} takes its inputs as they are; leave out features.normalize, "
-            "features.intercept and features.text."
-        )
-    dimension = spec.dimension
-    if needs.width is not None:
-        implied = needs.width - intercept
-        if implied < 1 or dimension not in (None, implied):
-            raise InvalidConfig(
-                f"params are for {needs.width} columns, but features.dimension"
-                f"{' and the intercept' * intercept} make {(dimension or 1) + intercept}."
-            )
-        dimension = implied
-    if dimension is None and needs.dimension == "declared":
-        raise InvalidConfig(f"{algorithm} needs features.dimension with these params; declare it.")
-    if (dimension is not None or needs.dimension != "optional") and (text or needs.names):
-        raise InvalidConfig(
-            "features.dimension or the params make this session positional, but features.text "
-            "and params given by name need named features; leave one out."
-        )
-    limits.enforce("max_features", dimension or 0, "features.dimension")
-    return Features(dimension, normalize, intercept, text)
 
 
 def _labels(
