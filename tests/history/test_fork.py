@@ -224,9 +224,16 @@ def test_a_refused_fork_says_why_and_leaves_nothing(app, fields, code, words):
 
 
 def test_any_history_into_any_algorithm_is_a_fork_or_a_clear_refusal(app):
-    sources = ("svm", "halving", "descent-linear", "hedge-losses", "weighted-majority", "linucb")
-    for title in sources:
-        source = BY_TITLE[title].create(app, title)
+    readers = {
+        "svm": {"perceptron", "logistic", "ridge"},
+        "halving": {"standard_optimal"},
+        "descent-linear": {"gradient_descent"},
+        "hedge-losses": {"hedge"},
+        "weighted-majority": {"weighted_majority"},
+        "linucb": {"square_cb", "thompson", "ucb1"},
+    }
+    for title, expected in readers.items():
+        source, accepted = BY_TITLE[title].create(app, title), set()
         play(source, as_batches(script(BY_TITLE[title], 6)))
         for case in CASES:
             fields = {"algorithm": case.algorithm, "params": case.fields.get("params")}
@@ -234,6 +241,8 @@ def test_any_history_into_any_algorithm_is_a_fork_or_a_clear_refusal(app):
             assert response.status_code in (201, 422), (title, case.title, response.text)
             if response.status_code == 201:
                 assert response.json()["counter"]["rounds"] == source.counter["rounds"]
+                accepted.add(case.algorithm)
+        assert expected <= accepted, title
 
 
 def test_a_repeated_fork_gets_its_first_reply(app):

@@ -193,16 +193,27 @@ def edit(data, contents):
         holder[step] = copy.deepcopy(data.draw(ODD_VALUES))
 
 
-@settings(max_examples=80)
-@given(st.data())
-def test_an_edited_snapshot_is_refused_or_keeps_working(app, exports, data):
+def test_an_edited_snapshot_is_refused_or_keeps_working(app, exports):
+    accepted = []
+
+    @settings(max_examples=80)
+    @given(st.data())
+    def attempt(data):
+        accepted.append(import_edited(app, exports, data))
+
+    attempt()
+    assert min(accepted.count(True), accepted.count(False)) >= 10
+
+
+def import_edited(app, exports, data):
+    """Whether an edit that changed the snapshot was accepted. If it was, the session must work."""
     case = data.draw(st.sampled_from(CASES))
     contents = opened_up(exports[case.title])
     edit(data, contents)
-    response = send(app, sealed(exports[case.title], contents))
+    response = send(app, edited := sealed(exports[case.title], contents))
     if response.status_code != 201:
         assert response.status_code in (413, 422), response.text
-        return
+        return False
     session = Handle(app, response.json()["name"])
     owed = [fields["id"] for verb, fields in script(case, 8) if verb == case.verbs[0]]
     _, told = case.example(random.Random(0))
@@ -213,6 +224,7 @@ def test_an_edited_snapshot_is_refused_or_keeps_working(app, exports, data):
         session.get(route)
     for route in ("fork", "audit"):
         assert session.request("POST", route).status_code < 500
+    return edited != exports[case.title] or None
 
 
 def test_import_has_its_own_size_limit(tmp_path, exports):

@@ -5,7 +5,6 @@ from contextlib import closing
 
 import numpy as np
 
-from regretless.sessions.runtime import loaded
 from tests.support.files import npz
 from tests.support.inprocess import App
 
@@ -13,6 +12,7 @@ MIB = 2**20
 
 
 def stored(app, query):
+    app.portal.call(app.service.store.collector.collect)
     with closing(sqlite3.connect(app.settings.database)) as database:
         return database.execute(query).fetchone()[0] or 0
 
@@ -67,13 +67,3 @@ def test_a_history_smaller_than_a_snapshot_is_not_trimmed_to_nothing(app):
     sizes = [stored(app, "SELECT sum(length(data)) FROM log") for _ in feed(session, 60, rows=50)]
     assert min(sizes[10:]) >= 0.05 * MIB
     assert max(sizes) <= 0.3 * MIB
-
-
-def test_a_session_too_large_for_a_snapshot_lives_on_its_log(app, monkeypatch):
-    monkeypatch.setattr(loaded, "LARGEST_SNAPSHOT_BYTES", 100)
-    session = app.create("s", "perceptron", history={"max_mb": 0.1})
-    list(feed(session, 20))
-    model = session.get("model")
-    app.restart()
-    assert stored(app, "SELECT count(*) FROM snapshots") == 0
-    assert session.get("model") == model

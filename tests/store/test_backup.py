@@ -7,6 +7,7 @@ from regretless.store import backup
 from regretless.store.backup import CannotCopy, copy
 from regretless.store.database import open_engine
 from tests.support.inprocess import App
+from tests.support.sql import sql
 
 
 @pytest.mark.parametrize("kind", ["sqlite", "postgres"])
@@ -61,10 +62,27 @@ def test_a_copy_that_fails_leaves_nothing(new_database, tmp_path, monkeypatch):
         copy(source, target)
     assert not Path(source).exists()
     open_engine(source).dispose()
-    monkeypatch.setattr(backup, "_copy_pages", run_out_of_room)
+    monkeypatch.setattr(backup, "_copy_file", run_out_of_room)
     with pytest.raises(CannotCopy, match="disk is full"):
         copy(source, target)
     assert list(tmp_path.iterdir()) == []
+
+
+@pytest.mark.parametrize("collected", [True, False])
+def test_a_copy_holds_nothing_of_a_deleted_session(database, tmp_path, collected):
+    emails = [f"user{n}@example.com" for n in range(300)]
+    with App(tmp_path, database=database) as app:
+        if not collected:
+            app.portal.call(app.service.store.collector.close)
+        app.create("other", "perceptron")
+        session = app.create("s", "perceptron")
+        session.post("update/batch", id=emails, x=[{"to": to} for to in emails], y=[1] * 300)
+        session.request("DELETE")
+        if collected:
+            app.portal.call(app.service.store.collector.collect)
+        assert copy(database, str(tmp_path / "copy.db")) == 1
+    assert b"@example.com" not in (tmp_path / "copy.db").read_bytes()
+    assert sql(tmp_path / "copy.db", "PRAGMA auto_vacuum") == [(2,)]  # so that it can shrink
 
 
 def test_a_restore_is_not_laid_under_an_old_write_ahead_log(app, tmp_path):

@@ -1,7 +1,9 @@
 """A flipped bit on the disk is found by checksum, and never served as a model."""
 
+import orjson
 import pytest
 
+from regretless.sessions.persistence import recovery, snapshot
 from tests.support.inprocess import App
 from tests.support.sql import sql
 
@@ -40,3 +42,27 @@ def test_what_cannot_be_rebuilt_is_refused_and_can_be_deleted(database, tmp_path
         assert app.ok("GET", "/readyz") == {"status": "ready"}
         app.ok("DELETE", session.path)
         assert train(app, max_mb=0).counter["rounds"] == 2
+
+
+def test_a_session_that_cannot_be_loaded_at_all_can_be_deleted(app, monkeypatch):
+    def run_out_of_memory(*_):
+        raise MemoryError
+
+    session = train(app, max_mb=1)
+    app.restart()
+    monkeypatch.setattr(snapshot, "load", run_out_of_memory)
+    assert app.ok("DELETE", session.path)["counter"]["rounds"] == 2
+    assert session.request("GET").status_code == 404
+
+
+def test_a_replay_that_disagrees_with_the_stored_counter_is_logged_and_counted(app, caplog):
+    session, before = train(app, max_mb=1), recovery.DISAGREEMENTS.total()
+    app.forget_memory()
+    counter = session.counter
+    assert recovery.DISAGREEMENTS.total() == before
+    app.forget_memory()
+    stored = orjson.dumps(counter | {"mistakes": 61})
+    sql(app.settings.database, "UPDATE sessions SET counter = :stored", stored=stored)
+    assert session.counter == counter
+    assert recovery.DISAGREEMENTS.total() == before + 1
+    assert f"mistakes is {counter['mistakes']}, not 61" in caplog.text

@@ -1,5 +1,8 @@
+import sqlite3
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 from pathlib import Path
 
 import pytest
@@ -75,9 +78,47 @@ def test_other_files_are_refused_and_left_untouched(tmp_path):
             open_engine(str(path))
 
 
+def test_postgresql_is_reached_by_every_form_of_address(postgres):
+    name = postgres.new_database().rpartition("/")[2]
+    closed, port = free_port(), postgres.port
+    for form in (
+        f"host=127.0.0.1 port={port} user=regretless dbname={name} password='a b'",
+        f"postgres://regretless@127.0.0.1:{closed},127.0.0.1:{port}/{name}",
+        f"host=127.0.0.1,127.0.0.1 port={port} user=regretless dbname={name}",
+    ):
+        open_engine(form).dispose()
+        assert sql(form, "SELECT current_database()") == [(name,)]
+
+
+def test_a_database_without_an_encoding_serves(postgres, tmp_path):
+    postgres.execute("CREATE DATABASE raw ENCODING 'SQL_ASCII' TEMPLATE template0")
+    url = f"postgresql://regretless@127.0.0.1:{postgres.port}/raw"
+    with App(tmp_path, database=url) as app:
+        session = app.create("s", "perceptron")
+        session.post("update", id="\xe9", x={"\xe9": 1}, y=1)
+        app.forget_memory()
+        assert session.get("model")["weights"] == {"\xe9": 1}
+
+
+def test_an_outside_write_lock_holds_up_writes_but_not_the_event_loop(app):
+    session = app.create("s", "perceptron")
+    with closing(sqlite3.connect(app.settings.database)) as outside, ThreadPoolExecutor() as pool:
+        outside.execute("BEGIN IMMEDIATE")
+        update = pool.submit(session.post, "update", x=[1], y=1)
+        wait_until(lambda: app.service.store.writer.queued_bytes)
+        assert app.ok("GET", "/v1/sessions")["sessions"][0]["counter"]["rounds"] == 0
+        assert not update.done()
+        outside.rollback()
+        assert update.result()["counter"]["rounds"] == 1
+
+
 def test_a_password_is_never_shown():
     place = f"127.0.0.1:{free_port()}/learning"
     for url in (f"postgresql://me:s3cret@{place}", f"postgresql://me@{place}?password=s3cret"):
         with pytest.raises(CannotOpen, match=place) as refusal:
             open_engine(url)
+        assert "s3cret" not in str(refusal.value)
+    for keywords in (f"host=127.0.0.1 port={free_port()} password=s3cret", "password=a s3cret"):
+        with pytest.raises(CannotOpen) as refusal:
+            open_engine(keywords)
         assert "s3cret" not in str(refusal.value)

@@ -17,11 +17,27 @@ def test_a_replica_that_freezes_in_its_turn_loses_it(postgres):
     async def scenario():
         frozen, other = Store(open_engine(url, timeout=1)), Store(open_engine(url))
         impatient = Store(open_engine(url, timeout=0.9))
-        async with frozen.turns.take(7), other.turns.take(7):
+        frozen.replicas._hold_until = lambda ended, _: ended.wait()  # it shows no sign of life
+        async with frozen.replicas.lock(7), other.replicas.lock(7):
             with pytest.raises(Unavailable, match="turn"):
-                async with impatient.turns.take(7):
+                async with impatient.replicas.lock(7):
                     pass
         for store in (frozen, other, impatient):
+            await store.close()
+
+    asyncio.run(scenario())
+
+
+def test_a_replica_that_is_alive_keeps_its_lock_past_the_timeout(postgres):
+    url = postgres.new_database()
+
+    async def scenario():
+        busy, other = Store(open_engine(url, timeout=1)), Store(open_engine(url))
+        assert not await other.replicas.is_locked(7)
+        async with busy.replicas.lock(7):
+            await asyncio.sleep(1.5)
+            assert await other.replicas.is_locked(7)
+        for store in (busy, other):
             await store.close()
 
     asyncio.run(scenario())

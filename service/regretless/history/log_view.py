@@ -4,7 +4,8 @@ import asyncio
 import time
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import TypeVar
 from weakref import WeakKeyDictionary
 
@@ -15,11 +16,13 @@ from regretless.inputs.vocabulary import Vocabulary
 from regretless.limits import MIB, UNLIMITED
 from regretless.sessions.persistence import snapshot
 from regretless.sessions.persistence.journal import ORIGIN
-from regretless.sessions.persistence.recovery import damaged, find
-from regretless.sessions.runtime.loaded import LoadedSession, Receipts
+from regretless.sessions.persistence.recovery import damaged
+from regretless.sessions.runtime import workers
+from regretless.sessions.runtime.loaded import LoadedSession
 from regretless.sessions.runtime.service import Service
 from regretless.sessions.state.config import Config
 from regretless.sessions.state.counter import Counter
+from regretless.sessions.state.dispatch import replay
 from regretless.sessions.state.events import Event, from_frames, learned
 from regretless.sessions.state.session import Session
 from regretless.store.reader import Reader
@@ -48,7 +51,6 @@ class LogView:
     service: Service
     row: SessionRow
     starts: list[Mark]
-    receipts: Receipts
     counter: Counter
     config: Config
     labels: Vocabulary
@@ -58,28 +60,30 @@ class LogView:
     _opened: float = field(default_factory=time.monotonic)
 
     @classmethod
-    async def open(cls, service: Service, name: str, *, receipts: bool = False) -> "LogView":
-        def read(reader: Reader) -> tuple[SessionRow, list[Mark], Receipts]:
-            row = find(reader, name)
-            marks = reader.snapshot_marks(row.identity.incarnation)
-            found = dict(reader.all_receipts(row.identity.incarnation)) if receipts else {}
-            return row, [ORIGIN] * (row.base == 0) + marks, found
+    async def open(cls, service: Service, name: str) -> "LogView":
+        """What it sees is held against trimming until the calling task ends."""
 
-        async def look(live: LoadedSession) -> "LogView":
-            if live.identity != row.identity:
-                raise _deleted(name)
-            session = live.session
+        async def identify(loaded: LoadedSession) -> int:
+            return loaded.identity.incarnation
+
+        async def look(loaded: LoadedSession) -> "LogView | None":
+            if row is None or loaded.identity != row.identity:
+                return None  # it has just been swapped
+            if not starts:
+                raise damaged(name, "the snapshot at which its history begins is missing")
+            session, hold.position = loaded.session, row.base
             return cls(
-                *(service, row, starts, found, orjson.loads(row.counter), session.config),
+                *(service, row, starts, orjson.loads(row.counter), session.config),
                 *(Vocabulary(session.labels.values), Vocabulary(session.arms.values)),
                 *(frozenset(session.retired), session.space.dimension),
             )
 
-        await service.bring_up_to_date(name)
-        row, starts, found = await service.store.read(read)
-        if not starts:
-            raise damaged(name, "the snapshot at which its history begins is missing")
-        return await service.run(name, look)
+        while True:
+            incarnation = await service.run(name, identify)
+            hold = service.store.collector.hold(incarnation, service.limits.max_history_seconds)
+            row, starts = await service.store.read(partial(_starts, incarnation))
+            if (view := await service.run(name, look)) is not None:
+                return view
 
     @property
     def name(self) -> str:
@@ -119,13 +123,15 @@ class LogView:
     async def state_at(self, start: Mark) -> Session:
         """A private copy of the session as it was at one of `starts`."""
         if start == ORIGIN:
-            return await asyncio.to_thread(Session, self.config, UNLIMITED)
+            return await workers.run(workers.MEDIUM, Session, self.config, UNLIMITED)
         incarnation = self.row.identity.incarnation
         data = await self._read(start.seq, lambda reader: reader.snapshot(incarnation, start.seq))
         if not data:
-            raise Unavailable(f"The snapshot at round {start.rounds} was just replaced; retry.")
+            return await self._replayed_to(start)
         try:
-            return await asyncio.to_thread(snapshot.load, data, UNLIMITED)
+            return await workers.run(
+                workers.SHORT + workers.copying(len(data)), snapshot.load, data, UNLIMITED
+            )
         except snapshot.Unreadable as error:
             fault = f"its snapshot at round {start.rounds} cannot be used: {error}"
             raise damaged(self.name, fault) from error
@@ -133,7 +139,13 @@ class LogView:
     async def seek(self, rounds: int) -> int:
         """The last place in the log with at most this many rounds behind it."""
         span = self.row.identity.incarnation, rounds, self.row.base, self.row.head
-        return await self.service.store.read(lambda reader: reader.seek(*span))
+
+        def find(reader: Reader) -> int:
+            place = reader.seek(*span)
+            self._check_stored(reader, place)
+            return place
+
+        return await self.service.store.read(find)
 
     async def pages(self, after: int, until_round: int | None = None) -> AsyncIterator[list[Event]]:
         """The events after a place in the log, to the end or to the page with `until_round`."""
@@ -150,7 +162,7 @@ class LogView:
                     raise damaged(self.name, f"its log ends at round {rounds} of {self.latest}")
                 return
             after = appends[-1][0]
-            events, rounds = await asyncio.to_thread(self._decode, appends, rounds)
+            events, rounds = await workers.run(workers.SHORT, self._decode, appends, rounds)
             yield events
 
     async def scan(
@@ -164,25 +176,49 @@ class LogView:
                 visit(event)
 
         async for events in self.pages(after, until_round):
-            await asyncio.to_thread(visit_all, events)
+            await workers.run(workers.LONG, visit_all, events)
+
+    async def _replayed_to(self, start: Mark) -> Session:
+        """For a snapshot that a newer one has just superseded."""
+        if start == self.starts[0]:
+            raise damaged(self.name, "the snapshot at which its history begins is missing")
+        earlier = self.starts[self.starts.index(start) - 1]
+        session = await self.state_at(earlier)
+
+        def redo(event: Event) -> None:
+            replay(session, event)
+            session.events.clear()
+
+        counter = self.counter | {"rounds": start.rounds}
+        before = replace(self, row=self.row._replace(head=start.seq), counter=counter)
+        await before.scan(earlier.seq, redo)
+        return session
 
     async def _read(self, place: int, query: Callable[[Reader], _T]) -> _T:
         """Run a query that needs the log from `place` on, unless that has gone meanwhile."""
 
         def checked(reader: Reader) -> _T:
-            now = reader.session(self.name)
-            if now is None or now.identity != self.row.identity:
-                raise _deleted(self.name)
-            if now.base > place:
-                oldest = reader.snapshot_marks(now.identity.incarnation)[0].rounds + 1
-                raise HistoryTrimmed(
-                    f"The history was trimmed while it was being read: the oldest round available "
-                    f"is now {oldest}. Retry, or raise history.max_mb.",
-                    oldest_round=oldest,
-                )
+            self._check_stored(reader, place)
             return query(reader)
 
         return await self.service.store.read(checked)
+
+    def _check_stored(self, reader: Reader, place: int) -> None:
+        now = reader.incarnation(self.row.identity.incarnation)
+        if now is None:
+            successor = reader.session(self.name)
+            if successor is not None and successor.identity.ledger == self.row.identity.ledger:
+                raise Unavailable(f"{show(self.name)} was replaced while it was being read; retry.")
+            raise UnknownSession(
+                f"The session {show(self.name)} was deleted while its history was being read."
+            )
+        if now.swept > place:
+            oldest = reader.snapshot_marks(now.identity.incarnation)[0].rounds + 1
+            raise HistoryTrimmed(
+                f"The history was trimmed while it was being read: the oldest round available "
+                f"is now {oldest}. Retry, or raise history.max_mb.",
+                oldest_round=oldest,
+            )
 
     def _decode(
         self, appends: list[tuple[int, bytes]], rounds: int | None
@@ -198,5 +234,7 @@ class LogView:
         return events, rounds
 
 
-def _deleted(name: str) -> UnknownSession:
-    return UnknownSession(f"The session {show(name)} was deleted while its history was being read.")
+def _starts(incarnation: int, reader: Reader) -> tuple[SessionRow | None, list[Mark]]:
+    row = reader.incarnation(incarnation)
+    untrained = [ORIGIN] if row is not None and row.base == 0 else []
+    return row, untrained + reader.snapshot_marks(incarnation)

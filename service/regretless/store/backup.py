@@ -7,14 +7,15 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from sqlalchemy import URL, Connection, MetaData, func, select
+from sqlalchemy import URL, Connection, MetaData, delete, func, inspect, select
 from sqlalchemy.exc import SQLAlchemyError
 
 from regretless.store import database, tables
+from regretless.store.backends.sqlite import SHRINKABLE
 from regretless.store.records import CannotOpen
 
 # A row of these may hold a whole model or batch; the other tables' rows are small.
-_ROWS_AT_ONCE = {"snapshots": 1, "configs": 1, "log": 16}
+_ROWS_AT_ONCE = {"snapshots": 1, "configs": 1, "log": 16, "pieces": 16}
 _SMALL_ROWS_AT_ONCE = 1000
 _SQLITE_COMPANIONS = ("-wal", "-journal")
 
@@ -34,14 +35,11 @@ def copy(source: str, target: str) -> int:
             if revision is None:
                 raise CannotCopy(f"{database.describe(origin)} is not a Regretless database.")
             if not database.is_file(destination):
-                _copy_rows(reading, destination, revision)
-            else:
-                with _whole_or_absent(Path(str(destination.database))) as draft:
-                    if database.is_file(origin):
-                        _copy_pages(reading, draft)
-                    else:
-                        _copy_rows(reading, database.address(str(draft)), revision)
-            return _count_sessions(reading)
+                return _copy_rows(reading, destination, revision)
+            with _whole_or_absent(Path(str(destination.database))) as draft:
+                if database.is_file(origin):
+                    return _copy_file(reading, draft)
+                return _copy_rows(reading, URL.create("sqlite", database=str(draft)), revision)
     except (CannotOpen, SQLAlchemyError, sqlite3.Error, OSError) as error:
         raise CannotCopy(f"No copy was made: {getattr(error, 'orig', error)}") from error
 
@@ -67,6 +65,8 @@ def _whole_or_absent(path: Path) -> Iterator[Path]:
         draft = Path(folder, "draft")
         draft.touch(0o600)
         yield draft
+        with draft.open("rb+") as written:  # SQLite does not sync what VACUUM INTO writes
+            os.fsync(written.fileno())
         _refuse_taken(path)
         draft.rename(path)
     if os.name == "posix":
@@ -84,22 +84,22 @@ def _refuse_taken(path: Path) -> None:
             raise CannotCopy(f"{taken} exists. Choose another name, or move it away first.")
 
 
-def _copy_pages(reading: Connection, draft: Path) -> None:
+def _copy_file(reading: Connection, draft: Path) -> int:
+    """`VACUUM INTO` copies rows, where a copy of the pages would bring deleted data along."""
     source = reading.connection.driver_connection
     assert isinstance(source, sqlite3.Connection)
-    target = sqlite3.connect(draft)
-    try:
-        target.execute("PRAGMA synchronous = FULL")
-        source.backup(target)
-        target.execute("PRAGMA journal_mode = DELETE")  # so that the copy is one file
-        (verdict,) = target.execute("PRAGMA quick_check(1)").fetchone()
-    finally:
-        target.close()
-    if verdict != "ok":
-        raise CannotCopy(f"The database is damaged, so no copy was made: {verdict}")
+    source.rollback()  # it makes a transaction of its own
+    if source.execute("PRAGMA auto_vacuum").fetchone() == (0,):
+        source.execute(SHRINKABLE)  # which changes only the copy
+    source.execute("VACUUM INTO ?", (str(draft),))
+    with _transaction(URL.create("sqlite", database=str(draft))) as writing:
+        verdict = writing.exec_driver_sql("PRAGMA quick_check(1)").scalar()
+        if verdict != "ok":
+            raise CannotCopy(f"The database is damaged, so no copy was made: {verdict}")
+        return _finish(writing)
 
 
-def _copy_rows(reading: Connection, destination: URL, revision: str) -> None:
+def _copy_rows(reading: Connection, destination: URL, revision: str) -> int:
     """Keeps the source's revision, so a newer release can copy what an older one is serving."""
     with _transaction(destination) as writing:
         if database.revision_of(writing) is not None:
@@ -112,10 +112,22 @@ def _copy_rows(reading: Connection, destination: URL, revision: str) -> None:
         schema.reflect(writing, only=lambda name, _: name in tables.metadata.tables)
         for table in schema.sorted_tables:
             count = _ROWS_AT_ONCE.get(table.name, _SMALL_ROWS_AT_ONCE)
-            with reading.execute(select(table).execution_options(yield_per=count)) as rows:
+            with reading.execute(
+                select(table).execution_options(yield_per=count, blobs=True)
+            ) as rows:
                 for some in rows.mappings().partitions():
                     writing.execute(table.insert(), [dict(row) for row in some])
+        return _finish(writing)
 
 
-def _count_sessions(connection: Connection) -> int:
-    return connection.scalar(select(func.count()).select_from(tables.sessions)) or 0
+def _finish(copied: Connection) -> int:
+    """Remove what the source had discarded but not yet collected, and count the sessions."""
+    if inspect(copied).has_table(tables.garbage.name):
+        if database.is_file(copied.engine.url):
+            copied.exec_driver_sql("PRAGMA secure_delete = ON")
+        for table in (tables.log, tables.receipts, tables.pieces):
+            owners, _ = table.primary_key
+            listed = select(tables.garbage.c.owner).where(tables.garbage.c.kind == table.name)
+            copied.execute(delete(table).where(owners.in_(listed)))
+        copied.execute(delete(tables.garbage))
+    return copied.scalar(select(func.count()).select_from(tables.sessions)) or 0

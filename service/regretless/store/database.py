@@ -1,8 +1,12 @@
 """Opening a database: its address, its engine and its migrations."""
 
+import re
 import sqlite3
+from contextlib import suppress
 from functools import cache
 from pathlib import Path
+from types import ModuleType
+from typing import cast
 
 from alembic import command
 from alembic.config import Config
@@ -12,23 +16,31 @@ from sqlalchemy import URL, Connection, Engine, inspect, make_url, text
 from sqlalchemy.exc import ArgumentError, DBAPIError
 
 from regretless.store.backends import sqlite
+from regretless.store.backends.base import Backend
 from regretless.store.records import CannotOpen
 
 TIMEOUT_SECONDS = 15.0
 _MIGRATIONS = Path(__file__).with_name("migrations")
 # Locks with two keys never meet those with one, which sessions use.
 _ONE_MIGRATION_AT_A_TIME = text("SELECT pg_advisory_xact_lock(hashtext('regretless'), 0)")
+_POSTGRES_URL = re.compile(r"^postgres(ql)?(\+\w+)?://")
+_LIBPQ_KEYWORD = re.compile(r"(^|\s)(host|hostaddr|port|dbname|user|password|service)\s*=")
 
 
 def address(database: str) -> URL:
-    """The URL of a SQLite path, or of a `sqlite://` or `postgresql://` address."""
+    """The URL of a SQLite path, a `sqlite://` or `postgresql://` address, or libpq's keywords."""
+    if _POSTGRES_URL.match(database):
+        with suppress(ArgumentError, ValueError):  # SQLAlchemy reads no list of hosts; libpq does
+            if "," not in ((url := make_url(database)).host or ""):
+                return url.set(drivername="postgresql+psycopg")
+        return cast(URL, _postgres().address(_POSTGRES_URL.sub("postgresql://", database)))
+    if "://" not in database and _LIBPQ_KEYWORD.search(database):
+        return cast(URL, _postgres().address(database))
     try:
         url = make_url(database) if "://" in database else URL.create("sqlite", database=database)
     except (ArgumentError, ValueError):
         raise CannotOpen("The database address is neither a path nor a valid URL.") from None
     backend = url.get_backend_name()
-    if backend in ("postgres", "postgresql"):
-        return url.set(drivername="postgresql+psycopg")
     if backend != "sqlite":
         raise CannotOpen(f"{backend} is not supported; give a SQLite path or a postgresql:// URL.")
     if url.database in (None, "", ":memory:"):
@@ -44,6 +56,8 @@ def describe(url: URL) -> str:
     """The address without its password, which the query too may hold."""
     if is_file(url):
         return str(url.database)
+    if url.host is None and url.database is None:
+        return " ".join(f"{k}={url.query[k]}" for k in ("host", "port", "dbname") if k in url.query)
     return url.set(drivername="postgresql", query={}).render_as_string(hide_password=True)
 
 
@@ -51,11 +65,19 @@ def engine_for(url: URL, timeout: float = TIMEOUT_SECONDS) -> Engine:
     """An engine on the database as it stands, which may be in use."""
     if is_file(url):
         return sqlite.engine_for(url)
+    return cast(Engine, _postgres().engine_for(url, timeout))
+
+
+def backend_for(engine: Engine) -> Backend:
+    return sqlite.SQLite(engine) if is_file(engine.url) else _postgres().PostgreSQL(engine)
+
+
+def _postgres() -> ModuleType:
     try:
         from regretless.store.backends import postgres
     except ImportError:
         raise CannotOpen('PostgreSQL needs the extra: pip install ".[postgres]"') from None
-    return postgres.engine_for(url, timeout)
+    return postgres
 
 
 def open_engine(database: str, timeout: float = TIMEOUT_SECONDS) -> Engine:

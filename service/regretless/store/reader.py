@@ -1,12 +1,13 @@
 """Queries. All those of one `Reader` see the same committed state."""
 
 from collections.abc import Iterator, Sequence
+from io import BytesIO
 from typing import Any
 
-from sqlalchemy import Connection, bindparam, func, select
+from sqlalchemy import Connection, and_, bindparam, func, or_, select, true
 
 from regretless.store import tables
-from regretless.store.records import OUTLIVES_SESSIONS, Identity, Mark, Receipt, SessionRow
+from regretless.store.records import OUTLIVES_SESSIONS, Identity, Link, Mark, Receipt, SessionRow
 
 _KEYS_AT_ONCE = 500
 _APPENDS_AT_ONCE = 1_000
@@ -16,23 +17,37 @@ _sessions, _log, _snapshots, _receipts = (
     tables.snapshots.c,
     tables.receipts.c,
 )
-_SESSION_ROW = select(*(_sessions[name] for name in (*Identity._fields, *SessionRow._fields[1:])))
+_links = tables.links.c
+_SESSION_ROW = select(
+    *(_sessions[name] for name in (*Identity._fields, *SessionRow._fields[1:-1])),
+    *(_links[name] for name in Link._fields),
+).outerjoin_from(tables.sessions, tables.links, _links.incarnation == _sessions.incarnation)
 _RECEIPT = select(_receipts.key, *(_receipts[name] for name in Receipt._fields))
 # Loading a session runs these, and building one costs more than running it.
 _SESSION = _SESSION_ROW.where(_sessions.name == bindparam("name"))
+_INCARNATION = _SESSION_ROW.where(_sessions.incarnation == bindparam("i"))
+_BASE = select(_sessions.base).where(_sessions.incarnation == bindparam("i")).scalar_subquery()
 _MARKS = (
     select(_snapshots.seq, _snapshots.rounds, _snapshots.log_bytes)
-    .where(_snapshots.incarnation == bindparam("i"))
+    .where(_snapshots.incarnation == bindparam("i"), _snapshots.seq >= _BASE)
     .order_by(_snapshots.seq)
 )
-_SNAPSHOT = select(_snapshots.data).where(
-    _snapshots.incarnation == bindparam("i"), _snapshots.seq == bindparam("seq")
+_SNAPSHOT = (
+    select(_snapshots.data, _snapshots.pieces)
+    .where(_snapshots.incarnation == bindparam("i"), _snapshots.seq == bindparam("seq"))
+    .execution_options(blobs=True)
+)
+_PIECES = (
+    select(tables.pieces.c.data)
+    .where(tables.pieces.c.owner == bindparam("owner"))
+    .order_by(tables.pieces.c.seq)
+    .execution_options(yield_per=4, blobs=True)
 )
 _TAIL = (
     select(_log.seq, _log.data)
     .where(_log.incarnation == bindparam("i"), _log.seq > bindparam("after"))
     .order_by(_log.seq)
-    .execution_options(yield_per=16)
+    .execution_options(yield_per=16, blobs=True)
 )
 
 
@@ -44,9 +59,37 @@ class Reader:
         row = self._connection.execute(_SESSION, {"name": name}).first()
         return None if row is None else _session_row(row)
 
-    def sessions(self, after: str, limit: int) -> list[SessionRow]:
-        query = _SESSION_ROW.where(_sessions.name > after).order_by(_sessions.name).limit(limit)
+    def incarnation(self, incarnation: int) -> SessionRow | None:
+        """The session, under whatever name it has now."""
+        row = self._connection.execute(_INCARNATION, {"i": incarnation}).first()
+        return None if row is None else _session_row(row)
+
+    def sessions(
+        self, after: str, limit: int, search: str = "", updated_before: float | None = None
+    ) -> list[SessionRow]:
+        """A page by name; or, given `updated_before`, the latest first and then by name."""
+        query, later = _SESSION_ROW.where(_named_like(search)), _sessions.name > after
+        if updated_before is not None:
+            tied = and_(_sessions.updated_at == updated_before, later)
+            later = or_(_sessions.updated_at < updated_before, tied)
+            query = query.order_by(_sessions.updated_at.desc())
+        query = query.where(later).order_by(_sessions.name).limit(limit)
         return [_session_row(row) for row in self._connection.execute(query)]
+
+    def count(self, search: str) -> int:
+        query = select(func.count()).select_from(tables.sessions).where(_named_like(search))
+        return self._connection.scalar(query) or 0
+
+    def unswept(self) -> list[int]:
+        """The incarnations with trimmed history that is still stored."""
+        query = select(_sessions.incarnation).where(_sessions.swept < _sessions.base)
+        return list(self._connection.scalars(query))
+
+    def garbage(self, staged_before: float) -> list[tuple[int, str]]:
+        """The owners whose rows are to be deleted, each with the name of their table."""
+        columns = tables.garbage.c
+        query = select(columns.owner, columns.kind).where(columns.staged_at < staged_before)
+        return [(owner, kind) for owner, kind in self._connection.execute(query)]
 
     def due(self, now: float) -> list[str]:
         """The sessions with a deadline that has passed, the longest overdue first."""
@@ -61,7 +104,22 @@ class Reader:
         return [Mark(*row) for row in self._connection.execute(_MARKS, {"i": incarnation})]
 
     def snapshot(self, incarnation: int, seq: int) -> bytes:
-        return self._connection.scalar(_SNAPSHOT, {"i": incarnation, "seq": seq}) or b""
+        """Empty if there is none."""
+        found = self._connection.execute(_SNAPSHOT, {"i": incarnation, "seq": seq}).first()
+        data, owner = found or (b"", None)
+        if owner is None:
+            return bytes(data)
+        whole = BytesIO()  # it hands over its buffer, where a join would hold the pieces too
+        with self._connection.scalars(_PIECES, {"owner": owner}) as pieces:
+            whole.writelines(pieces)
+        return whole.getvalue()
+
+    def has_snapshot_over(self, incarnation: int, nbytes: int) -> bool:
+        owned = tables.pieces.c.owner == _snapshots.pieces
+        in_pieces = select(func.sum(func.length(tables.pieces.c.data))).where(owned)
+        size = func.coalesce(in_pieces.scalar_subquery(), func.length(_snapshots.data))
+        query = select(_snapshots.seq).where(_snapshots.incarnation == incarnation, size > nbytes)
+        return self._connection.scalar(query.limit(1)) is not None
 
     def log(self, incarnation: int, after: int) -> Iterator[tuple[int, bytes]]:
         """The number and data of each append after `after`, a few in memory at a time."""
@@ -79,7 +137,7 @@ class Reader:
             last, nbytes = seq, nbytes - size
             if nbytes <= 0:
                 break
-        query = select(_log.seq, _log.data).order_by(_log.seq)
+        query = select(_log.seq, _log.data).order_by(_log.seq).execution_options(blobs=True)
         query = query.where(_log.incarnation == incarnation, _log.seq > after, _log.seq <= last)
         return [(seq, data) for seq, data in self._connection.execute(query)]
 
@@ -92,16 +150,16 @@ class Reader:
             low, high = (middle, high) if behind <= rounds else (low, middle - 1)
         return low
 
-    def receipts(self, incarnation: int, keys: Sequence[bytes]) -> dict[bytes, Receipt]:
+    def receipts(self, ledger: int, keys: Sequence[bytes]) -> dict[bytes, Receipt]:
         found: dict[bytes, Receipt] = {}
         for start in range(0, len(keys), _KEYS_AT_ONCE):
             wanted = _receipts.key.in_(keys[start : start + _KEYS_AT_ONCE])
-            query = _RECEIPT.where(_receipts.incarnation == incarnation, wanted)
+            query = _RECEIPT.where(_receipts.incarnation == ledger, wanted)
             found |= {key: Receipt(*rest) for key, *rest in self._connection.execute(query)}
         return found
 
-    def all_receipts(self, incarnation: int) -> Iterator[tuple[bytes, Receipt]]:
-        query = _RECEIPT.where(_receipts.incarnation == incarnation).order_by(_receipts.key)
+    def all_receipts(self, ledger: int) -> Iterator[tuple[bytes, Receipt]]:
+        query = _RECEIPT.where(_receipts.incarnation == ledger).order_by(_receipts.key)
         with self._connection.execute(query.execution_options(yield_per=1000)) as rows:
             for key, *rest in rows:
                 yield key, Receipt(*rest)
@@ -113,10 +171,10 @@ class Reader:
         found = select(_receipts.incarnation, _receipts.key, _receipts.time).limit(limit)
         lasting = found.where(_receipts.incarnation == OUTLIVES_SESSIONS, _receipts.time < too_old)
         aged = found.where(
-            _receipts.incarnation.in_(select(_sessions.incarnation)), _receipts.time < too_old
+            _receipts.incarnation.in_(select(_sessions.ledger)), _receipts.time < too_old
         )
         outrun = found.join_from(
-            tables.sessions, tables.receipts, _receipts.incarnation == _sessions.incarnation
+            tables.sessions, tables.receipts, _receipts.incarnation == _sessions.ledger
         ).where(
             _sessions.calls >= calls,
             _receipts.time.between(too_old, old_enough),
@@ -129,5 +187,10 @@ class Reader:
 
 
 def _session_row(row: Sequence[Any]) -> SessionRow:
-    width = len(Identity._fields)
-    return SessionRow(Identity(*row[:width]), *row[width:])
+    first, last = len(Identity._fields), -len(Link._fields)
+    link = None if row[last] is None else Link(*row[last:])
+    return SessionRow._make((Identity(*row[:first]), *row[first:last], link))
+
+
+def _named_like(search: str) -> Any:
+    return _sessions.name.icontains(search, autoescape=True) if search else true()

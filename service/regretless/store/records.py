@@ -1,9 +1,32 @@
 """What goes into the store and comes out of it."""
 
+import logging
+import secrets
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-OUTLIVES_SESSIONS = 0  # the incarnation under which keys of creations and deletions are kept
+from regretless.errors import Unavailable
+
+logger = logging.getLogger(__name__)
+
+OUTLIVES_SESSIONS = 0  # the ledger that holds the keys of creations, deletions and swaps
+
+
+def new_id() -> int:
+    """Random, so that no replica can mistake a new life of a name for an old one."""
+    return 1 + secrets.randbits(62)
+
+
+def unreadable(error: Exception) -> Unavailable:
+    logger.error("A read failed: %s", getattr(error, "orig", error))
+    return Unavailable("The database could not be read. Retry with the same id or Idempotency-Key.")
+
+
+def unconfirmed() -> Unavailable:
+    return Unavailable(
+        "The database did not confirm the write, which may or may not have been made. "
+        "Retry with the same id or Idempotency-Key."
+    )
 
 
 class CannotOpen(Exception):
@@ -15,19 +38,45 @@ class Stale(Exception):
 
 
 class Identity(NamedTuple):
+    """Who a session is. A swap gives a name another `incarnation`, and leaves it its `ledger`."""
+
     incarnation: int
     name: str
     algorithm: str
     kind: str
     created_at: float
+    ledger: int = 0
+
+
+class Link(NamedTuple):
+    """A fork's tie to the incarnation that it was made from.
+
+    position: the last of the source's appends that it has replayed; None unless it follows.
+    """
+
+    source: int
+    position: int | None
+    state: bytes
 
 
 class SessionRow(NamedTuple):
+    """History begins at `base`. The log from `swept` to there is trimmed, but still readable."""
+
     identity: Identity
     head: int
     base: int
     calls: int
     counter: bytes
+    updated_at: float
+    quality: bytes | None
+    swept: int
+    link: Link | None
+
+
+class Pieces(NamedTuple):
+    """A snapshot that is already in the database, in pieces."""
+
+    owner: int
 
 
 class Mark(NamedTuple):
@@ -63,14 +112,15 @@ class Append:
 
     mark: Mark
     frames: list[bytes] = field(default_factory=list)
-    snapshot: bytes | None = None
+    snapshot: bytes | Pieces | None = None
 
 
 class Chain:
     """The writes made from one loading of a session. Once one fails, all later ones must."""
 
-    def __init__(self, incarnation: int) -> None:
+    def __init__(self, incarnation: int, ledger: int | None = None) -> None:
         self.incarnation = incarnation
+        self.ledger = ledger or incarnation
         self.failure: Exception | None = None
 
 
@@ -79,8 +129,12 @@ class Write:
     """Changes to one session, committed whole or not at all, if its head is still `old_head`.
 
     create: the session and its configuration, if it is new.
+    delete: the session, with its receipts unless it `leaves_ledger` to a successor.
+    rename: its new name and ledger.
+    staged: whether some of a new session's log and receipts were written ahead of it.
     superseded: snapshots to remove.
     trimmed: whether `base` has moved, so that what lies before it must go.
+    link: its new tie to a source.
     forgotten: keys of receipts to remove, where they are no later than the time beside them.
     """
 
@@ -88,6 +142,9 @@ class Write:
     old_head: int | None = None
     create: tuple[Identity, bytes] | None = None
     delete: bool = False
+    leaves_ledger: bool = False
+    rename: Identity | None = None
+    staged: bool = False
     appends: list[Append] = field(default_factory=list)
     receipts: dict[bytes, Receipt] = field(default_factory=dict)
     lasting_receipts: dict[bytes, Receipt] = field(default_factory=dict)
@@ -97,4 +154,11 @@ class Write:
     calls: int = 0
     counter: bytes = b""
     next_deadline: float | None = None
+    updated_at: float = 0.0
+    quality: bytes | None = None
+    link: Link | None = None
     forgotten: list[tuple[int, bytes, float]] = field(default_factory=list)
+
+    @property
+    def leaves_garbage(self) -> bool:
+        return self.delete or self.trimmed or bool(self.superseded)

@@ -8,11 +8,21 @@ from functools import cache
 from itertools import chain
 from typing import Any
 
-from sqlalchemy import ClauseElement, Dialect, Table, bindparam, delete, func, select, update
+from sqlalchemy import (
+    ClauseElement,
+    Dialect,
+    Table,
+    bindparam,
+    delete,
+    func,
+    literal_column,
+    select,
+    update,
+)
 from sqlalchemy.dialects import postgresql, sqlite
 
 from regretless.store import tables
-from regretless.store.records import OUTLIVES_SESSIONS, Receipt, Stale, Write
+from regretless.store.records import OUTLIVES_SESSIONS, Append, Pieces, Receipt, Stale, Write
 
 # Several receipts go in one statement, because the driver gives up the GIL for each one it runs.
 _LARGE_CHUNK, _SMALL_CHUNK = 512, 32
@@ -25,83 +35,120 @@ class Statements:
         self._dialect: Dialect = flavour.dialect(
             paramstyle="qmark" if flavour is sqlite else "format"
         )
-        sessions, log, snapshots, receipts = (
-            tables.sessions.c,
-            tables.log.c,
-            tables.snapshots.c,
-            tables.receipts.c,
-        )
-        moving = ("head", "base", "calls", "counter", "next_deadline")
+        sessions, snapshots = tables.sessions.c, tables.snapshots.c
+        receipts, garbage = tables.receipts.c, tables.garbage.c
+        moving = ("head", "base", "calls", "counter", "next_deadline", "updated_at", "quality")
         fence = (
             update(tables.sessions)
             .values({name: bindparam(f"new_{name}") for name in moving})
             .where(sessions.incarnation == bindparam("i"), sessions.head == bindparam("old"))
         )
-        self._fence, self._fence_out_of_turn = self._sql(fence), None
+        self._fence, self._fence_without_lock = self._sql(fence), None
         if flavour is postgresql:
-            no_turn_is_wanted = func.pg_try_advisory_xact_lock_shared(bindparam("turn"))
-            self._fence_out_of_turn = self._sql(fence.where(no_turn_is_wanted))
+            lock_is_free = func.pg_try_advisory_xact_lock_shared(bindparam("lock"))
+            self._fence_without_lock = self._sql(fence.where(lock_is_free))
         self._create = self._sql(self._insert(tables.sessions).on_conflict_do_nothing())
         self._add_config = self._sql(self._insert(tables.configs))
         self._add_log = self._sql(self._insert(tables.log))
         self._add_snapshot = self._sql(self._insert(tables.snapshots))
-        self._drop_snapshot = self._delete(tables.snapshots, snapshots.seq == bindparam("seq"))
-        self._trim_snapshots = self._delete(tables.snapshots, snapshots.seq < bindparam("seq"))
-        self._trim_log = self._delete(tables.log, log.seq < bindparam("seq"))
+        self.add_piece = self._sql(self._insert(tables.pieces))
+        self.add_garbage = self._sql(self._insert(tables.garbage).on_conflict_do_nothing())
+        staged = garbage.owner == bindparam("owner"), garbage.staged_at > literal_column("0")
+        self._lock_staged = self._sql(
+            update(tables.garbage).values(staged_at=garbage.staged_at).where(*staged)
+        )
+        self._claim_staged = self._sql(delete(tables.garbage).where(*staged))
+        between = snapshots.seq.between(bindparam("first"), bindparam("last"))
+        self._drop_snapshots = self._sql(
+            delete(tables.snapshots)
+            .where(snapshots.incarnation == bindparam("i"), between)
+            .returning(snapshots.pieces)
+        )
+        link = self._insert(tables.links)
+        self._set_link = self._sql(
+            link.on_conflict_do_update(
+                index_elements=["incarnation"],
+                set_={name: link.excluded[name] for name in ("source", "position", "state")},
+            )
+        )
         self._forget = self._delete(
             tables.receipts, receipts.key == bindparam("key"), receipts.time <= bindparam("time")
         )
-        self._delete_session = self._delete(tables.sessions)
-        self._delete_rest = [
-            self._delete(table)
-            for table in (tables.configs, tables.log, tables.snapshots, tables.receipts)
-        ]
+        # With its ledger, so that a session which has taken another name meanwhile is spared.
+        self._delete_session = self._delete(tables.sessions, sessions.ledger == bindparam("ledger"))
+        self._delete_rest = [self._delete(table) for table in (tables.configs, tables.links)]
         self.find_receipts = cache(self._compile_find)
         self._upsert_receipts = cache(self._compile_upsert)
 
-    def apply(self, cursor: Any, write: Write, in_turn: bool = False) -> None:
+    def apply(self, cursor: Any, write: Write, has_lock: bool = False) -> None:
         """Raises `Stale`, before anything is written, if the session is not as `write` expects."""
         incarnation = write.chain.incarnation
-        self._claim(cursor, write, in_turn)
-        for append in write.appends:
-            seq, rounds, _ = append.mark
-            if append.snapshot is not None:
-                cursor.execute(self._add_snapshot, (incarnation, *append.mark, append.snapshot))
-            elif append.frames:
-                cursor.execute(self._add_log, (incarnation, seq, rounds, b"".join(append.frames)))
-        for seq in write.superseded:
-            cursor.execute(self._drop_snapshot, (incarnation, seq))
-        if write.trimmed:
-            cursor.execute(self._trim_log, (incarnation, write.base))
-            cursor.execute(self._trim_snapshots, (incarnation, write.base))
-        if write.receipts:
-            self._remember(cursor, incarnation, write.receipts)
-        if write.lasting_receipts:
-            self._remember(cursor, OUTLIVES_SESSIONS, write.lasting_receipts)
+        staged = [a.snapshot.owner for a in write.appends if isinstance(a.snapshot, Pieces)]
+        staged += [incarnation] * write.staged
+        for owner in staged:
+            _change_rows(cursor, self._lock_staged, (owner,))
+        self._claim(cursor, write, has_lock)
+        for owner in staged:
+            cursor.execute(self._claim_staged, (owner,))
         if write.forgotten:
             cursor.executemany(self._forget, write.forgotten)
+        self.add_appends(cursor, incarnation, write.appends)
+        for seq in write.superseded:
+            self.drop_snapshots(cursor, incarnation, seq, seq)
+        if write.link is not None:
+            cursor.execute(self._set_link, (incarnation, *write.link))
+        if write.receipts:
+            self.add_receipts(cursor, write.chain.ledger, write.receipts)
+        if write.lasting_receipts:
+            self.add_receipts(cursor, OUTLIVES_SESSIONS, write.lasting_receipts)
 
-    def _claim(self, cursor: Any, write: Write, in_turn: bool) -> None:
+    def add_appends(self, cursor: Any, incarnation: int, appends: Sequence[Append]) -> None:
+        for append in appends:
+            seq, rounds, _ = append.mark
+            if append.frames:
+                cursor.execute(self._add_log, (incarnation, seq, rounds, b"".join(append.frames)))
+            elif (snapshot := append.snapshot) is not None:
+                stored = (b"", snapshot.owner) if isinstance(snapshot, Pieces) else (snapshot, None)
+                cursor.execute(self._add_snapshot, (incarnation, *append.mark, *stored))
+
+    def drop_snapshots(self, cursor: Any, incarnation: int, first: int, last: int) -> None:
+        for (owner,) in cursor.execute(self._drop_snapshots, (incarnation, first, last)).fetchall():
+            if owner is not None:
+                cursor.execute(self.add_garbage, (owner, tables.pieces.name, 0))
+
+    def _claim(self, cursor: Any, write: Write, has_lock: bool) -> None:
         incarnation = write.chain.incarnation
         head = write.appends[-1].mark.seq if write.appends else 0
-        state = (head, write.base, write.calls, write.counter, write.next_deadline)
+        state = (
+            head,
+            write.base,
+            write.calls,
+            write.counter,
+            write.next_deadline,
+            write.updated_at,
+            write.quality,
+        )
         if write.create is not None:
-            identity, config = write.create
-            _change_one_row(cursor, self._create, (*identity, *state))
+            (*named, ledger), config = write.create
+            _change_rows(cursor, self._create, (*named, *state, ledger, 0))
             cursor.execute(self._add_config, (incarnation, config))
         elif write.delete:
-            _change_one_row(cursor, self._delete_session, (incarnation,))
+            _change_rows(cursor, self._delete_session, (incarnation, write.chain.ledger))
             for statement in self._delete_rest:
                 cursor.execute(statement, (incarnation,))
+            self.drop_snapshots(cursor, incarnation, 0, 2**62)
+            cursor.execute(self.add_garbage, (incarnation, tables.log.name, 0))
+            if not write.leaves_ledger:
+                cursor.execute(self.add_garbage, (write.chain.ledger, tables.receipts.name, 0))
         elif write.appends:
             values = (*state, incarnation, write.old_head)
-            if in_turn or self._fence_out_of_turn is None:
-                _change_one_row(cursor, self._fence, values)
+            if has_lock or self._fence_without_lock is None:
+                _change_rows(cursor, self._fence, values)
             else:
-                _change_one_row(cursor, self._fence_out_of_turn, (*values, incarnation))
+                _change_rows(cursor, self._fence_without_lock, (*values, incarnation))
 
-    def _remember(self, cursor: Any, incarnation: int, receipts: dict[bytes, Receipt]) -> None:
-        rows = [(incarnation, key, *receipt) for key, receipt in receipts.items()]
+    def add_receipts(self, cursor: Any, ledger: int, receipts: dict[bytes, Receipt]) -> None:
+        rows = [(ledger, key, *receipt) for key, receipt in receipts.items()]
         start = 0
         while (left := len(rows) - start) > 0:
             count = _LARGE_CHUNK if left >= _LARGE_CHUNK else min(left, _SMALL_CHUNK)
@@ -110,7 +157,7 @@ class Statements:
             start += count
 
     def _compile_find(self, count: int) -> str:
-        """Takes the incarnation and this many keys, and gives rows of a key and its receipt."""
+        """Takes the ledger and this many keys, and gives rows of a key and its receipt."""
         columns = tables.receipts.c
         keys = [bindparam(f"key_{n}", type_=columns.key.type) for n in range(count)]
         wanted = select(columns.key, *(columns[name] for name in Receipt._fields))
@@ -129,6 +176,11 @@ class Statements:
         key = tables.receipts.primary_key.columns
         return self._sql(insert.on_conflict_do_update(index_elements=key, set_=merged))
 
+    def execute(self, cursor: Any, statement: ClauseElement) -> Any:
+        """Run a statement that is off the hot path, with the values that it holds."""
+        compiled: Any = statement.compile(dialect=self._dialect)
+        return cursor.execute(str(compiled), [compiled.params[n] for n in compiled.positiontup])
+
     def _delete(self, table: Table, *conditions: Any) -> str:
         return self._sql(delete(table).where(table.c.incarnation == bindparam("i"), *conditions))
 
@@ -136,7 +188,7 @@ class Statements:
         return str(statement.compile(dialect=self._dialect))
 
 
-def _change_one_row(cursor: Any, statement: str, values: Sequence[Any]) -> None:
+def _change_rows(cursor: Any, statement: str, values: Sequence[Any]) -> None:
     cursor.execute(statement, values)
-    if cursor.rowcount != 1:
+    if cursor.rowcount < 1:
         raise Stale

@@ -17,7 +17,7 @@ metadata = MetaData()
 # Compared byte by byte, so that both databases list sessions in the same order.
 _NAME = String(128).with_variant(String(128, collation="C"), "postgresql")
 
-# Rewritten by every commit, so it is kept small. An incarnation is one life of a name.
+# Rewritten by every commit, so it is kept small. An incarnation is one model with its history.
 sessions = Table(
     "sessions",
     metadata,
@@ -31,6 +31,10 @@ sessions = Table(
     Column("calls", BigInteger, nullable=False),
     Column("counter", LargeBinary, nullable=False),
     Column("next_deadline", Double),
+    Column("updated_at", Double, nullable=False, server_default="0"),
+    Column("quality", LargeBinary),  # a summary of the report, for listings
+    Column("ledger", BigInteger, nullable=False, server_default="0"),  # whose receipts are its own
+    Column("swept", BigInteger, nullable=False, server_default="0"),  # log rows before it are gone
     Index(
         "sessions_by_deadline",
         "next_deadline",
@@ -64,9 +68,19 @@ snapshots = Table(
     Column("rounds", BigInteger, nullable=False),
     Column("log_bytes", BigInteger, nullable=False),
     Column("data", LargeBinary, nullable=False),
+    Column("pieces", BigInteger),  # the owner of its pieces, if it is too large for `data`
 )
 
-# First replies, by round id or idempotency key. Incarnation 0 holds those that outlive a session.
+pieces = Table(
+    "pieces",
+    metadata,
+    Column("owner", BigInteger, primary_key=True),
+    Column("seq", BigInteger, primary_key=True),
+    Column("data", LargeBinary, nullable=False),
+)
+
+# First replies, by round id or idempotency key. `incarnation` is a session's `ledger`, which stays
+# with its name when the model is swapped. Ledger 0 holds those that outlive a session.
 receipts = Table(
     "receipts",
     metadata,
@@ -77,4 +91,25 @@ receipts = Table(
     Column("opened", LargeBinary),
     Column("closed", LargeBinary),
     Index("receipts_by_time", "incarnation", "time"),
+)
+
+# A fork's tie to its source. `position` is the last append it has replayed, while it follows.
+links = Table(
+    "links",
+    metadata,
+    Column("incarnation", BigInteger, primary_key=True, autoincrement=False),
+    Column("source", BigInteger, nullable=False),
+    Column("position", BigInteger),
+    Column("state", LargeBinary, nullable=False),
+    Index("links_by_source", "source"),
+)
+
+# Owners whose rows in the table named by `kind` belong to no session. `staged_at` is 0 where they
+# are to be deleted, and otherwise says when a write that may yet claim them began.
+garbage = Table(
+    "garbage",
+    metadata,
+    Column("owner", BigInteger, primary_key=True),
+    Column("kind", String(16), primary_key=True),
+    Column("staged_at", Double, nullable=False),
 )

@@ -6,6 +6,7 @@ from fastapi import APIRouter, Query, Request, Response
 
 from regretless.api import incoming
 from regretless.api.incoming import JSON
+from regretless.api.middleware.admission import CLAIM
 from regretless.api.openapi import takes
 from regretless.api.routes.common import Name, Running, json_reply
 from regretless.api.schemas import history, shapes
@@ -48,9 +49,9 @@ async def list_rounds(
 
 
 @router.get("/{name}/export", response_model=transfer.Export)
-async def export_session(name: Name, service: Running) -> Response:
+async def export_session(name: Name, request: Request, service: Running) -> Response:
     """The session as one document, with its open rounds and remembered ids."""
-    return await streamed(transfer.export(service, name), JSON)
+    return await streamed(transfer.export(service, name, request.scope[CLAIM].hold), JSON)
 
 
 @router.post(

@@ -1,5 +1,7 @@
 """Remembered ids and keys as lines of JSON, for an export."""
 
+from collections.abc import Iterable
+from io import BytesIO
 from typing import Annotated, Any, Literal
 
 import orjson
@@ -40,9 +42,9 @@ _LINE: TypeAdapter[Any] = TypeAdapter(
 )
 
 
-def to_lines(receipts: Receipts) -> bytes:
-    lines = []
-    for key, (time, call, opened, closed) in receipts.items():
+def to_lines(receipts: Iterable[tuple[bytes, Receipt]]) -> bytes:
+    lines = BytesIO()
+    for key, (time, call, opened, closed) in receipts:
         kind, text = key[:1].decode(), key[1:].decode()
         replies: tuple[Any, Any]
         if kind == "k":
@@ -50,8 +52,8 @@ def to_lines(receipts: Receipts) -> bytes:
             replies = digest.hex(), orjson.Fragment(reply)
         else:
             replies = _as_json(opened), _as_json(closed)
-        lines.append(compact_json((kind, text, time, call, *replies)))
-    return b"\n".join(lines)
+        lines.write(b"\n" * bool(lines.tell()) + orjson.dumps((kind, text, time, call, *replies)))
+    return lines.getvalue()
 
 
 def from_lines(lines: bytes, calls: int) -> Receipts:

@@ -4,7 +4,7 @@ import asyncio
 import hashlib
 import re
 from base64 import b64decode, b64encode
-from collections.abc import AsyncIterator
+from collections.abc import AsyncGenerator, Callable
 from math import isclose
 from typing import Any
 
@@ -24,7 +24,7 @@ from regretless.sessions.persistence.recovery import Recovered, recover
 from regretless.sessions.requests import lifecycle
 from regretless.sessions.requests.idempotency import Key
 from regretless.sessions.requests.lifecycle import UnsavedSession
-from regretless.sessions.runtime.loaded import Receipts
+from regretless.sessions.runtime import workers
 from regretless.sessions.runtime.service import Service
 from regretless.sessions.state import views
 from regretless.sessions.state.config import Strict, validate
@@ -34,8 +34,10 @@ from regretless.store.records import Identity
 
 FORMAT, VERSION = "regretless-session", 1
 _BYTES_AT_ONCE = 3 * MIB  # a multiple of 3 and of 4, so that pieces of base64 join up
+_BYTES_SENT_AT_ONCE = _BYTES_AT_ONCE // 16
 _SNAPSHOT = re.compile(rb'"snapshot"\s*:\s*"')
 _NOT_CONFIG = ("name", "kind", "created_at", "guarantee", "counter")
+_COUNTS = ("rounds", "mistakes", "model_errors", "reward", "pending", "expired", "cancelled")
 _ROUNDING = 1e-9
 _CALLS: TypeAdapter[dict[str, int]] = TypeAdapter(dict[str, snapshot.Count], config=snapshot.STRICT)
 
@@ -52,23 +54,36 @@ class Export(Strict):
     snapshot: str
 
 
-async def export(service: Service, name: str) -> AsyncIterator[bytes]:
-    def read(reader: Reader) -> tuple[Recovered, Receipts]:
-        recovered = recover(reader, name)
-        return recovered, dict(reader.all_receipts(recovered.identity.incarnation))
+async def export(
+    service: Service, name: str, hold: Callable[[int], None]
+) -> AsyncGenerator[bytes, None]:
+    """`hold` counts the bytes that stay in memory until the download ends, or refuses them."""
 
-    await service.bring_up_to_date(name)
+    def read(reader: Reader) -> tuple[Recovered, bytes]:
+        recovered = recover(reader, name)
+        return recovered, remembered.to_lines(reader.all_receipts(recovered.identity.ledger))
+
+    def pack() -> tuple[bytes, bytes]:
+        return _pack(*service.store.read_here(read))
+
+    expected = await service.view(name, lambda session: session.nbytes)
     async with turn(service):
-        clear, payload = await asyncio.to_thread(_pack, *await service.store.read(read))
-    yield clear.removesuffix(b"}") + b',"snapshot":"'
-    for start in range(0, len(payload), _BYTES_AT_ONCE):
-        yield await asyncio.to_thread(b64encode, payload[start : start + _BYTES_AT_ONCE])
+        hold(expected)
+        clear, payload = await workers.run(workers.LONG, pack)
+        hold(max(0, len(payload) - expected))
+    try:
+        yield clear.removesuffix(b"}") + b',"snapshot":"'
+        for start in range(0, len(payload), _BYTES_SENT_AT_ONCE):
+            yield b64encode(payload[start : start + _BYTES_SENT_AT_ONCE])
+            await asyncio.sleep(0)  # a quick reader never makes the sending wait
+    finally:
+        del payload  # the traceback of a hang-up keeps this frame alive
     yield b'"}'
 
 
-def _pack(recovered: Recovered, receipts: Receipts) -> tuple[bytes, bytes]:
+def _pack(recovered: Recovered, receipts: bytes) -> tuple[bytes, bytes]:
     identity, session, journal = recovered
-    parts = {"session": snapshot.dump(session), "remembered": remembered.to_lines(receipts)}
+    parts = {"session": snapshot.dump(session), "remembered": receipts}
     arrays = {name: np.frombuffer(data, np.uint8) for name, data in parts.items()}
     payload = b"".join(codec.pack({"calls": journal.calls}, arrays))
     clear = {
@@ -90,11 +105,11 @@ def _config(session: Session) -> dict[str, Any]:
 async def import_session(service: Service, name: str | None, body: bytes, key: Key | None) -> bytes:
     """Without a `name`, the session keeps the one that it had."""
     async with turn(service):
-        document, text = await asyncio.to_thread(_read, body, service.limits)
+        document, text = await workers.run(workers.MEDIUM, _read, body, service.limits)
         return await lifecycle.install(
             service,
             document.name if name is None else name,
-            lambda: asyncio.to_thread(_unpack, document, text, service.limits),
+            lambda: workers.run(workers.LONG, _unpack, document, text, service.limits),
             key,
         )
 
@@ -152,7 +167,13 @@ def _unpack(document: Export, text: bytes, limits: Limits) -> UnsavedSession:
     counter = dict(session.counter())
     # Another processor's logarithms may differ in their last bits, and regret is a difference.
     slack = _ROUNDING * max((abs(n) for n in counter.values() if isinstance(n, float)), default=0)
-    _check_agrees("counter", document.counter, counter, slack)
+    # An earlier release had fewer keys, and worked out some regrets, bounds and losses otherwise.
+    current = data[4:8] == snapshot.FORMAT.to_bytes(4, "little")
+    compared = document.counter.keys() if current else _COUNTS
+    stated = {key: document.counter.get(key) for key in compared}
+    _check_agrees(
+        "counter", stated, {key: counter[key] for key in counter.keys() & compared}, slack
+    )
     unsaved = UnsavedSession(session, trained=True)
     unsaved.journal.calls = calls
     unsaved.record(Entry([], receipts=receipts))

@@ -27,7 +27,10 @@ _ROUNDS_AT_ONCE = 1_024
 async def fork(service: Service, name: str, request: Fork, key: Key | None) -> bytes:
     async def build() -> UnsavedSession:
         async with turn(service):
-            return await _build(await LogView.open(service, name, receipts=True), request)
+            kept = await LogView.open(service, name)
+            ledger = kept.row.identity.ledger
+            kept.receipts = await service.store.read(lambda r: dict(r.all_receipts(ledger)))
+            return await _build(kept, request)
 
     return await lifecycle.install(service, request.name, build, key)
 

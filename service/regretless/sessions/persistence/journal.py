@@ -4,16 +4,17 @@ from dataclasses import dataclass, field
 
 import orjson
 
+from regretless.errors import Following, show
 from regretless.sessions.state.events import PIECE_BYTES, learned, storable, to_frame
 from regretless.sessions.state.session import Session
-from regretless.store.records import Append, Mark, Receipt, Write
+from regretless.store.records import Append, Link, Mark, Pieces, Receipt, Write
 
 ORIGIN = Mark(0, 0, 0)
 
 # History is trimmed at snapshots, which are kept at about this many places in it.
 _TRIM_POINTS = 8
-# A snapshot is due when the tail outweighs a few of them. The tail's weight is its size plus the
-# bytes that could be written in the time it takes to replay.
+# The tail is the log since the latest snapshot. A new snapshot is due once the tail costs as much
+# as writing this many, counting its bytes and those that could be written while it is replayed.
 _SNAPSHOTS_PER_TAIL = 4
 _LIGHTEST_TAIL = 8 * 2**20
 _BYTES_PER_SECOND = 100 * 2**20
@@ -30,12 +31,14 @@ class Entry:
     frames: list[tuple[bytes, int]]  # each with the session's rounds after it
     seconds: float = 0.0
     receipts: dict[bytes, Receipt] = field(default_factory=dict)
+    time: float = 0.0  # of its last event
 
     @classmethod
     def drain(cls, session: Session) -> "Entry":
         events, session.events = session.events, []
         stored = [piece for event in events for piece in storable(event)]
-        return cls([(to_frame(piece), piece.rounds + learned(piece)) for piece in stored])
+        frames = [(to_frame(piece), piece.rounds + learned(piece)) for piece in stored]
+        return cls(frames, time=events[-1].time if events else 0.0)
 
 
 class Journal:
@@ -44,7 +47,8 @@ class Journal:
     def __init__(self, head: Mark, snapshots: list[Mark], base: int, calls: int) -> None:
         self.head = head
         self.calls = calls
-        self.tail_seconds = 0.0
+        self.tail_seconds = self.updated_at = 0.0
+        self.link: Link | None = None
         # The places that recovery or a fork can start from; the first is where history begins.
         self._starts = _starts(snapshots, base)
         self._row_start = head.log_bytes
@@ -54,6 +58,18 @@ class Journal:
         latest, self._starts = self._starts[-1], _starts(snapshots, base)
         if self._starts[-1] != latest:
             self.tail_seconds = 0.0
+
+    @property
+    def following(self) -> bool:
+        """Whether the session is a challenger, whose rounds and deadlines come from its source."""
+        return self.link is not None and self.link.position is not None
+
+    def refuse_if_following(self, name: str) -> None:
+        if self.following:
+            raise Following(
+                f"The session {show(name)} follows another, so it takes no calls that write. Send "
+                "them to the session that it is `following`, or promote it."
+            )
 
     @property
     def tail_bytes(self) -> int:
@@ -74,6 +90,7 @@ class Journal:
             last.mark = Mark(seq, rounds, log_bytes)
         self.head = write.appends[-1].mark
         self.tail_seconds += entry.seconds
+        self.updated_at = max(self.updated_at, entry.time)
         again = entry.receipts.keys() & write.receipts.keys()
         merged = {key: entry.receipts[key].over(write.receipts[key]) for key in again}
         write.receipts.update(entry.receipts)
@@ -89,11 +106,11 @@ class Journal:
         gap = self.head.log_bytes - self._last_trim_point(session).log_bytes
         return gap > _spacing(session) and self.tail_bytes > size
 
-    def record_snapshot(self, write: Write, session: Session, data: bytes) -> int:
+    def record_snapshot(self, write: Write, session: Session, data: bytes | Pieces) -> int:
         if self._last_trim_point(session) is not self._starts[-1]:
             superseded = self._starts.pop()
             unsent = next((a for a in reversed(write.appends) if a.mark == superseded), None)
-            if unsent is None:
+            if unsent is None or isinstance(unsent.snapshot, Pieces):
                 write.superseded.append(superseded.seq)
             else:
                 write.appends.remove(unsent)
@@ -102,7 +119,7 @@ class Journal:
         self.tail_seconds = 0.0
         write.appends.append(Append(self.head, snapshot=data))
         self._finish(write, session)
-        return len(data)
+        return len(data) if isinstance(data, bytes) else 0
 
     def begin_at(self, write: Write, session: Session, data: bytes) -> int:
         """Give a new session that is already trained the snapshot at which its history begins."""
@@ -132,7 +149,8 @@ class Journal:
         write.base = self._starts[0].seq
         write.calls = self.calls
         write.counter = orjson.dumps(session.counter())
-        write.next_deadline = session.open.next_deadline()
+        write.next_deadline = None if self.following else session.open.next_deadline()
+        write.updated_at = self.updated_at
 
 
 def _starts(snapshots: list[Mark], base: int) -> list[Mark]:

@@ -2,9 +2,11 @@
 
 import logging
 import time
+from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import NamedTuple
+from math import isclose
+from typing import NamedTuple, cast
 
 import orjson
 
@@ -21,6 +23,11 @@ from regretless.store.reader import Reader
 from regretless.store.records import Identity, Mark, SessionRow
 
 logger = logging.getLogger(__name__)
+
+# How many replays have ended at another counter than the stored one, by algorithm.
+DISAGREEMENTS: Counter[str] = Counter()
+# Regret, bounds and loss are left out, since a release may correct how they are worked out.
+_COMPARED = ("mistakes", "model_errors", "reward", "pending", "expired", "cancelled")
 
 
 class Recovered(NamedTuple):
@@ -71,6 +78,7 @@ def _replay_tail(reader: Reader, row: SessionRow, session: Session, journal: Jou
                 session.events.clear()
         _check_complete(session, row)
     journal.head, journal.calls = Mark(row.head, session.totals.rounds, log_bytes), row.calls
+    journal.updated_at, journal.link = row.updated_at, row.link
     journal.tail_seconds += time.perf_counter() - began
 
 
@@ -115,3 +123,15 @@ def _check_complete(session: Session, row: SessionRow) -> None:
     stored, replayed = orjson.loads(row.counter), session.counter()
     if (stored["rounds"], stored["opened"]) != (replayed["rounds"], replayed["opened"]):
         raise ValueError(f"its log ends at round {replayed['rounds']} of {stored['rounds']}")
+    differing = [
+        f"{key} is {replayed.get(key)}, not {stored.get(key)}"
+        for key in _COMPARED
+        if not isclose(stored.get(key) or 0, cast(float, replayed.get(key) or 0))
+    ]
+    if differing:
+        DISAGREEMENTS[row.identity.algorithm] += 1
+        logger.error(
+            "Session %s: its replay disagrees with its stored counter: %s",
+            row.identity.name,
+            "; ".join(differing),
+        )

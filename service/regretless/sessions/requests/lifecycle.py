@@ -1,16 +1,18 @@
 """Creating, finding, listing and deleting sessions. Replies are JSON."""
 
 import asyncio
+import re
 import secrets
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
+from functools import partial
 from hashlib import blake2b
 from typing import Any, NamedTuple
 
 import orjson
 
 from regretless.errors import (
-    Damaged,
+    Invalid,
     InvalidConfig,
     Problem,
     SessionExists,
@@ -19,18 +21,30 @@ from regretless.errors import (
     show,
 )
 from regretless.inputs.fields import iso_time
-from regretless.limits import Limits
+from regretless.limits import MIB, Limits
 from regretless.sessions.persistence import snapshot
 from regretless.sessions.persistence.journal import ORIGIN, Entry, Journal
 from regretless.sessions.persistence.recovery import Recovered, find
 from regretless.sessions.requests.idempotency import Key
-from regretless.sessions.runtime import compiling
+from regretless.sessions.runtime import compiling, workers
 from regretless.sessions.runtime.loaded import LoadedSession
 from regretless.sessions.runtime.service import Service
 from regretless.sessions.state import views
 from regretless.sessions.state.config import Config, SessionSpec, check_name, resolve, validate
 from regretless.sessions.state.session import Session
-from regretless.store.records import OUTLIVES_SESSIONS, Chain, Identity, SessionRow, Stale, Write
+from regretless.store.reader import Reader
+from regretless.store.records import (
+    OUTLIVES_SESSIONS,
+    Chain,
+    Identity,
+    SessionRow,
+    Stale,
+    Write,
+    new_id,
+)
+
+_LOADED_TO_DESCRIBE_BYTES = 64 * MIB
+_PART_OF_A_NAME = re.compile("[A-Za-z0-9._-]*")
 
 
 class UnsavedSession:
@@ -41,8 +55,7 @@ class UnsavedSession:
         compiling.prepare(session.config.algorithm)
         self.session = session
         self.journal = Journal(ORIGIN, [], base=0, calls=0)
-        # Random, so that no replica can mistake a new life of a name for an old one.
-        self.write = Write(Chain(1 + secrets.randbits(62)))
+        self.write = Write(Chain(new_id()))
         if trained:
             self.journal.begin_at(self.write, session, snapshot.dump(session))
         self.record(Entry([]))
@@ -52,6 +65,18 @@ class UnsavedSession:
         self.journal.record(self.write, self.session, entry)
         if self.journal.snapshot_due(self.session):
             self.journal.record_snapshot(self.write, self.session, snapshot.dump(self.session))
+
+    def named(self, name: str, now: float) -> Recovered:
+        """Make its write the one that creates it under this name."""
+        config, write = self.session.config, self.write
+        chain = write.chain
+        identity = Identity(
+            chain.incarnation, name, config.algorithm, config.learner.kind, now, chain.ledger
+        )
+        write.create = identity, orjson.dumps(config.document())
+        write.link = self.journal.link
+        write.updated_at = self.journal.updated_at = now
+        return Recovered(identity, self.session, self.journal)
 
 
 class Found(NamedTuple):
@@ -67,27 +92,27 @@ async def install(
 ) -> bytes:
     """Store the session that `build` makes, unless the name is taken."""
     name = _new_name(key) if name is None else check_name(name)
-    taken = await service.store.read(lambda reader: reader.session(name)) is not None
-    if (first := await _first_reply(service, name, key)) is not None:
+    exists = await service.store.read(lambda reader: reader.session(name)) is not None
+    if (first := await first_reply(service, name, key)) is not None:
         return first
-    if taken:
-        raise _taken(name)
+    if exists:
+        raise taken(name)
     service.refuse_if_overloaded()
     unsaved = await build()
-    session, write, now = unsaved.session, unsaved.write, service.clock()
-    kind = session.learner.kind
-    identity = Identity(write.chain.incarnation, name, session.config.algorithm, kind, now)
-    write.create = identity, orjson.dumps(session.config.document())
-    reply = orjson.dumps(views.describe(session, identity))
-    async with service.cache.seat(name) as seat:
-        if not await _commit(service, name, write, key, reply):
-            if (first := await _first_reply(service, name, key)) is None:
-                raise _taken(name)
-            return first
-        await seat.vacate()
-        seat.live = LoadedSession(Recovered(identity, session, unsaved.journal), service.store)
+    await service.store.staging.creation(unsaved.write)
+    recovered = unsaved.named(name, service.clock())
+    reply = await description(service, *recovered)
+    async with service.cache.seat(name) as entry:
+        if await _commit(service, name, unsaved.write, key, reply):
+            await entry.vacate()
+            entry.live = LoadedSession(recovered, service.store)
+            first = reply
+    if first is None:
+        await service.store.staging.abandon(unsaved.write)
+        if (first := await first_reply(service, name, key)) is None:
+            raise taken(name)
     await service.cache.keep_budget(in_use=name)
-    return reply
+    return first
 
 
 async def create(service: Service, spec: SessionSpec, key: Key | None) -> bytes:
@@ -101,12 +126,14 @@ async def create(service: Service, spec: SessionSpec, key: Key | None) -> bytes:
 async def get_or_create(service: Service, name: str, spec: SessionSpec, key: Key | None) -> Found:
     if spec.name not in (None, check_name(name)):
         raise InvalidConfig(f"name is {show(spec.name)} in the body but {show(name)} in the path.")
-    if (first := await _first_reply(service, name, key)) is not None:
+    if (first := await first_reply(service, name, key)) is not None:
         return Found(True, first)
 
     async def agree(live: LoadedSession) -> bytes:
-        await asyncio.to_thread(_check_agrees, name, spec, live.session.config, service.limits)
-        return await _described(live)
+        await workers.run(
+            workers.SHORT, _check_agrees, name, spec, live.session.config, service.limits
+        )
+        return await _described(service, live)
 
     try:
         return Found(False, await service.run(name, agree))
@@ -138,56 +165,93 @@ def _check_agrees(name: str, spec: SessionSpec, config: Config, limits: Limits) 
 
 
 async def describe(service: Service, name: str) -> bytes:
-    return await service.run(name, _described)
+    return await service.run(name, partial(_described, service))
 
 
-async def _described(live: LoadedSession) -> bytes:
-    """In a thread, since params can be a large table."""
-    document = await asyncio.to_thread(views.describe, live.session, live.identity)
+async def _described(service: Service, loaded: LoadedSession) -> bytes:
+    return await description(service, loaded.identity, loaded.session, loaded.journal)
+
+
+async def description(
+    service: Service, identity: Identity, session: Session, journal: Journal
+) -> bytes:
+    """Made in a thread, since params can be a large table."""
+    document = await workers.run(workers.SHORT, views.describe, session, identity)
     return orjson.dumps(document)
 
 
 async def delete(service: Service, name: str, key: Key | None) -> bytes:
-    """Replies with the session as it last was; if it is damaged, with its name and counter."""
-    if (first := await _first_reply(service, name, key)) is not None:
+    """Replies with the session as it last was; if it is not loaded, with its name and counter.
+
+    Nothing here needs the session to load, and its rows are removed after the reply.
+    """
+    if (first := await first_reply(service, name, key)) is not None:
         return first
-    with suppress(Damaged, UnknownSession):
-        await service.bring_up_to_date(name)
-    async with service.cache.seat(name) as seat:
-        live = seat.live
-        await seat.vacate()
-        while (first := await _first_reply(service, name, key)) is None:
+    with suppress(Exception):
+        if service.cache.peek(name) or await service.store.read(partial(_is_small, name)):
+            await service.bring_up_to_date(name)
+    async with service.cache.seat(name) as entry:
+        loaded = entry.live
+        await entry.vacate()
+        while (first := await first_reply(service, name, key)) is None:
             row = await service.store.read(lambda reader: find(reader, name))
-            known = live is not None and live.identity == row.identity
-            document = views.describe(live.session, row.identity) if live and known else {}
+            identity, document = row.identity, {}
+            if loaded is not None and loaded.identity == identity:
+                document = views.describe(loaded.session, identity)
             reply = orjson.dumps(document | _summary(row))
-            write = Write(Chain(row.identity.incarnation), delete=True)
+            write = Write(Chain(identity.incarnation, identity.ledger), delete=True)
             if await _commit(service, name, write, key, reply):
                 return reply
         return first
 
 
-async def listing(service: Service, after: str, limit: int) -> bytes:
-    rows = await service.store.read(lambda reader: reader.sessions(after, limit + 1))
-    following = rows[limit - 1].identity.name if len(rows) > limit else None
-    return orjson.dumps({"sessions": list(map(_summary, rows[:limit])), "next": following})
+def _is_small(name: str, reader: Reader) -> bool:
+    incarnation = find(reader, name).identity.incarnation
+    return not reader.has_snapshot_over(incarnation, _LOADED_TO_DESCRIBE_BYTES)
+
+
+async def listing(
+    service: Service, after: str, limit: int, search: str = "", sort: str = "name"
+) -> bytes:
+    """A page of the sessions whose names hold `search`, by `name` or the latest `updated` first."""
+    before = None
+    if sort == "updated":
+        time, _, after = (after or "inf").partition("_")
+        try:
+            before = float(time)
+        except ValueError:
+            raise Invalid("after must be the `next` of a page with the same sort.") from None
+
+    def read(reader: Reader) -> tuple[list[SessionRow], int]:
+        if not _PART_OF_A_NAME.fullmatch(search):
+            return [], 0  # no name holds it, and the databases differ on such text
+        return reader.sessions(after, limit + 1, search, before), reader.count(search)
+
+    rows, total = await service.store.read(read)
+    cursor = None
+    if len(rows) > limit:
+        last = rows[limit - 1]
+        cursor = last.identity.name if before is None else f"{last.updated_at}_{last.identity.name}"
+    sessions = list(map(_summary, rows[:limit]))
+    return orjson.dumps({"sessions": sessions, "next": cursor, "total": total})
 
 
 def _summary(row: SessionRow) -> dict[str, Any]:
-    _, name, algorithm, kind, created_at = row.identity
+    identity = row.identity
     return {
-        "name": name,
-        "algorithm": algorithm,
-        "kind": kind,
-        "created_at": iso_time(created_at),
+        "name": identity.name,
+        "algorithm": identity.algorithm,
+        "kind": identity.kind,
+        "created_at": iso_time(identity.created_at),
+        "updated_at": iso_time(row.updated_at),
+        "quality": row.quality and orjson.Fragment(row.quality),
         "counter": orjson.Fragment(row.counter),
     }
 
 
 async def _commit(service: Service, name: str, write: Write, key: Key | None, reply: bytes) -> bool:
     """False if someone else took the name, or deleted the session, first."""
-    if key is not None:
-        write.lasting_receipts[_lasting(name, key)] = key.receipt(reply, service.clock())
+    remember(write, name, key, reply, service.clock())
     try:
         await service.store.writer.submit(write).committed()
     except Stale:
@@ -195,7 +259,13 @@ async def _commit(service: Service, name: str, write: Write, key: Key | None, re
     return True
 
 
-async def _first_reply(service: Service, name: str, key: Key | None) -> bytes | None:
+def remember(write: Write, name: str, key: Key | None, reply: bytes, now: float) -> None:
+    """Have a write keep the reply to a call that creates, replaces or deletes a session."""
+    if key is not None:
+        write.lasting_receipts[_lasting(name, key)] = key.receipt(reply, now)
+
+
+async def first_reply(service: Service, name: str, key: Key | None) -> bytes | None:
     if key is None:
         return None
     found = await service.store.receipts(OUTLIVES_SESSIONS, [_lasting(name, key)])
@@ -212,7 +282,7 @@ def _new_name(key: Key | None) -> str:
     return f"session-{unique}"
 
 
-def _taken(name: str) -> SessionExists:
+def taken(name: str) -> SessionExists:
     return SessionExists(
         f"A session named {show(name)} exists. Choose another name, or PUT to get or create."
     )

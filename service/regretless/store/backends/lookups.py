@@ -1,4 +1,4 @@
-"""The two questions that a replica asks PostgreSQL on most calls, at one round trip each.
+"""The small questions that a replica asks PostgreSQL on most calls, at one round trip each.
 
 A `Reader` would spend three more on testing its connection and on a transaction.
 """
@@ -10,6 +10,9 @@ from concurrent.futures import ThreadPoolExecutor
 from typing import Any, cast
 
 from sqlalchemy import Engine
+from sqlalchemy.exc import SQLAlchemyError
+
+from regretless.store.records import unreadable
 
 _THREADS = 2
 _HEADS = "SELECT incarnation, head FROM sessions WHERE incarnation = ANY(%s::bigint[])"
@@ -44,7 +47,10 @@ class Lookups:
 
     async def ask(self, query: str, *values: Any) -> list[Any]:
         loop = asyncio.get_running_loop()
-        return await loop.run_in_executor(self._threads, self._fetch, query, values)
+        try:
+            return await loop.run_in_executor(self._threads, self._fetch, query, values)
+        except (SQLAlchemyError, self._engine.dialect.loaded_dbapi.Error) as error:
+            raise unreadable(error) from error
 
     def _fetch(self, query: str, values: Sequence[Any]) -> list[Any]:
         thread = threading.get_ident()

@@ -1,7 +1,7 @@
-"""Replicas that want the same session take turns at it, in the order in which they asked.
+"""PostgreSQL's advisory locks, which give replicas a session in the order in which they asked.
 
-A turn is PostgreSQL's advisory lock on the incarnation. Appends made outside a turn give way to
-any that is held or awaited. That only makes things fair: the fence is what keeps them right.
+A write made without the lock gives way to any replica that holds or awaits it. That only makes
+things fair: the fence is what keeps them right.
 """
 
 import asyncio
@@ -15,6 +15,7 @@ from typing import Any, NamedTuple
 from sqlalchemy import Engine
 
 from regretless.errors import Unavailable
+from regretless.store.backends.lookups import Lookups
 
 logger = logging.getLogger(__name__)
 
@@ -24,7 +25,11 @@ HOLD_BRIEFLY = (
     "SELECT set_config("
     "'idle_in_transaction_session_timeout', current_setting('regretless.timeout'), {local})"
 )
-_TAKE = HOLD_BRIEFLY.format(local="true") + ", pg_advisory_xact_lock(%s)"
+_TAKE = HOLD_BRIEFLY.format(local="true") + (
+    ", pg_advisory_xact_lock(%s), current_setting('regretless.timeout')::float / 1000"
+)
+_IS_FREE = "SELECT pg_try_advisory_xact_lock_shared(%s)"
+_PINGS_PER_TIMEOUT = 4
 
 
 class _Member(NamedTuple):
@@ -32,20 +37,37 @@ class _Member(NamedTuple):
     ended: asyncio.Event
 
 
-class Turns:
-    def __init__(self, engine: Engine) -> None:
-        self.held: set[int] = set()
-        self.taken = 0
+class _Holder(NamedTuple):
+    connection: Any
+    timeout: float
+
+
+class AdvisoryLocks:
+    """Implements `Replicas`. The callers in one process that want a lock share one taking of it."""
+
+    def __init__(self, engine: Engine, lookups: Lookups) -> None:
+        self.locks_taken = 0
+        self._held: set[int] = set()
+        self._lookups = lookups
         self._engine = engine
         self._waiting: dict[int, list[_Member]] = {}
         self._tasks: set[asyncio.Task[None]] = set()
         # A thread for each slot, so that a holder can always let go while the others wait.
         self._slots = asyncio.Semaphore(_AT_ONCE)
-        self._threads = ThreadPoolExecutor(_AT_ONCE, "turn")
+        self._threads = ThreadPoolExecutor(_AT_ONCE, "lock")
+
+    async def head(self, incarnation: int) -> int | None:
+        return await self._lookups.head(incarnation)
+
+    def holds(self, incarnation: int) -> bool:
+        return incarnation in self._held
+
+    async def is_locked(self, incarnation: int) -> bool:
+        ((free,),) = await self._lookups.ask(_IS_FREE, incarnation)
+        return not free
 
     @asynccontextmanager
-    async def take(self, incarnation: int) -> AsyncIterator[float]:
-        """Share this replica's next turn with whoever else is waiting. Gives when it began."""
+    async def lock(self, incarnation: int) -> AsyncIterator[float]:
         member = _Member(asyncio.get_running_loop().create_future(), asyncio.Event())
         if incarnation not in self._waiting:
             self._waiting[incarnation] = []
@@ -77,28 +99,41 @@ class Turns:
                     if not member.begun.cancelled():
                         member.begun.set_result(began)
                 if holder is not None:
-                    self.taken += 1
-                    self.held.add(incarnation)
+                    self.locks_taken += 1
+                    self._held.add(incarnation)
                     for member in members:
-                        await member.ended.wait()
-                    self.held.remove(incarnation)
+                        await self._hold_until(member.ended, holder)
+                    self._held.remove(incarnation)
                     await in_thread(self._threads, _unlock, holder)
         del self._waiting[incarnation]
 
-    def _lock(self, incarnation: int) -> Any:
-        """The connection that holds the lock, or None."""
-        holder = None
+    async def _hold_until(self, ended: asyncio.Event, holder: _Holder) -> None:
+        """Shows PostgreSQL that this replica is alive, however long its call takes."""
+        while not ended.is_set():
+            try:
+                async with asyncio.timeout(holder.timeout / _PINGS_PER_TIMEOUT):
+                    await ended.wait()
+            except TimeoutError:
+                await asyncio.get_running_loop().run_in_executor(self._threads, _ping, holder)
+
+    def _lock(self, incarnation: int) -> _Holder | None:
+        connection: Any = None
         try:
-            holder = self._engine.raw_connection()
-            holder.cursor().execute(_TAKE, (incarnation,))
+            connection = self._engine.raw_connection()
+            *_, timeout = connection.cursor().execute(_TAKE, (incarnation,)).fetchone()
         except Exception as error:
-            logger.error("A turn could not be taken: %s", error)
-            if holder is not None:
-                holder.invalidate()
+            logger.error("A session's lock could not be taken: %s", error)
+            if connection is not None:
+                connection.invalidate()
             return None
-        return holder
+        return _Holder(connection, timeout)
 
 
-def _unlock(holder: Any) -> None:
+def _ping(holder: _Holder) -> None:
+    with suppress(Exception):  # the lock is lost, and the fence still guards the session
+        holder.connection.cursor().execute("SELECT 1")
+
+
+def _unlock(holder: _Holder) -> None:
     with suppress(Exception):  # a connection that has failed holds no lock
-        holder.close()
+        holder.connection.close()

@@ -1,0 +1,94 @@
+"""What is large is written and removed in pieces, between other sessions' commits."""
+
+import asyncio
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from regretless.store import collector, staging
+from regretless.store.backup import copy
+from regretless.store.records import Append, Chain, Identity, Mark, Stale, Write
+from tests.support.exports import bits, forked
+from tests.support.feeding import checkpoint
+from tests.support.inprocess import App, Handle
+from tests.support.sql import sql
+
+TABLES = ("sessions", "configs", "log", "snapshots", "pieces", "receipts", "garbage")
+
+
+@pytest.fixture
+def app(database, tmp_path, monkeypatch):
+    monkeypatch.setattr(staging, "PIECE_BYTES", 4096)
+    monkeypatch.setattr(collector, "_ROWS_AT_ONCE", 100)
+    with App(tmp_path, database=database) as running:
+        yield running
+
+
+def rows(app):
+    counts = ", ".join(f"(SELECT count(*) FROM {table})" for table in TABLES)
+    return dict(zip(TABLES, *sql(app.settings.database, f"SELECT {counts}"), strict=True))
+
+
+def collect(app):
+    app.portal.call(app.service.store.collector.collect)
+
+
+def test_a_large_snapshot_is_stored_copied_and_replaced_in_pieces(app, tmp_path):
+    session = app.create("s", "perceptron", history={"max_mb": 0})
+    for y in (1, -1):
+        session.post("update", x=np.arange(5000).tolist(), y=y)
+        state = bits(session)
+        app.restart()
+        collect(app)
+        assert (rows(app)["pieces"], rows(app)["log"]) == (10, 0)  # 5,000 weights of 8 bytes
+        assert bits(session) == state
+    copy(app.settings.database, str(tmp_path / "copy.db"))
+    with App(tmp_path, database=str(tmp_path / "copy.db")) as restored:
+        assert bits(Handle(restored, "s")) == state
+
+
+def test_a_deletion_is_one_small_commit_and_a_restart_finishes_it(app):
+    session = app.create("s", "perceptron")
+    session.post("update/batch", id=list(range(1200)), x=[[1, 2]] * 1200, y=[1] * 1200)
+    session.post("update", x=[1, 2], y=1)
+    checkpoint(session)
+    fork = forked(session, "fork")  # which is written ahead, in pieces
+    assert rows(app)["garbage"] == 0
+    assert fork.post("update", id=7, x=[1, 2], y=1)["counter"]["rounds"] == 1201
+    app.portal.call(app.service.store.collector.close)
+    session.request("DELETE")
+    fork.request("DELETE")
+    assert (rows(app)["sessions"], rows(app)["receipts"]) == (0, 2400)
+    app.restart()
+    collect(app)
+    assert rows(app) == dict.fromkeys(TABLES, 0)
+
+
+def test_pieces_that_were_collected_cannot_be_claimed(app):
+    store = app.service.store
+
+    async def scenario():
+        write = Write(Chain(7), create=(Identity(7, "s", "", "", 0.0, 7), b""))
+        write.appends.append(Append(Mark(1, 0, 0), snapshot=bytes(10_000)))
+        await store.staging.creation(write)
+        await store.collector.collect()
+        assert (await asyncio.to_thread(rows, app))["pieces"] == 3
+        await store.staging.abandon(write)
+        await store.collector.collect()
+        with pytest.raises(Stale):
+            await store.writer.submit(write).committed()
+
+    app.portal.call(scenario)
+    assert rows(app) == dict.fromkeys(TABLES, 0)
+
+
+def test_the_file_gives_back_a_deleted_sessions_space(tmp_path):
+    with App(tmp_path) as app:
+        session = app.create("s", "perceptron", features={"dimension": 2**19})  # 4 MiB
+        session.post("update", x={"1": 1}, y=1)
+        app.restart()
+        assert Path(app.settings.database).stat().st_size > 2**22
+        session.request("DELETE")
+        collect(app)
+    assert Path(app.settings.database).stat().st_size < 2**17
