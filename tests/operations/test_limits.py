@@ -14,10 +14,10 @@ import numpy as np
 import orjson
 import pytest
 
-from regretless.api.middleware.admission import Admission, Claim
 from regretless.errors import Overloaded
 from regretless.inputs.formats.json.size import check_size
 from regretless.limits import Limits
+from regretless.sessions.runtime.memory import Claim, RequestMemory
 from tests.support.inprocess import App
 from tests.support.traffic import metric
 
@@ -199,13 +199,13 @@ def test_a_refused_body_is_let_go_at_once(app, method, route, start):
 
 def test_large_bodies_wait_in_order_for_room_to_unpack():
     async def scenario():
-        admission = Admission(Limits(max_unpacked_bytes=100, max_pending_bytes=10))
-        claims = [Claim(admission) for _ in range(4)]
+        memory = RequestMemory(Limits(max_unpacked_bytes=100, max_pending_bytes=10))
+        claims = [Claim(memory) for _ in range(4)]
         claims[0].hold(50)  # alone, it may pass the shared limit
         with pytest.raises(Overloaded):
             claims[1].hold(1)
         sizes = zip(claims, (150, 60, 60, 40), strict=True)
-        waits = [asyncio.create_task(claim.unpack(size)) for claim, size in sizes]
+        waits = [asyncio.create_task(claim.reserve(size)) for claim, size in sizes]
 
         async def admitted():
             for _ in range(3):

@@ -51,9 +51,9 @@ class App:
         """Lose every session as a crash would: with no snapshot, so that the log is replayed."""
 
         async def forget():
-            for name in list(self.service.cache._seats):
-                async with self.service.cache.seat(name) as seat:
-                    await seat.vacate()
+            for name in self.service.cache.names():
+                async with self.service.cache.entry(name) as entry:
+                    await entry.unload()
 
         self.portal.call(forget)
 

@@ -1,9 +1,8 @@
 """Putting the service together."""
 
-import asyncio
 import time
 from collections.abc import AsyncIterator, Callable
-from contextlib import asynccontextmanager, suppress
+from contextlib import asynccontextmanager
 from functools import cache, partial
 
 from fastapi import FastAPI
@@ -13,16 +12,18 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 from regretless import __version__
 from regretless.api import dashboard, openapi, problems
 from regretless.api.metrics import Metrics, Requests
-from regretless.api.middleware.access import Guard
+from regretless.api.middleware.access import AccessControl
 from regretless.api.middleware.admission import Admission
-from regretless.api.middleware.monitoring import Watch
+from regretless.api.middleware.monitoring import Monitoring
 from regretless.api.readiness import Readiness
 from regretless.api.routes import health, history, rounds, sessions
-from regretless.api.verbs import Shortcut
+from regretless.api.verbs import VerbRouter
 from regretless.inputs.features import packing
 from regretless.inputs.formats.json import pieces, size
 from regretless.numerics.kernels import compile_kernels
 from regretless.sessions.requests.coalescing import Coalescer
+from regretless.sessions.runtime.memory import RequestMemory
+from regretless.sessions.runtime.replicas import ReplicatedService
 from regretless.sessions.runtime.service import Service
 from regretless.sessions.runtime.sweeper import Sweeper
 from regretless.settings import Settings
@@ -47,23 +48,21 @@ def create_app(
     settings: Settings, *, engine: Engine | None = None, clock: Callable[[], float] = time.time
 ) -> FastAPI:
     """The ASGI application. It opens `settings.database` when it starts, unless given an engine."""
-    requests, admission = Requests(), Admission(settings)
+    requests, memory = Requests(), RequestMemory(settings)
 
     @asynccontextmanager
     async def lifespan(app: FastAPI) -> AsyncIterator[None]:
         compile_kernels({pieces.__name__, size.__name__, packing.__name__})
         store = Store(engine or open_engine(settings.database, settings.database_timeout_seconds))
-        service = app.state.service = Service(store, settings, settings.memory_bytes, clock)
+        kind = ReplicatedService if store.shared else Service
+        service = app.state.service = kind(store, settings, settings.memory_bytes, clock)
         app.state.coalescer = Coalescer(service)
         app.state.readiness = Readiness(store)
-        app.state.metrics = Metrics(requests, admission, service)
-        sweeping = asyncio.create_task(Sweeper(service).run_forever())
+        app.state.metrics = Metrics(requests, memory, service)
+        service.in_background(Sweeper(service).run_forever())
         try:
             yield
         finally:
-            sweeping.cancel()
-            with suppress(asyncio.CancelledError):
-                await sweeping
             await service.close()
 
     app = _Application(
@@ -77,8 +76,8 @@ def create_app(
         generate_unique_id_function=lambda route: route.name,
     )
     app.openapi = cache(partial(openapi.document, app))  # type: ignore[method-assign]
-    guarded = Guard(Shortcut(app.framework), settings)
-    app.front = Watch(guarded, requests, admission, log=settings.access_log)
+    guarded = AccessControl(Admission(VerbRouter(app.framework), memory), settings)
+    app.front = Monitoring(guarded, requests, log=settings.access_log)
     problems.install(app)
     for routes in (sessions, rounds, history, health):
         app.include_router(routes.router)

@@ -12,7 +12,7 @@ from fastapi import Request
 from pydantic import BaseModel
 from starlette.types import Receive, Scope
 
-from regretless.api.middleware.admission import CLAIM, Claim
+from regretless.api.middleware.admission import CLAIM
 from regretless.errors import Invalid, Malformed, UnsupportedMediaType, show
 from regretless.inputs.body_size import working_bytes
 from regretless.inputs.fields import refuse_unknown
@@ -20,12 +20,16 @@ from regretless.inputs.formats.json import size as json_size
 from regretless.inputs.formats.json.rounds import parse_object
 from regretless.limits import Limits
 from regretless.sessions.requests.idempotency import Key
+from regretless.sessions.runtime import workers
+from regretless.sessions.runtime.memory import Claim
 from regretless.sessions.state.config import validate
 
 JSON = "application/json"
 LIGHT_BODY_BYTES = 32 * 2**10  # more than this is worked on away from the event loop
 _PIECE_BYTES = 2**20
-_SILENT_SECONDS = 60
+_SCANNED_BYTES_PER_SECOND = 500e6
+_LEAST_READING_SECONDS = 2 * workers.INLINE
+SILENT_SECONDS = 60  # how long a caller may neither send nor read in the middle of a call
 
 _Model = TypeVar("_Model", bound=BaseModel)
 
@@ -35,6 +39,7 @@ class Incoming(NamedTuple):
     media_type: str
     charset: str | None
     key: Key | None
+    seconds: float  # an estimate for parsing it; 0 for JSON that the event loop may parse
 
 
 async def read(
@@ -50,6 +55,8 @@ async def read(
         _check_size(int(declared), limits, limit)
     claim: Claim = scope[CLAIM]
     body = await _body(receive, claim, limits, limit)
+    if declared.isdigit() and len(body) < int(declared):
+        raise Malformed(f"The body has {len(body):,} of the {int(declared):,} bytes announced.")
     media_type, charset = _content_type(headers.get(b"content-type", b""))
     if not body and media_type not in media_types:
         media_type = JSON
@@ -60,11 +67,11 @@ async def read(
         )
     if encoding := headers.get(b"content-encoding"):
         body = await _decoded(body, encoding.decode("latin-1").lower(), claim, limits, limit)
-    light = len(body) <= LIGHT_BODY_BYTES
-    if not light:
-        await claim.unpack(await asyncio.to_thread(working_bytes, body, media_type, limits))
-    elif media_type == JSON:
+    if len(body) <= LIGHT_BODY_BYTES and media_type == JSON:
         json_size.check_nesting(body, limits)
+        seconds = 0.0
+    else:
+        seconds = await _reserve(claim, body, media_type, limits)
     key = None
     if (text := headers.get(b"idempotency-key")) is not None:
         if not text:
@@ -72,8 +79,8 @@ async def read(
         limits.enforce("max_id_length", len(text), "Characters in the Idempotency-Key")
         route = f"{scope['method']} {scope['path']} {media_type}".encode(errors="replace")
         request = text.decode("latin-1"), route, scope["query_string"], body
-        key = Key.of(*request) if light else await asyncio.to_thread(Key.of, *request)
-    return Incoming(body, media_type, charset, key)
+        key = await workers.run(_scanning(body), Key.of, *request)
+    return Incoming(body, media_type, charset, key, seconds)
 
 
 async def read_model(
@@ -81,7 +88,9 @@ async def read_model(
 ) -> tuple[_Model, Key | None]:
     """A JSON body as a model. FastAPI's own reading has no limit, and fails on what it echoes."""
     incoming = await read(request.scope, request.receive, limits)
-    parsed = await asyncio.to_thread(lambda: validate(model, parse_object(incoming.body)))
+    parsed = await workers.run(
+        incoming.seconds, lambda: validate(model, parse_object(incoming.body))
+    )
     return parsed, incoming.key
 
 
@@ -97,25 +106,41 @@ def query(scope: Scope, known: Collection[str]) -> dict[str, str]:
 
 async def _body(receive: Receive, claim: Claim, limits: Limits, limit: str) -> bytes:
     chunks, size = [], 0
-    message = await receive()
-    while message["type"] != "http.disconnect":
+    while True:
+        try:
+            async with asyncio.timeout(SILENT_SECONDS):
+                message = await receive()
+        except TimeoutError:
+            break
+        if message["type"] == "http.disconnect":
+            break
         chunks.append(message.get("body", b""))
         size += len(chunks[-1])
         _check_size(size, limits, limit)
         if size > LIGHT_BODY_BYTES:
-            claim.hold(size - claim.held)
+            claim.hold(size - claim.pending)
         if not message.get("more_body"):
-            return b"".join(chunks) if size < _PIECE_BYTES else await _joined(chunks)
-        try:
-            async with asyncio.timeout(_SILENT_SECONDS):
-                message = await receive()
-        except TimeoutError:
-            break
+            return chunks[0] if len(chunks) == 1 else await _joined(chunks)
     raise Malformed("The connection closed or fell silent before the body was complete.")
 
 
 async def _joined(chunks: list[bytes]) -> bytes:
-    return await asyncio.to_thread(b"".join, chunks)
+    return await workers.run(sum(map(len, chunks)) / _SCANNED_BYTES_PER_SECOND, b"".join, chunks)
+
+
+def _scanning(body: bytes) -> float:
+    return len(body) / _SCANNED_BYTES_PER_SECOND
+
+
+async def _reserve(claim: Claim, body: bytes, media_type: str, limits: Limits) -> float:
+    """Wait for the memory that the body unpacks to, and estimate the seconds to read it."""
+    is_text = media_type.startswith("text/") or media_type.endswith("json")
+    if is_text and len(body) <= LIGHT_BODY_BYTES:
+        return _LEAST_READING_SECONDS
+    # A binary file may be compressed, so even a short one can be huge.
+    nbytes = await workers.run(workers.SHORT, working_bytes, body, media_type, limits)
+    await claim.reserve(nbytes)
+    return max(workers.copying(nbytes), _LEAST_READING_SECONDS)
 
 
 def _check_size(size: int, limits: Limits, limit: str) -> None:
@@ -140,11 +165,11 @@ async def _decoded(body: bytes, encoding: str, claim: Claim, limits: Limits, lim
     chunks, size = [], 0
     try:
         with gzip.GzipFile(fileobj=io.BytesIO(body)) as file:
-            while chunk := await asyncio.to_thread(file.read, _PIECE_BYTES):
+            while chunk := await workers.run(workers.SHORT, file.read, _PIECE_BYTES):
                 chunks.append(chunk)
                 _check_size(size := size + len(chunk), limits, limit)
-                if size > max(claim.held, LIGHT_BODY_BYTES):
-                    claim.hold(size - claim.held)
+                if size > max(claim.pending, LIGHT_BODY_BYTES):
+                    claim.hold(size - claim.pending)
     except (OSError, EOFError, zlib.error) as error:
         raise Malformed(f"The body is not whole, valid gzip: {error}.") from None
     return await _joined(chunks)

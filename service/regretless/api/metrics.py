@@ -1,6 +1,6 @@
 """What `/metrics` reports. No label holds anything that a caller chose.
 
-Requests are tallied in plain lists and turned into metrics only when scraped: prometheus-client's
+Requests are counted in plain lists and turned into metrics only when scraped: prometheus-client's
 own counters take locks, and would cost several times as much on every round.
 """
 
@@ -20,14 +20,14 @@ from prometheus_client.core import (
 from prometheus_client.utils import floatToGoString
 
 from regretless import __version__
-from regretless.api.middleware.admission import Admission
+from regretless.sessions.runtime.memory import RequestMemory
 from regretless.sessions.runtime.service import Service
 
 MEDIA_TYPE = "text/plain; version=0.0.4; charset=utf-8"
 _BOUNDS = (0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 10, 60)
 
 
-class _Tally:
+class _RouteStats:
     __slots__ = ("buckets", "seconds", "statuses")
 
     def __init__(self) -> None:
@@ -39,13 +39,13 @@ class _Tally:
 class Requests:
     def __init__(self) -> None:
         self.under_way = 0
-        self._routes: defaultdict[str, _Tally] = defaultdict(_Tally)
+        self._routes: defaultdict[str, _RouteStats] = defaultdict(_RouteStats)
 
     def record(self, route: str, status: int, seconds: float) -> None:
-        tally = self._routes[route]
-        tally.buckets[bisect_left(_BOUNDS, seconds)] += 1
-        tally.seconds += seconds
-        tally.statuses[status] += 1
+        stats = self._routes[route]
+        stats.buckets[bisect_left(_BOUNDS, seconds)] += 1
+        stats.seconds += seconds
+        stats.statuses[status] += 1
 
     def families(self) -> Iterator[Metric]:
         counts = CounterMetricFamily(
@@ -55,18 +55,18 @@ class Requests:
             "regretless_request_seconds", "Time taken to answer", labels=("route",)
         )
         edges = [*map(floatToGoString, _BOUNDS), "+Inf"]
-        for route, tally in self._routes.items():
-            for status, count in tally.statuses.items():
+        for route, stats in self._routes.items():
+            for status, count in stats.statuses.items():
                 counts.add_metric((route, str(status)), count)
-            buckets = list(zip(edges, accumulate(tally.buckets), strict=True))
-            times.add_metric((route,), buckets, tally.seconds)
+            buckets = list(zip(edges, accumulate(stats.buckets), strict=True))
+            times.add_metric((route,), buckets, stats.seconds)
         yield from (counts, times)
 
 
 class Metrics:
-    def __init__(self, requests: Requests, admission: Admission, service: Service) -> None:
+    def __init__(self, requests: Requests, memory: RequestMemory, service: Service) -> None:
         self._requests = requests
-        self._admission = admission
+        self._memory = memory
         self._service = service
         self._registry = CollectorRegistry()
         self._registry.register(self)
@@ -86,12 +86,12 @@ class Metrics:
             ("commit_seconds", "Time that the writer was busy", store.writer.seconds),
             ("session_loads", "Sessions rebuilt from the database", service.loads),
             ("conflicts", "Calls run again because another replica was first", service.conflicts),
-            ("turns", "Turns taken at sessions that other replicas write to", store.turns.taken),
+            ("turns", "Advisory locks taken on sessions", store.turns.taken),
         ):
             yield CounterMetricFamily(f"regretless_{name}", meaning, total)
         for name, meaning, level in (
             ("requests_under_way", "Requests not yet answered", self._requests.under_way),
-            ("pending_bytes", "Large request bodies held", self._admission.pending_bytes),
+            ("pending_bytes", "Large bodies and replies held", self._memory.pending_bytes),
             ("queued_bytes", "Writes waiting for the disk", store.writer.queued_bytes),
             ("resident_sessions", "Sessions in memory", len(service.cache)),
             ("resident_bytes", "Memory of those sessions", service.cache.nbytes),

@@ -36,9 +36,14 @@ class Rendered(NamedTuple):
     headers: dict[str, str]
 
 
-def render(problem: Problem) -> Rendered:
-    # Its frames hold the request's body in a cycle, which would last until the next collection.
+def without_frames(problem: Problem) -> Problem:
+    """Its frames hold the request's body in a cycle, which would last until the next collection."""
     problem.__traceback__ = problem.__context__ = problem.__cause__ = None
+    return problem
+
+
+def render(problem: Problem) -> Rendered:
+    without_frames(problem)
     status = next(STATUSES[family] for family in type(problem).__mro__ if family in STATUSES)
     document: dict[str, Any] = {
         "type": "about:blank",

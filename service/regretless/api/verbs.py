@@ -1,6 +1,6 @@
-"""The four verbs over plain ASGI.
+"""The verbs over plain ASGI.
 
-FastAPI's work for each request costs more than a durable round does, so `Shortcut` takes these
+FastAPI's work for each request costs more than a durable round does, so `VerbRouter` takes these
 requests before its router sees them. `routes.rounds` declares them, for the OpenAPI file.
 """
 
@@ -11,18 +11,19 @@ from typing import cast, get_args
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from regretless.api import incoming, problems
-from regretless.api.incoming import JSON, LIGHT_BODY_BYTES
+from regretless.api.incoming import JSON
 from regretless.api.middleware.access import READ_ONLY
+from regretless.api.middleware.admission import CLAIM
 from regretless.api.middleware.monitoring import ROUTE
 from regretless.errors import Invalid, Problem, show
 from regretless.inputs.batch import Batch
-from regretless.inputs.formats import MEDIA_TYPES, read_batch
+from regretless.inputs.formats import MEDIA_TYPES
 from regretless.inputs.formats.context import FileOptions, Verb
 from regretless.inputs.formats.json.rounds import listed_rounds, single_round
+from regretless.limits import Limits
 from regretless.sessions.requests.coalescing import Coalescer
-from regretless.sessions.requests.serving import VerbRequest
-from regretless.sessions.state.reading import reading_for
-from regretless.sessions.state.session import Session
+from regretless.sessions.requests.request import File, VerbRequest
+from regretless.sessions.runtime import workers
 
 logger = logging.getLogger(__name__)
 
@@ -33,7 +34,7 @@ _FILE_OPTIONS = tuple(FileOptions.__dataclass_fields__)
 _BOOLEANS = {"true": True, "1": True, "false": False, "0": False}
 
 
-class Shortcut:
+class VerbRouter:
     def __init__(self, app: ASGIApp) -> None:
         self._app = app
 
@@ -62,30 +63,43 @@ class Shortcut:
 async def serve_single(
     coalescer: Coalescer, name: str, verb: Verb, scope: Scope, receive: Receive
 ) -> bytes:
-    body, _, _, key = await incoming.read(scope, receive, coalescer.limits)
-    heavy = len(body) > LIGHT_BODY_BYTES
-    request = VerbRequest(verb, lambda _: single_round(body), key, heavy, True, READ_ONLY in scope)
-    return await coalescer.play(name, request)
+    claim = scope[CLAIM]
+    claim.session = name
+    sent = await incoming.read(scope, receive, coalescer.limits)
+    rounds = await workers.run(sent.seconds, _parsed, sent.body, None)
+    request = VerbRequest(verb, rounds, sent.key, True, READ_ONLY in scope, claim, sent.seconds)
+    return await coalescer.submit(name, request)
 
 
 async def serve_batch(
     coalescer: Coalescer, name: str, verb: Verb, scope: Scope, receive: Receive
 ) -> bytes:
-    limits = coalescer.limits
-    body, media_type, charset, key = await incoming.read(scope, receive, limits, BATCH_TYPES)
+    claim, limits = scope[CLAIM], coalescer.limits
+    claim.session = name
+    sent = await incoming.read(scope, receive, limits, BATCH_TYPES)
+    rows, options = _batch_options(scope, sent.media_type)
+    rounds: Batch | File | Problem
+    if sent.media_type != JSON:
+        rounds = File(sent.body, sent.media_type, sent.charset, options)
+    else:
+        rounds = await workers.run(sent.seconds, _parsed, sent.body, limits)
+    request = VerbRequest(verb, rounds, sent.key, rows, READ_ONLY in scope, claim, sent.seconds)
+    return await coalescer.submit(name, request)
+
+
+def _parsed(body: bytes, batch_limits: Limits | None) -> Batch | Problem:
+    try:
+        return single_round(body) if batch_limits is None else listed_rounds(body, batch_limits)
+    except Problem as problem:
+        return problems.without_frames(problem)
+
+
+def _batch_options(scope: Scope, media_type: str) -> tuple[bool, FileOptions]:
+    """Whether the reply lists each round, and how to read a file."""
     options = incoming.query(scope, ("rows",) if media_type == JSON else ("rows", *_FILE_OPTIONS))
     rows = _BOOLEANS.get(wanted := options.pop("rows", "true").lower())
     if rows is None:
         raise Invalid(f"rows must be true or false, not {show(wanted)}.")
     if (index_base := options.pop("index_base", "1")) not in ("0", "1"):
         raise Invalid(f"index_base must be 0 or 1, not {show(index_base)}.")
-    file_options = FileOptions(**options, index_base=int(index_base))
-
-    def read(session: Session) -> Batch:
-        if media_type == JSON:
-            return listed_rounds(body, limits)
-        reading = reading_for(session, verb, limits)
-        return read_batch(body, media_type, charset, file_options, reading)
-
-    heavy = media_type != JSON or len(body) > LIGHT_BODY_BYTES
-    return await coalescer.play(name, VerbRequest(verb, read, key, heavy, rows, READ_ONLY in scope))
+    return rows, FileOptions(**options, index_base=int(index_base))

@@ -14,7 +14,7 @@ from regretless.settings import Settings
 READ_ONLY = "regretless.read_only"  # set in the scope of a request that came with a read key
 OPEN_PATHS = ("/healthz", "/readyz", "/", "/docs")
 _STATIC = "/static/"
-# These change nothing, except a predict with an id, which `playing.play` refuses.
+# These change nothing, except a predict with an id, which `VerbRequest` refuses.
 _READING_POST = re.compile(r"/v1/sessions/[^/]+/(predict|predict/batch|audit|evaluate)")
 _HOST = re.compile(r"(?:\[([0-9a-f:.]+)\]|([^:\[\]]+))(?::[0-9]*)?")
 _HOSTS_REMEMBERED = 64
@@ -27,7 +27,7 @@ def is_loopback(host: str) -> bool:
         return host == "localhost"
 
 
-class Guard:
+class AccessControl:
     def __init__(self, app: ASGIApp, settings: Settings) -> None:
         self._app = app
         keys = settings.keys

@@ -1,69 +1,50 @@
-"""Keeping many large requests at once within memory.
-
-Bodies are refused once too many bytes of them are held. Those that are let in then wait, in
-order, until there is room for what they unpack to.
-"""
+"""Middleware that counts each request's memory until its reply has left, and ends it cleanly."""
 
 import asyncio
-from collections import deque
+from collections.abc import Awaitable
 
-from regretless.errors import Overloaded
-from regretless.limits import Limits
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
+
+from regretless.api import problems
+from regretless.sessions.requests.coalescing import cut_short
+from regretless.sessions.runtime.memory import Claim, RequestMemory
 
 CLAIM = "regretless.claim"  # the request's `Claim`, in its scope
+_PIECE_BYTES = 2**18
 
 
 class Admission:
-    def __init__(self, limits: Limits) -> None:
-        self.limits = limits
-        self.pending_bytes = 0
-        self._unpacked_bytes = 0
-        self._waiting: deque[tuple[Claim, int, asyncio.Future[None]]] = deque()
+    def __init__(self, app: ASGIApp, memory: RequestMemory) -> None:
+        self._app = app
+        self._memory = memory
 
-    async def wait_for_room(self, claim: "Claim", nbytes: int) -> None:
-        room = asyncio.get_running_loop().create_future()
-        self._waiting.append((claim, nbytes, room))
-        self.free(0)
-        await room
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        claim = scope[CLAIM] = Claim(self._memory)
+        replying = False
 
-    def free(self, nbytes: int) -> None:
-        self._unpacked_bytes -= nbytes
-        while self._waiting:
-            claim, wanted, room = self._waiting[0]
-            if not room.cancelled():
-                taken = self._unpacked_bytes
-                if taken and taken + wanted > self.limits.max_unpacked_bytes:
-                    return
-                self._unpacked_bytes += wanted
-                claim.unpacked = wanted
-                room.set_result(None)
-            self._waiting.popleft()
+        def send_counted(message: Message) -> Awaitable[None]:
+            nonlocal replying
+            replying = True
+            if len(message.get("body", b"")) > _PIECE_BYTES:
+                return _send_in_pieces(message, send, claim)
+            return send(message)
+
+        try:
+            await self._app(scope, receive, send_counted)
+        except asyncio.CancelledError:  # the server's drain has run out
+            if replying or scope["type"] != "http":
+                raise
+            await problems.respond(cut_short())(scope, receive, send)
+        finally:
+            claim.release()
 
 
-class Claim:
-    """The memory of one request. Alone, a request may have all that its own limits allow."""
-
-    __slots__ = ("_admission", "held", "unpacked")
-
-    def __init__(self, admission: Admission) -> None:
-        self._admission = admission
-        self.held = self.unpacked = 0
-
-    def hold(self, nbytes: int) -> None:
-        """Count this many more bytes of the body."""
-        admission = self._admission
-        pending = admission.pending_bytes
-        if pending > self.held and pending + nbytes > admission.limits.max_pending_bytes:
-            raise Overloaded(
-                "More large requests are under way than REGRETLESS_MAX_PENDING_BYTES allows. "
-                "Retry shortly, or send fewer at once."
-            )
-        self.held += nbytes
-        admission.pending_bytes += nbytes
-
-    async def unpack(self, nbytes: int) -> None:
-        await self._admission.wait_for_room(self, nbytes)
-
-    def release(self) -> None:
-        self._admission.pending_bytes -= self.held
-        self._admission.free(self.unpacked)
+async def _send_in_pieces(message: Message, send: Send, claim: Claim) -> None:
+    """The server would buffer a whole body uncounted; with pieces, it waits for the reader."""
+    body, more = message["body"], message.get("more_body", False)
+    if not more:
+        claim.release(keep=len(body))
+    for start in range(0, len(body), _PIECE_BYTES):
+        stop = start + _PIECE_BYTES
+        await send({**message, "body": body[start:stop], "more_body": more or stop < len(body)})
+        await asyncio.sleep(0)

@@ -1,4 +1,4 @@
-"""Around every request: counting it, logging it, and giving back the memory that it claimed."""
+"""Middleware that counts and logs every request."""
 
 import logging
 from collections.abc import Awaitable
@@ -8,18 +8,16 @@ from typing import Any
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from regretless.api.metrics import Requests
-from regretless.api.middleware.admission import CLAIM, Admission, Claim
 
 logger = logging.getLogger("regretless.requests")
 
 ROUTE = "regretless.route"  # set in the scope by whatever answers ahead of the router
 
 
-class Watch:
-    def __init__(self, app: ASGIApp, requests: Requests, admission: Admission, log: bool) -> None:
+class Monitoring:
+    def __init__(self, app: ASGIApp, requests: Requests, log: bool) -> None:
         self._app = app
         self._requests = requests
-        self._admission = admission
         self._log = log
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
@@ -33,14 +31,11 @@ class Watch:
             status = message.get("status", status)
             return send(message)
 
-        claim = scope[CLAIM] = Claim(self._admission)
         self._requests.under_way += 1
         try:
             await self._app(scope, receive, send_noting_status)
         finally:
             self._requests.under_way -= 1
-            if claim.held:
-                claim.release()
             seconds = perf_counter() - began
             route = scope.get(ROUTE) or _declared_route(scope)
             self._requests.record(route, status, seconds)

@@ -4,6 +4,7 @@ import orjson
 
 from regretless.sessions.requests import idempotency
 from regretless.sessions.requests.idempotency import Key
+from regretless.sessions.runtime import workers
 from regretless.sessions.runtime.loaded import LoadedSession, Receipts
 from regretless.sessions.runtime.service import Service
 from regretless.sessions.state import changes, closing, views
@@ -12,13 +13,13 @@ from regretless.store.records import Receipt
 
 
 async def cancel(service: Service, name: str, round_id: str, key: Key | None) -> bytes:
-    async def step(live: LoadedSession) -> bytes:
-        if key is not None and (first := await _first_reply(live, key)) is not None:
+    async def step(loaded: LoadedSession) -> bytes:
+        if key is not None and (first := await _first_reply(loaded, key)) is not None:
             return first
-        session, stored = live.session, idempotency.id_key(round_id)
+        session, stored = loaded.session, idempotency.id_key(round_id)
         opened, now = session.open.get(round_id), service.clock()
         if opened is None or opened.held is not None:
-            receipt = (await live.receipts([stored])).get(stored)
+            receipt = (await loaded.receipts([stored])).get(stored)
             if receipt is None and opened is None:
                 raise unknown_round(round_id, "There is nothing to cancel.")
             raise idempotency.why_closed(round_id, receipt or Receipt(now, 0))
@@ -26,10 +27,12 @@ async def cancel(service: Service, name: str, round_id: str, key: Key | None) ->
         def act() -> tuple[bytes, Receipts]:
             closing.drop(session, "cancel", [round_id], now)
             reply = {"id": round_id, "status": "cancelled", "counter": session.counter()}
-            receipts = {stored: Receipt(now, live.journal.calls + 1, closed=idempotency.CANCELLED)}
-            return _counted(live, key, orjson.dumps(reply), now, receipts)
+            receipts = {
+                stored: Receipt(now, loaded.journal.calls + 1, closed=idempotency.CANCELLED)
+            }
+            return _counted(loaded, key, orjson.dumps(reply), now, receipts)
 
-        return await live.change(act)
+        return await loaded.change(0, act)
 
     return await service.run(name, step)
 
@@ -37,35 +40,35 @@ async def cancel(service: Service, name: str, round_id: str, key: Key | None) ->
 async def amend(
     service: Service, name: str, patch: changes.ArmsPatch | changes.SessionPatch, key: Key | None
 ) -> bytes:
-    async def step(live: LoadedSession) -> bytes:
-        if key is not None and (first := await _first_reply(live, key)) is not None:
+    async def step(loaded: LoadedSession) -> bytes:
+        if key is not None and (first := await _first_reply(loaded, key)) is not None:
             return first
-        session, now = live.session, service.clock()
+        session, now = loaded.session, service.clock()
 
         def act() -> tuple[bytes, Receipts]:
             if isinstance(patch, changes.ArmsPatch):
                 changes.change_arms(session, patch, now, service.limits)
             else:
                 changes.patch_terms(session, patch, now)
-            reply = orjson.dumps(views.describe(session, live.identity))
-            return _counted(live, key, reply, now, {})
+            reply = orjson.dumps(views.describe(session, loaded.identity))
+            return _counted(loaded, key, reply, now, {})
 
-        return await live.change(act, heavy=True)
+        return await loaded.change(max(workers.SHORT, loaded.snapshot_seconds), act)
 
     return await service.run(name, step)
 
 
-async def _first_reply(live: LoadedSession, key: Key) -> bytes | None:
-    receipt = (await live.receipts([key.stored])).get(key.stored)
+async def _first_reply(loaded: LoadedSession, key: Key) -> bytes | None:
+    receipt = (await loaded.receipts([key.stored])).get(key.stored)
     return None if receipt is None else key.first_reply(receipt)
 
 
 def _counted(
-    live: LoadedSession, key: Key | None, reply: bytes, now: float, receipts: Receipts
+    loaded: LoadedSession, key: Key | None, reply: bytes, now: float, receipts: Receipts
 ) -> tuple[bytes, Receipts]:
     """Count a call that wrote, and keep its reply under its key."""
-    if live.session.events or key is not None:
-        live.journal.calls += 1
+    if loaded.session.events or key is not None:
+        loaded.journal.calls += 1
     if key is not None:
-        receipts[key.stored] = key.receipt(reply, now, live.journal.calls)
+        receipts[key.stored] = key.receipt(reply, now, loaded.journal.calls)
     return reply, receipts

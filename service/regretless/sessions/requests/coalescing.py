@@ -1,58 +1,74 @@
-"""Light calls that reach a session in the same turn of the event loop are played together."""
+"""Small requests that reach a session together are served as one group."""
 
 import asyncio
 
-from regretless.errors import Problem
-from regretless.sessions.requests.serving import Outcome, VerbRequest, play
+from regretless.errors import Problem, Unavailable
+from regretless.sessions.requests.request import Outcome, VerbRequest
+from regretless.sessions.requests.serving import serve
 from regretless.sessions.runtime.service import Service
 
 _MOST_TOGETHER = 64
-_TURNS_FROM_SOCKET_TO_GROUP = 2
+_LOOP_PASSES_FROM_SOCKET = 2
 
-_Group = list[tuple[VerbRequest, asyncio.Future[Outcome]]]
+_Followers = list[tuple[VerbRequest, asyncio.Future[Outcome]]]
 
 
 class Coalescer:
+    """The first request of a group leads: its task serves those that have joined it."""
+
     def __init__(self, service: Service) -> None:
         self.limits = service.limits
         self._service = service
-        self._loop = asyncio.get_running_loop()
-        self._gathering: dict[str, _Group] = {}
-        self._playing: set[asyncio.Task[None]] = set()  # the loop holds its tasks only weakly
+        self._open_groups: dict[str, _Followers] = {}
 
-    async def play(self, name: str, request: VerbRequest) -> bytes:
-        if request.heavy:
-            (outcome,) = await play(self._service, name, [request])
+    async def submit(self, name: str, request: VerbRequest) -> bytes:
+        """The request's reply in JSON, once it is committed. Raises its refusal."""
+        followers = self._open_groups.get(name)
+        if request.reading_seconds:
+            (outcome,) = await serve(self._service, name, [request])
+        elif followers is None or len(followers) + 1 >= _MOST_TOGETHER:
+            outcome = await self._lead(name, request)
         else:
-            group = self._gathering.get(name)
-            if group is None or len(group) >= _MOST_TOGETHER:
-                group = self._gathering[name] = []
-                task = self._loop.create_task(self._play_group(name, group))
-                self._playing.add(task)
-                task.add_done_callback(self._playing.discard)
-            answered: asyncio.Future[Outcome] = self._loop.create_future()
-            group.append((request, answered))
+            answered: asyncio.Future[Outcome] = asyncio.get_running_loop().create_future()
+            followers.append((request, answered))
             outcome = await answered
         if isinstance(outcome, Problem):
             raise outcome
         return outcome
 
-    async def _play_group(self, name: str, group: _Group) -> None:
-        # While calls keep joining, more are likely on the sockets. A lone call does not wait.
-        joined = 1
-        while joined < len(group) < _MOST_TOGETHER:
-            joined = len(group)
-            for _ in range(_TURNS_FROM_SOCKET_TO_GROUP):
-                await asyncio.sleep(0)
-        if self._gathering.get(name) is group:
-            del self._gathering[name]
+    async def _lead(self, name: str, request: VerbRequest) -> Outcome:
+        followers: _Followers = []
         try:
-            outcomes = await play(self._service, name, [request for request, _ in group])
-        except Exception as error:
-            for _, answered in group:
+            await self._gather(name, followers)
+            requests = [request, *(follower for follower, _ in followers)]
+            own, *others = await serve(self._service, name, requests)
+        except BaseException as error:
+            for _, answered in followers:
                 if not answered.cancelled():
-                    answered.set_exception(error)
-        else:
-            for (_, answered), outcome in zip(group, outcomes, strict=True):
-                if not answered.cancelled():
-                    answered.set_result(outcome)
+                    answered.set_exception(error if isinstance(error, Exception) else cut_short())
+            raise
+        for (_, answered), outcome in zip(followers, others, strict=True):
+            if not answered.cancelled():
+                answered.set_result(outcome)
+        return own
+
+    async def _gather(self, name: str, followers: _Followers) -> None:
+        """While requests keep joining, more are likely on the sockets. A lone one does not wait."""
+        self._open_groups[name] = followers
+        try:
+            await asyncio.sleep(0)
+            joined = 0
+            while joined < len(followers) < _MOST_TOGETHER - 1:
+                joined = len(followers)
+                for _ in range(_LOOP_PASSES_FROM_SOCKET):
+                    await asyncio.sleep(0)
+        finally:
+            if self._open_groups.get(name) is followers:
+                del self._open_groups[name]
+
+
+def cut_short() -> Unavailable:
+    return Unavailable(
+        "The server is stopping, and the call may or may not have been made. "
+        "Retry with the same id or Idempotency-Key."
+    )

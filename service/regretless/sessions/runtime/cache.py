@@ -1,26 +1,31 @@
-"""The sessions in memory: loaded on first use, and sent out again by a budget of bytes."""
+"""The LRU cache of loaded sessions, and the lock of each session's name."""
 
 import asyncio
+import logging
 from collections import OrderedDict
-from collections.abc import Iterable
+from collections.abc import Sequence
 
 from regretless.sessions.runtime.loaded import LoadedSession
+
+logger = logging.getLogger(__name__)
 
 # The objects around a session's arrays, and the gaps that the allocator leaves between them.
 _OVERHEAD_BYTES = 22 * 2**10
 _EVICTED_AT_ONCE = 64
+# Shares of the budget. Eviction frees a little more than is needed, so that its snapshots share a
+# commit. Loads wait for it only once it has fallen well behind.
+_EVICT_DOWN_TO, _LOADS_WAIT_ABOVE = 0.95, 1.25
 
 
 class CacheEntry:
-    """The place of one name. Entering it takes the name's lock."""
+    """One name in the cache. `async with` takes its lock."""
 
-    __slots__ = ("_cache", "_lock", "contended_until", "live", "name", "nbytes", "users")
+    __slots__ = ("_cache", "_lock", "loaded", "name", "nbytes", "users")
 
     def __init__(self, cache: "SessionCache", name: str) -> None:
         self.name = name
-        self.live: LoadedSession | None = None
-        self.contended_until = 0.0  # until then, other replicas are taken to be writing too
-        self.users = 0
+        self.loaded: LoadedSession | None = None
+        self.users = 0  # who hold the lock or wait for it
         self.nbytes = 0
         self._lock = asyncio.Lock()
         self._cache = cache
@@ -35,86 +40,116 @@ class CacheEntry:
         return self
 
     async def __aexit__(self, *_: object) -> None:
-        nbytes = 0 if self.live is None else self.live.session.nbytes + _OVERHEAD_BYTES
-        self._cache.nbytes += nbytes - self.nbytes
+        nbytes = 0 if self.loaded is None else self.loaded.session.nbytes + _OVERHEAD_BYTES
+        self._cache.count(nbytes - self.nbytes)
         self.nbytes = nbytes
         self._lock.release()
         self._leave()
 
-    async def vacate(self) -> None:
+    async def unload(self) -> None:
         """Forget the session, once its writes have ended, so that a reload sees them all."""
-        if self.live is not None:
-            await self.live.settle()
-        self.live = None
+        if self.loaded is not None:
+            await self.loaded.settle()
+        self.loaded = None
 
     def _leave(self) -> None:
         self.users -= 1
-        if not self.users and self.live is None:
+        if not self.users and self.loaded is None:
             self._cache.remove(self)
+
+    vacate = unload
+    live = property(lambda self: self.loaded, lambda self, to: setattr(self, "loaded", to))
 
 
 class SessionCache:
+    """Sessions within a budget of bytes. Eviction runs in the background, where no call waits."""
+
     def __init__(self, budget: int) -> None:
         self.budget = budget
         self.nbytes = 0
-        self._seats: OrderedDict[str, CacheEntry] = OrderedDict()  # the least recently used first
-        self._evicting = asyncio.Lock()
+        self._entries: OrderedDict[str, CacheEntry] = OrderedDict()  # least recently used first
+        self._evicting: asyncio.Task[None] | None = None
 
     def __len__(self) -> int:
-        return len(self._seats)
+        return len(self._entries)
 
-    def seat(self, name: str) -> CacheEntry:
-        """Enter it at once: a seat that nobody is using may be removed."""
-        seat = self._seats.get(name)
-        if seat is None:
-            seat = self._seats[name] = CacheEntry(self, name)
+    def names(self) -> list[str]:
+        return list(self._entries)
+
+    def entry(self, name: str) -> CacheEntry:
+        """Take its lock at once: an entry that nobody is using may be removed."""
+        entry = self._entries.get(name)
+        if entry is None:
+            entry = self._entries[name] = CacheEntry(self, name)
         else:
-            self._seats.move_to_end(name)
-        return seat
+            self._entries.move_to_end(name)
+        return entry
+
+    seat = entry
+
+    async def keep_budget(self, in_use: str) -> None:
+        await self.wait_for_room()
 
     def peek(self, name: str) -> LoadedSession | None:
         """The session if it is in memory, without its lock and without counting as a use."""
-        seat = self._seats.get(name)
-        return None if seat is None else seat.live
+        entry = self._entries.get(name)
+        return None if entry is None else entry.loaded
 
-    def contended(self, name: str, now: float) -> int | None:
-        """The session's incarnation, if other replicas have lately been writing to it too."""
-        seat = self._seats.get(name)
-        if seat is None or seat.live is None or seat.contended_until < now:
-            return None
-        return seat.live.identity.incarnation
+    def remove(self, entry: CacheEntry) -> None:
+        del self._entries[entry.name]
 
-    def remove(self, seat: CacheEntry) -> None:
-        del self._seats[seat.name]
+    def count(self, more_bytes: int) -> None:
+        """Note a change of size, and begin evicting if the cache is over its budget."""
+        self.nbytes += more_bytes
+        if self.nbytes > self.budget and self._evicting is None and len(self._entries) > 1:
+            self._evicting = asyncio.create_task(self._evict_to_budget())
 
-    async def keep_budget(self, in_use: str) -> None:
-        """The session in use stays, even if it alone is over the budget."""
-        async with self._evicting:
-            while victims := self._victims(in_use):
-                await self.evict(victims)
+    async def wait_for_room(self) -> None:
+        """Hold a load back while sessions come in faster than they can be evicted."""
+        if self._evicting is not None and self.nbytes > self.budget * _LOADS_WAIT_ABOVE:
+            await asyncio.wait([self._evicting])
 
-    async def evict(self, names: Iterable[str] | None = None) -> None:
-        """Snapshot these sessions, or all, and let them go."""
-        waiting = list(self._seats if names is None else names)
-        for start in range(0, len(waiting), _EVICTED_AT_ONCE):
-            await asyncio.gather(*map(self._evict, waiting[start : start + _EVICTED_AT_ONCE]))
+    async def evict(self) -> None:
+        """Snapshot and unload every session that is not in use."""
+        if self._evicting is not None:
+            await asyncio.wait([self._evicting])
+        await self._evict_all(list(self._entries.values()), always_snapshot=True)
 
-    def _victims(self, in_use: str) -> list[str]:
+    async def _evict_to_budget(self) -> None:
+        try:
+            while victims := self._victims():
+                await self._evict_all(victims, always_snapshot=False)
+        finally:
+            self._evicting = None
+
+    def _victims(self) -> list[CacheEntry]:
+        """The session used last stays, even if it alone is over the budget."""
         if self.nbytes <= self.budget:
             return []
-        # A little more than is needed, so that their snapshots share a commit.
-        excess = self.nbytes - self.budget * 0.95
-        victims = []
-        for seat in self._seats.values():
-            if excess <= 0:
+        excess = self.nbytes - self.budget * _EVICT_DOWN_TO
+        victims, last_used = [], next(reversed(self._entries.values()))
+        for entry in self._entries.values():
+            if excess <= 0 or entry is last_used:
                 break
-            if not seat.users and seat.name != in_use:
-                victims.append(seat.name)
-                excess -= seat.nbytes
+            if not entry.users:
+                victims.append(entry)
+                excess -= entry.nbytes
         return victims
 
-    async def _evict(self, name: str) -> None:
-        async with self.seat(name) as seat:
-            if seat.live is not None and seat.live.sound and seat.live.journal.tail_bytes:
-                await seat.live.take_snapshot()
-            await seat.vacate()
+    async def _evict_all(self, entries: Sequence[CacheEntry], always_snapshot: bool) -> None:
+        for start in range(0, len(entries), _EVICTED_AT_ONCE):
+            some = entries[start : start + _EVICTED_AT_ONCE]
+            await asyncio.gather(*(_evict(entry, always_snapshot) for entry in some))
+
+
+async def _evict(entry: CacheEntry, always_snapshot: bool) -> None:
+    if entry.users or (loaded := entry.loaded) is None:
+        return
+    async with entry:
+        try:
+            unsaved = loaded.consistent and loaded.journal.tail_bytes
+            if unsaved and (always_snapshot or loaded.replay_costs_more_than_snapshot):
+                await loaded.take_snapshot()
+        except Exception:  # its log still holds everything
+            logger.exception("Session %s was evicted without a snapshot", entry.name)
+        await entry.unload()

@@ -1,26 +1,43 @@
-"""Running a step on a session so that its result rests only on committed state."""
+"""Running a step on a session, so that its result rests only on committed state.
+
+This is the whole story for a process that has its database to itself. `replicas` adds what several
+processes need.
+"""
 
 import asyncio
+import logging
 import time
-from collections.abc import Awaitable, Callable
-from typing import TypeVar
+from collections.abc import Awaitable, Callable, Coroutine
+from dataclasses import dataclass
+from typing import Any, Generic, TypeVar
 
-from regretless.errors import Overloaded, Problem, Unavailable
+from regretless.errors import Overloaded, Problem
 from regretless.limits import Limits
 from regretless.sessions.persistence.recovery import recover
 from regretless.sessions.requests.idempotency import deadline_receipts
+from regretless.sessions.runtime import workers
 from regretless.sessions.runtime.cache import CacheEntry, SessionCache
 from regretless.sessions.runtime.loaded import LoadedSession, Receipts
 from regretless.sessions.state.closing import pass_deadlines
 from regretless.sessions.state.session import Session
-from regretless.store.records import Stale
 from regretless.store.store import Store
+from regretless.store.writer import Commit
+
+logger = logging.getLogger(__name__)
 
 _T = TypeVar("_T")
+Step = Callable[[LoadedSession], Awaitable[_T]]
 _DEADLINES_AT_ONCE = 32
-_TRIES = 8
-# A replica that has met another at a session takes turns until it has been alone for this long.
-_CONTENDED_SECONDS = 5.0
+
+
+@dataclass(slots=True)
+class Unconfirmed(Generic[_T]):
+    """A step's result or refusal, which may not be told before `commit` is on disk."""
+
+    loaded: LoadedSession
+    outcome: _T | Problem
+    commit: Commit | None
+    rounds: int  # learned by the step
 
 
 class Service:
@@ -36,37 +53,43 @@ class Service:
         self.clock = clock
         self.cache = SessionCache(memory_bytes)
         self.rounds = self.loads = self.conflicts = 0
+        self._background: set[asyncio.Task[None]] = set()
 
-    async def run(self, name: str, step: Callable[[LoadedSession], Awaitable[_T]]) -> _T:
+    async def run(self, name: str, step: Step[_T]) -> _T:
         """Run `step` under the session's lock, then wait until all that it saw is committed.
 
-        If another replica got to the session first, this one catches up and `step` runs again.
-        A refusal waits too, since it may rest on a round that then fails to commit.
+        A refusal waits too, since it may rest on a round that then fails to commit. On a replica
+        `step` may run more than once.
         """
-        arrived = time.perf_counter()
-        for _ in range(_TRIES):
-            try:
-                incarnation = self.cache.contended(name, time.perf_counter())
-                if incarnation is None:
-                    return await self._attempt(name, step, arrived)
-                async with self.store.turns.take(incarnation) as began:
-                    return await self._attempt(name, step, arrived, turn_began=began)
-            except Stale:
-                self.conflicts += 1
-        raise Unavailable("Other replicas keep writing to this session. Retry, and route by name.")
+        async with self.cache.entry(name) as entry:
+            loaded = entry.loaded
+            if loaded is None or not loaded.consistent:
+                loaded = await self._load(entry)
+            unconfirmed = await self._perform(loaded, step)
+        if unconfirmed.commit is not None:
+            await unconfirmed.commit.committed()
+        return self._confirm(unconfirmed)
 
     async def view(self, name: str, look: Callable[[Session], _T], *, heavy: bool = False) -> _T:
-        """Read a session, off the event loop if it is large."""
+        """Read a session. `heavy` says that `look` takes a while even if the session is small."""
 
-        async def step(live: LoadedSession) -> _T:
-            slow = heavy or live.large or live.session.slow
-            return await asyncio.to_thread(look, live.session) if slow else look(live.session)
+        async def step(loaded: LoadedSession) -> _T:
+            session = loaded.session
+            seconds = workers.parsing(session.nbytes) + session.learner.seconds_per_round()
+            return await workers.run(max(seconds, heavy * workers.SHORT), look, session)
 
         return await self.run(name, step)
 
     async def bring_up_to_date(self, name: str) -> None:
         """End the session's overdue rounds, and wait until all that it has done is on disk."""
         await self.run(name, _nothing)
+
+    def expect_work(self, loaded: LoadedSession, seconds: float) -> None:
+        """A step says here how long it is about to take, before it changes anything."""
+
+    async def overdue(self, now: float) -> list[str]:
+        """The sessions whose deadlines this process should see to."""
+        return await self.store.read(lambda reader: reader.due(now))
 
     def refuse_if_overloaded(self) -> None:
         if self.store.writer.queued_bytes > self.limits.max_queued_bytes:
@@ -75,103 +98,77 @@ class Service:
                 "Retry shortly."
             )
 
+    def in_background(self, work: Coroutine[Any, Any, None]) -> asyncio.Task[None]:
+        """Start work that no call waits for. It is cancelled when the service closes."""
+        task = asyncio.create_task(work)
+        self._background.add(task)  # the loop holds its tasks only weakly
+        task.add_done_callback(self._background.discard)
+        return task
+
     async def close(self) -> None:
+        for task in self._background:
+            task.cancel()
+        await asyncio.gather(*self._background, return_exceptions=True)
         await self.cache.evict()
         await self.store.close()
 
-    async def _attempt(
-        self,
-        name: str,
-        step: Callable[[LoadedSession], Awaitable[_T]],
-        arrived: float,
-        turn_began: float = 0,
-    ) -> _T:
-        refusal, overtaken = None, False
-        async with self.cache.seat(name) as seat:
-            live = seat.live
-            if live is None or not live.sound or live.read_at < turn_began:
-                head = None if live is None else live.journal.head
-                live = await self._refresh(seat)
-                overtaken = live.journal.head != head
-            entries, lookups, recent = live.entries, live.lookups, live.read_at > arrived
-            rounds_before = live.session.totals.rounds
-            try:
-                deadline = live.session.open.next_deadline()
-                if deadline is not None and deadline <= self.clock():
-                    await self._pass_deadlines(live)
-                result = await step(live)
-            except Problem as problem:
-                refusal = problem
-            except BaseException:
-                live.abandon()  # it may be half changed
-                raise
-            commit, fenced = live.last_commit, live.entries > entries
-            learned = live.session.totals.rounds - rounds_before
-            seen = live.journal.head.seq, live.catch_ups
-            # Receipts come straight from the database, so they may be newer than the session.
-            fresh = fenced or (recent and live.lookups == lookups)
-        if turn_began and overtaken and fenced:
-            _expect_company(seat)
-        try:
-            if commit is not None:
-                await commit.committed()
-                live.drop_committed()
-            if self.store.shared and not fresh:
-                await self._check_fresh(live, *seen)
-        except Stale:
-            # A read that was merely behind catches up without holding up the replica that writes.
-            if self.store.shared and (recent or not live.sound):
-                _expect_company(seat)
-            raise
-        self.rounds += learned
-        if self.cache.nbytes > self.cache.budget:
-            await self.cache.keep_budget(in_use=name)
-        if refusal is not None:
-            raise refusal
-        return result
-
-    async def _refresh(self, seat: CacheEntry) -> LoadedSession:
-        if seat.live is not None:
-            await seat.live.catch_up()
-            if seat.live.sound:
-                return seat.live
-        # The old one keeps the seat until then, so that calls arriving meanwhile know to queue.
-        began = time.perf_counter()
-        try:
-            recovered = await self.store.read(lambda reader: recover(reader, seat.name))
-        finally:
-            seat.live = None
+    async def _load(self, entry: CacheEntry) -> LoadedSession:
+        await entry.unload()
+        await self.cache.wait_for_room()
+        recovered = await self.store.read(lambda reader: recover(reader, entry.name))
         self.loads += 1
-        live = seat.live = LoadedSession(recovered, self.store)
-        live.read_at = began
-        return live
+        entry.loaded = LoadedSession(recovered, self.store)
+        return entry.loaded
 
-    async def _pass_deadlines(self, live: LoadedSession) -> None:
-        now = self.clock()
+    async def _perform(self, loaded: LoadedSession, step: Step[_T]) -> Unconfirmed[_T]:
+        """End the overdue rounds, then run the step."""
+        rounds = loaded.session.totals.rounds
+        outcome: _T | Problem
+        try:
+            deadline = loaded.session.open.next_deadline()
+            if deadline is not None and deadline <= self.clock():
+                await self._pass_deadlines(loaded)
+            outcome = await step(loaded)
+        except Problem as refusal:
+            outcome = refusal
+        except BaseException:
+            loaded.abandoned = True
+            raise
+        learned = loaded.session.totals.rounds - rounds
+        return Unconfirmed(loaded, outcome, loaded.last_commit, learned)
+
+    def _confirm(self, committed: Unconfirmed[_T]) -> _T:
+        loaded = committed.loaded
+        loaded.drop_committed()
+        self.rounds += committed.rounds
+        if loaded.needs_snapshot:
+            loaded.needs_snapshot = False
+            self.in_background(self._snapshot(loaded.identity.name))
+        if isinstance(committed.outcome, Problem):
+            raise committed.outcome
+        return committed.outcome
+
+    async def _snapshot(self, name: str) -> None:
+        async def step(loaded: LoadedSession) -> None:
+            if loaded.journal.snapshot_due(loaded.session):
+                self.expect_work(loaded, loaded.snapshot_seconds)
+                await loaded.take_snapshot()
+
+        try:
+            await self.run(name, step)
+        except Problem as problem:  # the session's next write asks for it again
+            logger.warning("Session %s got no snapshot: %s", name, problem)
+
+    async def _pass_deadlines(self, loaded: LoadedSession) -> None:
+        session, now = loaded.session, self.clock()
+        seconds = _DEADLINES_AT_ONCE * session.learner.seconds_per_round()
 
         def some() -> tuple[bool, Receipts]:
-            due = pass_deadlines(live.session, now, _DEADLINES_AT_ONCE)
-            return len(due) == _DEADLINES_AT_ONCE, deadline_receipts(due, now, live.journal.calls)
+            due = pass_deadlines(session, now, _DEADLINES_AT_ONCE)
+            return len(due) == _DEADLINES_AT_ONCE, deadline_receipts(due, now, loaded.journal.calls)
 
-        while await live.change(some):
+        while await loaded.change(seconds, some):
             await asyncio.sleep(0)
-
-    async def _check_fresh(self, live: LoadedSession, seen: int, catch_ups: int) -> None:
-        """Raise `Stale` if another replica has moved the session on since `seen`."""
-        head = await self.store.head(live.identity.incarnation)
-        if head == seen:
-            return
-        if head is None or not seen < head <= live.journal.head.seq:
-            live.read_at = -1
-            raise Stale
-        if live.catch_ups != catch_ups:
-            raise Stale
-        if live.last_commit is not None:
-            await live.last_commit.committed()  # if it is, the newer appends were all our own
-
-
-def _expect_company(seat: CacheEntry) -> None:
-    seat.contended_until = time.perf_counter() + _CONTENDED_SECONDS
 
 
 async def _nothing(_: LoadedSession) -> None:

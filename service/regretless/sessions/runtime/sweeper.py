@@ -2,6 +2,9 @@
 
 import asyncio
 import logging
+import math
+import time
+from collections import deque
 from collections.abc import Awaitable, Callable
 from functools import partial
 
@@ -14,9 +17,8 @@ from regretless.store.records import OUTLIVES_SESSIONS, Chain, Write
 logger = logging.getLogger(__name__)
 
 _DEADLINE_PERIOD, _RECEIPT_PERIOD, _DAMAGED_PERIOD = 0.5, 60.0, 600.0
-# Were every replica to pass a deadline at once, they would fight over each busy session.
-_LEFT_TO_LAST_WRITER_SECONDS = 3.0
 _SESSIONS_AT_ONCE = 4
+_WAIT_FOR_SESSION_SECONDS = 2.0  # then the sweep goes on, and leaves a busy session to catch up
 _RECEIPTS_AT_ONCE = 1_000
 
 
@@ -24,6 +26,9 @@ class Sweeper:
     def __init__(self, service: Service) -> None:
         self._service = service
         self._not_before: dict[str, float] = {}
+        # The wall clock less the monotonic one, at each sweep of the last day.
+        self._clock_offsets: deque[float] = deque(maxlen=int(KEPT_SECONDS / _RECEIPT_PERIOD))
+        self._steady_time()
 
     async def run_forever(self) -> None:
         await asyncio.gather(
@@ -32,17 +37,16 @@ class Sweeper:
         )
 
     async def pass_deadlines(self) -> None:
-        now = self._service.clock()
-        self._not_before = {name: time for name, time in self._not_before.items() if time > now}
-        due = await self._service.store.read(lambda reader: reader.due(now))
-        due = [name for name in due if name not in self._not_before]
-        if due and self._service.store.shared:
-            due = await self._ours(due, now)
+        service, now = self._service, self._service.clock()
+        self._not_before = {name: at for name, at in self._not_before.items() if at > now}
+        due = [name for name in await service.overdue(now) if name not in self._not_before]
         for start in range(0, len(due), _SESSIONS_AT_ONCE):
-            await asyncio.gather(*map(self._visit, due[start : start + _SESSIONS_AT_ONCE]))
+            some = due[start : start + _SESSIONS_AT_ONCE]
+            visits = [service.in_background(self._visit(name)) for name in some]
+            await asyncio.wait(visits, timeout=_WAIT_FOR_SESSION_SECONDS)
 
     async def forget_receipts(self) -> None:
-        store, now = self._service.store, self._service.clock()
+        store, now = self._service.store, self._steady_time()
         query = partial(
             Reader.forgettable,
             too_old=now - KEPT_SECONDS,
@@ -53,28 +57,24 @@ class Sweeper:
         while found := await store.read(query):
             await store.writer.submit(Write(Chain(OUTLIVES_SESSIONS), forgotten=found)).committed()
 
-    async def _ours(self, due: list[str], now: float) -> list[str]:
-        """Those that this replica is up to date with, and those that no other has seen to."""
-        store, long_ago = self._service.store, now - _LEFT_TO_LAST_WRITER_SECONDS
-        neglected = set(await store.read(lambda reader: reader.due(long_ago)))
-
-        async def is_current(name: str) -> bool:
-            if (live := self._service.cache.peek(name)) is None:
-                return False
-            head = await store.head(live.identity.incarnation)
-            return head is not None and head <= live.journal.head.seq
-
-        return [name for name in due if name in neglected or await is_current(name)]
+    def _steady_time(self) -> float:
+        """The time, ignoring any jump ahead for a day: an id forgotten early would count twice."""
+        elapsed = time.monotonic()
+        self._clock_offsets.append(self._service.clock() - elapsed)
+        return elapsed + min(self._clock_offsets)
 
     async def _visit(self, name: str) -> None:
+        self._not_before[name] = math.inf
+        pause = 0.0
         try:
             await self._service.bring_up_to_date(name)
         except UnknownSession:
-            return
+            pass
         except Exception as error:
             logger.error("Session %s could not pass its deadlines: %s", name, error)
             if isinstance(error, Damaged) or not isinstance(error, Problem):
-                self._not_before[name] = self._service.clock() + _DAMAGED_PERIOD
+                pause = _DAMAGED_PERIOD
+        self._not_before[name] = self._service.clock() + pause
 
 
 async def _every(seconds: float, chore: Callable[[], Awaitable[None]]) -> None:

@@ -18,7 +18,7 @@ _Arguments = TypeVarTuple("_Arguments")
 INLINE, SHORT, MEDIUM, LONG = 0.004, 0.1, 2.0, float("inf")
 
 # Copying, hashing or serialising arrays, and parsing or writing text.
-COPIED_BYTES_PER_SECOND, PARSED_BYTES_PER_SECOND = 200e6, 20e6
+COPIED_BYTES_PER_SECOND, PARSED_BYTES_PER_SECOND = 100e6, 20e6
 
 # Python code in these threads shares the GIL with the event loop, so more would only slow it.
 _THREADS = max(2, (os.cpu_count() or 1) // 2)

@@ -1,0 +1,76 @@
+"""A request to one of the verbs, as it reaches its session."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from regretless.errors import Forbidden, Problem
+from regretless.inputs.batch import Batch
+from regretless.inputs.fields import refuse_unknown, round_ids
+from regretless.inputs.formats import read_batch
+from regretless.inputs.formats.context import FileOptions, Verb
+from regretless.limits import Limits
+from regretless.sessions.requests.idempotency import Key
+from regretless.sessions.runtime.memory import Claim
+from regretless.sessions.state.call import Call
+from regretless.sessions.state.dispatch import fields_of
+from regretless.sessions.state.reading import reading_for
+from regretless.sessions.state.session import Session
+
+Outcome = bytes | Problem  # a reply in JSON, or a refusal
+
+
+class File(NamedTuple):
+    """A batch that can be read only under the session's lock, as the session says how."""
+
+    body: bytes
+    media_type: str
+    charset: str | None
+    options: FileOptions
+
+
+@dataclass(slots=True)
+class VerbRequest:
+    """What was sent to a verb.
+
+    rounds: a `Problem` if the body could not be parsed. It is told only once the session, the verb
+        and the key have been found right.
+    rows: whether the reply lists each round.
+    read_only: whether the caller may change nothing.
+    claim: where the reply's memory is counted.
+    reading_seconds: an estimate for checking the rounds and turning them into arrays, or 0 if they
+        are few enough to share a group with other requests.
+    """
+
+    verb: Verb
+    rounds: Batch | File | Problem
+    key: Key | None = None
+    rows: bool = True
+    read_only: bool = False
+    claim: Claim | None = None
+    reading_seconds: float = 0.0
+
+    def call_for(self, session: Session, now: float, limits: Limits) -> Call | Problem:
+        """The rounds with their fields and ids checked, or the refusal. Changes nothing."""
+        batch = self.rounds
+        try:
+            fields = fields_of(session, self.verb)
+            if isinstance(batch, Problem):
+                return batch
+            if isinstance(batch, File):
+                batch = read_batch(*batch, reading_for(session, self.verb, limits))
+            refuse_unknown(batch.columns, fields, self.verb)
+            ids = round_ids(batch, limits) if "id" in batch.columns else []
+        except Problem as problem:
+            if isinstance(batch, Batch):
+                batch.locate(problem)
+            return problem
+        call = Call(batch, ids if any(ids) else None, now, limits, self.rows)
+        if self.read_only and self.writes(call):
+            return Forbidden(
+                "This key may only read, and a predict with an id opens a round; leave out "
+                "the id, or send one of REGRETLESS_API_KEYS."
+            )
+        return call
+
+    def writes(self, call: Call) -> bool:
+        return self.verb != "predict" or call.ids is not None
