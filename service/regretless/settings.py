@@ -9,11 +9,15 @@ from pydantic_settings import BaseSettings, SettingsConfigDict
 from regretless.limits import MIB, Limits
 
 
-class Settings(BaseSettings, Limits):
+class LimitSettings(BaseSettings, Limits):
+    """The limits alone, for a command that checks a file as the server would."""
+
     model_config = SettingsConfigDict(
         env_prefix="REGRETLESS_", env_ignore_empty=True, hide_input_in_errors=True
     )
 
+
+class Settings(LimitSettings):
     host: str = Field("127.0.0.1", description="the address to listen on")
     port: int = Field(8000, ge=0, le=65535, description="the port; 0 takes a free one")
     database: str = Field(
@@ -31,6 +35,12 @@ class Settings(BaseSettings, Limits):
     log_format: Literal["auto", "json", "text"] = Field("auto", description="auto: by the terminal")
     log_level: Literal["info", "warning", "error"] = Field("info", description="the least logged")
     access_log: bool = Field(False, description="log every request")
+
+    @field_validator("port", mode="before")
+    @classmethod
+    def _ignore_service_link(cls, port: object) -> object:
+        """Kubernetes sets REGRETLESS_PORT=tcp://... where a Service is named regretless."""
+        return cls.model_fields["port"].default if str(port).startswith("tcp://") else port
 
     @field_validator("api_keys", "read_keys")
     @classmethod

@@ -54,8 +54,9 @@ def create_app(
     async def lifespan(app: FastAPI) -> AsyncIterator[None]:
         compile_kernels({pieces.__name__, size.__name__, packing.__name__})
         store = Store(engine or open_engine(settings.database, settings.database_timeout_seconds))
-        kind = ReplicatedService if store.shared else Service
-        service = app.state.service = kind(store, settings, settings.memory_bytes, clock)
+        parts = store, settings, settings.memory_bytes, clock
+        service = ReplicatedService(*parts, store.replicas) if store.replicas else Service(*parts)
+        app.state.service = service
         app.state.coalescer = Coalescer(service)
         app.state.readiness = Readiness(store)
         app.state.metrics = Metrics(requests, memory, service)

@@ -20,6 +20,7 @@ from prometheus_client.core import (
 from prometheus_client.utils import floatToGoString
 
 from regretless import __version__
+from regretless.sessions.persistence.recovery import DISAGREEMENTS
 from regretless.sessions.runtime.memory import RequestMemory
 from regretless.sessions.runtime.service import Service
 
@@ -77,6 +78,7 @@ class Metrics:
 
     def collect(self) -> Iterator[Metric]:
         service, store = self._service, self._service.store
+        locks = store.replicas.locks_taken if store.replicas else 0
         yield InfoMetricFamily("regretless", "The release", {"version": __version__})
         yield from self._requests.families()
         for name, meaning, total in (
@@ -86,7 +88,12 @@ class Metrics:
             ("commit_seconds", "Time that the writer was busy", store.writer.seconds),
             ("session_loads", "Sessions rebuilt from the database", service.loads),
             ("conflicts", "Calls run again because another replica was first", service.conflicts),
-            ("turns", "Advisory locks taken on sessions", store.turns.taken),
+            ("turns", "Advisory locks taken on sessions", locks),
+            (
+                "replay_disagreements",
+                "Replays that missed the stored counter",
+                DISAGREEMENTS.total(),
+            ),
         ):
             yield CounterMetricFamily(f"regretless_{name}", meaning, total)
         for name, meaning, level in (

@@ -7,12 +7,24 @@ import click
 
 from regretless import __version__
 
-_COMMANDS = ("serve", "stream", "sessions", "experiment", "demo", "backup")
+# Listed here, as importing a command to ask it would make `--help` take seconds.
+_COMMANDS = {
+    "serve": "Run the service.",
+    "stream": "Learn from a file of any size, or from standard input.",
+    "sessions": "List the server's sessions with their counters.",
+    "experiment": "Run an experiment through the HTTP API, and draw it.",
+    "demo": "Feed a few live sessions for the dashboard.",
+    "backup": "Copy the database as it stands at one moment, while it serves.",
+}
 
 
 class _Commands(click.Group):
     def list_commands(self, ctx: click.Context) -> list[str]:
         return list(_COMMANDS)
+
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        with formatter.section("Commands"):
+            formatter.write_dl(list(_COMMANDS.items()))
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         if cmd_name not in _COMMANDS:

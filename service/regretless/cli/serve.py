@@ -17,8 +17,6 @@ from regretless.settings import Settings
 logger = logging.getLogger(__name__)
 
 DATABASE_HELP = "A SQLite path or postgresql:// URL.  [default: regretless.db]"
-# uvicorn and httpx would both drop an idle connection at 5 s, and race.
-_KEEP_ALIVE_SECONDS = 75
 # How long a busy thread may keep the event loop waiting for the GIL; Python's own is 5 ms.
 _SWITCH_SECONDS = 0.0005
 _COLLECT_AFTER_OBJECTS = 10_000  # more than the requests in flight hold; Python's own is 700
@@ -62,9 +60,8 @@ def read_settings(flags: dict[str, Any]) -> Settings:
 
 
 def _serve(settings: Settings, listener: socket.socket) -> None:
-    import uvicorn
-
     from regretless.api.app import create_app
+    from regretless.api.server import Server
     from regretless.cli import logs
     from regretless.store.database import describe, open_engine
     from regretless.store.records import CannotOpen
@@ -74,17 +71,7 @@ def _serve(settings: Settings, listener: socket.socket) -> None:
         engine = open_engine(settings.database, settings.database_timeout_seconds)
     except CannotOpen as error:
         raise click.ClickException(str(error)) from None
-    config = uvicorn.Config(
-        create_app(settings, engine=engine),
-        lifespan="on",
-        access_log=False,
-        log_config=None,
-        proxy_headers=False,
-        server_header=False,
-        ws="none",
-        timeout_keep_alive=_KEEP_ALIVE_SECONDS,
-        timeout_graceful_shutdown=settings.drain_seconds,
-    )
+    server = Server(create_app(settings, engine=engine), settings.drain_seconds)
     host, port = listener.getsockname()[:2]
     click.echo(f"Regretless is at http://{f'[{host}]' if ':' in host else host}:{port}")
     logger.info("Serving", extra={"facts": {"database": describe(engine.url)}})
@@ -93,27 +80,22 @@ def _serve(settings: Settings, listener: socket.socket) -> None:
     sys.setswitchinterval(_SWITCH_SECONDS)
     gc.freeze()  # what the imports made lives for good, and would lengthen every full collection
     gc.set_threshold(_COLLECT_AFTER_OBJECTS)
-    server = uvicorn.Server(config)
-    try:
-        server.run([listener])
-    finally:
-        if server.started:
-            logger.info("Stopped")
+    server.run([listener])
     if not server.started:
         raise click.ClickException("The service could not start; the log above has the cause.")
 
 
 def _listen(settings: Settings) -> socket.socket:
     from regretless.api.middleware.access import is_loopback
+    from regretless.api.server import listen
 
     if not (is_loopback(settings.host) or settings.keys or settings.no_auth):
         raise click.UsageError(
             f"Other machines could reach {settings.host}, and there are no keys. Set "
             "REGRETLESS_API_KEYS, or pass --no-auth if something else keeps strangers out."
         )
-    family = socket.AF_INET6 if ":" in settings.host else socket.AF_INET
     try:
-        return socket.create_server((settings.host, settings.port), family=family, backlog=2048)
+        return listen(settings.host, settings.port)
     except OSError as error:
         raise click.ClickException(
             f"Cannot listen on {settings.host}:{settings.port}: {error.strerror}. "

@@ -8,7 +8,7 @@ from ipaddress import ip_address
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from regretless.api import problems
-from regretless.errors import Forbidden, ForeignOrigin, Problem, Unauthorized, show
+from regretless.errors import Forbidden, ForeignOrigin, Problem, Unauthorized, UnknownSession, show
 from regretless.settings import Settings
 
 READ_ONLY = "regretless.read_only"  # set in the scope of a request that came with a read key
@@ -16,6 +16,7 @@ OPEN_PATHS = ("/healthz", "/readyz", "/", "/docs")
 _STATIC = "/static/"
 # These change nothing, except a predict with an id, which `VerbRequest` refuses.
 _READING_POST = re.compile(r"/v1/sessions/[^/]+/(predict|predict/batch|audit|evaluate)")
+_NAME_WITH_SLASH = re.compile(rb"/v1/sessions/[^/]*%2[Ff]")
 _HOST = re.compile(r"(?:\[([0-9a-f:.]+)\]|([^:\[\]]+))(?::[0-9]*)?")
 _HOSTS_REMEMBERED = 64
 
@@ -37,10 +38,18 @@ class AccessControl:
         if scope["type"] == "http":
             try:
                 self._check(scope)
+                if b"%" in (path := scope.get("raw_path") or b""):
+                    _check_session_name(path)
             except Problem as problem:
                 await problems.respond(problem)(scope, receive, send)
                 return
         await self._app(scope, receive, send)
+
+
+def _check_session_name(raw_path: bytes) -> None:
+    """Routes are matched after decoding, when the name `a%2Fexport` would be a route of `a`."""
+    if _NAME_WITH_SLASH.match(raw_path):
+        raise UnknownSession("No session's name holds a slash; GET /v1/sessions lists them.")
 
 
 class _Keys:

@@ -16,6 +16,7 @@ async def cancel(service: Service, name: str, round_id: str, key: Key | None) ->
     async def step(loaded: LoadedSession) -> bytes:
         if key is not None and (first := await _first_reply(loaded, key)) is not None:
             return first
+        loaded.refuse_if_following()
         session, stored = loaded.session, idempotency.id_key(round_id)
         opened, now = session.open.get(round_id), service.clock()
         if opened is None or opened.held is not None:
@@ -43,6 +44,7 @@ async def amend(
     async def step(loaded: LoadedSession) -> bytes:
         if key is not None and (first := await _first_reply(loaded, key)) is not None:
             return first
+        loaded.refuse_if_following()
         session, now = loaded.session, service.clock()
 
         def act() -> tuple[bytes, Receipts]:

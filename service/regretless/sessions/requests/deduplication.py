@@ -10,6 +10,7 @@ from regretless.errors import IdReused, show
 from regretless.inputs.batch import Batch, cell
 from regretless.sessions.requests.idempotency import (
     CANCELLED,
+    CORRECTION_ADVICE,
     DIGEST_BYTES,
     EXPIRED,
     OPENING_VERBS,
@@ -84,9 +85,10 @@ class Deduplicated:
                 asked.content != first.content
                 or not asked.restated.items() <= first.restated.items()
             ):
+                advice = "" if verb in OPENING_VERBS else f" {CORRECTION_ADVICE}"
                 raise IdReused(
                     f"id {show(round_id)} came first to {verb} with other content; a round is "
-                    "given once. Use a new id.",
+                    f"given once. Use a new id.{advice}",
                     row=row,
                 )
             self._rows.append(first)

@@ -16,6 +16,7 @@ KEPT_SECONDS, KEPT_CALLS, KEPT_AT_LEAST_SECONDS = 86_400, 100_000, 600
 EXPIRED, CANCELLED = b"expired", b"cancelled"
 OPENING_VERBS = ("predict", "pull")
 DIGEST_BYTES = 12
+CORRECTION_ADVICE = "To correct it, fork with relabel: {id: y} and replace: true."
 # Quotes inside a JSON string are escaped, so no user's text can look like this.
 _COUNTER_BEGINS = b'"counter":{"rounds":'
 
@@ -78,7 +79,7 @@ def why_closed(round_id: str, receipt: Receipt, row: int | None = None) -> Probl
         )
     if receipt.closed == CANCELLED:
         return RoundCancelled(f"{name} was cancelled; open a new one.", row=row)
-    return IdReused(f"{name} already has its feedback; a fork can leave it out.", row=row)
+    return IdReused(f"{name} already has its feedback. {CORRECTION_ADVICE}", row=row)
 
 
 def deadline_receipts(due: list[OpenRound], now: float, number: int) -> dict[bytes, Receipt]:

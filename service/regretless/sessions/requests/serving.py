@@ -38,7 +38,7 @@ async def _serve_under_lock(
     for at, (request, call) in enumerate(zip(requests, calls, strict=True)):
         if isinstance(call, Call):
             try:
-                seconds += _admit(service, session, request, call)
+                seconds += _admit(service, loaded, request, call)
             except Problem as problem:
                 calls[at] = problem
     service.expect_work(loaded, seconds)
@@ -61,9 +61,11 @@ def _read(
     return calls, keys
 
 
-def _admit(service: Service, session: Session, request: VerbRequest, call: Call) -> float:
+def _admit(service: Service, loaded: LoadedSession, request: VerbRequest, call: Call) -> float:
     """The seconds that the call should take, unless the disk or memory has no room for it."""
+    session = loaded.session
     if request.writes(call):
+        loaded.refuse_if_following()
         service.refuse_if_overloaded()
     reply_bytes = replies.working_bytes(session, request.verb, call)
     if reply_bytes > _UNCOUNTED_REPLY_BYTES and request.claim is not None:

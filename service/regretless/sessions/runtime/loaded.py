@@ -9,15 +9,13 @@ from regretless.sessions.persistence import snapshot
 from regretless.sessions.persistence.journal import Entry
 from regretless.sessions.persistence.recovery import Recovered
 from regretless.sessions.runtime import workers
+from regretless.store.commit import Commit
 from regretless.store.records import Chain, Receipt, Write
 from regretless.store.store import Store
-from regretless.store.writer import Commit
 
 _T = TypeVar("_T")
 Receipts = dict[bytes, Receipt]
 
-# Neither database takes a row of 1 GB, and one that is refused fails its whole commit.
-LARGEST_SNAPSHOT_BYTES = 900 * 10**6
 _LEAST_SNAPSHOT_SECONDS = 0.001
 
 
@@ -29,15 +27,13 @@ class LoadedSession:
         self.needs_snapshot = False  # one is due, and too large to take before the reply
         self.abandoned = False  # it may be half changed, and must be loaded again
         self._store = store
-        self._chain = Chain(self.identity.incarnation)
+        self._chain = Chain(self.identity.incarnation, self.identity.ledger)
         self._uncommitted: deque[tuple[Commit, Receipts]] = deque()
 
     @property
     def consistent(self) -> bool:
         """Whether memory holds just what is on the disk or on its way there."""
         return not self.abandoned and self._chain.failure is None
-
-    sound = consistent
 
     @property
     def snapshot_seconds(self) -> float:
@@ -47,6 +43,9 @@ class LoadedSession:
     def replay_costs_more_than_snapshot(self) -> bool:
         journal = self.journal
         return journal.tail_seconds + workers.copying(journal.tail_bytes) > self.snapshot_seconds
+
+    def refuse_if_following(self) -> None:
+        self.journal.refuse_if_following(self.identity.name)
 
     async def settle(self) -> None:
         """Wait until its writes have ended, well or badly."""
@@ -58,7 +57,7 @@ class LoadedSession:
         self.receipt_lookups += 1
         # Listed before the store is asked, so that a receipt that commits meanwhile is not missed.
         uncommitted = [receipts for _, receipts in self._uncommitted if receipts]
-        found = await self._store.receipts(self.identity.incarnation, keys)
+        found = await self._store.receipts(self.identity.ledger, keys)
         for receipts in uncommitted:
             for key in keys:
                 if key in receipts:
@@ -80,11 +79,11 @@ class LoadedSession:
 
     async def take_snapshot(self) -> None:
         session, self.needs_snapshot = self.session, False
-        if session.nbytes > LARGEST_SNAPSHOT_BYTES:
-            return
         data = await workers.run(self.snapshot_seconds, snapshot.dump, session)
+        stored = await self._store.stage_snapshot(data)
         commit = self._open_commit()
-        self._store.writer.weigh(commit, self.journal.record_snapshot(commit.write, session, data))
+        nbytes = self.journal.record_snapshot(commit.write, session, stored)
+        self._store.writer.weigh(commit, nbytes)
 
     def drop_committed(self) -> None:
         """Let go of the receipts that the store now has."""

@@ -115,5 +115,3 @@ class Claim:
         if self._queue is not None:
             self._queue.give_back(self)
             self._queue = None
-
-    unpack = reserve

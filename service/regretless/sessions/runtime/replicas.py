@@ -18,6 +18,7 @@ from regretless.sessions.persistence.recovery import catch_up
 from regretless.sessions.runtime.cache import CacheEntry
 from regretless.sessions.runtime.loaded import LoadedSession
 from regretless.sessions.runtime.service import Service, Step
+from regretless.store.backends.base import Replicas
 from regretless.store.records import Stale
 from regretless.store.store import Store
 
@@ -48,9 +49,15 @@ class _Freshness:
 
 class ReplicatedService(Service):
     def __init__(
-        self, store: Store, limits: Limits, memory_bytes: int, clock: Callable[[], float]
+        self,
+        store: Store,
+        limits: Limits,
+        memory_bytes: int,
+        clock: Callable[[], float],
+        replicas: Replicas,
     ) -> None:
         super().__init__(store, limits, memory_bytes, clock)
+        self._replicas = replicas
         self._freshness: WeakKeyDictionary[LoadedSession, _Freshness] = WeakKeyDictionary()
         self._contention: dict[str, tuple[int, float]] = {}  # the incarnation, and until when
 
@@ -61,7 +68,7 @@ class ReplicatedService(Service):
                 to_lock = self._contended(name) or to_lock
                 if to_lock is None:
                     return await self._attempt(name, step, arrived)
-                async with self.store.turns.take(to_lock) as locked_at:
+                async with self._replicas.lock(to_lock) as locked_at:
                     return await self._attempt(name, step, arrived, locked_at)
             except _NeedsLock as needed:
                 to_lock = needed.incarnation
@@ -74,11 +81,12 @@ class ReplicatedService(Service):
             raise _NeedsLock(loaded.identity.incarnation)
 
     async def overdue(self, now: float) -> list[str]:
-        """Those that this replica is up to date with, and those that no other has seen to."""
+        """Those that this replica is up to date with, and those that no other is seeing to."""
         if not (due := await super().overdue(now)):
             return due
         neglected = set(await super().overdue(now - _LEFT_TO_LAST_WRITER_SECONDS))
-        return [name for name in due if name in neglected or await self._is_current(name)]
+        ours = [name for name in due if name in neglected or await self._is_current(name)]
+        return [name for name in ours if not await self._is_locked(name)]
 
     async def _attempt(self, name: str, step: Step[_T], arrived: float, locked_at: float = 0) -> _T:
         async with self.cache.entry(name) as entry:
@@ -132,7 +140,7 @@ class ReplicatedService(Service):
 
     async def _check_head(self, loaded: LoadedSession, seen: int, catch_ups: int) -> None:
         """Raise `Stale` if another replica has moved the session on since `seen`."""
-        head = await self.store.head(loaded.identity.incarnation)
+        head = await self._replicas.head(loaded.identity.incarnation)
         if head == seen:
             return
         freshness = self._freshness[loaded]
@@ -148,8 +156,12 @@ class ReplicatedService(Service):
     async def _is_current(self, name: str) -> bool:
         if (loaded := self.cache.peek(name)) is None:
             return False
-        head = await self.store.head(loaded.identity.incarnation)
+        head = await self._replicas.head(loaded.identity.incarnation)
         return head is not None and head <= loaded.journal.head.seq
+
+    async def _is_locked(self, name: str) -> bool:
+        row = await self.store.read(lambda reader: reader.session(name))
+        return row is not None and await self._replicas.is_locked(row.identity.incarnation)
 
     def _contended(self, name: str) -> int | None:
         """The session's incarnation, if other replicas have lately been writing to it too."""

@@ -20,8 +20,8 @@ from regretless.sessions.runtime.cache import CacheEntry, SessionCache
 from regretless.sessions.runtime.loaded import LoadedSession, Receipts
 from regretless.sessions.state.closing import pass_deadlines
 from regretless.sessions.state.session import Session
+from regretless.store.commit import Commit
 from regretless.store.store import Store
-from regretless.store.writer import Commit
 
 logger = logging.getLogger(__name__)
 
@@ -126,7 +126,7 @@ class Service:
         outcome: _T | Problem
         try:
             deadline = loaded.session.open.next_deadline()
-            if deadline is not None and deadline <= self.clock():
+            if deadline is not None and deadline <= self.clock() and not loaded.journal.following:
                 await self._pass_deadlines(loaded)
             outcome = await step(loaded)
         except Problem as refusal:
