@@ -1,0 +1,179 @@
+"""What every report has: its latest rounds, sums over the older ones, and a drift detector."""
+
+from abc import ABC, abstractmethod
+from typing import Any, ClassVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+from regretless.numerics.kernels import Floats
+from regretless.reports.arrays import Arrays, Saved, added, take
+from regretless.reports.drift import DriftDetector
+
+DEFAULT_WINDOW = 1_000
+MAX_WINDOW = 10_000
+ENOUGH_ROUNDS = 100  # to warn that a model is no better than its baseline
+
+_BLOCK = 2_000
+_CAPACITY = MAX_WINDOW + _BLOCK
+_FIXED_BYTES = 1_500
+
+Rounds = NDArray[np.void]
+Document = dict[str, Any]
+
+
+class Report(ABC):
+    """Metrics of what was served, over a session's life and over its latest rounds.
+
+    Recording only appends to an array. When that is full its oldest block is folded into sums, so
+    memory is bounded, and the sums have the same bits however the rounds were batched.
+
+    rounds_before: the rounds that the session had learned when this report began.
+    """
+
+    # What is kept of a round: each field's dtype, and its least and greatest possible value.
+    fields: ClassVar[dict[str, tuple[type, float, float]]]
+    # The sums that `_sums` gives, each with its largest shape. None is the classes or arms.
+    sums: ClassVar[dict[str, tuple[int | None, ...]]]
+    centred_scores: ClassVar[bool] = False
+    worsened: ClassVar[str]  # what an alarm means, such as "Errors rose"
+    _dtype: ClassVar[np.dtype[np.void]]
+
+    def __init_subclass__(cls) -> None:
+        cls._dtype = np.dtype([(name, field[0]) for name, field in cls.fields.items()])
+
+    def __init__(self, rounds_before: int = 0) -> None:
+        self.rounds_before = rounds_before
+        self._buffer: Rounds = np.zeros(0, self._dtype)
+        self._held = 0
+        self._folded = 0
+        self._folded_sums: Arrays = {}
+        self._drift = DriftDetector(self.centred_scores)
+        self._scanned = 0  # how many of the held rounds the detector has seen
+
+    @property
+    def rounds(self) -> int:
+        return self._folded + self._held
+
+    @property
+    def nbytes(self) -> int:
+        sums = sum(array.nbytes for array in self._folded_sums.values()) if self._folded else 0
+        return _FIXED_BYTES + self._buffer.nbytes + sums
+
+    def dump(self) -> Arrays:
+        self._scan()
+        held = self._latest(_CAPACITY)
+        return {
+            "counts": np.array([self.rounds_before, self._folded], np.int64),
+            **{f"latest.{name}": held[name].copy() for name in self.fields},
+            **{f"sums.{name}": array for name, array in self._folded_sums.items()},
+            **self._drift.dump(),
+        }
+
+    def restore(self, saved: Saved, choices: int = 0) -> None:
+        """Load what `dump` gave, for so many classes or arms. Raises `ValueError` if impossible."""
+        self.rounds_before, self._folded = take(saved, "counts", (2,), 0, 2**53, np.int64).tolist()
+        length = None
+        for name, (dtype, low, high) in self.fields.items():
+            column = take(saved, f"latest.{name}", (length,), low, high, dtype)
+            if length is None:
+                length = self._held = self._scanned = len(column)
+                self._buffer = np.zeros(length, self._dtype)
+            self._buffer[name] = column
+        if self._held > _CAPACITY or (self._folded and self._held < MAX_WINDOW):
+            raise ValueError("the report holds an impossible number of rounds")
+        for name, shape in self.sums.items() if self._folded else ():
+            array = self._folded_sums[name] = take(saved, f"sums.{name}", (None,) * len(shape))
+            if any(map(int.__gt__, array.shape, (most or choices for most in shape))):
+                raise ValueError(f"the report's sums.{name} does not fit")
+        self._drift.restore(saved)
+
+    @abstractmethod
+    def _sums(self, rounds: Rounds) -> Arrays:
+        """Sums over these rounds, from which their metrics follow."""
+
+    @abstractmethod
+    def _scores(self, rounds: Rounds) -> Floats:
+        """How badly each round went, for the drift detector."""
+
+    def _append(self, *values: Any) -> None:
+        """Add one round, given as its fields."""
+        if self._held == len(self._buffer):
+            self._make_room(1)
+        self._buffer[self._held] = values
+        self._held += 1
+
+    def _extend(self, *columns: NDArray[Any]) -> None:
+        """Add many rounds, given as a column for each field."""
+        start, count = 0, len(columns[0])
+        while start < count:
+            if self._held == len(self._buffer):
+                self._make_room(count - start)
+            rows = self._buffer[self._held : self._held + count - start]
+            for name, column in zip(self.fields, columns, strict=True):
+                rows[name] = column[start : start + len(rows)]
+            self._held += len(rows)
+            start += len(rows)
+
+    def _make_room(self, wanted: int) -> None:
+        held = self._held
+        if held < _CAPACITY:
+            larger = np.zeros(min(_CAPACITY, max(16, 2 * held, held + wanted)), self._dtype)
+            larger[:held] = self._buffer
+            self._buffer = larger
+            return
+        self._scan()
+        self._fold(self._buffer[:_BLOCK])
+        # As bytes, since numpy copies records field by field.
+        memory = self._buffer.view(np.uint8).data
+        memory[: MAX_WINDOW * self._dtype.itemsize] = memory[_BLOCK * self._dtype.itemsize :]
+        self._folded += _BLOCK
+        self._held = self._scanned = MAX_WINDOW
+
+    def _fold(self, oldest: Rounds) -> None:
+        self._folded_sums = added(self._folded_sums, self._sums(oldest))
+
+    def _scan(self) -> None:
+        """Bring the detector up to date. When that happens makes no difference to the result."""
+        if self._scanned < self._held:
+            scores = self._scores(self._buffer[self._scanned : self._held])
+            self._drift.scan(scores, self.rounds_before + self._folded + self._scanned + 1)
+            self._scanned = self._held
+
+    def _latest(self, window: int) -> Rounds:
+        return self._buffer[max(0, self._held - window) : self._held]
+
+    def _lifetime_sums(self) -> Arrays:
+        return added(self._folded_sums, self._sums(self._latest(_CAPACITY)))
+
+    def _document(self, lifetime: Document, recent: Document, warnings: list[str]) -> Document:
+        self._scan()
+        return {
+            "since_round": self.rounds_before + 1,
+            "lifetime": lifetime,
+            "recent": recent,
+            "drift": {"alarms": list(self._drift.alarms)},
+            "warnings": [*self._drift_warnings(recent["rounds"]), *warnings],
+        }
+
+    def _quality(
+        self, metric: str, value: float | None, baseline: float | None, warnings: list[str]
+    ) -> Document:
+        self._scan()
+        rounds = min(DEFAULT_WINDOW, self._held)
+        return {
+            "rounds": rounds,
+            "metric": metric,
+            "value": value,
+            "baseline": baseline,
+            "warnings": len(warnings) + len(self._drift_warnings(rounds)),
+        }
+
+    def _drift_warnings(self, window: int) -> list[str]:
+        alarms = self._drift.alarms
+        if not alarms or alarms[-1] <= self.rounds_before + self.rounds - window:
+            return []
+        return [
+            f"{self.worsened} shortly before round {alarms[-1]:,}, by more than chance explains. "
+            "Check what changed in the inputs or the feedback around then."
+        ]
