@@ -32,7 +32,7 @@ class Assignment:
     def __init__(
         self, dictionary: Dictionary, hash_after: int | None, limits: Limits, *, extend: bool
     ) -> None:
-        self.width = len(dictionary)
+        self.width = len(dictionary.keys)
         self.hashed = dictionary.hashed
         self.widths: dict[int, int] = {}
         self.warnings: dict[int, list[str]] = {}
@@ -66,7 +66,7 @@ class Assignment:
 
     def holds_numbers_warning(self, field: Field) -> bool:
         """`holds_numbers`, for a session in which a string in such a field deserves a warning."""
-        if holds := self.holds_numbers(field):
+        if holds := field in self._dictionary.columns or field in self._added:
             self._warn_of_string(field)
         return holds
 

@@ -7,6 +7,7 @@ What a value becomes is kept as a template, and a kernel copies the templates in
 
 from array import array
 from collections.abc import Collection, Iterator
+from itertools import chain
 from operator import itemgetter
 from types import NoneType
 from typing import Any, NamedTuple
@@ -49,14 +50,17 @@ class _Field(NamedTuple):
 
 def as_table(xs: list[Any], reader: EventReader) -> NamedRows | None:
     """Flat objects that all have the same names, by column; None for anything else."""
-    if set(map(type, xs)) != {dict} or len(set(map(len, xs))) != 1:
+    if set(map(type, xs)) != {dict} or len(set(map(len, xs))) != 1 or not xs[0]:
         return None
+    names = list(xs[0])
+    try:
+        rows = list(map(itemgetter(*names), xs))
+    except KeyError:
+        return None
+    flat = list(chain.from_iterable(rows)) if len(names) > 1 else rows
     numbers, categories = [], {}
-    for name in xs[0]:
-        try:
-            cells = list(map(itemgetter(name), xs))
-        except KeyError:
-            return None
+    for at, name in enumerate(names):
+        cells = flat[at :: len(names)]
         types = set(map(type, cells))
         if types <= _NUMBERS_AND_BOOLEANS and reader.spell(name) not in reader.roles:
             column = np.array(cells, float) if NoneType in types else np.array(array("d", cells))
@@ -70,7 +74,7 @@ def as_table(xs: list[Any], reader: EventReader) -> NamedRows | None:
         else:
             return None
     matrix = np.stack(numbers, axis=1) if numbers else np.empty((len(xs), 0))
-    return NamedRows(list(xs[0]), matrix, categories, nulls=True)
+    return NamedRows(names, matrix, categories, nulls=True)
 
 
 def suits_templates(table: NamedRows, reader: EventReader) -> bool:
@@ -114,8 +118,9 @@ def _fields(table: NamedRows, declared: Collection[str]) -> Iterator[tuple[str, 
     for name, column in table.categories.items():
         yield name, _Field(*column)
     numbers = table.numbers
-    # Both reductions pass a NaN on, which then fails the comparison.
-    usual = (numbers.min(axis=0) >= -MAX_MAGNITUDE) & (numbers.max(axis=0) <= MAX_MAGNITUDE)
+    usual = np.full(numbers.shape[1], True)
+    if not (numbers.min(initial=0) >= -MAX_MAGNITUDE and numbers.max(initial=0) <= MAX_MAGNITUDE):
+        usual = (np.abs(numbers) <= MAX_MAGNITUDE).all(axis=0)  # NaN fails either test
     for source, name in enumerate(table.number_names):
         if usual[source] and name not in declared:
             yield name, _Field(None, [_ANY_NUMBER], source)

@@ -25,6 +25,7 @@ LONGEST_PATH = 1_000  # characters; a path is repeated in the key of everything 
 Role = Literal["text", "categories", "time", "ignore"]
 HoldsNumbers = Callable[[Field], bool]
 _ROLES: tuple[Role, ...] = ("text", "categories", "time", "ignore")  # the last to name a field wins
+_LEAST = -MAX_MAGNITUDE
 _NUMBER = re.compile(r"\s*[+-]?(?:\d++\.?\d*+|\.\d+)(?:[eE][+-]?\d+)?\s*", re.ASCII)
 
 
@@ -74,9 +75,11 @@ class EventReader:
                 return _merged(found)
             for name in sorted(x):
                 value = x[name]
-                plain = type(value) in NUMBER_TYPES and -MAX_MAGNITUDE <= value <= MAX_MAGNITUDE
-                if plain and name not in roles:
+                kind = None if name in roles else type(value)  # short cuts for the usual values
+                if kind in NUMBER_TYPES and _LEAST <= value <= MAX_MAGNITUDE:
                     found.append((name, value))
+                elif kind is str and not self.numbers_only:
+                    self._string(name, value, found, holds_numbers)
                 else:
                     self._value(name, value, roles.get(name), found, holds_numbers)
         except Invalid as error:

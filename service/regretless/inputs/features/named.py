@@ -15,9 +15,10 @@ from regretless.inputs.features.packing import (
     Transform,
     check_entries,
     join,
+    pack_row,
     pack_sparse,
-    pack_templates,
 )
+from regretless.inputs.features.templates import pack_templates
 from regretless.limits import Limits
 from regretless.numerics.rows import Rows
 
@@ -66,7 +67,9 @@ class NamedPacker:
             blocks.append(
                 self._events(block, start) if table is None else self._table(table, start)
             )
-            entries += len(blocks[-1].values) - blocks[-1].size
+            entries += int(blocks[-1].indptr[-1]) - blocks[-1].size * (
+                self._transform.intercept >= 0
+            )
             check_entries(entries, self._limits)
         return join(blocks)
 
@@ -94,9 +97,10 @@ class NamedPacker:
             indptr.append(len(columns))
             if self._trained and entries and not assignment.is_familiar(entries):
                 assignment.warn_unfamiliar(self._field, entries[0][0])
-        return pack_sparse(
-            indptr, columns, values, self._transform, self._limits, assignment.hashed
-        )
+        how = self._transform, self._limits, assignment.hashed
+        if len(indptr) == 2:
+            return pack_row(columns, values, *how)
+        return pack_sparse(indptr, columns, values, *how)
 
     def _table(self, table: NamedRows, start: int) -> Rows:
         assignment = self._assignment

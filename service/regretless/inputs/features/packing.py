@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from regretless.limits import MAX_MAGNITUDE, Limits
-from regretless.numerics.kernels import Columns, Floats, Ints, Matrix, kernel, subroutine
+from regretless.numerics.kernels import Columns, Floats, Ints, kernel, subroutine
 from regretless.numerics.rows import Rows
 
 UNKNOWN = -1  # a column that counts in the norm and is then left out
@@ -31,7 +31,7 @@ class OutOfRange(Exception):
 def pack_dense(matrix: NDArray[Any], transform: Transform, limits: Limits) -> Rows:
     count, width = matrix.shape
     entries = matrix.size if matrix.size <= _BLOCK_VALUES else int(np.count_nonzero(matrix))
-    rows = _allocate(count, entries, limits)
+    rows = allocate(np.zeros(count + 1, np.int64), entries, limits)
     step = max(1, _BLOCK_VALUES // width)
     for start in range(0, count, step):
         block = matrix[start : start + step].astype(np.float64, order="C").ravel()
@@ -52,29 +52,25 @@ def pack_sparse(
 ) -> Rows:
     """Entries that meet in one of the `hashed` columns are added up."""
     count = len(indptr) - 1
-    rows = _allocate(count, len(values), limits)
-    source = Rows(np.array(indptr, np.int64), rows.indices[count:], rows.values[count:])
-    source.indices[:], source.values[:] = indices, values
-    return _pack_in_place(source, rows, transform, hashed)
+    rows = allocate(np.array(indptr, np.int64), len(values), limits)
+    rows.indices[count:] = indices
+    rows.values[count:] = values
+    return pack_in_place(rows, transform, hashed)
 
 
-def pack_templates(
-    templates: Rows,
-    cells: NDArray[np.int32],
-    numbers: NDArray[np.float64],
-    sources: Ints,
-    entries: int,
-    transform: Transform,
-    limits: Limits,
-    hashed: range,
+def pack_row(
+    indices: list[int], values: list[float], transform: Transform, limits: Limits, hashed: range
 ) -> Rows:
-    """Rows of `entries` entries in all. Row r joins the templates `cells[:, r]`; those of a field
-    with a source take their value from `numbers[r, source]`."""
-    count = len(numbers)
-    rows = _allocate(count, entries, limits)
-    source = Rows(np.zeros(count + 1, np.int64), rows.indices[count:], rows.values[count:])
-    _fill(*templates, cells.ravel(), np.require(numbers, np.float64, "CAW"), sources, *source)
-    return _pack_in_place(source, rows, transform, hashed)
+    """`pack_sparse` for one row whose values are in range. It takes the lists over."""
+    if transform.unit or hashed or UNKNOWN in indices or not all(values):
+        return pack_sparse([0, len(values)], indices, values, transform, limits, hashed)
+    # With nothing to scale, merge or drop, calling the kernel would be most of the cost.
+    check_entries(len(values), limits)
+    if transform.intercept >= 0:
+        indices.append(transform.intercept)
+        values.append(1.0)
+    indptr = np.array((0, len(values)), np.int64)
+    return Rows(indptr, np.array(indices, np.int32), np.array(values, np.float64))
 
 
 def join(blocks: list[Rows]) -> Rows:
@@ -90,21 +86,23 @@ def check_entries(entries: int, limits: Limits) -> None:
     limits.enforce("max_batch_values", entries, "Features in the batch", "Send smaller batches")
 
 
-def _pack_in_place(source: Rows, rows: Rows, transform: Transform, hashed: range) -> Rows:
-    """`source` lies in the arrays of `rows`, one entry further on for each row. A row grows only
-    by its intercept, so writing never overtakes reading."""
+def pack_in_place(rows: Rows, transform: Transform, hashed: range) -> Rows:
+    """The entries start one place further on for each row. A row grows only by its intercept, so
+    as they are moved to the front, writing never overtakes reading."""
     if hashed:
-        _merge_hashed(*source, hashed.start, np.zeros(len(hashed), np.int64))
-    bad = _pack_sparse(*source, *rows, *transform)
+        entries = rows.indices[rows.size :], rows.values[rows.size :]
+        _merge_hashed(rows.indptr, *entries, hashed.start, np.zeros(len(hashed), np.int64))
+    bad = _pack_sparse(*rows, *transform)
     if bad >= 0:
         raise OutOfRange(bad)
     return rows
 
 
-def _allocate(count: int, entries: int, limits: Limits) -> Rows:
+def allocate(indptr: Ints, entries: int, limits: Limits) -> Rows:
+    """Room for `entries` entries and an intercept in each row."""
     check_entries(entries, limits)
-    room = entries + count
-    return Rows(np.zeros(count + 1, np.int64), np.empty(room, np.int32), np.empty(room))
+    room = entries + len(indptr) - 1
+    return Rows(indptr, np.empty(room, np.int32), np.empty(room))
 
 
 @subroutine
@@ -160,29 +158,23 @@ def _pack_dense(
 
 @kernel
 def _pack_sparse(
-    source_indptr: Ints,
-    source_indices: Columns,
-    source: Floats,
-    indptr: Ints,
-    indices: Columns,
-    values: Floats,
-    unit: bool,
-    intercept: int,
-    nulls: bool,
+    indptr: Ints, indices: Columns, values: Floats, unit: bool, intercept: int, nulls: bool
 ) -> int:
-    end = 0
-    for row in range(len(indptr) - 1):
-        start, stop = source_indptr[row], source_indptr[row + 1]
-        for k in range(start, stop):
-            if _out_of_range(source[k]) and not (nulls and source[k] != source[k]):
-                return k
-            if source[k] == 0:
-                source_indices[k] = UNKNOWN  # so that a list and its sparse form pack alike
+    count = len(indptr) - 1
+    end, stop = 0, count
+    for row in range(count):
+        start, stop = stop, count + indptr[row + 1]
+        row_indices, row_values = indices[start:stop], values[start:stop]
+        for k, value in enumerate(row_values):
+            if _out_of_range(value) and not (nulls and value != value):
+                return start + k - count
+            if value == 0:
+                row_indices[k] = UNKNOWN  # so that a list and its sparse form pack alike
         if unit:
-            _normalise(source, start, stop)
-        for k in range(start, stop):
-            if source_indices[k] != UNKNOWN:
-                indices[end], values[end] = source_indices[k], source[k]
+            _normalise(values, start, stop)
+        for k, column in enumerate(row_indices):
+            if column != UNKNOWN:
+                indices[end], values[end] = column, row_values[k]
                 end += 1
         if intercept >= 0:
             indices[end], values[end] = intercept, 1.0
@@ -205,28 +197,3 @@ def _merge_hashed(indptr: Ints, indices: Columns, values: Floats, first: int, se
                     values[k] = 0.0
                 else:
                     seen[slot] = k + 1
-
-
-@kernel
-def _fill(
-    template_indptr: Ints,
-    template_indices: Columns,
-    template_values: Floats,
-    cells: Columns,
-    numbers: Matrix,
-    sources: Ints,
-    indptr: Ints,
-    indices: Columns,
-    values: Floats,
-) -> None:
-    count, end = len(numbers), 0
-    for row in range(count):
-        for field in range(len(sources)):
-            template, source = cells[field * count + row], sources[field]
-            for k in range(template_indptr[template], template_indptr[template + 1]):
-                value = template_values[k]
-                if source >= 0 and value == value:
-                    value = numbers[row, source]
-                indices[end], values[end] = template_indices[k], value
-                end += 1
-        indptr[row + 1] = end

@@ -62,6 +62,7 @@ class FeatureSpace:
         self.dictionary = self.first_dictionary() if named else None
         self._labels = labels
         self._reader = EventReader(features, needs)
+        self._named_transform = self._transform(len(needs.names), self._reader.nulls)
 
     @property
     def fixed(self) -> bool:
@@ -217,7 +218,7 @@ class FeatureSpace:
 
     def _named(self, batch: Batch, name: str, limits: Limits, extend: bool) -> Encoded:
         column, needs = batch.columns[name], self.needs
-        xs = column if isinstance(column, NamedRows) else batch.cells(name)
+        xs = column if isinstance(column, (list, NamedRows)) else batch.cells(name)
         if needs.dimension != "optional" and isinstance(cell(xs, 0), dict):
             raise Invalid(
                 f"{name} is an object, but these params need positional features; send a list, "
@@ -230,7 +231,7 @@ class FeatureSpace:
             check_experts(batch.cells(name), name, experts)
         assigned = Assignment(dictionary, self.features.hash_after, limits, extend=extend)
         holds_numbers = assigned.holds_numbers if needs.auto else assigned.holds_numbers_warning
-        transform = self._transform(len(needs.names), self._reader.nulls)
+        transform = self._named_transform
         trained = assigned.width > self.features.intercept and not self._reader.numbers_only
         rows = NamedPacker(
             name, self._reader, assigned, holds_numbers, transform, limits, trained=trained

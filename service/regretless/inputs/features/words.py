@@ -3,7 +3,7 @@
 import re
 import unicodedata
 from collections.abc import Iterator
-from functools import cache
+from functools import cache, partial
 
 _HAN = "\u3005-\u3007\u3400-\u4dbf\u4e00-\u9fff\uf900-\ufaff\U00020000-\U000323af"
 _KANA = "\u3041-\u3096\u309d\u309e\u30a1-\u30fa\u30fc-\u30fe"
@@ -16,10 +16,8 @@ _IS_HAN = re.compile(f"[{_HAN}]")
 # Soft hyphens, joiners, variation selectors and skin tones change only how a word is drawn.
 _STYLING = re.compile("[\u00ad\u200d\u2060\ufe00-\ufe0f\ufeff\U0001f3fb-\U0001f3ff]")
 
-
-def composed(text: str) -> str:
-    """Systems differ in whether an accent is a character of its own; readers see no difference."""
-    return unicodedata.normalize("NFC", text)
+# Systems differ in whether an accent is a character of its own; readers see no difference.
+composed = partial(unicodedata.normalize, "NFC")
 
 
 def words(text: str, reading: int, most: int) -> list[str]:
