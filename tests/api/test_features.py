@@ -108,3 +108,30 @@ def test_accents_and_combining_marks_stay_inside_their_words(app):
 def test_a_null_field_is_an_absent_one(app):
     reply = app.create("s", "hedge").post("update", x=[1, 3], y=1, losses=None, id=None)
     assert reply["prediction"] == 2
+
+
+def test_a_nested_event_is_learned_late_and_replayed_as_it_was_read(app):
+    features = {"categories": ["user.zip"], "time": ["at"], "ignore": ["trace"]}
+    session = app.create("s", "perceptron", features=features)
+    x = {"user": {"zip": 2134}, "tags": ["a"], "v": [2, 3], "at": "2025-01-01", "trace": {"n": 1}}
+    session.post("predict", x=x, id="late")
+    session.post("update", id="late", y=1)
+    app.forget_memory()
+    assert features.items() <= session.get()["features"].items()
+    assert session.get("model")["weights"] == {
+        **{"at@trend": 0, "at@season_sin": 0, "at@season_cos": 1, "at@weekday=wed": 1},
+        **{"tags=a": 1, "user.zip=2134": 1, "v.0": 2, "v.1": 3},
+    }
+
+
+def test_hashed_ids_leave_a_model_of_fixed_size_that_learns_from_the_other_fields(app):
+    session = app.create("s", "logistic", labels=[0, 1], features={"hash_after": 200})
+
+    def stream(start, stop, field):
+        x = [{"user": f"u{i}", field: "ab"[i % 2]} for i in range(start, stop)]
+        return session.post("update/batch", x=x, y=[i % 2 for i in range(start, stop)])["mistake"]
+
+    stream(0, 1000, "plan")
+    app.restart()
+    assert not any(stream(1000, 3000, "added_later")[-1000:])
+    assert len(session.get("model")["weights"]) == 199 + 50 + 2  # the intercept is one of the 200

@@ -125,3 +125,9 @@ def test_a_batch_s_limit_counts_all_its_blocks():
     for batch in (xs, table_of(xs, nulls=False)):
         with pytest.raises(OverLimit, match="Features in the batch: 24"):
             encode(new_space(), batch, limits=Limits(max_batch_values=23))
+
+
+def test_a_table_of_positions_is_the_sparse_form():
+    table = table_of([{"2": 5, "0": None}, {"2": 0, "0": 1}], nulls=False)
+    as_lists = encode(new_space(dimension=3), [[0, 0, 5], [1, 0, 0]])
+    assert bits(encode(new_space(dimension=3), table)) == bits(as_lists)

@@ -118,7 +118,7 @@ def _fields(table: NamedRows, declared: Collection[str]) -> Iterator[tuple[str, 
     for name, column in table.categories.items():
         yield name, _Field(*column)
     numbers = table.numbers
-    usual = np.full(numbers.shape[1], True)
+    usual: Any = np.full(numbers.shape[1], True)
     if not (numbers.min(initial=0) >= -MAX_MAGNITUDE and numbers.max(initial=0) <= MAX_MAGNITUDE):
         usual = (np.abs(numbers) <= MAX_MAGNITUDE).all(axis=0)  # NaN fails either test
     for source, name in enumerate(table.number_names):

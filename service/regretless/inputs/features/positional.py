@@ -1,4 +1,4 @@
-"""Features known by position: lists, their sparse form, and matrices."""
+"""Features known by position: lists, their sparse form, matrices and points."""
 
 import struct
 from typing import Any
@@ -7,17 +7,39 @@ import numpy as np
 from numpy.typing import NDArray
 
 from regretless.errors import Invalid, show
-from regretless.inputs.batch import Column, SparseRows
+from regretless.inputs.batch import Column, NamedRows, SparseRows
 from regretless.inputs.features.packing import OutOfRange, Transform, pack_dense, pack_sparse
 from regretless.inputs.fields import NUMBER_TYPES, describe, not_a_number
 from regretless.limits import Limits
 from regretless.numerics.rows import Rows
+
+_LAST_POINT = 2**31
+
+
+def dimension_of(column: Column) -> int | None:
+    """The dimension that a column would fix, or None if it starts with named features."""
+    if isinstance(column, list):
+        return len(column[0]) if isinstance(column[0], list) else None
+    if isinstance(column, np.ndarray):
+        return int(column.shape[1])
+    return column.width if isinstance(column, SparseRows) else None
+
+
+def pack_points(xs: list[Any]) -> Rows:
+    """Each point's index as the one entry of its row."""
+    for row, x in enumerate(xs):
+        if type(x) not in NUMBER_TYPES or not 0 <= x < _LAST_POINT or x % 1:
+            raise Invalid(f"x must be a point's index from 0, not {describe(x)}.", row=row)
+    count = len(xs)
+    return Rows(np.arange(count + 1), np.zeros(count, np.int32), np.array(xs, np.float64))
 
 
 def pack_positional(
     column: Column, field: str, dimension: int, transform: Transform, limits: Limits
 ) -> tuple[Rows, Column]:
     """The rows, and the column in the form that is cheapest to log."""
+    if isinstance(column, NamedRows):  # a table whose header holds positions
+        column = [column.cell(row) for row in range(len(column.numbers))]
     if isinstance(column, list) and all(type(x) is list for x in column):
         for row, x in enumerate(column):
             _check_list(x, field, dimension, row)

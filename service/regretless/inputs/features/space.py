@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from regretless.errors import Invalid
-from regretless.inputs.batch import Batch, Column, NamedRows, SparseRows, cell
+from regretless.inputs.batch import Batch, Column, NamedRows, cell
 from regretless.inputs.features import advice, erasing, keys
 from regretless.inputs.features.assignment import Assignment
 from regretless.inputs.features.config import Features as Features
@@ -18,14 +18,17 @@ from regretless.inputs.features.experts import check_experts, signed_votes
 from regretless.inputs.features.keys import INTERCEPT, Key, key_bytes
 from regretless.inputs.features.named import NamedPacker
 from regretless.inputs.features.packing import Transform
-from regretless.inputs.features.positional import not_features, pack_positional
-from regretless.inputs.fields import describe, required
+from regretless.inputs.features.positional import (
+    dimension_of,
+    not_features,
+    pack_points,
+    pack_positional,
+)
+from regretless.inputs.fields import required
 from regretless.inputs.vocabulary import Vocabulary
 from regretless.learners.base import Needs
 from regretless.limits import Limits
 from regretless.numerics.rows import Rows
-
-_LAST_POINT = 2**31
 
 
 @dataclass(slots=True)
@@ -131,9 +134,10 @@ class FeatureSpace:
         """Read the field `name`. Changes nothing; without `extend`, new names are left out."""
         column = required(batch, name)
         if self.needs.reads == "point":
-            return self._points(batch.cells(name))
+            points = batch.cells(name)
+            return Encoded(pack_points(points), points, 1, -1)
         if self.needs.reads == "votes":
-            experts = self.dimension or _length(column)
+            experts = self.dimension or dimension_of(column)
             xs = enumerate(batch.cells(name))
             votes = [signed_votes(x, self._labels, experts, row) for row, x in xs]
             encoded = self._vectors(Batch(batch.count, {name: votes}), name, limits, extend)
@@ -201,7 +205,7 @@ class FeatureSpace:
         column = batch.columns[name]
         if isinstance(column, np.ndarray) and column.ndim != 2:
             raise not_features(name, cell(column, 0), 0)
-        dimension = self.dimension or _length(column)
+        dimension = self.dimension or dimension_of(column)
         if dimension is None:
             return self._named(batch, name, limits, extend)
         if self.dictionary is not None:
@@ -240,25 +244,6 @@ class FeatureSpace:
             assigned.widths.setdefault(0, len(dictionary))
         shape = assigned.width, transform.intercept, assigned.widths
         return Encoded(rows, xs, *shape, None, assigned.new_keys, assigned.warnings)
-
-    def _points(self, xs: list[Any]) -> Encoded:
-        for row, x in enumerate(xs):
-            if type(x) not in (int, float) or not 0 <= x < _LAST_POINT or x % 1:
-                raise Invalid(f"x must be a point's index from 0, not {describe(x)}.", row=row)
-        count = len(xs)
-        rows = Rows(np.arange(count + 1), np.zeros(count, np.int32), np.array(xs, np.float64))
-        return Encoded(rows, xs, 1, -1)
-
-
-def _length(column: Column) -> int | None:
-    """The dimension that a column would fix, or None if it starts with named features."""
-    if isinstance(column, NamedRows):
-        return None
-    if isinstance(column, SparseRows):
-        return column.width
-    if isinstance(column, np.ndarray):
-        return int(column.shape[1])
-    return len(column[0]) if isinstance(column[0], list) else None
 
 
 def _require(holds: bool, fault: str) -> None:

@@ -23,7 +23,7 @@ def pack_templates(
     with a source take their value from `numbers[r, source]`."""
     count = len(numbers)
     rows = allocate(np.zeros(count + 1, np.int64), entries, limits)
-    numbers = np.require(numbers, np.float64, "CAW")
+    numbers = np.require(numbers, np.float64, ("C", "A", "W"))
     target = rows.indptr, rows.indices[count:], rows.values[count:]
     _fill(*templates, cells.ravel(), numbers, sources, *target)
     return pack_in_place(rows, transform, hashed)
