@@ -32,7 +32,7 @@ def burst(learner, rng):
 def test_pulls_with_no_reward_yet_are_spread(algorithm, half_life, rng):
     learner = bandit(algorithm, 4, half_life=half_life)
     assert burst(learner, rng).min() > 200
-    assert learner.tally().regret == 0
+    assert learner.tally().regret == (1000 if learner.shape.width else 0)
     assert learner.arm_table()["mean"] == [None] * 4
 
 

@@ -34,6 +34,22 @@ def test_regret_is_exact_until_a_reward_brings_no_best(algorithm):
     assert "upper bound" in learner.guarantee()
 
 
+def test_a_pull_is_charged_the_whole_range_until_it_is_answered(algorithm):
+    learner = bandit(algorithm, reward_range=[-2, 10])
+    learner.issue(0, context(learner))
+    assert learner.tally()[2:4] == (12, "upper_bound")
+    learner.learn(Feedback(0, 3.0, context(learner), best_reward=7.0))
+    assert learner.tally()[2:4] == (4, "exact")
+
+
+def test_a_best_reward_under_the_reward_is_not_believed(algorithm):
+    learner = bandit(algorithm, reward_range=[0, 10])
+    learner.learn(Feedback(0, 7.0, context(learner), best_reward=3.0, elsewhere=True))
+    assert learner.tally()[2:4] == (pytest.approx(3), "upper_bound")
+    learner.load(learner.state() | {"totals": np.array([-4.0, 0.0])})  # as saved when it was
+    assert learner.tally()[2:4] == (pytest.approx(3), "upper_bound")
+
+
 @pytest.mark.parametrize(
     ("unit", "offset"),
     [(1, 0), ([25, 4e4, 5], [45, 6e4, 2020]), ([1e-200, 1e29, 1], [0, 5e29, 1.7e9])],

@@ -73,8 +73,35 @@ def test_agrees_with_a_plain_implementation(shrink, l2, size):
     assert weights(learner, "average_weights") == pytest.approx(iterates[:-1].mean(0), **close)
     average_scores = (np.cumsum(iterates[:-2], axis=0) * x[1:]).sum(axis=1)
     assert served[20:].tolist() == np.where(average_scores > 0, 1, -1)[19:].tolist()
-    assert learner.tally().regret == pytest.approx(certificate, rel=1e-9)
-    assert learner.tally().bound == (pytest.approx(bound) if shrink == "always" else None)
+    averages = np.vstack([iterates[:1], np.cumsum(iterates[:-2], axis=0)])
+    averages[1:] /= np.arange(1, len(y))[:, None]
+    hinges = np.maximum(0, 1 - y * (averages * x).sum(axis=1))
+    assert learner.tally().loss == pytest.approx(l2 * np.square(averages).sum() / 2 + hinges.sum())
+    last = build(Svm, 8, l2=l2, shrink=shrink)
+    teach(last, x, y)
+    assert last.tally().regret == pytest.approx(certificate, rel=1e-9)
+    assert last.tally().bound == (pytest.approx(bound) if shrink == "always" else None)
+
+
+def test_the_counter_of_an_average_is_about_the_average():
+    """After 1,500 positives the average needs thousands of negatives to change its sign."""
+    x, y = np.ones((6000, 1)), np.repeat([1, -1], [1500, 4500])
+    learner = build(Svm, 1, l2=0.1, serve="average")
+    teach(learner, x, y)
+    tally, best = learner.tally(), 6000 * 0.1 / 2 + 2 * 1500  # at w = -1
+    assert 1400 < tally.loss - best <= tally.regret
+    assert (tally.regret_kind, tally.bound, tally.bound_status) == ("upper_bound", None, None)
+
+
+@pytest.mark.parametrize("lacking", ["state", "ticket"])
+def test_an_average_whose_loss_was_not_recorded_claims_no_regret(lacking):
+    old, learner = (build(Svm, 1, serve="average") for _ in range(2))
+    if lacking == "state":
+        teach(old, [1], 1)
+        learner.load({name: array for name, array in old.state().items() if name != "average"})
+    teach(learner, [1], 1, np.zeros(2) if lacking == "ticket" else None)
+    assert learner.tally()[1:] == (None,) * 9
+    assert "not recorded" in learner.guarantee()
 
 
 def test_a_model_wide_enough_to_be_prefetched_learns_the_same():
@@ -117,7 +144,7 @@ def test_shrinking_only_on_a_violation_has_linear_regret():
 
 
 @pytest.mark.parametrize("serve", ["last", "average"])
-def test_late_labels_are_charged_to_the_iterate_that_was_current(serve):
+def test_late_labels_are_charged_to_the_weights_that_were_served(serve):
     x, y = noisy_stream(2, size=200)
     learner, random, loss, waiting = (
         build(Svm, 8, l2=0.1, serve=serve),
@@ -126,7 +153,8 @@ def test_late_labels_are_charged_to_the_iterate_that_was_current(serve):
         [],
     )
     for t in range(200):
-        waiting.append((t, learner.predict(rows(x[t])).tickets[0], weights(learner)))
+        served = weights(learner, "average_weights" if serve == "average" else "weights")
+        waiting.append((t, learner.predict(rows(x[t])).tickets[0], served))
         while len(waiting) > (20 if t < 199 else 0):
             i, ticket, w = waiting.pop(random.integers(len(waiting)))
             teach(learner, x[i], y[i], ticket)
@@ -134,7 +162,7 @@ def test_late_labels_are_charged_to_the_iterate_that_was_current(serve):
             assert_sound(learner)
     tally, u = learner.tally(), weights(learner)
     assert tally.loss == pytest.approx(loss)
-    assert tally.delay_penalty > 1
+    assert tally.delay_penalty is None if serve == "average" else tally.delay_penalty > 1
     assert tally.regret >= loss - sum(objective(u, *pair, 0.1) for pair in zip(x, y, strict=True))
 
 

@@ -61,6 +61,12 @@ class CountingBandit(Bandit[B]):
     def reward_range(self) -> tuple[float, float]:
         return self.low, self.high
 
+    @property
+    def unanswered(self) -> int:
+        """Pulls that still wait, expired or were cancelled."""
+        issued, rounds = self.clock.item()
+        return int(issued - rounds)
+
     def layout(self, shape: Shape) -> dict[str, Slot]:
         return {"arms": Slot((shape.choices,), ARM), "clock": Slot((1,), CLOCK)}
 

@@ -21,7 +21,7 @@ _LARGEST_STATE = 1e100  # far above what learning reaches, and far below overflo
 
 class ContextualBandit(CountingBandit[B]):
     promise = (
-        "Regret against each round's best arm: exact if every reward brings best_reward, "
+        "Regret against each round's best arm: exact if every pull's reward brings best_reward, "
         "otherwise an upper bound. No theorem's bound is reported."
     )
     detailed: ClassVar[int]  # how many columns are encoded by their deviation too
@@ -54,25 +54,26 @@ class ContextualBandit(CountingBandit[B]):
         self.fit(feedback.arm, *self.encoded(feedback.x, True), self.scaled(feedback.reward))
         regret, without_best = self.totals.item()
         best = feedback.best_reward
-        if best is None:
+        if best is None or best < feedback.reward:  # the best arm pays no less than this one did
             best, without_best = self.high, without_best + 1
         self.totals[0] = regret + (best - feedback.reward), without_best
 
     def tally(self) -> Tally:
-        regret, without_best = self.totals.item()
+        (regret, without_best), unanswered = self.totals.item(), self.unanswered
         return Tally(
-            regret=regret,
-            regret_kind="upper_bound" if without_best else "exact",
+            regret=regret + self.span * unanswered,
+            regret_kind="upper_bound" if without_best or unanswered else "exact",
             regret_against="best_per_round",
         )
 
     def guarantee(self) -> str:
         _, without_best = self.totals.item()
-        regret = "Regret is the sum of best_reward less reward, exact while each reward brings one."
-        if without_best:
+        regret = "Regret is the sum of best_reward less reward, exact while each pull has both."
+        if without_best or self.unanswered:
             regret = (
-                "Regret is an upper bound: the top of reward_range stands in for best_reward on "
-                f"the rounds that brought none ({int(without_best):,} so far)."
+                "Regret is an upper bound. The top of reward_range stands in for a best_reward "
+                f"that is missing or under the reward ({int(without_best):,} so far), and a pull "
+                f"with no reward is charged the whole range ({self.unanswered:,} so far)."
             )
         return (
             f"{regret} There is no bound, because the theorems assume that the model can "
@@ -86,6 +87,9 @@ class ContextualBandit(CountingBandit[B]):
                 raise ValueError("the model holds a number that learning cannot reach")
         if (self.scales["seen"] < 0).any() or self.length["rows"][0] < 0:
             raise ValueError("the features' counts are impossible")
+        if self.totals["regret"][0] < 0:  # saved when a best_reward under the reward was believed
+            rounds = self.clock["rounds"][0]
+            self.totals[0] = self.span * max(0.0, rounds - self.arms["total"].sum()), rounds
 
 
 @subroutine

@@ -44,7 +44,7 @@ class Exp3(PlainBandit[PlainParams]):
     promise = (
         "Expected regret is at most 2 sqrt(T K ln K), even on rewards fixed by an adversary. "
         "With declared means the counter shows exact pseudo-regret beside that bound; "
-        "otherwise an estimate inside a 95% interval."
+        "otherwise an estimate inside a 95% interval that holds for such rewards too."
     )
     theorem = (
         "For any rewards fixed in advance, expected regret is at most 2 sqrt(T K ln K) times the "
@@ -56,6 +56,10 @@ class Exp3(PlainBandit[PlainParams]):
 
     @property
     def randomised(self) -> bool:
+        return True
+
+    @property
+    def means_move(self) -> bool:
         return True
 
     def layout(self, shape: Shape) -> dict[str, Slot]:
@@ -84,6 +88,11 @@ class Exp3(PlainBandit[PlainParams]):
         else:
             known = (self.arms, self.clock, self.decay, self.memory)
             _add_centred(self.losses, arm, loss, float(probability or 0.0), *known)
+
+    def moving_estimate(self) -> float | None:
+        if not self.theorem_applies:  # `losses` no longer estimates the arms' total losses
+            return super().moving_estimate()
+        return float(self.clock["rounds"][0] - self.arms["total"].sum() - self.losses.min())
 
     def expected_bound(self) -> tuple[float, float]:
         (pulls, _), (penalty,), arms = self.clock.item(), self.totals.item(), self.shape.choices

@@ -1,18 +1,17 @@
 """The counter of a bandit with no context, and which feedback voids which part of it."""
 
-from math import log, sqrt
 from typing import Annotated, ClassVar, TypeVar
 
 import numpy as np
 from pydantic import Field
 
 from regretless.errors import InvalidConfig, show
-from regretless.learners.bandits.arms import Arms, BanditParams, CountingBandit
-from regretless.learners.base import Needs, Number, Setup, Tally
-from regretless.learners.kinds import Caveat
-from regretless.numerics.kernels import Floats, kernel
-
-_RISK = 0.05  # that the interval ever misses
+from regretless.learners.bandits.arms import BanditParams, CountingBandit
+from regretless.learners.bandits.fixed_means import estimate_pseudo_regret, pseudo_regret, refutes
+from regretless.learners.bandits.moving_means import STAKES, add_leads, place_bets, regret_limits
+from regretless.learners.base import Needs, Number, Setup, Shape, Slot, Tally
+from regretless.learners.kinds import Caveat, Feedback
+from regretless.numerics.kernels import Cube, Floats
 
 _VOIDS = {
     Caveat.RESTRICTED: "a pull allowed only some of the arms",
@@ -33,17 +32,22 @@ Q = TypeVar("Q", bound=PlainParams)
 
 
 class PlainBandit(CountingBandit[Q]):
-    """Reports pseudo-regret: over the rounds learned from, the best mean less the pulled arm's."""
+    """Reports regret against the best fixed arm, over every pull handed out, answered or not."""
 
     theorem: ClassVar[str | None] = None  # the bound on expected regret, in words
     voided_by: ClassVar[Caveat] = (
         Caveat.RESTRICTED | Caveat.ARMS_CHANGED | Caveat.ELSEWHERE | Caveat.UNANSWERED
     )
 
+    refuted: Floats  # 1 for each declared mean that the rewards have ruled out
+    bets: Cube
+    leads: Floats
+
     def __init__(self, params: Q, setup: Setup) -> None:
         super().__init__(params, setup)
         means = np.array(params.means or [], np.float64)
         self.gaps: Floats = (means.max(initial=self.low) - means) / self.span
+        self._declared = [self.scaled(mean) for mean in means.tolist()]
 
     @classmethod
     def needs(cls, params: Q) -> Needs:
@@ -70,26 +74,53 @@ class PlainBandit(CountingBandit[Q]):
         raise NotImplementedError
 
     @property
+    def means_move(self) -> bool:
+        """Whether the session is meant for rewards that change, which its counter must allow."""
+        return bool(self.params.half_life)
+
+    @property
     def theorem_applies(self) -> bool:
         # As ints, because an IntFlag's own operators take a microsecond.
         return not (self.params.half_life or int(self.caveats) & int(self.voided_by))
 
+    def layout(self, shape: Shape) -> dict[str, Slot]:
+        return super().layout(shape) | {
+            "refuted": Slot((len(self.gaps),), optional=True),
+            "bets": Slot((shape.choices * self.means_move, 2, STAKES), optional=True),
+            "leads": Slot((shape.choices * bool(self.params.half_life),), optional=True),
+        }
+
+    def learn(self, feedback: Feedback) -> None:
+        super().learn(feedback)
+        arm, reward = feedback.arm, self.scaled(float(feedback.reward))
+        if arm < len(self.gaps):
+            self._check_mean(arm)
+        if self.means_move and feedback.probability:
+            place_bets(self.bets, arm, reward, float(feedback.probability))
+        if self.params.half_life:
+            add_leads(self.leads, self.arms, arm, reward)
+
+    def restored(self) -> None:
+        super().restored()
+        for arm in range(len(self.gaps)):  # a state saved without `refuted` was never checked
+            self._check_mean(arm)
+
     def tally(self) -> Tally:
-        if len(self.gaps) != self.shape.choices:
-            return self._estimated()
-        regret = self.span * _pseudo_regret(self.arms, self.gaps)
-        if not (self.theorem and self.theorem_applies):
-            return Tally(regret=regret, regret_kind="exact", regret_against="best_fixed")
-        bound, penalty = self.expected_bound()
-        return Tally(
-            regret=regret,
-            regret_kind="exact",
-            regret_against="best_fixed",
-            bound=self.span * bound,
-            bound_on="regret",
-            bound_status="expected",
-            delay_penalty=None if penalty is None else self.span * penalty,
-        )
+        refuted = self._is_refuted
+        if len(self.gaps) == self.shape.choices and not refuted:
+            regret = self.span * pseudo_regret(self.arms, self.gaps)
+            tally = Tally(regret=regret, regret_kind="exact", regret_against="best_fixed")
+        else:
+            tally = self._estimated()
+        if len(self.gaps) == self.shape.choices and self.theorem and self.theorem_applies:
+            bound, penalty = self.expected_bound()
+            tally = tally._replace(
+                bound=self.span * bound,
+                bound_on="regret",
+                bound_status="expected",
+                delay_penalty=None if penalty is None else self.span * penalty,
+            )
+        return tally._replace(bound_status="violated") if refuted else tally
 
     def guarantee(self) -> str:
         sentences = [*self._about_regret(), *self._about_bound()]
@@ -99,33 +130,60 @@ class PlainBandit(CountingBandit[Q]):
             sentences.append("An arm's mean is that of its rewards as settled, defaults included.")
         return " ".join(sentences)
 
+    def moving_estimate(self) -> float | None:
+        """For rewards in [0, 1]: an estimate of regret that allows for change, if there is one."""
+        return float(self.leads.max()) if self.params.half_life else None
+
+    @property
+    def _is_refuted(self) -> bool:
+        return bool(np.count_nonzero(self.refuted))
+
+    def _check_mean(self, arm: int) -> None:
+        if refutes(self.arms, arm, self.setup.arms, self._declared[arm]):
+            self.refuted[arm] = 1
+
     def _estimated(self) -> Tally:
-        unanswered = Caveat.UNANSWERED in self.caveats
-        regret, low, high = _estimate(self.arms, self.setup.arms, unanswered)
+        regret, low, high = estimate_pseudo_regret(self.arms, self.setup.arms)
+        if self.means_move:
+            low, high = regret_limits(self.arms, self.bets, self.setup.arms)
+            moving = self.moving_estimate()
+            regret = min(max(regret if moving is None else moving, low), high)
         return Tally(
             regret=self.span * regret,
             regret_kind="estimate",
             regret_against="best_fixed",
-            regret_interval=None if self.params.half_life else (self.span * low, self.span * high),
+            regret_interval=(self.span * low, self.span * high),
         )
 
     def _about_regret(self) -> list[str]:
-        if len(self.gaps) == self.shape.choices:
-            return ["Regret is the exact pseudo-regret, given the declared means."]
-        said = ["An added arm has no declared mean."] if self.params.means else []
-        said.append("Regret is an estimate from the arms' sample means, and can err either way.")
-        if self.params.half_life:
-            return [*said, "It has no interval, because half_life says that the means change."]
-        said.append(
-            "With probability 95% regret_interval holds the true pseudo-regret at all times, if "
-            "each arm's rewards are independent draws with a fixed mean."
-        )
-        if Caveat.UNANSWERED in self.caveats:
-            said.append("It is widened to allow any reward for each pull that got none.")
-        elif Caveat.LATE in self.caveats:
-            said.append("It also assumes that delays do not depend on rewards.")
+        said = []
+        if self._is_refuted:
+            wrong = int(self.refuted.argmax())
+            said.append(f"The rewards have ruled out the declared mean params.means[{wrong}].")
+        elif len(self.gaps) == self.shape.choices:
+            return ["Regret is the exact pseudo-regret of every pull, given the declared means."]
+        elif self.params.means:
+            said.append("An added arm has no declared mean.")
+        if self.means_move:
+            said.append(
+                "Regret is an estimate, and can err far either way. With probability 95% "
+                "regret_interval holds the true regret at all times, however the rewards change."
+            )
+        else:
+            said.append(
+                "Regret is an estimate from the arms' sample means, and can err either way. With "
+                "probability 95% regret_interval holds the true pseudo-regret at all times, if "
+                "each arm's rewards are independent draws with a fixed mean."
+            )
+        if self.unanswered:
+            said.append(
+                f"It is widened to allow any reward for the {self.unanswered:,} pulls that have "
+                "none. If only successes are reported, set feedback.default_reward."
+            )
         if Caveat.ELSEWHERE in self.caveats:
-            said.append("Pulls made elsewhere must be such draws too, reported whatever they paid.")
+            said.append(
+                "Pulls made elsewhere must be reported whatever they paid, with true probabilities."
+            )
         return said
 
     def _about_bound(self) -> list[str]:
@@ -138,46 +196,9 @@ class PlainBandit(CountingBandit[Q]):
             return [f"There is no bound, because {'; and '.join(reasons)}."]
         if self.params.means is None:
             return [self.theorem, "Declare means to get exact regret beside that bound."]
+        if self._is_refuted:
+            return ["The bound is for the declared means, so it no longer applies."]
         said = [self.theorem, "That bounds the average over runs; one run may exceed it."]
         if Caveat.LATE in self.caveats:
             said.append("delay_penalty assumes that delays depend on neither rewards nor arms.")
         return said
-
-
-@kernel
-def _pseudo_regret(arms: Arms, gaps: Floats) -> float:
-    regret = 0.0
-    for j in range(len(arms)):
-        regret += arms[j].pulls * gaps[j]
-    return regret
-
-
-@kernel
-def _estimate(arms: Arms, first_arms: int, unanswered: bool) -> tuple[float, float, float]:
-    """The plug-in pseudo-regret and its interval, from Hoeffding limits on every mean."""
-    lower, upper = np.zeros(len(arms)), np.ones(len(arms))
-    best_mean = best_lower = best_upper = second_upper = 0.0
-    for j in range(len(arms)):
-        arm = arms[j]
-        if arm.pulls > 0:
-            n = arm.issued if unanswered else arm.pulls
-            # Limits from one or two pulls span [0, 1] and cannot miss, which leaves two thirds
-            # of the risk unspent. Added arms take ever smaller shares of that.
-            added = max(0, j + 1 - first_arms)
-            shares = max(first_arms, 2 * added * (added + 1))
-            radius = sqrt(log(2 * shares * n * (n + 1) / _RISK) / (2 * n))
-            lower[j] = max(0.0, arm.total / n - radius)
-            upper[j] = min(1.0, (arm.total + (n - arm.pulls)) / n + radius)
-            best_mean = max(best_mean, arm.total / arm.pulls)
-        best_lower = max(best_lower, lower[j])
-        second_upper = max(second_upper, min(best_upper, upper[j]))
-        best_upper = max(best_upper, upper[j])
-    estimate = low = high = 0.0
-    for j in range(len(arms)):
-        pulls = arms[j].pulls
-        if pulls > 0:
-            rival = second_upper if upper[j] == best_upper else best_upper
-            estimate += pulls * (best_mean - arms[j].total / pulls)
-            low += pulls * max(0.0, best_lower - upper[j])
-            high += pulls * max(0.0, rival - lower[j])
-    return estimate, low, high

@@ -59,8 +59,8 @@ class Ucb1(PlainBandit[PlainParams]):
         return _distribution(self.arms, allowed)
 
     def expected_bound(self) -> tuple[float, None]:
-        _, rounds = self.clock.item()
-        return self._slope * log(max(1.0, rounds)) + self._constant, None
+        pulls, _ = self.clock.item()
+        return self._slope * log(max(1.0, pulls)) + self._constant, None
 
 
 @kernel

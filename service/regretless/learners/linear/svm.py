@@ -1,7 +1,6 @@
 """The online linear support vector machine."""
 
-from math import sqrt
-from typing import Annotated, Any, Literal
+from typing import Any, Literal
 
 import numpy as np
 from pydantic import Field
@@ -9,20 +8,12 @@ from pydantic import Field
 from regretless.learners.base import Needs, Params, PerFeature, Positive, Shape, Slot, Tally
 from regretless.learners.kinds import Classifier, Explanation, Lesson, Outcomes, Predictions
 from regretless.learners.linear.contributions import explain_dot
-from regretless.learners.linear.running_length import SUMS, add_row, length
-from regretless.learners.linear.scaled_ball import (
-    Flags,
-    Scale,
-    ball_layout,
-    check_ball,
-    project_step,
-    shrink_and_add,
-)
-from regretless.numerics.kernels import Columns, Floats, Ints, Matrix, kernel, record, subroutine
-from regretless.numerics.prefetch import prefetch_row
-from regretless.numerics.rows import Rows, dot, squared_norm
+from regretless.learners.linear.running_length import SUMS
+from regretless.learners.linear.scaled_ball import Flags, ball_layout, check_ball
+from regretless.learners.linear.svm_step import AVERAGE, TOTALS, learn_rows, predict_rows
+from regretless.numerics.kernels import Columns, Floats
+from regretless.numerics.rows import Rows
 
-TOTALS = record("rounds", "errors", "violations", "loss", "best_loss", "bound", "drift")
 _ON_TIME = np.empty(0)
 
 
@@ -62,7 +53,7 @@ class Svm(Classifier[SvmParams]):
     audit = "svm"
     promise = (
         "Regret in the regularised hinge loss grows as the logarithm of the rounds, on any stream "
-        "(proved, with shrink always)."
+        "(proved, with shrink always and serve last)."
     )
 
     unscaled: Floats
@@ -73,6 +64,7 @@ class Svm(Classifier[SvmParams]):
     violators: Floats  # the sum of y x over rounds with a margin under 1
     violators_length: Floats
     totals: Any
+    average: Any
 
     @classmethod
     def needs(cls, params: SvmParams) -> Needs:
@@ -84,6 +76,7 @@ class Svm(Classifier[SvmParams]):
             **ball_layout(shape.width),
             "violators_length": SUMS,
             "totals": Slot((1,), TOTALS),
+            "average": Slot((1,), AVERAGE, optional=True),
         }
 
     def restored(self) -> None:
@@ -93,8 +86,8 @@ class Svm(Classifier[SvmParams]):
 
     def predict(self, rows: Rows) -> Predictions:
         averaged = self.params.serve == "average"
-        prediction, tickets, score = _predict(
-            self.unscaled, self.past, self.scale, self.totals, averaged, *rows
+        prediction, tickets, score = predict_rows(
+            self.unscaled, self.past, self.scale, self.totals, self.average, averaged, *rows
         )
         return Predictions(prediction, tickets, score)
 
@@ -104,7 +97,7 @@ class Svm(Classifier[SvmParams]):
 
     def learn(self, lesson: Lesson) -> Outcomes:
         params = self.params
-        predictions = _learn(
+        predictions = learn_rows(
             self.unscaled,
             self.past,
             self.live,
@@ -113,6 +106,7 @@ class Svm(Classifier[SvmParams]):
             self.violators,
             self.violators_length,
             self.totals,
+            self.average,
             params.l2,
             params.shrink == "always",
             params.serve == "average",
@@ -124,7 +118,11 @@ class Svm(Classifier[SvmParams]):
 
     def tally(self) -> Tally:
         _, errors, _, loss, best_loss, bound, drift = self.totals.item()
-        bounded = self.params.shrink == "always"
+        if self._loss_unknown:
+            return Tally(int(errors))
+        averaged = self.params.serve == "average"
+        loss = float(self.average["loss"][0]) if averaged else loss
+        bounded = self.params.shrink == "always" and not averaged
         return Tally(
             model_errors=int(errors),
             loss=loss,
@@ -137,14 +135,27 @@ class Svm(Classifier[SvmParams]):
             delay_penalty=drift if bounded else None,
         )
 
+    @property
+    def _loss_unknown(self) -> bool:
+        """Whether an average was served on rounds that were saved without its loss."""
+        return self.params.serve == "average" and self.average.item()[0] != self.totals.item()[0]
+
     def guarantee(self) -> str:
+        if self._loss_unknown:
+            return (
+                "There is no loss or regret, because the loss of the average that was served was "
+                "not recorded on this session's early rounds. A fork with from_round has both."
+            )
         text = (
             "The regret shown is an upper bound on how much more loss the session has had than the "
             "best fixed weights in hindsight. That loss is the hinge loss plus the l2 penalty, not "
             "a count of mistakes."
         )
         if self.params.serve == "average":
-            text += " Loss and regret are those of the iterates, whose average is what predicts."
+            return (
+                f"{text} There is no bound: the average is slow to follow a stream that changes, "
+                'so its regret can grow linearly. Use serve "last" to get one.'
+            )
         if self.params.shrink != "always":
             return (
                 f"{text} There is no bound: when the weights shrink only on a violation, regret "
@@ -162,102 +173,3 @@ class Svm(Classifier[SvmParams]):
             "weights": PerFeature(factor * self.unscaled),
             "average_weights": PerFeature((self.past + factor_sum * self.unscaled) / rounds),
         }
-
-
-@subroutine
-def _average_score(
-    unscaled: Floats, past: Floats, scale: Scale, rounds: float, indices: Columns, values: Floats
-) -> float:
-    score = 0.0
-    for k in range(len(indices)):
-        score += (past[indices[k]] + scale[0].factor_sum * unscaled[indices[k]]) * values[k]
-    return score / max(1.0, rounds)
-
-
-@kernel
-def _predict(
-    unscaled: Floats,
-    past: Floats,
-    scale: Scale,
-    totals: Annotated[Any, TOTALS],
-    averaged: bool,
-    indptr: Ints,
-    indices: Columns,
-    values: Floats,
-) -> tuple[Ints, Matrix, Floats]:
-    """A ticket is the iterate's score and l2 |w|^2: all that its loss depends on but the label."""
-    size = len(indptr) - 1
-    predictions, tickets, scores = np.empty(size, np.int64), np.empty((size, 2)), np.empty(size)
-    for i in range(size):
-        start, stop = indptr[i], indptr[i + 1]
-        score = scale[0].factor * dot(unscaled, indices, values, start, stop)
-        tickets[i, 0], tickets[i, 1] = score, scale[0].fill
-        if averaged:
-            columns, x = indices[start:stop], values[start:stop]
-            score = _average_score(unscaled, past, scale, totals[0].rounds, columns, x)
-        predictions[i], scores[i] = score > 0, score
-    return predictions, tickets, scores
-
-
-@kernel
-def _learn(
-    unscaled: Floats,
-    past: Floats,
-    live: Columns,
-    is_live: Flags,
-    scale: Scale,
-    violators: Floats,
-    violators_length: Floats,
-    totals: Annotated[Any, TOTALS],
-    l2: float,
-    always_shrink: bool,
-    averaged: bool,
-    ticket: Floats,
-    indptr: Ints,
-    indices: Columns,
-    values: Floats,
-    y: Ints,
-) -> Ints:
-    total, now, radius = totals[0], scale[0], 1 / sqrt(l2)
-    predictions = np.empty(len(y), np.int64)
-    for i in range(len(y)):
-        prefetch_row(unscaled, indptr, indices, i + 1)
-        prefetch_row(past, indptr, indices, i + 1)
-        prefetch_row(violators, indptr, indices, i + 1)
-        start, stop = indptr[i], indptr[i + 1]
-        columns, x = indices[start:stop], values[start:stop]
-        score = now.factor * dot(unscaled, indices, values, start, stop)
-        if averaged:
-            predictions[i] = _average_score(unscaled, past, scale, total.rounds, columns, x) > 0
-        else:
-            predictions[i] = score > 0
-        total.errors += predictions[i] != y[i]
-        total.rounds += 1
-        now.factor_sum += now.factor
-
-        sign = 2.0 * y[i] - 1.0
-        margin = sign * score
-        loss = now.fill / 2 + max(0.0, 1 - margin)
-        served_loss = ticket[1] / 2 + max(0.0, 1 - sign * ticket[0]) if len(ticket) else loss
-        total.loss += served_loss
-        total.drift += served_loss - loss
-
-        rate, squared_x, squared_gradient = 0.0, 0.0, l2 * now.fill
-        if margin < 1:
-            rate, squared_x = 1 / (l2 * total.rounds), squared_norm(values, start, stop)
-            squared_gradient = max(0.0, squared_gradient - 2 * l2 * margin + squared_x)
-            total.violations += 1
-            add_row(violators, violators_length, columns, x, sign)
-        total.bound += squared_gradient / (2 * l2 * total.rounds)
-
-        if margin < 1 or always_shrink:
-            keep = 1 - 1 / total.rounds
-            back = project_step(scale, keep, rate * sqrt(squared_x), rate * margin, radius)
-            keep, rate = back * keep, back * rate * sign
-            shrink_and_add(unscaled, past, live, is_live, scale, keep, rate, columns, x)
-
-    # The comparator points along the violators' sum, as far as pays or the ball allows.
-    pull, curvature = length(violators_length), l2 * max(1.0, total.rounds)
-    reach = min(radius, pull / curvature)
-    total.best_loss = total.violations + reach * (curvature * reach / 2 - pull)
-    return predictions
