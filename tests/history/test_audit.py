@@ -8,7 +8,7 @@ from scipy import optimize
 from regretless.history.audit import best_choice, best_weights
 from regretless.history.audit.regret import SEARCHES
 from regretless.learners.registry import ALGORITHMS
-from tests.support.cases import SUPERVISED, as_batches, each_case, play, script
+from tests.support.cases import CASES, as_batches, each_case, play, script
 from tests.support.exports import forked, imported
 from tests.support.feeding import fed
 from tests.support.inprocess import App
@@ -21,11 +21,21 @@ def regression(count=200):
     return x, x @ [2, 0.05, -3, 0] + rng.normal(size=count)
 
 
-def test_every_algorithm_but_the_bandits_has_an_audit():
-    assert set(SEARCHES) == {name for name, a in ALGORITHMS.items() if a.kind != "bandit"}
+def test_every_search_is_named_by_an_algorithm_and_every_name_is_a_search():
+    assert {algorithm.audit for algorithm in ALGORITHMS.values()} - {None} == set(SEARCHES)
 
 
-@each_case(SUPERVISED)
+def test_a_new_algorithm_is_audited_by_the_search_that_it_names(app, monkeypatch):
+    for name, search in (("named", "ridge"), ("unnamed", None)):
+        made = type(name, (ALGORITHMS["ridge"],), {"name": name, "audit": search})
+        monkeypatch.setitem(ALGORITHMS, name, made)
+    audit = fed(app, "s", "named", *regression()).post("audit")
+    assert audit["regret"] == pytest.approx(audit["counter"]["regret"])
+    problem = fed(app, "t", "unnamed", *regression()).refusal("audit")
+    assert (problem["code"], "unnamed has no" in problem["detail"]) == ("cannot_audit", True)
+
+
+@each_case([case for case in CASES if ALGORITHMS[case.algorithm].audit])
 def test_the_audit_agrees_with_the_counter(app, case):
     session = case.create(app, "s")
     play(session, as_batches(script(case, 30)))
@@ -118,6 +128,39 @@ def test_the_logistic_comparator_matches_another_solver(app):
     assert fed(app, "s", "logistic", x, y).post("audit")["comparator"]["loss"] == pytest.approx(
         best, 2e-5
     )
+
+
+@pytest.mark.parametrize("algorithm", ["ridge", "logistic", "svm"])
+def test_a_comparator_that_alone_pays_a_penalty_is_named_as_one(app, algorithm):
+    x, targets = regression()
+    y = np.where(targets > 0, 1, -1)
+    audit = fed(app, "s", algorithm, x, y).post("audit")
+    comparator = audit["comparator"]
+    if algorithm == "svm":  # its own loss holds the penalty too
+        assert (audit["regret_against"], "penalty" in comparator) == ("best_fixed", False)
+        return
+    u = np.array(comparator["weights"])
+    if algorithm == "ridge":
+        plain = np.square(x @ u - y).sum()
+    else:
+        lead = u[comparator["labels"].index(1)] - u[comparator["labels"].index(-1)]
+        plain = np.logaddexp(0, -y * (np.c_[x, np.ones(len(x))] @ lead)).sum()
+    assert comparator["loss"] - comparator["penalty"] == pytest.approx(plain)
+    assert audit["regret_against"] == "best_penalised"
+    assert "unpenalised" in audit["explanation"]
+
+
+def test_a_huge_target_does_not_cancel_the_regret(app):
+    x, y = regression()
+    expected = fed(app, "plain", "ridge", x, y).post("audit")["regret"]
+    huge = fed(app, "s", "ridge", np.vstack([0 * x[0], x]), np.r_[1e10, y])
+    audit = huge.post("audit")
+    assert (audit["regret"], audit["regret_kind"]) == (pytest.approx(expected), "exact")
+    moved = imported(app, huge.get("export"), "moved")
+    moved.post("update/batch", x=x.tolist(), y=(-y).tolist())
+    audit = moved.post("audit")
+    assert audit["regret_kind"] == "lower_bound"
+    assert audit["gap"] > 2**14  # the spacing of doubles near 1e20
 
 
 def test_the_perceptrons_bound_is_tight_on_orthogonal_rounds(app):

@@ -2,7 +2,8 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from regretless.history.evaluate import estimates
+from regretless.history.evaluate import estimates, fixed_design
+from regretless.learners.bandits.best_arm import chances_of_largest
 from tests.support.cases import BANDITS, each_case, play, script
 from tests.support.exports import forked, imported
 from tests.support.needs import shared_data
@@ -95,23 +96,93 @@ def test_intervals_cover_at_their_stated_rate(count, chances, means):
         chance = np.take(chances, contexts)
         weights = (rng.random(count) < chance) / chance
         rewards = 1.0 * (rng.random(count) < np.take(means, contexts))
-        for i, estimator in enumerate((estimates.ips, estimates.snips)):
+        for i, estimator in enumerate((fixed_design.ips, fixed_design.snips)):
             low, high = estimator(weights, rewards, weights.max(), 0, 1).interval
             covered[i] += low <= np.mean(means) <= high
     assert covered.min() >= 0.95 * runs
 
 
+def adaptive_log(rng, means, batches=(20, 20, 40, 80, 160, 400, 800)):
+    """Thompson sampling by batches, which leaves the worse arms with tiny probabilities."""
+    wins, pulls, rounds = np.zeros(len(means)), np.zeros(len(means)), []
+    for size in batches:
+        chances = chances_of_largest(1 + wins, 1 + pulls - wins)
+        arms = rng.choice(len(means), size, p=chances)
+        rewards = 1.0 * (rng.random(size) < means[arms])
+        np.add.at(wins, arms, rewards)
+        np.add.at(pulls, arms, 1)
+        rounds.append((arms, chances[arms], rewards))
+    return map(np.concatenate, zip(*rounds, strict=True))
+
+
+def test_intervals_cover_on_logs_that_adapt():
+    rng, means, missed = np.random.default_rng(0), np.array([0.7, 0.5, 0.5, 0.3]), 0
+    widths = []
+    for _ in range(200):
+        arms, chances, rewards = adaptive_log(rng, means)
+        for policy in (np.eye(4)[0], np.eye(4)[3], np.full(4, 0.25)):
+            if (weights := policy[arms] / chances).any():
+                sample = estimates.Sample(weights, rewards, np.ones(len(arms), bool))
+                for _, (low, high) in estimates.estimate(sample, 0, 1):
+                    missed += not low <= policy @ means <= high
+                widths += [high - low] * int(policy[0])
+    assert missed <= 0.05 * 200
+    assert np.median(widths) < 0.2  # the best arm is pulled enough to tell
+
+
+def test_a_log_whose_probabilities_change_gets_the_interval_for_one(app):
+    arms, chances, rewards = adaptive_log(np.random.default_rng(0), np.array([0.7, 0.3]))
+    session = app.create("s", "thompson", arms=2)
+    columns = {"arm": arms, "probability": chances, "reward": rewards}
+    session.post("reward/batch", **{field: values.tolist() for field, values in columns.items()})
+    low, high = session.post("evaluate", policy=arm(1))["ips"]["interval"]
+    assert (low < 0.3, high > 0.8) == (True, True)  # on most rounds it had next to no chance
+
+
+@pytest.mark.parametrize("window", [{"to_round": 500}, {"from_round": 1001}])
+def test_a_range_that_cuts_off_late_failures_allows_for_them(app, window):
+    session, clicked = app.create("s", "thompson", arms=2), np.arange(2000) % 10 < 3
+    ids = np.array(session.post("pull/batch", count=2000)["id"])
+    order = np.argsort(np.arange(2000) + 700 * ~clicked, kind="stable")
+    session.post("reward/batch", id=ids[order].tolist(), reward=(1 * clicked[order]).tolist())
+    reply, whole = (session.post("evaluate", policy=UNIFORM, **w) for w in (window, {}))
+    assert abs(reply["ips"]["value"] - 0.3) > 0.05
+    assert reply["ips"]["interval"][0] < 0.3 < reply["ips"]["interval"][1]
+    assert warned(reply, "have no reward in them")
+    assert whole["ips"]["interval"] == pytest.approx((0.28, 0.32), abs=0.001)
+    assert whole["warnings"] == []
+
+
+def test_rewards_that_come_late_but_in_order_leave_no_pull_out(app):
+    session = app.create("s", "thompson", arms=2)
+    ids = session.post("pull/batch", count=900)["id"]
+    session.post("reward/batch", id=ids[:600], reward=[0, 1] * 300)
+    reply = session.post("evaluate", policy=UNIFORM, from_round=101, to_round=500)
+    assert reply["warnings"] == []
+    assert reply["ips"]["interval"] == pytest.approx(stats.binomtest(200, 400).proportion_ci(), 1e-3)
+
+
+def test_rewards_of_pulls_from_before_the_history_prove_nothing(app):
+    source = app.create("source", "thompson", arms=2)
+    ids = source.post("pull/batch", count=600)["id"]
+    session = imported(app, source.get("export"), "s")
+    session.post("reward/batch", id=ids[::2], reward=[1] * 300)
+    reply = session.post("evaluate", policy=UNIFORM)
+    assert reply["snips"] == {"value": 1, "interval": [0, 1]}
+    assert warned(reply, "before the history begins")
+
+
 def test_with_many_rounds_the_interval_is_the_normal_one():
     rng = np.random.default_rng(0)
     weights, rewards = (rng.random(100_000) < 0.25) * 4.0, rng.random(100_000)
-    low, high = estimates.ips(weights, rewards, 4, 0, 1).interval
+    low, high = fixed_design.ips(weights, rewards, 4, 0, 1).interval
     assert high - low == pytest.approx(2 * 1.96 * stats.sem(weights * rewards), rel=0.02)
 
 
 @pytest.mark.parametrize("a", [0.3, 1, 46, 1e6])
 @pytest.mark.parametrize("b", [0.5, 1, 9954, 1e7])
 def test_beta_quantiles(a, b):
-    error = estimates.beta_quantile(0.025, a, b) - stats.beta.ppf(0.025, a, b)
+    error = fixed_design.beta_quantile(0.025, a, b) - stats.beta.ppf(0.025, a, b)
     assert abs(error) < 1e-3 * stats.beta.std(a, b)
 
 

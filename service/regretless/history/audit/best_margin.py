@@ -18,7 +18,6 @@ from regretless.history.audit.examples import Examples
 from regretless.history.audit.findings import Evidence, Finding
 from regretless.history.audit.losses import Array
 from regretless.history.audit.solver import WORK, Objective, minimise
-from regretless.learners.linear.multiclass_perceptron import MulticlassPerceptron
 
 _PENALTIES_TRIED = 5
 _ROUGHLY = 3e-3
@@ -27,7 +26,8 @@ _SHORTEST = 1e-100  # below this the learner's own scores underflow, and no theo
 
 
 def for_perceptron(evidence: Evidence) -> Finding:
-    multiclass = isinstance(evidence.state.learner, MulticlassPerceptron)
+    weights = cast(Any, evidence.state.learner).weights
+    multiclass = weights.ndim == 2
     vectors = len(evidence.labels) if multiclass else 1
     evidence.check_room(vectors)
     given = evidence.examples
@@ -36,7 +36,7 @@ def for_perceptron(evidence: Evidence) -> Finding:
     examples = given.scaled(longest)  # the bound is the same in any unit
 
     start = np.zeros((vectors, examples.width))
-    before = np.atleast_2d(cast(Any, evidence.state.learner).weights.T) / longest
+    before = np.atleast_2d(weights.T) / longest
     start[: before.shape[0], : before.shape[1]] = before
     loss, squared_step = (losses.multiclass_hinge, 2.0) if multiclass else (losses.hinge, 1.0)
     known = len(before) if multiclass else vectors

@@ -1,5 +1,7 @@
 """The best fixed weights in hindsight, for learners that minimise a convex loss."""
 
+from functools import partial
+
 import numpy as np
 
 from regretless.history.audit import losses
@@ -20,10 +22,16 @@ def for_svm(evidence: Evidence) -> Finding:
 
 
 def for_ridge(evidence: Evidence) -> Finding:
-    l2 = evidence.state.learner.params.l2
-    weights, value, floor = minimise(Objective(evidence.examples, losses.squared, 2 * l2), EXACT)
+    examples, l2 = evidence.examples, evidence.state.learner.params.l2
+    if examples.weights is not None:
+        roots = np.sqrt(examples.weights)
+        examples = examples.scaled(1 / roots[examples.row_of_entries])
+        examples = examples._replace(y=examples.y * roots)
+    objective = Objective(examples, losses.squared, 2 * l2)
+    weights, value, floor = minimise(objective, EXACT)
     text = f"The comparator minimises {l2:g} |u|^2 plus its squared errors; its loss is that sum."
-    return Finding("loss", evidence.weights(weights[0]), value, floor, text)
+    comparator, penalty = evidence.weights(weights[0]), objective.penalty(weights)
+    return Finding("loss", comparator, value, floor, text, penalty=penalty)
 
 
 def for_descent(evidence: Evidence) -> Finding:
@@ -45,9 +53,12 @@ def for_logistic(evidence: Evidence) -> Finding:
     scales = np.full(examples.width, 1e-100)
     np.maximum.at(scales, examples.rows.indices, np.abs(examples.rows.values))
     scaled = examples.scaled(scales[examples.rows.indices])
-    weights, value, floor = minimise(Objective(scaled, losses.softmax, 1.0, None, classes), _CLOSE)
+    loss = partial(losses.softmax, weights=1.0 if examples.weights is None else examples.weights)
+    objective = Objective(scaled, loss, 1.0, None, classes)
+    weights, value, floor = minimise(objective, _CLOSE)
     text = (
         "The comparator minimises its log loss plus |u|^2 / 2, with each feature divided by its "
         "largest magnitude; its loss is that sum. Without the penalty a best one need not exist."
     )
-    return Finding("loss", evidence.weights(weights / scales), value, floor, text)
+    comparator, penalty = evidence.weights(weights / scales), objective.penalty(weights)
+    return Finding("loss", comparator, value, floor, text, penalty=penalty)

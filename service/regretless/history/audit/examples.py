@@ -18,11 +18,18 @@ _COST_OF_A_ROW = 4  # in values: a solver keeps several numbers for each
 
 
 class Examples(NamedTuple):
-    """y: class indices or targets; NaN where the row is itself a gradient or experts' losses."""
+    """Rounds to compare on.
+
+    y: class indices or targets; NaN where the row is itself a gradient or experts' losses.
+    weights: each round's, or None where all are 1.
+    imputed: whether unknown values were replaced by their columns' means.
+    """
 
     rows: Rows
     y: NDArray[Any]
     width: int
+    weights: Floats | None = None
+    imputed: bool = False
 
     @property
     def row_of_entries(self) -> Ints:
@@ -53,7 +60,7 @@ class Collector:
     def __init__(self, state: Session, labels: Vocabulary, limits: Limits) -> None:
         self.rounds = 0
         self._space, self._labels, self._limits = state.space, labels, limits
-        self._classifies = state.learner.kind == "classifier"
+        self._classifies = state.config.needs.labels != "none"
         self._told = state.config.needs.vector_field
         self._parts: list[tuple[NDArray[Any], ...]] = []
         self._recent: list[tuple[NDArray[Any], ...]] = []
@@ -82,19 +89,26 @@ class Collector:
                 y = self._labels.classes(batch, UNLIMITED).indices
             else:
                 y = numbers(batch, "y")
+            weights = np.array([weight or 1.0 for weight in batch.cells("weight")], np.float64)
             self._recent.append(
-                (np.diff(indptr), indices[entries].copy(), values[entries].copy(), y)
+                (np.diff(indptr), indices[entries].copy(), values[entries].copy(), y, weights)
             )
             self.rounds += batch.count
-            if len(self._recent) == _ROUNDS_AT_ONCE:  # four arrays outweigh a small round
+            if len(self._recent) == _ROUNDS_AT_ONCE:  # five arrays outweigh a small round
                 self._parts.append(_joined(self._recent))
                 self._recent = []
 
     def examples(self) -> Examples:
-        lengths, indices, values, y = _joined(self._parts + self._recent)
+        lengths, indices, values, y, weights = _joined(self._parts + self._recent)
         self._parts, self._recent = [], []
         indptr = np.concatenate(([0], np.cumsum(lengths)))
-        return Examples(Rows(indptr, indices, values), y, self._space.width)
+        width, unknown = self._space.width, np.isnan(values)
+        if imputed := bool(unknown.any()):
+            sums = np.bincount(indices[~unknown], values[~unknown], width)
+            known = len(y) - np.bincount(indices[unknown], minlength=width)  # absent is a known 0
+            values[unknown] = (sums / np.maximum(known, 1))[indices[unknown]]
+        rows = Rows(indptr, indices, values)
+        return Examples(rows, y, width, None if (weights == 1).all() else weights, imputed)
 
 
 def _joined(parts: list[tuple[NDArray[Any], ...]]) -> tuple[NDArray[Any], ...]:

@@ -35,6 +35,7 @@ class Finding(NamedTuple):
 
     floor: no comparator of its class has a lower loss.
     bound: on the model errors, where the audit proves one of its own.
+    penalty: the part of `loss` that only the comparator pays, if any is.
     """
 
     measure: Literal["loss", "mistakes"]
@@ -43,3 +44,4 @@ class Finding(NamedTuple):
     floor: float
     explanation: str
     bound: float | None = None
+    penalty: float | None = None

@@ -40,11 +40,11 @@ def logistic(scores: Array, y: Array, softness: float) -> Tangent:
     return _smooth(losses.sum(), signs * np.expm1(-losses), scores)
 
 
-def softmax(scores: Array, y: Array, softness: float) -> Tangent:
+def softmax(scores: Array, y: Array, softness: float, weights: Array | float = 1.0) -> Tangent:
     truth = y, np.arange(len(y))
     totals, chances = _softened_maximum(scores - scores[truth])
     chances[truth] -= 1
-    return _smooth(totals.sum(), chances, scores)
+    return _smooth((weights * totals).sum(), weights * chances, scores)
 
 
 def absolute(scores: Array, y: Array, softness: float) -> Tangent:

@@ -1,6 +1,5 @@
 """The best comparator in hindsight on the kept history, and the regret against it."""
 
-import asyncio
 from collections.abc import Callable
 from typing import Any
 
@@ -13,55 +12,56 @@ from regretless.history.audit.examples import Collector
 from regretless.history.audit.findings import Evidence, Finding
 from regretless.history.audit.solver import EXACT
 from regretless.history.log_view import LogView, turn
+from regretless.sessions.runtime import workers
 from regretless.sessions.runtime.service import Service
 from regretless.sessions.state.session import Session
 
+# One for each class of comparators. A learner names the one that fits it in `Learner.audit`.
 SEARCHES: dict[str, Callable[[Evidence], Finding]] = {
     "logistic": best_weights.for_logistic,
     "svm": best_weights.for_svm,
     "ridge": best_weights.for_ridge,
-    "gradient_descent": best_weights.for_descent,
+    "descent": best_weights.for_descent,
     "perceptron": best_margin.for_perceptron,
-    "multiclass_perceptron": best_margin.for_perceptron,
-    "hedge": best_choice.for_hedge,
-    "weighted_majority": best_choice.for_votes,
-    "halving": best_choice.for_table,
-    "standard_optimal": best_choice.for_table,
-    "disjunction_halving": best_choice.for_disjunctions,
-    "winnow": best_choice.for_disjunctions,
-    "normalized_winnow": best_choice.for_disjunctions,
+    "forecasts": best_choice.for_hedge,
+    "votes": best_choice.for_votes,
+    "table": best_choice.for_table,
+    "disjunctions": best_choice.for_disjunctions,
 }
 _BOUND = ("bound", "bound_on", "bound_status")
+_ROUNDING = 1e-14  # of a long sum of losses, as a share of it
+_SWAMPED = 1e-4  # a regret known no better than to this share of itself is not exact
 
 
 async def audit(service: Service, name: str) -> bytes:
     async with turn(service):
-        kept = await LogView.open(service, name)
-        if kept.config.algorithm not in SEARCHES:
+        log = await LogView.open(service, name)
+        if (search := log.config.learner.audit) is None:
             raise CannotAudit(
-                f"{kept.config.algorithm} sees only the reward of the arm that it pulled, so its "
-                "log holds no best choice in hindsight. POST /evaluate estimates other policies."
+                f"{log.config.algorithm} has no best fixed comparator that its log could show. For "
+                "a bandit or a ranker, POST /evaluate estimates other policies. Otherwise fork the "
+                "session into logistic or ridge, and audit the fork."
             )
-        if kept.latest < kept.oldest:
+        if log.latest < log.oldest:
             raise CannotAudit(
                 "No round is kept, so there is nothing to audit; send some, or raise "
                 "history.max_mb."
             )
-        state, collected = await _collect(kept)
-        return await asyncio.to_thread(_report, kept, state, collected)
+        state, collected = await _collect(log)
+        return await workers.run(workers.LONG, _report, log, state, collected, SEARCHES[search])
 
 
-async def _collect(kept: LogView) -> tuple[Session, Collector]:
+async def _collect(log: LogView) -> tuple[Session, Collector]:
     """All the kept rounds, or else the latest that fit, from a snapshot on."""
-    start = kept.starts[0]
+    start = log.starts[0]
     while True:
-        state = await kept.state_at(start)
-        collector = Collector(state, kept.labels, kept.service.limits)
+        state = await log.state_at(start)
+        collector = Collector(state, log.labels, log.service.limits)
         try:
-            await kept.scan(start.seq, collector.visit)
+            await log.scan(start.seq, collector.visit)
         except OverLimit:
-            kept.check_time()
-            fitting = (s for s in kept.starts if 0 < kept.latest - s.rounds <= collector.rounds)
+            log.check_time()
+            fitting = (s for s in log.starts if 0 < log.latest - s.rounds <= collector.rounds)
             if (later := next(fitting, start)).seq <= start.seq:
                 raise
             start = later
@@ -69,45 +69,79 @@ async def _collect(kept: LogView) -> tuple[Session, Collector]:
             return state, collector
 
 
-def _report(kept: LogView, state: Session, collected: Collector) -> bytes:
+def _report(
+    log: LogView, state: Session, collected: Collector, search: Callable[[Evidence], Finding]
+) -> bytes:
     before: dict[str, Any] = dict(state.counter())
-    after: dict[str, Any] = dict(kept.counter)
+    after: dict[str, Any] = dict(log.counter)
 
     def since(key: str) -> Any:
-        return None if after[key] is None else after[key] - before[key]
+        return None if None in (before[key], after[key]) else after[key] - before[key]
 
     examples = collected.examples()
     if examples.width == 0:
         raise CannotAudit("The kept rounds have no features, so there are no weights to compare.")
     with np.errstate(all="ignore"):  # a step that overflows is simply not taken
-        found = SEARCHES[kept.config.algorithm](
-            Evidence(examples, state, kept.labels.values, kept.service.limits)
+        found = search(Evidence(examples, state, log.labels.values, log.service.limits))
+    if (served := since(found.measure)) is None:
+        raise CannotAudit(
+            "The loss of what this session served was not recorded. Fork it with from_round, and "
+            "audit the fork."
         )
-    served, gap = since(found.measure), found.loss - found.floor
-    exact = gap <= EXACT * max(abs(found.loss), abs(served))
+    whole = not before["rounds"]
+    regret, gap, exact = _regret(found, served, after, whole)
     if found.bound is not None:
         bound = dict(zip(_BOUND, (found.bound, "model_errors", "proved"), strict=True))
     else:  # the counter's theorems are about a run from its beginning
-        bound = {key: None if before["rounds"] else after[key] for key in _BOUND}
+        bound = {key: after[key] if whole else None for key in _BOUND}
+
     first = before["rounds"] + 1
-    sentences = [f"This covers rounds {first} to {kept.latest}.", found.explanation]
+    sentences = [f"This covers rounds {first} to {log.latest}.", found.explanation]
+    if examples.imputed:
+        sentences.append("It reads an unknown value as its column's mean.")
     if not exact:
-        sentences.append("Regret against the very best is at least regret, and at most gap more.")
-    if first > 1 and found.bound is None and after["bound"] is not None:
+        sentences.append(
+            "Regret against the best such comparator is at least regret, and at most gap more."
+        )
+    if found.penalty is not None:
+        sentences.append(
+            f"Only the comparator pays its penalty, {found.penalty:.6g}. Regret against the best "
+            "unpenalised weights is higher by at least that, and perhaps by far more."
+        )
+    if not whole and found.bound is None and after["bound"] is not None:
         sentences.append("The counter's bound is for the whole run, not for these rounds alone.")
+    penalty = {} if found.penalty is None else {"penalty": found.penalty}
     return orjson.dumps(
         {
             "from_round": first,
-            "to_round": kept.latest,
+            "to_round": log.latest,
             "measure": found.measure,
             "loss": served,
             "model_errors": since("model_errors"),
-            "comparator": {"loss": found.loss, **found.comparator},
-            "regret": served - found.loss,
+            "comparator": {"loss": found.loss, **penalty, **found.comparator},
+            "regret": regret,
             "regret_kind": "exact" if exact else "lower_bound",
+            "regret_against": "best_penalised" if penalty else "best_fixed",
             "gap": gap,
             **bound,
             "explanation": " ".join(sentences),
-            "counter": kept.counter,
+            "counter": log.counter,
         }
     )
+
+
+def _regret(
+    found: Finding, served: float, counter: dict[str, Any], whole: bool
+) -> tuple[float, float, bool]:
+    """The regret, how much higher it may be, and whether it is exact."""
+    regret, gap = served - found.loss, found.loss - found.floor
+    solved = gap <= EXACT * max(abs(found.loss), abs(served))
+    if found.measure == "mistakes":
+        return regret, gap, solved
+    rounding = _ROUNDING * max(abs(found.loss), abs(counter["loss"]))
+    if gap * solved + rounding <= _SWAMPED * abs(regret):
+        return regret, gap, solved
+    # The two losses all but cancel. A counter sums its regret round by round, so it does not.
+    if whole and counter["regret_kind"] == "exact":
+        return counter["regret"], 0.0, True
+    return regret - rounding, gap + 2 * rounding, False

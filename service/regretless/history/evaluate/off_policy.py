@@ -1,30 +1,24 @@
 """What another policy would have earned on a bandit's log."""
 
-import asyncio
-from array import array
 from typing import Any, cast
 
 import numpy as np
 import orjson
 
-from regretless.errors import CannotEvaluate, Invalid, show
-from regretless.history.evaluate import estimates
-from regretless.history.evaluate.overlap import Trail, was_trained
-from regretless.history.evaluate.policies import Learned, Offer, Policy, PolicySpec, policy_for
+from regretless.errors import CannotEvaluate, Invalid
+from regretless.history.evaluate.estimates import SMALLEST_PROBABILITY, Sample, estimate
+from regretless.history.evaluate.overlap import was_trained
+from regretless.history.evaluate.policies import Learned, PolicySpec, policy_for
+from regretless.history.evaluate.weighing import Weighing
 from regretless.history.fork.config import RoundNumber
 from regretless.history.log_view import LogView, turn
-from regretless.learners.bandits.arms import BanditParams
-from regretless.numerics.kernels import Floats
+from regretless.learners.kinds import Bandit
+from regretless.sessions.runtime import workers
 from regretless.sessions.runtime.service import Service
 from regretless.sessions.state.config import Strict
-from regretless.sessions.state.events import Event, learned, part, pieces
-from regretless.sessions.state.rewards import Rewarded
 
 FEW_SAMPLES = 100
-_ROUNDS_AT_ONCE = 256
-_ROUNDING = 1e-12
-_SMALLEST_PROBABILITY = 1e-30
-_PENDING_SHARE = 0.01
+_NOTABLE_SHARE = 0.01
 
 
 class Evaluate(Strict):
@@ -35,128 +29,102 @@ class Evaluate(Strict):
 
 async def evaluate(service: Service, name: str, request: Evaluate) -> bytes:
     async with turn(service):
-        kept = await LogView.open(service, name)
-        first, last = _range(kept, request)
-        policy = await policy_for(kept, request.policy)
-        log = _Weighing(kept, policy, first, last)
-        await kept.scan(await kept.seek(first - 2), log.visit, last + 1)
-        trained = isinstance(policy, Learned) and await was_trained(policy, kept, log.trail)
-        with np.errstate(under="ignore"):
-            return await asyncio.to_thread(_report, kept, log, trained)
+        log = await LogView.open(service, name)
+        rounds = _range(log, request)
+        sample, warnings = await _weigh_pulls(log, request.policy, *rounds)
+        reward_range = await service.view(name, lambda s: cast(Bandit[Any], s.learner).reward_range)
+        return await workers.run(
+            workers.MEDIUM, _report, log, rounds, sample, reward_range, warnings
+        )
 
 
-def _range(kept: LogView, request: Evaluate) -> tuple[int, int]:
-    if kept.config.learner.kind != "bandit":
+def _range(log: LogView, request: Evaluate) -> tuple[int, int]:
+    if log.config.learner.kind != "bandit":
         raise CannotEvaluate(
-            f"{kept.config.algorithm} is not a bandit. It saw every outcome, so POST /fork can "
+            f"{log.config.algorithm} is not a bandit. It saw every outcome, so POST /fork can "
             "replay its history into another algorithm."
         )
-    if kept.latest < kept.oldest:
+    if log.latest < log.oldest:
         raise CannotEvaluate("No rewarded round is kept, so there is nothing to evaluate on.")
-    first, last = request.from_round or kept.oldest, request.to_round or kept.latest
-    kept.require(first, "from_round")
-    kept.require(last, "to_round")
+    first, last = request.from_round or log.oldest, request.to_round or log.latest
+    log.require(first, "from_round")
+    log.require(last, "to_round")
     if last < first:
         raise Invalid(f"to_round {last} is before from_round {first}; swap them.")
     return first, last
 
 
-class _Weighing:
-    """Gives each round its weight: the policy's chance of the logged arm over the logger's."""
-
-    def __init__(self, kept: LogView, policy: Policy, first: int, last: int) -> None:
-        self.first, self.last = first, last
-        self.weights, self.rewards, self.trail = array("d"), array("d"), Trail()
-        self.heaviest = 1.0
-        self.unanswered = 0
-        self._kept, self._policy = kept, policy
-        arms = range(len(kept.arms))
-        self._active = tuple(a for a in arms if a not in kept.retired) if kept.retired else arms
-
-    def visit(self, event: Event) -> None:
-        if event.verb in ("expire", "cancel") and self.first - 1 <= event.rounds <= self.last:
-            self.unanswered += event.batch.count
-        start = max(0, self.first - 1 - event.rounds)
-        stop = min(learned(event), self.last - event.rounds)
-        if start >= stop:
-            return
-        for piece in pieces(part(event, start, stop), _ROUNDS_AT_ONCE):
-            self._kept.check_time()
-            self.trail.visit(piece)
-            rows = zip(*map(piece.batch.cells, Rewarded._fields), strict=True)
-            for number, row in enumerate(rows, piece.rounds + 1):
-                try:
-                    self._weigh(Rewarded._make(row))
-                except Invalid as problem:
-                    raise CannotEvaluate(
-                        f"Round {number} cannot support this policy: {problem} Choose other rounds "
-                        "with from_round and to_round, or another policy."
-                    ) from None
-
-    def _weigh(self, done: Rewarded) -> None:
-        if done.probability is None or done.probability < _SMALLEST_PROBABILITY:
-            raise Invalid("it was logged without a usable probability for its arm.")
-        offer: Offer = self._active  # a pull made elsewhere does not say
-        if done.available is not None:
-            offered = done.available
-            offer = range(offered) if isinstance(offered, int) else tuple(offered)
-        chance = self._policy.chance(self._kept.arms.arm(done.arm, "arm"), offer, done.x)
-        if 1 - chance > _ROUNDING:
-            if done.probability == 1:
-                raise Invalid(
-                    f"{show(done.arm)} was pulled with probability 1, so the policy's other arms "
-                    "had no chance. Only a logger that draws at random can judge other policies."
-                )
-            # Some arm that was not pulled would have had at least this weight.
-            self.heaviest = max(self.heaviest, (1 - chance) / (1 - done.probability))
-        self.weights.append(chance / done.probability)
-        self.rewards.append(done.reward)
-
-
-def _report(kept: LogView, log: _Weighing, trained: bool) -> bytes:
-    weights, rewards = np.array(log.weights), np.array(log.rewards)
-    if not weights.max() > _SMALLEST_PROBABILITY:
-        raise CannotEvaluate(
-            f"None of the rounds {log.first} to {log.last} pulled an arm that the policy would, so "
-            "they say nothing of it. Log more rounds."
-        )
-    heaviest = max(log.heaviest, float(weights.max()))
-    low, high = cast(BanditParams, kept.config.params).reward_range
-    effective = float(weights.sum() ** 2 / np.square(weights).sum())
-    reply: dict[str, Any] = {
-        "from_round": log.first,
-        "to_round": log.last,
-        "ips": estimates.ips(weights, rewards, heaviest, low, high)._asdict(),
-        "snips": estimates.snips(weights, rewards, heaviest, low, high)._asdict(),
-        "effective_samples": effective,
-        "logged_value": float(rewards.mean()),
-        "warnings": _warnings(kept, log, weights, effective, trained),
-        "counter": kept.counter,
-    }
-    return orjson.dumps(reply)
-
-
-def _warnings(
-    kept: LogView, log: _Weighing, weights: Floats, effective: float, trained: bool
-) -> list[str]:
+async def _weigh_pulls(
+    log: LogView, spec: PolicySpec, first: int, last: int
+) -> tuple[Sample, list[str]]:
+    """A bandit's rounds as a sample, and the warnings that only its log can give."""
+    policy = await policy_for(log, spec)
+    weighing = Weighing(log, policy, first, last)
+    await log.scan(log.starts[0].seq, weighing.visit, last + 1)
     warnings = []
+    if isinstance(policy, Learned) and await was_trained(policy, log, weighing.trail):
+        warnings.append(
+            "The policy was trained on some of these rounds, which flatters it. Evaluate it on "
+            "rounds that it has not seen."
+        )
+    if dropped := weighing.attrition.dropped:
+        warnings.append(
+            f"Rounds that expired or were cancelled are left out ({dropped:,}). If failures go "
+            "unreported, the estimates are too high; feedback.default_reward counts them."
+        )
+    return weighing.sample(), warnings
+
+
+def _report(
+    log: LogView,
+    rounds: tuple[int, int],
+    sample: Sample,
+    reward_range: tuple[float, float],
+    warnings: list[str],
+) -> bytes:
+    (first, last), weights = rounds, sample.weights
+    if not weights.max() > SMALLEST_PROBABILITY:
+        raise CannotEvaluate(
+            f"None of the rounds {first} to {last} pulled an arm that the policy would, so they "
+            "say nothing of it. Log more rounds."
+        )
+    with np.errstate(under="ignore"):
+        ips, snips = estimate(sample, *reward_range)
+        effective = float(weights.sum() ** 2 / np.square(weights).sum())
+        pending = log.counter["pending"] if last == log.latest else 0
+        doubts = _doubts(sample, effective, pending)
+    return orjson.dumps(
+        {
+            "from_round": first,
+            "to_round": last,
+            "ips": ips._asdict(),
+            "snips": snips._asdict(),
+            "effective_samples": effective,
+            "logged_value": float(sample.rewards.mean()),
+            "warnings": [*warnings, *doubts],
+            "counter": log.counter,
+        }
+    )
+
+
+def _doubts(sample: Sample, effective: float, pending: int) -> list[str]:
+    warnings, weights = [], sample.weights
     if effective < FEW_SAMPLES:
         warnings.append(
             f"The effective sample is too small: {effective:.1f} rounds, under {FEW_SAMPLES}. "
             "Trust the intervals, not the values."
         )
-    if trained:
+    if sample.missing:
         warnings.append(
-            "The policy was trained on some of these rounds, which flatters it. Evaluate it on "
-            "rounds that it has not seen."
+            f"{sample.missing:,} pulls made among these rounds have no reward in them. The "
+            "intervals allow any reward for each; the values leave them out, and may be biased."
         )
-    if log.unanswered:
+    if (untraced := np.count_nonzero(~sample.traced)) > _NOTABLE_SHARE * len(weights):
         warnings.append(
-            f"Rounds that expired or were cancelled are left out ({log.unanswered:,}). If failures "
-            "go unreported, the estimates are too high; feedback.default_reward counts them."
+            f"{untraced:,} of these rounds were pulled before the history begins, so they may be a "
+            "biased sample. The intervals leave them out; the values do not."
         )
-    pending = kept.counter["pending"]
-    if log.last == kept.latest and pending > max(1, _PENDING_SHARE * len(weights)):
+    if pending > max(1, _NOTABLE_SHARE * len(weights)):
         warnings.append(
             f"{pending:,} rounds still wait for a reward. If good rewards come sooner, the "
             "estimates are too high."

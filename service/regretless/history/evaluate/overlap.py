@@ -1,6 +1,5 @@
 """Telling whether a policy has learned from the rounds on which it is to be judged."""
 
-import asyncio
 from array import array
 from typing import Any
 
@@ -9,6 +8,7 @@ from numpy.typing import NDArray
 
 from regretless.history.evaluate.policies import Learned
 from regretless.history.log_view import LogView
+from regretless.sessions.runtime import workers
 from regretless.sessions.state.events import Event, learned
 
 # Rounds of one batch that have no ids look much alike, so only a run of them tells.
@@ -57,4 +57,4 @@ async def was_trained(policy: Learned, log: LogView, judged: Trail) -> bool:
         if np.isin(judged.times, times).any():
             return True
     await own.scan(own.starts[0].seq, trail.visit)
-    return await asyncio.to_thread(trail.crosses, judged)
+    return await workers.run(workers.MEDIUM, trail.crosses, judged)

@@ -1,6 +1,5 @@
 """The policies that a bandit's log can judge. Arms are known by their index in the log."""
 
-import asyncio
 from abc import ABC, abstractmethod
 from functools import lru_cache
 from typing import Annotated, Any, Literal, cast
@@ -15,6 +14,7 @@ from regretless.learners.kinds import Bandit
 from regretless.limits import UNLIMITED, Limits
 from regretless.numerics.kernels import Floats
 from regretless.sessions.persistence import snapshot
+from regretless.sessions.runtime import workers
 from regretless.sessions.state.config import Strict
 from regretless.sessions.state.pulls import context, read_contexts
 from regretless.sessions.state.session import Session
@@ -51,8 +51,8 @@ class Uniform(Policy):
 
 
 class Fixed(Policy):
-    def __init__(self, kept: LogView, arm: int | str) -> None:
-        self._name, self._index = arm, kept.arms.arm(arm, "policy.arm")
+    def __init__(self, log: LogView, arm: int | str) -> None:
+        self._name, self._index = arm, log.arms.arm(arm, "policy.arm")
 
     def chance(self, arm: int, offer: Offer, x: Any) -> float:
         if self._index not in offer:
@@ -63,13 +63,13 @@ class Fixed(Policy):
 class Learned(Policy):
     """A private copy of a bandit, which is asked what it would do and learns nothing."""
 
-    def __init__(self, kept: LogView, name: str, session: Session, limits: Limits) -> None:
+    def __init__(self, log: LogView, name: str, session: Session, limits: Limits) -> None:
         self.name, self.session, self._limits = name, session, limits
         self._own_index: dict[int, int] = {}
         for index, arm in enumerate(session.arms.values):
             if index in session.retired:
                 continue
-            if (logged := kept.arms.find(arm)) is None:
+            if (logged := log.arms.find(arm)) is None:
                 raise CannotEvaluate(
                     f"The session {show(name)} may pull the arm {show(arm)}, which was never "
                     "available in this log. Evaluate a fork of it with that arm retired."
@@ -96,11 +96,11 @@ class Learned(Policy):
         return chances
 
 
-async def policy_for(kept: LogView, spec: ArmPolicy | UniformPolicy | SessionPolicy) -> Policy:
+async def policy_for(log: LogView, spec: PolicySpec) -> Policy:
     if isinstance(spec, UniformPolicy):
         return Uniform()
     if isinstance(spec, ArmPolicy):
-        return Fixed(kept, spec.arm)
+        return Fixed(log, spec.arm)
 
     def saved(session: Session) -> bytes:
         if session.learner.kind != "bandit":
@@ -109,6 +109,6 @@ async def policy_for(kept: LogView, spec: ArmPolicy | UniformPolicy | SessionPol
             )
         return snapshot.dump(session)
 
-    data = await kept.service.view(spec.name, saved)
-    session = await asyncio.to_thread(snapshot.load, data, UNLIMITED)
-    return Learned(kept, spec.name, session, kept.service.limits)
+    data = await log.service.view(spec.name, saved)
+    session = await workers.run(workers.MEDIUM, snapshot.load, data, UNLIMITED)
+    return Learned(log, spec.name, session, log.service.limits)
