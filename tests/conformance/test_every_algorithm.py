@@ -165,8 +165,24 @@ def test_stated_probabilities_match_frequencies(case, create):
         assert count < 10 or abs(weights.sum() - pulls) <= 4.5 * spread + 1
 
 
-@each_case(SUPERVISED)
-def test_a_proved_bound_is_never_exceeded(case, create):
+UNBOUNDED = {
+    *("logistic", "logistic-forgetting", "perceptron-named", "multiclass"),
+    *("svm-average", "svm-on-violation", "ridge", "ridge-forgetting"),
+}
+
+
+@each_case([case for case in SUPERVISED if case.title in UNBOUNDED])
+def test_no_bound_is_claimed_without_a_theorem(case, create):
+    session = create()
+    play(session, as_batches(script(case, 10)))
+    points = session.get("curve")["points"]
+    assert {(point["bound"], point["bound_status"]) for point in points} == {(None, None)}
+
+
+@each_case([case for case in SUPERVISED if case.title not in UNBOUNDED])
+def test_a_bound_holds_until_it_is_reported_violated(case, create):
+    checked = []
+
     @settings(max_examples=6)
     @given(
         seed=st.integers(0, 2**32),
@@ -185,11 +201,14 @@ def test_a_proved_bound_is_never_exceeded(case, create):
         session = create()
         play(session, as_batches(calls))
         for point in session.get("curve")["points"]:
-            if point["bound_status"] == "proved":
+            if point["bound_status"] != "violated":
+                checked.append(point["bound_status"])
                 summed = abs(point["bound"]) + abs(point["loss"] or 0) + abs(point["regret"] or 0)
                 assert point[point["bound_on"]] <= point["bound"] + 1e-9 * summed
 
     check()
+    assert len(checked) >= 20
+    assert set(checked) <= {"proved", "conditional"}
 
 
 @each_case()

@@ -3,6 +3,7 @@
 import asyncio
 import json
 
+from regretless.history.log_view import LogView
 from regretless.sessions.persistence import snapshot
 from tests.support.cases import BANDITS, each_case, script
 
@@ -51,3 +52,11 @@ def assert_alike(app, singly, together, waves):
         assert app.portal.call(send, together, wave) == expected
     app.forget_memory()
     assert bits(together) == bits(singly)
+    assert app.portal.call(largest_batch, singly) == 1
+    assert app.portal.call(largest_batch, together) > 1, "no calls were merged"
+
+
+async def largest_batch(session):
+    log, sizes = await LogView.open(session.app.service, session.name), []
+    await log.scan(log.starts[0].seq, lambda event: sizes.append(event.batch.count))
+    return max(sizes)
