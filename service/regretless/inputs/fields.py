@@ -76,6 +76,33 @@ def numbers_within(batch: Batch, field: str, low: float, high: float, why: str) 
     return [None if value is None else float(value) for value in cells]
 
 
+def weights(batch: Batch) -> Floats | None:
+    """The field `weight`, with 1 where a row leaves it out; None where all do."""
+    column = batch.columns.get("weight")
+    if isinstance(column, list):
+        if all(value is None for value in column):
+            return None
+        column = [1 if value is None else value for value in column]
+    if column is None:
+        return None
+    values = numbers(Batch(batch.count, {"weight": column}), "weight")
+    if (values <= 0).any():
+        row = int(np.argmax(values <= 0))
+        raise Invalid(f"weight is {values[row]:g}; send a number above 0.", row=row)
+    return values
+
+
+def flags(batch: Batch, field: str) -> list[bool]:
+    """A field of booleans, false where a row leaves it out; empty where none is true."""
+    if field not in batch.columns:
+        return []
+    cells = batch.cells(field)
+    for row, value in enumerate(cells):
+        if value is not None and type(value) is not bool:
+            raise Invalid(f"{field} must be true or false, not {describe(value)}.", row=row)
+    return list(map(bool, cells)) if any(cells) else []
+
+
 def round_ids(batch: Batch, limits: Limits) -> list[str | None]:
     """Each row's id. An integer is the same id as its digits, as it would be in a path."""
     ids: list[str | None] = []

@@ -5,7 +5,8 @@ from dataclasses import dataclass, field
 import orjson
 
 from regretless.errors import Following, show
-from regretless.sessions.state.events import PIECE_BYTES, learned, storable, to_frame
+from regretless.sessions.persistence.frames import PIECE_BYTES, storable, to_frame
+from regretless.sessions.state.events import learned
 from regretless.sessions.state.session import Session
 from regretless.store.records import Append, Link, Mark, Pieces, Receipt, Write
 

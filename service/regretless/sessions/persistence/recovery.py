@@ -13,11 +13,11 @@ import orjson
 from regretless.errors import Damaged, Problem, Unavailable, UnknownSession, show
 from regretless.limits import UNLIMITED
 from regretless.sessions.persistence import snapshot
+from regretless.sessions.persistence.frames import from_frames
 from regretless.sessions.persistence.journal import ORIGIN, Journal
 from regretless.sessions.runtime import compiling
-from regretless.sessions.state.config import NAME, Config, SessionSpec, resolve, validate
-from regretless.sessions.state.dispatch import replay
-from regretless.sessions.state.events import from_frames
+from regretless.sessions.state.config import NAME, Config
+from regretless.sessions.state.kinds import new_session
 from regretless.sessions.state.session import Session
 from regretless.store.reader import Reader
 from regretless.store.records import Identity, Mark, SessionRow
@@ -74,7 +74,7 @@ def _replay_tail(reader: Reader, row: SessionRow, session: Session, journal: Jou
             for event in from_frames(data):
                 if event.rounds != session.totals.rounds:
                     raise ValueError(f"the log has a gap after round {session.totals.rounds}")
-                replay(session, event)
+                session.replay(event)
                 session.events.clear()
         _check_complete(session, row)
     journal.head, journal.calls = Mark(row.head, session.totals.rounds, log_bytes), row.calls
@@ -103,13 +103,13 @@ def _latest_sound_state(reader: Reader, row: SessionRow, marks: list[Mark]) -> t
             fault = f"its snapshot at round {mark.rounds} cannot be used: {error}"
             logger.error("Session %s: %s", name, fault)
     if row.base == 0:
-        return ORIGIN, Session(stored_config(reader, row), UNLIMITED)
+        return ORIGIN, new_session(stored_config(reader, row), UNLIMITED)
     raise damaged(name, fault)
 
 
 def stored_config(reader: Reader, row: SessionRow) -> Config:
     document = orjson.loads(reader.config(row.identity.incarnation))
-    return resolve(validate(SessionSpec, document), UNLIMITED)
+    return Config.from_stored(document)
 
 
 def damaged(name: str, fault: str) -> Damaged:

@@ -1,17 +1,20 @@
-"""A session's only randomness: one uniform number for each pull."""
+"""A session's only randomness: one uniform number for each draw."""
 
 from bisect import bisect_right
 from itertools import accumulate
 
 import numpy as np
 
+_SALT = int.from_bytes(b"regretless")
+
 
 class ArmSampler:
     """Draws from PCG64's integer stream, which numpy keeps the same from release to release."""
 
-    def __init__(self, seed: int) -> None:
+    def __init__(self, seed: int, salted: bool = False) -> None:
+        """Unless `salted`, it shares its stream with `numpy.random.default_rng(seed)`."""
         self.draws = 0
-        self._stream = np.random.PCG64(seed)
+        self._stream = np.random.PCG64([seed, _SALT] if salted else seed)
 
     def choose(self, probabilities: list[float]) -> int:
         self.draws += 1

@@ -1,18 +1,17 @@
-"""What the verbs share."""
+"""A call to a verb, and the plan that checking it gives."""
 
 from array import array
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any, NamedTuple
 
 import orjson
 
-from regretless.errors import IdReused, Invalid, Problem, UnknownRound, show
-from regretless.inputs.batch import Batch
-from regretless.limits import Limits
+from regretless.errors import Problem, UnknownRound, show
+from regretless.inputs.batch import Batch, Column
+from regretless.inputs.features.space import Encoded
+from regretless.limits import UNLIMITED, Limits
 from regretless.sessions.state.counter import Counter
-from regretless.sessions.state.open_rounds import OpenRound
-from regretless.sessions.state.session import Session
 
 Answers = dict[str, list[Any]]  # a reply's fields, each with an entry for every round
 
@@ -20,9 +19,9 @@ Answers = dict[str, list[Any]]  # a reply's fields, each with an entry for every
 class Call(NamedTuple):
     """A batch of at least one round.
 
-    ids: checked and all different, or None where the batch has none.
+    ids: checked, or None where the batch has none. Only summed rewards may repeat one.
     rows: whether the answers are wanted.
-    counters: if given, `update`, `pull` and `reward` add to it the counter after each row.
+    counters: if given, verbs that change the counter add to it the counter after each row.
     """
 
     batch: Batch
@@ -31,6 +30,21 @@ class Call(NamedTuple):
     limits: Limits
     rows: bool = True
     counters: list[Counter] | None = None
+
+    @property
+    def accepted(self) -> bool:
+        """Whether it was accepted once already, so that no limit or later check may refuse it."""
+        return self.limits is UNLIMITED
+
+
+class Plan(NamedTuple):
+    """A call that has passed every check. `change` carries it out, and cannot be refused.
+
+    encoded: the features that it stores, whose new names the session adopts first.
+    """
+
+    change: Callable[[], Answers]
+    encoded: Encoded | None = None
 
 
 @contextmanager
@@ -44,26 +58,20 @@ def among(rows: Sequence[int]) -> Iterator[None]:
         raise
 
 
-def opening_ids(session: Session, call: Call) -> list[str] | None:
-    """The ids of the rounds that a prediction opens, if it opens any."""
-    if call.ids is None:
-        return None
-    for row, round_id in enumerate(call.ids):
-        if round_id is None:
-            raise Invalid("id is missing; give one in every row of the batch or in none.", row=row)
-        refuse_open(session, round_id, row)
-    return [round_id for round_id in call.ids if round_id is not None]
+def as_batch(fields: Sequence[str], rows: Sequence[tuple[Any, ...]]) -> Batch:
+    columns: dict[str, Column] = dict(zip(fields, map(list, zip(*rows, strict=True)), strict=True))
+    return Batch(len(rows), columns)
 
 
-def refuse_open(session: Session, round_id: str | None, row: int) -> None:
-    if session.open.get(round_id) is not None:
-        raise IdReused(f"id {show(round_id)} belongs to an open round; use a new id.", row=row)
-
-
-def settling(session: Session, call: Call) -> dict[int, OpenRound]:
-    """The open rounds that a call names, by row."""
-    find = session.open.get
-    return {row: opened for row, named in enumerate(call.ids or ()) if (opened := find(named))}
+def warnings_by_row(count: int, *found: dict[int, list[str]]) -> Answers:
+    """The answer `warnings`, if any row has some."""
+    if not any(found):
+        return {}
+    listed: list[Any] = [None] * count
+    for by_row in found:
+        for row, sentences in by_row.items():
+            listed[row] = [*(listed[row] or ()), *sentences]
+    return {"warnings": listed}
 
 
 def unknown_round(round_id: str | None, advice: str, row: int | None = None) -> UnknownRound:
@@ -86,27 +94,19 @@ def fingerprint(value: Any) -> bytes:
             return array("d", value).tobytes()
         except TypeError:
             pass
-    elif isinstance(value, dict):
-        value = {k: float(v) if type(v) is int else v for k, v in value.items() if v is not None}
     try:
-        return orjson.dumps(value, option=orjson.OPT_SORT_KEYS)
-    except orjson.JSONEncodeError:
+        return orjson.dumps(_canonical(value), option=orjson.OPT_SORT_KEYS)
+    except (orjson.JSONEncodeError, RecursionError):
         return b"nested too deeply to be valid"
 
 
-def check_same_features(session: Session, opened: OpenRound, x: Any, row: int) -> None:
-    stored = opened.features()
-    if session.space.dimension is not None and type(x) is not type(stored):
-        stored, x = _non_zeros(stored), _non_zeros(x)
-    if fingerprint(stored) != fingerprint(x):
-        raise IdReused(
-            f"x differs from the x that opened the round {show(opened.id)}; leave it out, "
-            "or use a new id.",
-            row=row,
-        )
+def _canonical(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {name: _member(member) for name, member in value.items() if member is not None}
+    return value
 
 
-def _non_zeros(x: Any) -> Any:
-    if isinstance(x, list):
-        x = {str(position): value for position, value in enumerate(x)}
-    return {key: value for key, value in x.items() if value != 0} if isinstance(x, dict) else x
+def _member(value: Any) -> Any:
+    if type(value) is list:
+        return list(map(_member, value))
+    return float(value) if type(value) is int else _canonical(value)

@@ -2,47 +2,30 @@
 
 import re
 import secrets
-from dataclasses import dataclass
-from typing import Annotated, Any, TypeVar
+from dataclasses import dataclass, replace
+from typing import Annotated, Any
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError
+from pydantic import ConfigDict, Field
 
-from regretless.errors import InvalidConfig, UnknownField, show, show_all
-from regretless.inputs.features.config import Features, resolve_features
-from regretless.inputs.features.config import FeaturesSpec as FeaturesSpec
+from regretless.errors import InvalidConfig, show
+from regretless.fields import Verb, verbs_of
+from regretless.inputs.features.config import READING, Features, FeaturesSpec, resolve_features
 from regretless.inputs.vocabulary import Vocabulary
-from regretless.learners.base import Label, Learner, Listed, Needs, Number, Params, Setup
+from regretless.learners.base import Label, Learner, Listed, Needs, Params, Setup
 from regretless.learners.registry import ALGORITHMS
-from regretless.limits import MIB, Limits
+from regretless.limits import Limits
+from regretless.sessions.state.terms import (
+    FeedbackSpec,
+    HistorySpec,
+    Terms,
+    Threshold,
+    needs_explicit_wait,
+)
+from regretless.sessions.state.validation import Strict, validate
 
 NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9._-]{0,127}")
 # `check_name` enforces the pattern, in words.
 Name = Annotated[str, Field(json_schema_extra={"pattern": f"^{NAME.pattern}$"})]
-_FAULTS_READ = 1_000  # wording each takes a kilobyte
-_DAY = 86_400.0
-_Model = TypeVar("_Model", bound=BaseModel)
-
-
-class Strict(BaseModel):
-    model_config = ConfigDict(extra="forbid", strict=True, allow_inf_nan=False)
-
-
-class FeedbackSpec(Strict):
-    wait_seconds: float | None = Field(
-        None, gt=0, le=3650 * _DAY, description="how long an open round waits for feedback"
-    )
-    default_reward: Number | None = Field(None, description="settles a pull whose wait has ended")
-
-
-class HistorySpec(Strict):
-    max_mb: float | None = Field(None, ge=0, le=1e9, description="MiB of past rounds to keep")
-
-
-_NESTED: dict[str, type[BaseModel]] = {
-    "features": FeaturesSpec,
-    "feedback": FeedbackSpec,
-    "history": HistorySpec,
-}
 
 
 class SessionSpec(Strict):
@@ -55,35 +38,9 @@ class SessionSpec(Strict):
     arms: Listed[int | str] | int | None = Field(None, description="names, or a count")
     features: FeaturesSpec | None = None
     feedback: FeedbackSpec | None = None
+    threshold: Threshold = None
     seed: int | None = Field(None, ge=0, lt=2**64)
     history: HistorySpec | None = None
-
-
-@dataclass(frozen=True)
-class Terms:
-    """The settings that may change while a session lives."""
-
-    wait_seconds: float
-    default_reward: float | None = None
-    max_mb: float = 256.0
-
-    @property
-    def history_bytes(self) -> float:
-        return self.max_mb * MIB
-
-    def document(self) -> dict[str, Any]:
-        feedback = {"wait_seconds": self.wait_seconds, "default_reward": self.default_reward}
-        return {"feedback": feedback, "history": {"max_mb": self.max_mb}}
-
-    def changed(self, feedback: FeedbackSpec | None, history: HistorySpec | None) -> "Terms":
-        """These terms with the fields that were sent. A null default reward removes it."""
-        feedback = feedback or FeedbackSpec()
-        removable = "default_reward" in feedback.model_fields_set
-        return Terms(
-            feedback.wait_seconds or self.wait_seconds,
-            feedback.default_reward if removable else self.default_reward,
-            self.max_mb if history is None or history.max_mb is None else history.max_mb,
-        )
 
 
 @dataclass(frozen=True)
@@ -100,6 +57,11 @@ class Config:
     terms: Terms
     seed: int
 
+    @property
+    def feedback_verb(self) -> Verb:
+        """The verb from which the session learns."""
+        return "reward" if "reward" in verbs_of(self.learner.kind) else "update"
+
     def document(self) -> dict[str, Any]:
         return {
             "algorithm": self.algorithm,
@@ -111,44 +73,36 @@ class Config:
             **self.terms.document(),
         }
 
+    def stored(self) -> dict[str, Any]:
+        """The document with the revisions of the rules and of the feature reading."""
+        revisions = {"features": self.features.stored(), "revision": self.setup.revision}
+        return self.document() | revisions
 
-def validate(model: type[_Model], fields: Any, prefix: str = "") -> _Model:
-    """Validate with pydantic, and word the first fault without echoing the whole input."""
-    try:
-        return model.model_validate(fields)
-    except ValidationError as error:
-        if error.error_count() > _FAULTS_READ:
-            raise InvalidConfig(
-                f"{prefix or 'The body'} has {error.error_count():,} faults; check it against "
-                "the schema at /docs or /v1/algorithms."
-            ) from None
-        # The deepest fault is in the member of a union that the input came closest to.
-        fault = max(error.errors(include_url=False), key=lambda fault: len(fault["loc"]))
-    path = _path(fields, fault["loc"], prefix, keep_last=fault["type"] == "missing")
-    if fault["type"] == "extra_forbidden":
-        known = _known_fields(model, fault["loc"][:-1])
-        listed = f"the known ones are {show_all(known)}" if known else "remove it"
-        raise UnknownField(f"Unknown field {show(path)}; {listed}.")
-    if fault["type"] == "missing":
-        raise InvalidConfig(f"{path} is missing; send it.")
-    reason = fault["msg"].removeprefix("Value error, ")
-    got = "" if fault["type"] == "value_error" else f" (got {show(fault['input'])})"
-    raise InvalidConfig(f"{path or 'The body'}: {reason}{got}.")
+    @classmethod
+    def from_stored(cls, document: dict[str, Any]) -> "Config":
+        """The inverse of `stored`. It checks nothing, so that no later check strands a session.
 
+        What names no revision was stored by the first release, and has revision 1.
+        """
+        name, seed, revision = document["algorithm"], document["seed"], document.get("revision", 1)
+        algorithm = ALGORITHMS.get(name)
+        if algorithm is None or revision not in range(1, algorithm.revision + 1):
+            raise ValueError(f"revision {show(revision)} of {show(name)} needs a newer release")
+        params = algorithm.params_model.stored(document["params"])
+        features = Features.from_stored(document["features"])
+        labels, arms = (document[key] and tuple(document[key]) for key in ("labels", "arms"))
+        setup = Setup(labels, len(arms or ()), features.dimension, seed, revision)
+        learner, needs = algorithm.variant(params), algorithm.needs(params)
+        return cls(name, learner, params, needs, setup, arms, features, Terms.of(document), seed)
 
-def _path(value: Any, location: tuple[int | str, ...], path: str, keep_last: bool) -> str:
-    """The steps of pydantic's location that are in the input; the rest name union members."""
-    for depth, step in enumerate(location, 1):
-        if isinstance(value, list) and isinstance(step, int):
-            value, path = value[step], f"{path}[{step}]"
-        elif isinstance(value, dict) and (step in value or (keep_last and depth == len(location))):
-            value, path = value.get(step), f"{path}.{step}" if path else str(step)
-    return path
-
-
-def _known_fields(model: type[BaseModel], location: tuple[int | str, ...]) -> list[str]:
-    owner = _NESTED.get(str(location[0])) if location else model
-    return list(owner.model_fields) if owner else []
+    @classmethod
+    def from_import(cls, document: dict[str, Any], limits: Limits) -> "Config":
+        """The same for a document from outside, which must pass as a new session's would."""
+        asked = {key: value for key, value in document.items() if key != "revision"}
+        asked["features"] = {k: v for k, v in dict(asked["features"]).items() if k != "reading"}
+        spec = validate(SessionSpec, asked)
+        validate(getattr(ALGORITHMS.get(asked["algorithm"]), "params_model", Params), spec.params)
+        return resolve(spec, limits, like=cls.from_stored(document))
 
 
 def check_name(name: str) -> str:
@@ -160,14 +114,18 @@ def check_name(name: str) -> str:
     return name
 
 
-def resolve(spec: SessionSpec, limits: Limits) -> Config:
+def resolve(spec: SessionSpec, limits: Limits, like: Config | None = None) -> Config:
+    """Fill in the defaults. With the same algorithm as `like`, it keeps that one's revisions."""
     algorithm = ALGORITHMS.get(spec.algorithm or "")
     if algorithm is None:
         fault = "is missing" if spec.algorithm is None else f"{show(spec.algorithm)} is unknown"
         raise InvalidConfig(f"algorithm {fault}; choose one of {', '.join(ALGORITHMS)}.")
     params = validate(algorithm.params_model, spec.params or {}, "params")
     needs = algorithm.needs(params)
-    features = resolve_features(spec.features, needs, algorithm.name, limits)
+    revision, reading = algorithm.revision, READING
+    if like is not None and like.algorithm == algorithm.name:
+        revision, reading = like.setup.revision, like.features.reading
+    features = resolve_features(spec.features, needs, algorithm.name, limits, reading)
     labels = _labels(spec.labels, needs, algorithm.name, limits)
     is_bandit = algorithm.kind == "bandit"
     if not is_bandit and spec.arms is not None:
@@ -175,24 +133,14 @@ def resolve(spec: SessionSpec, limits: Limits) -> Config:
     arms = _arms(spec.arms, limits) if is_bandit else None
     # Below 2^53, a drawn seed survives JavaScript's numbers.
     seed = secrets.randbits(53) if spec.seed is None else spec.seed
-    setup = Setup(labels, len(arms or ()), features.dimension, seed, algorithm.revision)
+    setup = Setup(labels, len(arms or ()), features.dimension, seed, revision)
     params = algorithm.complete(params, setup)
-    terms = Terms(default_wait(algorithm)).changed(spec.feedback, spec.history)
+    terms = Terms.default(algorithm.kind).changed(spec.feedback, spec.history)
+    terms = replace(terms, threshold=spec.threshold)
     if terms.default_reward is not None and not (spec.feedback and spec.feedback.wait_seconds):
         raise needs_explicit_wait()
     learner = algorithm.variant(params)
     return Config(algorithm.name, learner, params, needs, setup, arms, features, terms, seed)
-
-
-def default_wait(learner: type[Learner[Any]]) -> float:
-    return _DAY if learner.kind == "bandit" else 30 * _DAY
-
-
-def needs_explicit_wait() -> InvalidConfig:
-    return InvalidConfig(
-        "feedback.default_reward needs feedback.wait_seconds beside it, because every reward is "
-        "then held for that long."
-    )
 
 
 def _labels(

@@ -1,6 +1,6 @@
 """The counter that every reply carries."""
 
-from typing import Literal
+from typing import Any, Literal, cast
 
 from typing_extensions import TypedDict
 
@@ -30,3 +30,20 @@ class Counter(TypedDict):
 
 
 COUNTER_KEYS = tuple(Counter.__annotations__)
+
+# What happened, as opposed to what a release concludes from it, which a later one may correct.
+FACTS = (
+    "rounds",
+    "mistakes",
+    "model_errors",
+    "reward",
+    "opened",
+    "pending",
+    "expired",
+    "cancelled",
+)
+
+
+def completed(stored: dict[str, Any]) -> Counter:
+    """A stored counter with today's keys. Those that it is too old to have are null."""
+    return cast(Counter, dict.fromkeys(COUNTER_KEYS) | stored)

@@ -1,12 +1,15 @@
 """The counter over a session's whole life, in bounded space."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import orjson
 
+from regretless.sessions.state.call import compact_json
 from regretless.sessions.state.counter import COUNTER_KEYS, Counter
 
 MAX_POINTS = 1_000
+KEYS = ("time", *COUNTER_KEYS)
 
 
 def stride(rounds: int) -> int:
@@ -17,9 +20,13 @@ def stride(rounds: int) -> int:
 class Curve:
     """Holds the counter at every multiple of `stride(rounds)`, however the rounds were batched."""
 
-    def __init__(self, rounds: int = 0, lines: bytes = b"") -> None:
+    def __init__(self, rounds: int = 0, lines: bytes = b"", keys: Sequence[str] = KEYS) -> None:
+        """`lines` are points, each a JSON list of the values for `keys`."""
         self.stride = stride(rounds)
         self._points = lines.splitlines()  # JSON takes a third of the memory of Python's floats
+        if tuple(keys) != KEYS:
+            older = (dict(zip(keys, orjson.loads(point), strict=True)) for point in self._points)
+            self._points = [compact_json(list(map(point.get, KEYS))) for point in older]
         if len(self._points) != rounds // self.stride:
             raise ValueError("the curve does not fit the number of rounds")
 
@@ -34,12 +41,10 @@ class Curve:
             self._points = self._points[1::2]
 
     def add(self, time: float, counter: Counter) -> None:
-        # Copied, because orjson's own buffer is a kibibyte however short the text.
-        self._points.append(bytes(memoryview(orjson.dumps([time, *counter.values()]))))
+        self._points.append(compact_json([time, *counter.values()]))
 
     def points(self) -> list[dict[str, Any]]:
-        keys = ("time", *COUNTER_KEYS)
-        return [dict(zip(keys, orjson.loads(point), strict=True)) for point in self._points]
+        return [dict(zip(KEYS, orjson.loads(point), strict=True)) for point in self._points]
 
     def lines(self) -> bytes:
         return b"\n".join(self._points)

@@ -2,65 +2,135 @@
 
 import heapq
 from collections.abc import Iterator
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, field, fields
+from functools import cache
+from typing import Annotated, Any, Generic, Self, TypeVar
 
+import numpy as np
 import orjson
+from pydantic import PlainValidator, TypeAdapter
 
-from regretless.errors import TooManyOpenRounds
+from regretless.errors import IdReused, Invalid, TooManyOpenRounds, show
 from regretless.limits import Limits
+from regretless.sessions.state.call import Call, compact_json
+from regretless.sessions.state.saved import STRICT, Id, Time
 
 _BYTES_PER_ROUND = 450
 _SLACK = 1_000
+_FLOATS = TypeAdapter(list[float], config=STRICT)
+
+# Kept as bytes, which take a fraction of the memory of Python's objects.
+Json = Annotated[bytes, PlainValidator(compact_json)]
+Numbers = Annotated[bytes, PlainValidator(lambda v: np.array(_FLOATS.validate_python(v)).tobytes())]
 
 
 @dataclass(slots=True)
 class OpenRound:
-    """A round keeps the deadline and default reward under which it was opened.
+    """What every open round has. Each kind of session adds what it served.
 
-    x: as it was given, in JSON.
-    served: the index of the class or arm, a regressor's value, or None for an optimiser.
-    ticket: the float64s that the learner asked to have back.
-    available: the arms that could be drawn: their indices, or a count where it was all of them.
-    held: a reward and best reward that came early and wait for the deadline.
+    A round keeps the terms under which it was opened. It is saved as a JSON object of its fields,
+    so a field that is added later needs a default. `x` is as it was given.
     """
 
-    id: str
-    opened_at: float
-    deadline: float
-    x: bytes
-    served: Any
-    ticket: bytes = b""
-    probability: float | None = None
-    available: int | list[int] | None = None
-    default_reward: float | None = None
-    held: tuple[float, float | None] | None = None
-    serial: int = 0
+    __pydantic_config__ = STRICT
+
+    id: Id
+    opened_at: Time
+    deadline: Time
+    x: Json
+    serial: int = field(default=0, kw_only=True)  # its place in the order of opening
 
     @property
     def nbytes(self) -> int:
-        listed = 8 * len(self.available) if isinstance(self.available, list) else 0
-        return _BYTES_PER_ROUND + len(self.id) + len(self.x) + len(self.ticket) + listed
+        return self.size()
+
+    def size(self) -> int:
+        """The bytes of the fields that every open round has."""
+        return _BYTES_PER_ROUND + len(self.id) + len(self.x)
+
+    @property
+    def answered(self) -> bool:
+        """Whether it has had its feedback, which is held until the deadline."""
+        return False
+
+    @property
+    def accumulates(self) -> bool:
+        """Whether feedback under its id adds up, so that a repeat of the id is no retry."""
+        return False
+
+    @property
+    def teaches_at_deadline(self) -> bool:
+        return False
 
     def features(self) -> Any:
         return orjson.loads(self.x)
 
+    def to_json(self) -> bytes:
+        shapes = _saved_fields(type(self))
+        return compact_json({name: _plain(getattr(self, name), shape) for name, shape in shapes})
 
-class OpenRounds:
+    @classmethod
+    def from_json(cls, text: bytes) -> Self:
+        opened: Self = _adapter(cls).validate_json(text)
+        return opened
+
+
+@cache
+def _saved_fields(cls: Any) -> list[tuple[str, Any]]:
+    return [(each.name, each.type) for each in fields(cls) if each.name != "serial"]
+
+
+@cache
+def _adapter(cls: Any) -> TypeAdapter[Any]:
+    return TypeAdapter(cls)
+
+
+def _plain(value: Any, shape: Any) -> Any:
+    if shape is Json:
+        return orjson.Fragment(value)
+    return np.frombuffer(value).tolist() if shape is Numbers else value
+
+
+R = TypeVar("R", bound=OpenRound)
+
+
+class OpenRounds(Generic[R]):
     def __init__(self) -> None:
         self.nbytes = 0
-        self._by_id: dict[str, OpenRound] = {}
+        self._by_id: dict[str, R] = {}
         self._deadlines: list[tuple[float, int, str]] = []  # a heap; closed rounds leave it lazily
         self._serial = 0
 
     def __len__(self) -> int:
         return len(self._by_id)
 
-    def __iter__(self) -> Iterator[OpenRound]:
+    def __iter__(self) -> Iterator[R]:
         return iter(self._by_id.values())
 
-    def get(self, round_id: str | None) -> OpenRound | None:
+    def get(self, round_id: str | None) -> R | None:
         return None if round_id is None else self._by_id.get(round_id)
+
+    def settled_by(self, call: Call) -> dict[int, R]:
+        """The open rounds that a call names, by row."""
+        named = enumerate(call.ids or ())
+        return {row: opened for row, round_id in named if (opened := self.get(round_id))}
+
+    def ids_to_open(self, call: Call) -> list[str] | None:
+        """The ids of the rounds that a prediction opens, if it opens any."""
+        if call.ids is None:
+            return None
+        if None in call.ids:
+            row = call.ids.index(None)
+            raise Invalid("id is missing; give one in every row of the batch or in none.", row=row)
+        ids = list(filter(None, call.ids))
+        self.check_unused(ids)
+        return ids
+
+    def check_unused(self, ids: list[str]) -> None:
+        for row, round_id in enumerate(ids):
+            if round_id in self._by_id:
+                detail = f"id {show(round_id)} belongs to an open round; use a new id."
+                raise IdReused(detail, row=row)
 
     def check_room(self, count: int, payload_bytes: int, limits: Limits) -> None:
         wanted = {
@@ -76,7 +146,7 @@ class OpenRounds:
                     limit=limit,
                 )
 
-    def add(self, opened: OpenRound) -> None:
+    def add(self, opened: R) -> None:
         if opened.id in self._by_id:
             raise ValueError(f"the round {opened.id!r} is opened twice")
         opened.serial = self._serial = self._serial + 1
@@ -84,7 +154,7 @@ class OpenRounds:
         self.nbytes += opened.nbytes
         heapq.heappush(self._deadlines, (opened.deadline, opened.serial, opened.id))
 
-    def close(self, opened: OpenRound) -> None:
+    def close(self, opened: R) -> None:
         del self._by_id[opened.id]
         self.nbytes -= opened.nbytes
         if len(self._deadlines) > 2 * len(self._by_id) + _SLACK:
@@ -100,9 +170,9 @@ class OpenRounds:
             heapq.heappop(self._deadlines)
         return None
 
-    def take_due(self, now: float, most: int) -> list[OpenRound]:
+    def take_due(self, now: float, most: int) -> list[R]:
         """Up to `most` rounds whose wait has ended, in deadline order. The caller closes them."""
-        due: list[OpenRound] = []
+        due: list[R] = []
         while (
             len(due) < most and (deadline := self.next_deadline()) is not None and deadline <= now
         ):

@@ -1,76 +1,92 @@
 """`pull`: draw an arm and open its round."""
 
 import secrets
-from typing import Any, cast
+from functools import partial
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from regretless.errors import Invalid
 from regretless.inputs.batch import Batch, Column
-from regretless.inputs.features.space import Encoded, Features, FeatureSpace
+from regretless.inputs.features.config import Features
+from regretless.inputs.features.space import Encoded, FeatureSpace
 from regretless.inputs.fields import describe
 from regretless.learners.base import Needs
-from regretless.learners.kinds import Bandit, Caveat
-from regretless.limits import Limits
+from regretless.learners.kinds import Caveat
+from regretless.limits import UNLIMITED, Limits
 from regretless.numerics.kernels import Ints
 from regretless.numerics.rows import Rows
-from regretless.sessions.state.call import Answers, Call, among, compact_json, refuse_open
-from regretless.sessions.state.open_rounds import OpenRound
-from regretless.sessions.state.session import Session
+from regretless.sessions.state.arms import ArmedSession, Available, OpenPull, listed_arms
+from regretless.sessions.state.call import Answers, Call, Plan, among, compact_json, warnings_by_row
 
 
-def pull(session: Session, call: Call, *, replaying: bool = False) -> Answers:
-    """When `replaying`, the batch also says which arm was drawn and with what probability.
+class _Pulls(NamedTuple):
+    """A checked `pull`. `drawn` holds the arms' indices where they come from the log."""
+
+    call: Call
+    ids: list[str]
+    xs: list[bytes]
+    encoded: Encoded | None
+    offers: list[tuple[Ints, Available]]
+    drawn: list[int] | None
+
+
+def check_pull(session: ArmedSession, call: Call, *, logged: bool = False) -> Plan:
+    """A `logged` batch also says which arm was drawn and with what probability.
 
     A fork adds the column `elsewhere` to pulls that its own learner did not draw.
     """
-    learner = cast(Bandit[Any], session.learner)
-    batch, count = call.batch, call.batch.count
-    session.open.check_room(count, 0, call.limits)
-    if not replaying:
+    batch, count, limits = call.batch, call.batch.count, call.limits
+    session.open.check_room(count, 0, limits)
+    drawn = None
+    if logged:
+        drawn = [session.arms.arm(arm, "arm", row) for row, arm in enumerate(batch.cells("arm"))]
+    else:
         chances = count * len(session.arms)
-        call.limits.enforce("max_batch_values", chances, "Pulls times arms", "Send smaller batches")
-    ids = [round_id or _new_id(call.now) for round_id in call.ids or [None] * count]
-    for row, round_id in enumerate(ids):
-        refuse_open(session, round_id, row)
-    active = _active_arms(session)
-    allowed = [_allowed(session, arms, active, row) for row, arms in enumerate(batch.cells("arms"))]
-    encoded = read_contexts(session, batch, call.limits)
+        limits.enforce("max_batch_values", chances, "Pulls times arms", "Send smaller batches")
+    ids = [round_id or new_id(call.now) for round_id in call.ids or [None] * count]
+    session.open.check_unused(ids)
+    active = session.active_arms()
+    everything = active, session.available(active)
+    offers = [
+        everything if arms is None else _offer(session, arms, row)
+        for row, arms in enumerate(batch.cells("arms"))
+    ]
+    encoded = read_contexts(session, batch, limits)
     xs = [compact_json(x) for x in batch.cells("x")] if "x" in batch.columns else [b"null"] * count
-    listed = sum(len(choices) for choices in allowed if len(choices) < len(session.arms))
-    session.open.check_room(count, sum(map(len, (*ids, *xs))) + 8 * listed, call.limits)
-    if encoded is not None:
-        session.admit(encoded, call.limits)
+    listed = sum(listed_arms(available) for _, available in offers)
+    session.open.check_room(count, sum(map(len, (*ids, *xs))) + 8 * listed, limits)
+    return Plan(partial(_pull, session, _Pulls(call, ids, xs, encoded, offers, drawn)), encoded)
 
-    arms, probabilities = (
-        (batch.cells("arm"), batch.cells("probability")) if replaying else ([], [])
-    )
-    if replaying and "elsewhere" in batch.columns:
+
+def _pull(session: ArmedSession, pulls: _Pulls) -> Answers:
+    call, ids, xs, encoded, offers, drawn = pulls
+    learner, terms, batch, now = session.learner, session.terms, call.batch, call.now
+    arms, probabilities = [], [] if drawn is None else batch.cells("probability")
+    if "elsewhere" in batch.columns:
         session.note(Caveat.ELSEWHERE)
-    deadline = call.now + session.terms.wait_seconds
-    all_active = len(active) if not session.retired else active.tolist()
-    for row, choices in enumerate(allowed):
+    deadline, summed = now + terms.wait_seconds, terms.rewards == "sum"
+    active = len(session.arms) - len(session.retired)
+    for row, (allowed, available) in enumerate(offers):
         x = context(session, encoded, row)
-        if replaying:
-            arm = session.arms.arm(arms[row], "arm", row)
-            session.sampler.skip(1)
+        if drawn is None:
+            distribution = learner.distribution(x, allowed).tolist()
+            position = session.sampler.choose(distribution)
+            arm = int(allowed[position])
+            probabilities.append(distribution[position])
         else:
-            distribution = learner.distribution(x, choices).tolist()
-            drawn = session.sampler.choose(distribution)
-            arm = int(choices[drawn])
-            arms.append(session.arms.values[arm])
-            probabilities.append(distribution[drawn])
-        restricted = len(choices) < len(active)
-        if restricted:
+            arm = drawn[row]
+            session.sampler.skip(1)
+        arms.append(session.arms.values[arm])
+        if len(allowed) < active:
             session.note(Caveat.RESTRICTED)
         if len(session.open):
             session.note(Caveat.LATE)
         learner.issue(arm, x)
-        opened = OpenRound(ids[row], call.now, deadline, xs[row], arm)
-        opened.probability = probabilities[row]
-        opened.available = choices.tolist() if restricted else all_active
-        opened.default_reward = session.terms.default_reward
-        session.open.add(opened)
+        served = arm, probabilities[row], available
+        session.open.add(
+            OpenPull(ids[row], now, deadline, xs[row], *served, terms.default_reward, summed)
+        )
         if call.counters is not None:
             call.counters.append(session.counter())
 
@@ -78,47 +94,51 @@ def pull(session: Session, call: Call, *, replaying: bool = False) -> Answers:
     columns: dict[str, Column] = batch.columns | answers
     if encoded is not None:
         columns["x"] = encoded.given
-    session.log("pull", call.now, Batch(count, columns))
-    return dict(answers)
+    session.log("pull", now, Batch(len(ids), columns))
+    return answers | warnings_by_row(len(ids), encoded.warnings if encoded else {})
 
 
-def read_contexts(session: Session, batch: Batch, limits: Limits) -> Encoded | None:
+def read_contexts(session: ArmedSession, batch: Batch, limits: Limits) -> Encoded | None:
     """A contextual bandit's features. A plain one only logs them, once they are found valid."""
     if session.config.needs.reads != "nothing":
-        return session.space.encode(batch, "x", limits)
-    if "x" in batch.columns:
+        encoded = session.space.encode(batch, "x", limits)
+        session.check_growth(encoded, limits)
+        return encoded
+    if "x" in batch.columns and limits is not UNLIMITED:
         for row, x in enumerate(batch.cells("x")):
             if x is not None:
                 with among([row]):
-                    unfixed = FeatureSpace(Features(), Needs(), session.labels)
+                    unfixed = FeatureSpace(Features(), Needs(), session.arms)
                     unfixed.encode(Batch(1, {"x": [x]}), "x", limits, extend=False)
     return None
 
 
-def context(session: Session, encoded: Encoded | None, row: int) -> Rows | None:
+def context(session: ArmedSession, encoded: Encoded | None, row: int) -> Rows | None:
     if encoded is None:
         return None
     session.widen(encoded, row)
     return encoded.rows.between(row, row + 1)
 
 
-def _new_id(now: float) -> str:
-    """Random, so that a reward meant for a deleted namesake cannot land; and in order of time,
-    so that the index of ids grows at one end."""
+def new_id(now: float) -> str:
+    """An id for a round that was given none.
+
+    It is random, so that a reward meant for a deleted session of the same name cannot land, and
+    in order of time, so that the index of ids grows at one end.
+    """
     return f"{int(now * 1000):011x}{secrets.token_hex(7)}"
 
 
-def _active_arms(session: Session) -> Ints:
-    arms = np.arange(len(session.arms))
-    return np.delete(arms, list(session.retired)) if session.retired else arms
-
-
-def _allowed(session: Session, arms: Any, active: Ints, row: int) -> Ints:
-    if arms is None:
-        return active
+def allowed_arms(session: ArmedSession, arms: Any, row: int) -> Ints:
+    """The indices of the arms that a pull's field `arms` allows."""
     if not isinstance(arms, list):
         raise Invalid(f"arms must be a list of the arms allowed, not {describe(arms)}.", row=row)
     chosen = {session.arms.arm(arm, "arms", row) for arm in arms} - session.retired
     if not chosen:
         raise Invalid("arms must allow at least one arm that is not retired.", row=row)
     return np.array(sorted(chosen), np.int64)
+
+
+def _offer(session: ArmedSession, arms: Any, row: int) -> tuple[Ints, Available]:
+    allowed = allowed_arms(session, arms, row)
+    return allowed, session.available(allowed)

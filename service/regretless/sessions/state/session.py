@@ -1,158 +1,315 @@
-"""A session in memory: its learner, dictionaries, open rounds and counts. No I/O and no clock."""
+"""What every kind of session does, and what each must supply. No I/O and no clock."""
 
-from collections.abc import Collection, Iterator
-from dataclasses import dataclass
+from abc import ABC, abstractmethod
+from dataclasses import asdict
+from itertools import groupby
+from typing import Any, ClassVar, Literal, NamedTuple
 
-from regretless.errors import InvalidConfig
+from regretless.errors import IdReused, InvalidConfig, WrongVerb, show
+from regretless.fields import Verb, fields_of, verbs_of
 from regretless.inputs.batch import Batch
-from regretless.inputs.features.named import key_bytes
-from regretless.inputs.features.space import Encoded, FeatureSpace
+from regretless.inputs.fields import iso_time
+from regretless.inputs.formats.context import Reading
 from regretless.inputs.vocabulary import Vocabulary
-from regretless.learners.base import Shape
-from regretless.learners.kinds import Bandit, Caveat
-from regretless.limits import Limits
-from regretless.sessions.state.arm_sampler import ArmSampler
-from regretless.sessions.state.config import Config, Terms
-from regretless.sessions.state.counter import Counter
-from regretless.sessions.state.curve import Curve
+from regretless.learners.base import Kind, Label, Listed
+from regretless.limits import UNLIMITED, Limits
+from regretless.sessions.state import curve
+from regretless.sessions.state.call import Answers, Call, Plan, fingerprint
+from regretless.sessions.state.config import Config
 from regretless.sessions.state.events import Event
-from regretless.sessions.state.open_rounds import OpenRounds
+from regretless.sessions.state.model import CountedModel, Totals
+from regretless.sessions.state.open_rounds import OpenRound
+from regretless.sessions.state.saved import Saved, require
+from regretless.sessions.state.terms import SessionPatch, Terms
+from regretless.sessions.state.validation import validate
+
+_SECONDS_PER_BYTE = 5e-9  # copying a model that changes its shape
 
 
-@dataclass(slots=True)
-class Totals:
-    rounds: int = 0
-    mistakes: int = 0
-    reward: float = 0.0
-    expired: int = 0
-    cancelled: int = 0
-    learned_at: float = 0.0
+class Outline(NamedTuple):
+    """A copy of the names that a session's log refers to by index."""
+
+    labels: Vocabulary
+    arms: Vocabulary
+    retired: frozenset[int]
+    dimension: int | None
 
 
-class Session:
-    """The verbs check a whole batch, then change this, and leave what they did in `events`."""
+class Session(CountedModel, ABC):
+    """One learner and its rounds.
 
-    def __init__(self, config: Config, limits: Limits) -> None:
-        self.config = config
-        self.learner = config.learner(config.params, config.setup)
-        self.labels = Vocabulary(config.setup.labels or (), growing=config.setup.labels is None)
-        self.arms = Vocabulary(config.arms or ())
-        self.retired: set[int] = set()
-        self.space = FeatureSpace(config.features, config.needs, self.labels)
-        self.open = OpenRounds()
-        self.totals = Totals()
-        self.curve = Curve()
-        self.sampler = ArmSampler(config.seed)
+    `check` refuses a call or plans it, and changes nothing. `apply` carries out the plan and
+    leaves what it did in `events`, from which `replay` does the same again.
+    """
+
+    kind: ClassVar[Kind]
+    round_class: ClassVar[type[OpenRound]]
+    seconds_per_row: ClassVar[float] = 1e-5  # besides the learner's own
+
+    def __init__(self, config: Config, limits: Limits, choices: Vocabulary | None = None) -> None:
+        super().__init__(config, limits, Vocabulary() if choices is None else choices)
         self.events: list[Event] = []
-        self.check_terms(config.terms)
         self.terms = config.terms
-        self._model_bytes = 0
-        self.check_size(self.shape(), limits)
-        self.reshape(self.shape())
+        self._fields = {v: fields_of(v, self.kind, config.needs) for v in verbs_of(self.kind)}
+        if limits is not UNLIMITED:
+            self.check_terms(config.terms)
 
-    @property
-    def nbytes(self) -> int:
-        """Roughly the memory held, which is also about the size of a snapshot."""
-        names = 0 if self.space.dictionary is None else self.space.dictionary.nbytes
-        model = self._model_bytes - self.learner.spare_bytes
-        return model + names + self.open.nbytes + self.curve.nbytes
+    # Serving
 
-    @property
-    def slow(self) -> bool:
-        """Whether even one round is too long for the event loop."""
-        return getattr(self.learner, "slow", False) or self.learner.seconds_per_round() > 1e-3
+    def fields(self, verb: Verb) -> frozenset[str]:
+        """The fields that `verb` takes here. Raises `WrongVerb` if it takes no such call."""
+        if verb not in self._fields:
+            *first, last = self._fields
+            right = f"{', '.join(first)} and {last}"
+            raise WrongVerb(f"{self.config.algorithm} is a {self.kind}: use {right}, not {verb}.")
+        return self._fields[verb]
 
-    def counter(self) -> Counter:
-        tally, totals, kind = self.learner.tally(), self.totals, self.learner.kind
-        pending = len(self.open)
-        return {
-            "rounds": totals.rounds,
-            "mistakes": totals.mistakes if kind == "classifier" else None,
-            "model_errors": tally.model_errors,
-            "loss": tally.loss,
-            "reward": totals.reward if kind == "bandit" else None,
-            "regret": tally.regret,
-            "regret_kind": tally.regret_kind,
-            "regret_against": tally.regret_against,
-            "regret_interval": tally.regret_interval,
-            "bound": tally.bound,
-            "bound_on": tally.bound_on,
-            "bound_status": tally.bound_status,
-            "delay_penalty": tally.delay_penalty,
-            "opened": totals.rounds + pending + totals.expired + totals.cancelled,
-            "pending": pending,
-            "expired": totals.expired,
-            "cancelled": totals.cancelled,
-        }
+    @abstractmethod
+    def check(self, verb: str, call: Call) -> Plan: ...
 
-    def shape(self) -> Shape:
-        return Shape(self.space.width, len(self.labels) + len(self.arms), self.space.intercept)
+    def apply(self, plan: Plan) -> Answers:
+        self.adopt(plan.encoded)
+        return plan.change()
 
-    def check_size(self, shape: Shape, limits: Limits, more_bytes: int = 0) -> None:
-        names = 0 if self.space.dictionary is None else self.space.dictionary.nbytes
-        limits.enforce(
-            "max_model_bytes",
-            self.learner.footprint(shape) + names + more_bytes,
-            f"Bytes of a {self.config.algorithm} model with {shape.width:,} features",
-            "Use fewer features, classes or arms, or a lighter algorithm",
-        )
+    def serve(self, verb: str, call: Call) -> Answers:
+        return self.apply(self.check(verb, call))
 
-    def check_terms(self, terms: Terms) -> None:
-        if terms.default_reward is None:
-            return
-        if not isinstance(self.learner, Bandit):
-            raise InvalidConfig("feedback.default_reward is for bandits; leave it out.")
-        low, high = self.learner.reward_range
-        if not low <= terms.default_reward <= high:
-            raise InvalidConfig(
-                f"feedback.default_reward must lie in the reward range [{low:g}, {high:g}]."
+    def writes(self, verb: str, call: Call) -> bool:
+        return verb != "predict" or call.ids is not None
+
+    def cost(self, verb: str, batch: Batch) -> float:
+        """Roughly the seconds that serving this batch will take."""
+        per_row: float = self.seconds_per_row + self.learner.seconds_per_round()
+        return batch.count * per_row + self._copies(verb, batch) * self.nbytes * _SECONDS_PER_BYTE
+
+    def reply_values(self, verb: str, call: Call) -> int:
+        """Roughly how many values the reply to this call holds."""
+        return 4 * call.batch.count if call.rows or call.ids or verb != "update" else 0
+
+    def shared_reply(self, verb: str, answers: Answers) -> dict[str, Any]:
+        """The fields of a reply that are given once, however many rounds it has."""
+        return {}
+
+    def opened_with(self, opened: Any) -> dict[str, Any]:
+        """The fields that feedback may restate, as they were when the round was opened."""
+        return {"x": opened.features()}
+
+    def check_same_features(self, opened: OpenRound, x: Any, row: int) -> None:
+        stored = opened.features()
+        if self.space.dimension is not None and type(x) is not type(stored):
+            stored, x = _non_zeros(stored), _non_zeros(x)
+        if fingerprint(stored) != fingerprint(x):
+            raise IdReused(
+                f"x differs from the x that opened the round {show(opened.id)}; leave it out, "
+                "or use a new id.",
+                row=row,
             )
-
-    def reshape(self, shape: Shape) -> None:
-        self.learner.grow(shape)
-        self._model_bytes = self.learner.footprint(shape)
-
-    def admit(self, encoded: Encoded, limits: Limits, new_classes: int = 0) -> None:
-        """The last check of a call that stores features, and its first change."""
-        if encoded.widths or new_classes:
-            shape = Shape(encoded.width, self.shape().choices + new_classes, encoded.intercept)
-            self.check_size(shape, limits, sum(map(key_bytes, encoded.new_keys or ())))
-            self.space.adopt(encoded)
-
-    def widen(self, encoded: Encoded, row: int) -> None:
-        """Give the learner the columns that this row brings, and none that later rows do."""
-        if row in encoded.widths:
-            self.reshape(Shape(encoded.widths[row], self.learner.shape.choices, encoded.intercept))
-
-    def learning_runs(
-        self,
-        count: int,
-        now: float,
-        cuts: Collection[int] = (),
-        counters: list[Counter] | None = None,
-    ) -> Iterator[tuple[int, int]]:
-        """Split `count` rounds at `cuts` and at the curve's points, counting each run once done.
-
-        With `counters`, every round is a run, and the counter after it is added there.
-        """
-        if counters is not None:
-            cuts = range(count)
-        totals, curve = self.totals, self.curve
-        before = totals.rounds
-        curve.make_room(before + count)
-        marks = range(curve.stride - before % curve.stride, count, curve.stride)
-        start = 0
-        for stop in sorted({*marks, *cuts, count} - {0}) if count > 1 else (count,):
-            yield start, stop
-            totals.rounds, totals.learned_at, start = before + stop, now, stop
-            if totals.rounds % curve.stride == 0:
-                curve.add(now, self.counter())
-            if counters is not None:
-                counters.append(self.counter())
 
     def log(self, verb: str, now: float, batch: Batch, learned: int = 0) -> None:
         self.events.append(Event(verb, now, self.totals.rounds - learned, batch))
 
-    def note(self, caveat: Caveat) -> None:
-        if isinstance(self.learner, Bandit) and caveat not in self.learner.caveats:
-            self.learner.caveats |= caveat
+    def replay(self, event: Event, limits: Limits = UNLIMITED) -> None:
+        """Do again what an event records, without drawing or reading a clock. It is logged again.
+
+        With `limits`, it comes from another session's log, and is checked as a new call is.
+        """
+        verb, now, _, batch = event
+        if verb == "expire" or verb == "cancel":
+            self.drop(verb, batch.cells("id"), now)
+        elif verb == "terms":
+            terms = Terms(**{name: batch.cells(name)[0] for name in batch.columns})
+            self.set_terms(terms if limits is UNLIMITED else self._applicable(terms), now)
+        else:
+            ids = batch.cells("id") if "id" in batch.columns else None
+            self.apply(self.check_logged(verb, Call(batch, ids, now, limits, rows=False)))
+
+    def check_logged(self, verb: str, call: Call) -> Plan:
+        """`check` for an event, whose columns also say what came of the call."""
+        if verb not in self._fields:
+            raise ValueError(f"the log holds an event of the unknown kind {verb!r}")
+        return self.check(verb, call)
+
+    # Rounds that end without feedback of their own
+
+    def pass_deadlines(self, now: float, most: int) -> list[OpenRound]:
+        """End up to `most` rounds whose wait is over, in deadline order, and return them."""
+        due: list[OpenRound] = self.open.take_due(now, most)
+        for teaches, group in groupby(due, lambda opened: opened.teaches_at_deadline):
+            if teaches:
+                self.learn_at_deadline(list(group), now)
+            else:
+                self.drop("expire", [opened.id for opened in group], now)
+        return due
+
+    @abstractmethod
+    def learn_at_deadline(self, due: list[Any], now: float) -> None:
+        """Learn from these rounds' defaults, or from the feedback that they hold."""
+
+    def drop(self, verb: Literal["expire", "cancel"], ids: list[str], now: float) -> None:
+        """Close these rounds, where they are open, and learn nothing."""
+        closed = [opened for opened in map(self.open.get, ids) if opened is not None]
+        if not closed:
+            return
+        for opened in closed:
+            self.open.close(opened)
+        if verb == "expire":
+            self.totals.expired += len(closed)
+        else:
+            self.totals.cancelled += len(closed)
+        self.unanswered(closed)
+        self.log(verb, now, Batch(len(closed), {"id": [opened.id for opened in closed]}))
+
+    def unanswered(self, closed: list[Any]) -> None:
+        """Take note of rounds that have expired or been cancelled."""
+
+    # Settings
+
+    def check_terms(self, terms: Terms) -> None:
+        """Refuse what this session cannot follow. A kind that takes a term checks and clears it."""
+        if terms.default_reward is not None or terms.rewards != "first":
+            term = "rewards" if terms.default_reward is None else "default_reward"
+            raise InvalidConfig(f"feedback.{term} is for bandits and rankers; leave it out.")
+        if terms.default_label is not None:
+            raise InvalidConfig(
+                "feedback.default_label is for classifiers and regressors; leave it out."
+            )
+        if terms.threshold is not None:
+            raise InvalidConfig(
+                "threshold is for a classifier that gives probabilities, such as auto_classifier "
+                "or logistic; leave it out."
+            )
+
+    def patch(self, patch: SessionPatch, now: float) -> None:
+        terms = self.terms.patched(patch)
+        self.check_terms(terms)
+        self.set_terms(terms, now)
+
+    def set_terms(self, terms: Terms, now: float) -> None:
+        self.terms = terms
+        self.log("terms", now, Batch(1, {name: [value] for name, value in asdict(terms).items()}))
+
+    def change_arms(self, add: list[Any], retire: list[Any], now: float, limits: Limits) -> None:
+        raise WrongVerb(f"{self.config.algorithm} is not a bandit, so it has no arms to change.")
+
+    def inherit(self, source: Any, limits: Limits) -> None:
+        """Give an untrained session the settings that another of its sort has come to."""
+        if self.terms != (terms := self._applicable(source.terms)):
+            self.set_terms(terms, source.totals.learned_at)
+
+    # Reading
+
+    def describe(self) -> dict[str, Any]:
+        document = self.config.document() | self.terms.document()
+        if self.terms.threshold is None:
+            document.pop("threshold", None)
+        document["features"]["dimension"] = self.space.dimension
+        guarantee = self.learner.guarantee()
+        return document | {"retired_arms": None, "guarantee": guarantee, "counter": self.counter()}
+
+    def learning_curve(self) -> dict[str, Any]:
+        counter, points = self.counter(), self.curve.points()
+        if counter["rounds"] % self.curve.stride:
+            points.append({"time": self.totals.learned_at, **counter})
+        return {"points": [p | {"time": iso_time(p["time"])} for p in points], "counter": counter}
+
+    def reading(self, verb: Verb, limits: Limits) -> Reading:
+        """What the reader of a file that is meant for this session needs to know."""
+        features = self.config.features
+        return Reading(
+            verb=verb,
+            fields=self.fields(verb),
+            reads=self.config.needs.reads,
+            dimension=self.space.dimension,
+            text=frozenset(features.text),
+            categories=frozenset(features.categories),
+            times=frozenset(features.time),
+            ignored=frozenset(features.ignore),
+            nulls=self.space.reads_nulls,
+            kind_of=self.space.kind_of,
+            names=self.space.names,
+            limits=limits,
+        )
+
+    def outline(self) -> Outline:
+        return Outline(Vocabulary(), Vocabulary(), frozenset(), self.space.dimension)
+
+    @classmethod
+    @abstractmethod
+    def listed_fields(cls, config: Config) -> list[str]:
+        """What a round has in the history, besides its number, id and times."""
+
+    @classmethod
+    def listed(cls, config: Config, outline: Outline, batch: Batch) -> Answers:
+        """Those fields for the rows of a learning event."""
+        return {field: batch.cells(field) for field in cls.listed_fields(config)}
+
+    @abstractmethod
+    def opening(self, opened: Any) -> list[Event]:
+        """The events whose replay would open this round again, as it now stands."""
+
+    # Saving
+
+    def dump(self, saved: Saved) -> None:
+        """Changes nothing, so when snapshots are taken has no effect on what is learned."""
+        space, keys = self.space.dump()
+        saved.values |= {
+            "terms": self.terms.document(),
+            "totals": asdict(self.totals),
+            "choices": self.choices.values,
+            "space": space,
+            "curve_keys": curve.KEYS,
+        }
+        saved.put_text("keys", keys)
+        # One line at a time, so that a large session does not keep the GIL.
+        saved.put_text("open", b"\n".join([opened.to_json() for opened in self.open]))
+        saved.put_text("curve", self.curve.lines())
+        saved.put_arrays("model", self.learner.state())
+
+    def restore(self, saved: Saved, limits: Limits) -> None:
+        """The inverse of `dump`, on a new session. Raises `ValueError` if the parts do not fit."""
+        terms = saved.take("terms", dict[str, Any])
+        if limits is not UNLIMITED:
+            validate(SessionPatch, terms)
+        self.terms = Terms.of(terms)
+        self.totals = saved.take("totals", Totals)
+        require(self.totals.mistakes <= self.totals.rounds, "more mistakes than rounds")
+        keys = saved.take("curve_keys", list[str])
+        self.curve = curve.Curve(self.totals.rounds, saved.take_text("curve"), keys)
+        choices, declared = saved.take("choices", Listed[Label]), len(self.choices)
+        require(choices[:declared] == self.choices.values, "declared labels or arms are lost")
+        require(self.choices.growing or len(choices) == declared, "labels or arms were added")
+        for choice in choices[declared:]:
+            self.choices.add(choice)
+        self.space.restore(saved.take("space", dict[str, Any]), saved.take_text("keys"), limits)
+        for line in saved.take_text("open").splitlines():
+            self.open.add(self.round_class.from_json(line))
+        self.open.check_room(0, 0, limits)
+        self.check_size(self.shape(), limits)
+        self.reshape(self.shape())
+        self.learner.load(saved.take_arrays("model"))
+
+    @abstractmethod
+    def verify(self, limits: Limits) -> None:
+        """Raise `ValueError` or a `Problem` if a state restored from outside is impossible."""
+
+    @abstractmethod
+    def sample_opening(self, x: Any) -> tuple[Verb, dict[str, Any]]:
+        """A valid call that opens a round, for trying an imported session."""
+
+    @abstractmethod
+    def sample_feedback(self, opened: Any, x: Any, magnitude: float) -> dict[str, Any]:
+        """The fields of valid feedback for an open round. `x` is a valid vector."""
+
+    def _copies(self, verb: str, batch: Batch) -> bool:
+        """Whether serving this batch may copy the whole model."""
+        return False
+
+    def _applicable(self, terms: Terms) -> Terms:
+        """The terms of a session with another algorithm, less those that mean nothing here."""
+        return terms
+
+
+def _non_zeros(x: Any) -> Any:
+    if isinstance(x, list):
+        x = {str(position): value for position, value in enumerate(x)}
+    return {key: value for key, value in x.items() if value != 0} if isinstance(x, dict) else x

@@ -1,183 +1,257 @@
 """`predict` and `update` for classifiers and regressors."""
 
+from abc import abstractmethod
+from functools import partial
 from itertools import pairwise
-from typing import Any, cast
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from regretless.errors import Invalid, show
+from regretless.fields import Verb
 from regretless.inputs.batch import Batch, Column
 from regretless.inputs.features.space import Encoded
-from regretless.inputs.fields import numbers
+from regretless.inputs.fields import flags, weights
 from regretless.inputs.vocabulary import Classes
 from regretless.learners.base import Shape
 from regretless.learners.kinds import Lesson, Outcomes, Predictions, Supervised
+from regretless.limits import UNLIMITED, Limits
+from regretless.numerics.kernels import Floats
+from regretless.numerics.rows import Rows
 from regretless.sessions.state.call import (
     Answers,
     Call,
-    check_same_features,
+    Plan,
     compact_json,
-    opening_ids,
-    settling,
     unknown_round,
+    warnings_by_row,
 )
-from regretless.sessions.state.open_rounds import OpenRound
-from regretless.sessions.state.session import Session
+from regretless.sessions.state.explanations import explanations
+from regretless.sessions.state.predictions import OpenPrediction, PredictingSession
+from regretless.sessions.state.saved import require
 
-_TICKET_NUMBERS = 4  # the most that a learner keeps of a prediction, besides one for each class
-
-
-def predict(session: Session, call: Call) -> Answers:
-    learner = cast(Supervised[Any], session.learner)
-    ids = opening_ids(session, call)
-    extend = ids is not None or not session.space.fixed
-    encoded = session.space.encode(call.batch, "x", call.limits, extend=extend)
-    learner.check(encoded.rows)
-    replied = call.batch.count * len(session.labels)
-    call.limits.enforce("max_batch_values", replied, "Scores in the reply", "Send smaller batches")
-    if ids is not None:
-        return _open(session, call, ids, encoded)
-    if encoded.widths:
-        # Nothing is stored, so an untrained twin of this width answers.
-        shape = Shape(encoded.width, learner.shape.choices, encoded.intercept)
-        session.check_size(shape, call.limits)
-        learner = type(learner)(learner.params, learner.setup)
-        learner.grow(shape)
-    return _predicted(session, learner.predict(encoded.rows))
+_ROUNDS_AT_ONCE = 256
+_MOST_EXPLAINED = 2_048  # the columns that an explanation may list although x lacks them
 
 
-def _open(session: Session, call: Call, ids: list[str], encoded: Encoded) -> Answers:
-    learner = cast(Supervised[Any], session.learner)
-    xs = [compact_json(x) for x in call.batch.cells("x")]
-    tickets = len(ids) * 8 * (len(session.labels) + _TICKET_NUMBERS)
-    session.open.check_room(len(ids), sum(map(len, (*ids, *xs))) + tickets, call.limits)
-    session.admit(encoded, call.limits)
-    deadline = call.now + session.terms.wait_seconds
-    answers: Answers = {}
-    for start, stop in pairwise(sorted({0, *encoded.widths, len(ids)})):
-        session.widen(encoded, start)
-        made = learner.predict(encoded.rows.between(start, stop))
-        for row, served in enumerate(made.prediction.tolist(), start):
-            ticket = b"" if made.tickets is None else made.tickets[row - start].tobytes()
-            session.open.add(OpenRound(ids[row], call.now, deadline, xs[row], served, ticket))
-        for field, values in _predicted(session, made).items():
-            answers.setdefault(field, []).extend(values)
-    session.log("predict", call.now, Batch(len(ids), {"id": ids, "x": encoded.given}))
-    return answers
+class _Update(NamedTuple):
+    """A checked `update`. `late` holds the open rounds that it settles, by row."""
+
+    call: Call
+    encoded: Encoded
+    y: Classes
+    weights: Floats | None
+    late: dict[int, OpenPrediction]
 
 
-def _predicted(session: Session, made: Predictions) -> Answers:
-    answers = {"prediction": _as_given(session, made.prediction)}
-    for field in ("score", "scores", "probabilities"):
-        values = getattr(made, field)
-        if values is not None:
-            answers[field] = values.tolist()
-    return answers
+class SupervisedSession(PredictingSession):
+    learner: Supervised[Any]
+    seconds_per_row = 1e-6
+
+    @abstractmethod
+    def targets(self, batch: Batch, limits: Limits) -> Classes:
+        """The field `y` as the learner takes it."""
+
+    @abstractmethod
+    def served(self, prediction: NDArray[Any], probabilities: Any, known: int) -> NDArray[Any]:
+        """What is served where the learner predicts this, among `known` classes."""
+
+    @abstractmethod
+    def as_given(self, served: NDArray[Any]) -> list[Any]: ...
+
+    @abstractmethod
+    def count(self, served: Outcomes, y: NDArray[Any]) -> None:
+        """Keep the score of a run of rounds."""
+
+    @abstractmethod
+    def outcome_columns(self, served: Outcomes) -> dict[str, Column]:
+        """What the log keeps of what was served."""
+
+    def outcome_answers(self, served: Outcomes, y: NDArray[Any]) -> Answers:
+        losses = {} if served.loss is None else {"loss": served.loss.tolist()}
+        return {"prediction": self.as_given(served.prediction), **losses}
+
+    def check(self, verb: str, call: Call) -> Plan:
+        return self._check_predict(call) if verb == "predict" else self._check_update(call)
+
+    def reply_values(self, verb: str, call: Call) -> int:
+        scores = 2 * len(self.choices) * (verb == "predict")
+        explained = 4 * min(self.space.width, _MOST_EXPLAINED) * ("explain" in call.batch.columns)
+        return super().reply_values(verb, call) + call.batch.count * (scores + explained)
+
+    def learn_at_deadline(self, due: list[OpenPrediction], now: float) -> None:
+        batch = Batch(len(due), {"y": [opened.default_label for opened in due]})
+        ids: list[str | None] = [opened.id for opened in due]
+        self.serve("update", Call(batch, ids, now, UNLIMITED, rows=False))
+
+    def verify_predictions(self, rounds: list[OpenPrediction], limits: Limits) -> None:
+        for start in range(0, len(rounds), _ROUNDS_AT_ONCE):
+            some = rounds[start : start + _ROUNDS_AT_ONCE]
+            xs = Batch(len(some), {"x": [opened.features() for opened in some]})
+            encoded = self.space.encode(xs, "x", limits)
+            require(not encoded.widths, "an open round has features that the model lacks")
+            self.learner.check(encoded.rows)
+            tickets = self.learner.predict(encoded.rows.between(0, 1)).tickets
+            length = 0 if tickets is None else tickets[0].nbytes
+            for opened in some:
+                # A ticket may date from a time of fewer classes.
+                older = self.choices.growing and len(opened.ticket) < length
+                fits = older or len(opened.ticket) == length
+                require(fits, "an open round's ticket has the wrong length")
+                if opened.default_label is not None:
+                    self.targets(Batch(1, {"y": [opened.default_label]}), limits)
+
+    def sample_opening(self, x: Any) -> tuple[Verb, dict[str, Any]]:
+        return "predict", {"x": x}
+
+    def _check_predict(self, call: Call) -> Plan:
+        batch, limits = call.batch, call.limits
+        ids = self.open.ids_to_open(call)
+        extend = ids is not None or not self.space.fixed
+        encoded = self.space.encode(batch, "x", limits, extend=extend)
+        if not call.accepted:
+            self.learner.check(encoded.rows)
+        explain = flags(batch, "explain")
+        if explain and type(self.learner).explain is Supervised.explain:
+            raise Invalid(f"{self.config.algorithm} has no score to explain; leave out explain.")
+        replied = batch.count * len(self.choices)
+        limits.enforce("max_batch_values", replied, "Scores in the reply", "Send smaller batches")
+        if ids is None:
+            self.check_growth(encoded, limits)
+            return Plan(partial(self._predict, encoded, explain))
+        xs = [compact_json(x) for x in batch.cells("x")]
+        tickets = len(ids) * 8 * self.learner.ticket_length()
+        self.open.check_room(len(ids), sum(map(len, (*ids, *xs))) + tickets, limits)
+        self.check_growth(encoded, limits)
+        return Plan(partial(self._open, call.now, ids, xs, encoded, explain), encoded)
+
+    def _predict(self, encoded: Encoded, explain: list[bool]) -> Answers:
+        learner = self.learner
+        if encoded.widths:
+            # Nothing is stored, so an untrained twin of this width answers.
+            learner = type(learner)(learner.params, learner.setup)
+            learner.grow(Shape(encoded.width, len(self.choices), encoded.intercept))
+        _, answers = self._answer(learner, encoded.rows, explain)
+        return answers | warnings_by_row(encoded.rows.size, encoded.warnings)
+
+    def _open(
+        self, now: float, ids: list[str], xs: list[bytes], encoded: Encoded, explain: list[bool]
+    ) -> Answers:
+        deadline, default = now + self.terms.wait_seconds, self.terms.default_label
+        answers: Answers = {}
+        for start, stop in pairwise(sorted({0, *encoded.widths, len(ids)})):
+            self.widen(encoded, start)
+            rows = encoded.rows.between(start, stop)
+            made, said = self._answer(self.learner, rows, explain[start:stop])
+            for row, served in enumerate(made.prediction.tolist(), start):
+                ticket = b"" if made.tickets is None else made.tickets[row - start].tobytes()
+                opened = OpenPrediction(ids[row], now, deadline, xs[row], served, ticket, default)
+                self.open.add(opened)
+            for field, values in said.items():
+                answers.setdefault(field, []).extend(values)
+        self.log("predict", now, Batch(len(ids), {"id": ids, "x": encoded.given}))
+        return answers | warnings_by_row(len(ids), encoded.warnings)
+
+    def _answer(
+        self, learner: Supervised[Any], rows: Rows, explain: list[bool]
+    ) -> tuple[Predictions, Answers]:
+        made = learner.predict(rows)
+        served = self.served(made.prediction, made.probabilities, len(self.choices))
+        answers = {"prediction": self.as_given(served)}
+        for field in ("score", "scores", "probabilities", "interval"):
+            if (values := getattr(made, field)) is not None:
+                answers[field] = values.tolist()
+        if explain:
+            answers["explanation"] = explanations(learner.explain(rows), explain, self.space)
+        return made._replace(prediction=served), answers
+
+    def _check_update(self, call: Call) -> Plan:
+        late = self.open.settled_by(call) if call.ids else {}
+        batch = self._with_stored_features(call, late) if call.ids else call.batch
+        encoded = self.space.encode(batch, "x", call.limits)
+        y = self.targets(batch, call.limits)
+        counted = weights(batch)
+        if counted is not None and not self.config.needs.weights:
+            raise Invalid(f"{self.config.algorithm} takes no weight.")
+        if not call.accepted:
+            self.learner.check(encoded.rows)
+        self.check_growth(encoded, call.limits, len(y.new))
+        return Plan(partial(self._update, _Update(call, encoded, y, counted, late)), encoded)
+
+    def _with_stored_features(self, call: Call, late: dict[int, OpenPrediction]) -> Batch:
+        """The batch with each late round's x filled in from its opening."""
+        batch = call.batch
+        given = batch.columns.get("x", [None])
+        if not late and not (isinstance(given, list) and None in given):
+            return batch
+        xs = list(batch.cells("x"))
+        for row, round_id in enumerate(call.ids or ()):
+            if row in late:
+                if late[row].served is None:
+                    raise Invalid(
+                        f"The round {show(round_id)} was opened without x; settle it with "
+                        f"{self.config.needs.vector_field}.",
+                        row=row,
+                    )
+                if xs[row] is not None and not call.accepted:
+                    self.check_same_features(late[row], xs[row], row)
+                xs[row] = late[row].features()
+            elif xs[row] is None and round_id is not None:
+                raise unknown_round(round_id, "Send x too, to learn it as a whole round.", row)
+        return Batch(batch.count, batch.columns | {"x": xs}, batch.single)
+
+    def _update(self, update: _Update) -> Answers:
+        call, encoded, y, counted, late = update
+        count, alone = call.batch.count, (*late, *y.new)
+        cuts = (*encoded.widths, *alone, *(row + 1 for row in alone)) if count > 1 else ()
+        runs = [
+            self._learn(update, start, stop)
+            for start, stop in self.learning_runs(count, call.now, cuts, call.counters)
+        ]
+        columns: dict[str, Column] = {"x": encoded.given, "y": call.batch.columns["y"]}
+        if counted is not None:
+            columns["weight"] = counted
+        served = runs[0] if len(runs) == 1 else _joined(runs)
+        self.log_update(call, late, columns | self.outcome_columns(served))
+        answers = self.outcome_answers(served, y.indices) if call.rows else {}
+        return answers | warnings_by_row(count, encoded.warnings, y.warnings)
+
+    def _learn(self, update: _Update, start: int, stop: int) -> Outcomes:
+        """Learn one run of rounds, and return what was served for them.
+
+        Of its probabilities, only that of the class served is returned.
+        """
+        _, encoded, y, counted, open_rounds = update
+        late, known = open_rounds.get(start), len(self.choices)
+        self.widen(encoded, start)
+        if start in y.new:
+            self.choices.add(y.new[start])
+            self.reshape(self.learner.shape._replace(choices=known + 1))
+        targets, rows = y.indices[start:stop], encoded.rows.between(start, stop)
+        ticket = None if late is None else np.frombuffer(late.ticket).copy()
+        some = None if counted is None else counted[start:stop]
+        prediction, loss, chances, covered = self.learner.learn(
+            Lesson(rows, targets, known, ticket, some)
+        )
+        if late is None:
+            prediction = self.served(prediction, chances, known)
+        else:
+            self.open.close(late)
+            prediction = np.array([late.served], targets.dtype)
+        self.count(Outcomes(prediction, loss, chances, covered), targets)
+        if chances is not None:
+            chances = _of_served(chances, prediction)
+        return Outcomes(prediction, loss, chances)
 
 
-def _as_given(session: Session, predictions: NDArray[Any]) -> list[Any]:
-    if session.learner.kind != "classifier":
-        return list(predictions.tolist())
-    labels = session.labels.values
-    return [labels[index] if index >= 0 else None for index in predictions.tolist()]
-
-
-def update(session: Session, call: Call) -> Answers:
-    learner = cast(Supervised[Any], session.learner)
-    classifies = learner.kind == "classifier"
-    late = settling(session, call) if call.ids else {}
-    batch = _with_stored_features(session, call, late) if call.ids else call.batch
-    encoded = session.space.encode(batch, "x", call.limits)
-    y = session.labels.classes(batch, call.limits) if classifies else _targets(batch)
-    learner.check(encoded.rows)
-    session.admit(encoded, call.limits, len(y.new))
-
-    alone = (*late, *y.new)
-    cuts = (*encoded.widths, *alone, *(row + 1 for row in alone)) if batch.count > 1 else ()
-    runs = [
-        _learn(session, encoded, y, late.get(start), start, stop)
-        for start, stop in session.learning_runs(batch.count, call.now, cuts, call.counters)
-    ]
-    prediction, loss, *_ = runs[0] if len(runs) == 1 else _joined(runs)
-
-    columns: dict[str, Column] = {"x": encoded.given, "y": batch.columns["y"]}
-    columns["prediction"] = prediction.astype(np.int32) if classifies else prediction
-    if loss is not None:
-        columns["loss"] = loss
-    log_update(session, call, late, columns)
-    if not call.rows:
-        return {}
-    answers = {"prediction": _as_given(session, prediction)}
-    if classifies:
-        answers["mistake"] = (prediction != y.indices).tolist()
-    if loss is not None:
-        answers["loss"] = loss.tolist()
-    return answers
-
-
-def log_update(
-    session: Session, call: Call, late: dict[int, OpenRound], columns: dict[str, Column]
-) -> None:
-    count = call.batch.count
-    if call.ids:
-        columns["id"] = call.ids
-    if late:
-        columns["opened_at"] = [late[r].opened_at if r in late else None for r in range(count)]
-    session.log("update", call.now, Batch(count, columns), learned=count)
-
-
-def _targets(batch: Batch) -> Classes:
-    return Classes(cast(Any, numbers(batch, "y")), {})
-
-
-def _with_stored_features(session: Session, call: Call, late: dict[int, OpenRound]) -> Batch:
-    """The batch with each late round's x filled in from its opening."""
-    batch = call.batch
-    given = batch.columns.get("x", [None])
-    if not late and not (isinstance(given, list) and None in given):
-        return batch
-    xs = list(batch.cells("x"))
-    for row, round_id in enumerate(call.ids or ()):
-        if row in late:
-            if late[row].served is None:
-                raise Invalid(
-                    f"The round {show(round_id)} was opened without x; settle it with "
-                    f"{session.config.needs.vector_field}.",
-                    row=row,
-                )
-            if xs[row] is not None:
-                check_same_features(session, late[row], xs[row], row)
-            xs[row] = late[row].features()
-        elif xs[row] is None and round_id is not None:
-            raise unknown_round(round_id, "Send x too, to learn it as a whole round.", row)
-    return Batch(batch.count, batch.columns | {"x": xs}, batch.single)
-
-
-def _learn(
-    session: Session, encoded: Encoded, y: Classes, late: OpenRound | None, start: int, stop: int
-) -> Outcomes:
-    """Learn one run of rounds, and return what was served for them."""
-    learner = cast(Supervised[Any], session.learner)
-    known = len(session.labels)
-    session.widen(encoded, start)
-    if start in y.new:
-        session.labels.add(y.new[start])
-        session.reshape(learner.shape._replace(choices=known + 1))
-    targets = y.indices[start:stop]
-    ticket = None if late is None else np.frombuffer(late.ticket).copy()
-    outcomes = learner.learn(Lesson(encoded.rows.between(start, stop), targets, known, ticket))
-    if late is not None:
-        session.open.close(late)
-        outcomes = Outcomes(np.array([late.served], targets.dtype), outcomes.loss)
-    if learner.kind == "classifier":
-        served = outcomes.prediction
-        wrong = served[0] != targets[0] if len(served) == 1 else np.count_nonzero(served != targets)
-        session.totals.mistakes += int(wrong)
-    return outcomes
+def _of_served(chances: NDArray[Any], served: NDArray[Any]) -> NDArray[Any]:
+    if len(served) == 1:
+        return chances[:, served[0]]
+    return chances[np.arange(len(served)), served]
 
 
 def _joined(runs: list[Outcomes]) -> Outcomes:
-    losses = [run.loss for run in runs if run.loss is not None]
-    prediction = np.concatenate([run.prediction for run in runs])
-    return Outcomes(prediction, np.concatenate(losses) if losses else None)
+    parts = zip(*runs, strict=True)
+    joined: list[Any] = [None if part[0] is None else np.concatenate(part) for part in parts]
+    return Outcomes(*joined)

@@ -1,0 +1,28 @@
+"""Which class serves each kind of learner."""
+
+from regretless.limits import Limits
+from regretless.sessions.state.bandit import BanditSession
+from regretless.sessions.state.classifier import ClassifierSession
+from regretless.sessions.state.config import Config
+from regretless.sessions.state.optimiser import OptimiserSession
+from regretless.sessions.state.regressor import ForecastersSession, RegressorSession
+from regretless.sessions.state.session import Session
+
+_CLASSES: dict[str, type[Session]] = {
+    "classifier": ClassifierSession,
+    "regressor": RegressorSession,
+    "optimiser": OptimiserSession,
+    "bandit": BanditSession,
+}
+
+
+def session_class(config: Config) -> type[Session]:
+    kind = config.learner.kind
+    if kind == "regressor" and config.needs.vector_field is not None:
+        return ForecastersSession
+    return _CLASSES[kind]
+
+
+def new_session(config: Config, limits: Limits) -> Session:
+    """An untrained session. Raises a `Problem` if it cannot follow its config."""
+    return session_class(config)(config, limits)

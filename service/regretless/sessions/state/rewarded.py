@@ -1,0 +1,64 @@
+"""What the sessions that learn from rewards share: their draws, and their terms of feedback."""
+
+from dataclasses import replace
+
+from regretless.errors import InvalidConfig
+from regretless.inputs.vocabulary import Vocabulary
+from regretless.limits import Limits
+from regretless.sessions.state.arm_sampler import ArmSampler
+from regretless.sessions.state.config import Config
+from regretless.sessions.state.counter import Counter
+from regretless.sessions.state.saved import Count, Saved
+from regretless.sessions.state.session import Session
+from regretless.sessions.state.terms import SessionPatch, Terms, needs_explicit_wait
+
+
+class RewardedSession(Session):
+    def __init__(self, config: Config, limits: Limits, choices: Vocabulary | None = None) -> None:
+        super().__init__(config, limits, choices)
+        self.sampler = ArmSampler(config.seed, config.needs.salted)
+
+    @property
+    def reward_range(self) -> tuple[float, float]:
+        low, high = self.learner.reward_range
+        return low, high
+
+    def counter(self) -> Counter:
+        counter = super().counter()
+        counter["reward"] = self.totals.reward
+        return counter
+
+    def check_terms(self, terms: Terms) -> None:
+        low, high = self.reward_range
+        if terms.default_reward is not None and not low <= terms.default_reward <= high:
+            raise InvalidConfig(
+                f"feedback.default_reward must lie in the reward range [{low:g}, {high:g}]."
+            )
+        if terms.rewards == "sum" and terms.default_reward is None:
+            raise InvalidConfig(
+                'feedback.rewards "sum" needs feedback.default_reward, which a round earns if no '
+                "reward comes; send it, with wait_seconds."
+            )
+        super().check_terms(replace(terms, default_reward=None, rewards="first"))
+
+    def patch(self, patch: SessionPatch, now: float) -> None:
+        wait_was_chosen = (
+            (patch.feedback and patch.feedback.wait_seconds)
+            or self.terms.default_reward is not None
+            or self.terms.wait_seconds != Terms.default(self.kind).wait_seconds
+        )
+        if self.terms.patched(patch).default_reward is not None and not wait_was_chosen:
+            raise needs_explicit_wait()
+        super().patch(patch, now)
+
+    def dump(self, saved: Saved) -> None:
+        super().dump(saved)
+        saved.values["draws"] = self.sampler.draws
+
+    def restore(self, saved: Saved, limits: Limits) -> None:
+        self.sampler.skip(saved.take("draws", Count))
+        super().restore(saved, limits)
+
+    def _applicable(self, terms: Terms) -> Terms:
+        self.check_terms(terms)  # another range of rewards may not hold the default
+        return terms
