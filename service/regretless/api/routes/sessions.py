@@ -1,7 +1,7 @@
 """Sessions: their life, their settings and what they have learned."""
 
 from functools import cache
-from typing import Annotated
+from typing import Annotated, Literal
 
 import orjson
 from fastapi import APIRouter, Query, Request, Response
@@ -53,9 +53,13 @@ async def list_sessions(
     service: Running,
     limit: Annotated[int, Query(ge=1, le=1000)] = 100,
     after: Annotated[str, Query(pattern="^[A-Za-z0-9._-]*$")] = "",
+    search: Annotated[str, Query(max_length=128, description="part of a name, in any case")] = "",
+    sort: Annotated[
+        Literal["name", "updated"], Query(description="updated: latest first")
+    ] = "name",
 ) -> Response:
-    """Sessions in order of name, each with its counter."""
-    return json_reply(await lifecycle.listing(service, after, limit))
+    """Sessions, each with its counter."""
+    return json_reply(await lifecycle.listing(service, after, limit, search, sort))
 
 
 @router.put(

@@ -148,6 +148,8 @@ class History(BaseModel):
 
 
 class Session(SessionSummary):
+    following: str | None = Field(None, description="the session whose rounds this one receives")
+    lag: int | None = Field(None, description="how many of those rounds it has yet to learn from")
     params: dict[str, Any]
     labels: list[Label] | None
     arms: list[Arm] | None
@@ -159,8 +161,14 @@ class Session(SessionSummary):
     guarantee: str
 
 
+class ListedSession(SessionSummary):
+    updated_at: Time = Field(description="of the last call that changed it")
+    quality: dict[str, Any] | None = Field(description="its report in brief")
+
+
 class Sessions(BaseModel):
-    sessions: list[SessionSummary]
+    sessions: list[ListedSession]
+    total: int = Field(description="how many match the search, on all pages")
     next: str | None = Field(description="pass as `after` for the next page")
 
 
