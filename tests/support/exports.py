@@ -30,12 +30,16 @@ def opened_up(document):
     header, arrays = codec.unpack(memoryview(session)[_PREFIX_BYTES + _DIGEST_BYTES :])
     texts = {name: arrays.pop(name) for name in _TEXTS} | {"remembered": parts["remembered"]}
     lines = {name: list(map(orjson.loads, a.tobytes().splitlines())) for name, a in texts.items()}
+    keys = header["curve_keys"]
+    lines["curve"] = [dict(zip(keys, point, strict=True)) for point in lines["curve"]]
     model = {name: array.copy() for name, array in arrays.items()}
     prefix = session[:_PREFIX_BYTES]
     return {"prefix": prefix, "outer": outer, "header": header, "model": model, **lines}
 
 
 def sealed(document, contents):
+    contents = contents | {"curve": [list(point.values()) for point in contents["curve"]]}
+
     def lines(name):
         return np.frombuffer(b"\n".join(map(orjson.dumps, contents[name])), np.uint8)
 

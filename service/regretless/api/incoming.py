@@ -22,7 +22,7 @@ from regretless.limits import Limits
 from regretless.sessions.requests.idempotency import Key
 from regretless.sessions.runtime import workers
 from regretless.sessions.runtime.memory import Claim
-from regretless.sessions.state.config import validate
+from regretless.sessions.state.validation import validate
 
 JSON = "application/json"
 LIGHT_BODY_BYTES = 32 * 2**10  # more than this is worked on away from the event loop

@@ -15,15 +15,16 @@ from regretless.errors import HistoryTrimmed, Unavailable, UnknownRound, Unknown
 from regretless.inputs.vocabulary import Vocabulary
 from regretless.limits import MIB, UNLIMITED
 from regretless.sessions.persistence import snapshot
+from regretless.sessions.persistence.frames import from_frames
 from regretless.sessions.persistence.journal import ORIGIN
 from regretless.sessions.persistence.recovery import damaged
 from regretless.sessions.runtime import workers
 from regretless.sessions.runtime.loaded import LoadedSession
 from regretless.sessions.runtime.service import Service
 from regretless.sessions.state.config import Config
-from regretless.sessions.state.counter import Counter
-from regretless.sessions.state.dispatch import replay
-from regretless.sessions.state.events import Event, from_frames, learned
+from regretless.sessions.state.counter import Counter, completed
+from regretless.sessions.state.events import Event, learned
+from regretless.sessions.state.kinds import new_session
 from regretless.sessions.state.session import Session
 from regretless.store.reader import Reader
 from regretless.store.records import Mark, SessionRow
@@ -73,9 +74,8 @@ class LogView:
                 raise damaged(name, "the snapshot at which its history begins is missing")
             session, hold.position = loaded.session, row.base
             return cls(
-                *(service, row, starts, orjson.loads(row.counter), session.config),
-                *(Vocabulary(session.labels.values), Vocabulary(session.arms.values)),
-                *(frozenset(session.retired), session.space.dimension),
+                *(service, row, starts, completed(orjson.loads(row.counter)), session.config),
+                *session.outline(),
             )
 
         while True:
@@ -123,7 +123,7 @@ class LogView:
     async def state_at(self, start: Mark) -> Session:
         """A private copy of the session as it was at one of `starts`."""
         if start == ORIGIN:
-            return await workers.run(workers.MEDIUM, Session, self.config, UNLIMITED)
+            return await workers.run(workers.MEDIUM, new_session, self.config, UNLIMITED)
         incarnation = self.row.identity.incarnation
         data = await self._read(start.seq, lambda reader: reader.snapshot(incarnation, start.seq))
         if not data:
@@ -186,7 +186,7 @@ class LogView:
         session = await self.state_at(earlier)
 
         def redo(event: Event) -> None:
-            replay(session, event)
+            session.replay(event)
             session.events.clear()
 
         counter = self.counter | {"rounds": start.rounds}

@@ -2,7 +2,18 @@
 
 from abc import abstractmethod
 from dataclasses import dataclass
-from typing import Annotated, Any, ClassVar, Generic, Literal, NamedTuple, Self, TypeVar, get_args
+from typing import (
+    Annotated,
+    Any,
+    ClassVar,
+    Generic,
+    Literal,
+    NamedTuple,
+    Self,
+    TypeVar,
+    cast,
+    get_args,
+)
 
 import numpy as np
 from numpy.typing import NDArray
@@ -36,7 +47,7 @@ class Params(BaseModel):
                 tag = str(field.discriminator)
                 if document[name][tag] in get_args(option.model_fields[tag].annotation):
                     values[name] = option.stored(document[name])
-        return cls.model_construct(**values)
+        return cast(Self, cls.model_construct(**values))
 
 
 @dataclass(frozen=True)

@@ -18,7 +18,7 @@ from regretless.history.export import transfer
 from regretless.history.fork.config import Fork
 from regretless.history.fork.replay import fork
 from regretless.history.rounds import listing
-from regretless.sessions.state.config import Strict
+from regretless.sessions.state.validation import Strict
 
 router = APIRouter(prefix="/v1/sessions", tags=["history"])
 

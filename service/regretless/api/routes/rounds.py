@@ -1,17 +1,17 @@
-"""Rounds: the four verbs, singly and in batches, and cancelling."""
+"""Rounds: the verbs, singly and in batches, and cancelling."""
 
 from typing import Any
 
 from fastapi import APIRouter, Request, Response
-from pydantic import BaseModel
 from starlette.convertors import PathConvertor, register_url_convertor
 
 from regretless.api import incoming, verbs
 from regretless.api.openapi import takes
 from regretless.api.routes.common import Name, Running, json_reply
 from regretless.api.schemas import shapes
+from regretless.api.schemas.verbs import reply_of, request_of
+from regretless.fields import VERBS, Verb
 from regretless.inputs.formats import MEDIA_TYPES
-from regretless.inputs.formats.context import Verb
 from regretless.sessions.requests import calls
 
 router = APIRouter(prefix="/v1/sessions/{name}", tags=["rounds"])
@@ -42,7 +42,7 @@ _BATCH_OPTIONS = (
 )
 
 
-def _declare(verb: Verb, asked: type[BaseModel], gives: type[BaseModel], summary: str) -> None:
+def _declare(verb: Verb) -> None:
     async def single(name: Name, request: Request) -> Response:
         coalescer = request.app.state.coalescer
         body = await verbs.serve_single(coalescer, name, verb, request.scope, request.receive)
@@ -54,36 +54,25 @@ def _declare(verb: Verb, asked: type[BaseModel], gives: type[BaseModel], summary
         return json_reply(body)
 
     router.post(
-        f"/{verb}", name=verb, description=summary, response_model=gives, openapi_extra=takes(asked)
+        f"/{verb}",
+        name=verb,
+        description=VERBS[verb].summary,
+        response_model=reply_of(verb),
+        openapi_extra=takes(request_of(verb)),
     )(single)
     router.post(
         f"/{verb}/batch",
         name=f"{verb}_batch",
         description=f"Many calls of {verb}, applied in order, whole or not at all.",
-        response_model=shapes.replies_of(gives),
-        openapi_extra=takes(shapes.batch_of(asked), files=MEDIA_TYPES, parameters=_BATCH_OPTIONS),
+        response_model=reply_of(verb, batch=True),
+        openapi_extra=takes(
+            request_of(verb, batch=True), files=MEDIA_TYPES, parameters=_BATCH_OPTIONS
+        ),
     )(batch)
 
 
-_declare(
-    "predict",
-    shapes.Predict,
-    shapes.Predicted,
-    "Predict. Without an id nothing changes; with one, a round opens and waits for its label.",
-)
-_declare(
-    "update",
-    shapes.Update,
-    shapes.Updated,
-    "Settle an open round by its id, or play a whole round: predict, then learn.",
-)
-_declare("pull", shapes.Pull, shapes.Pulled, "Draw an arm, and open a round for its reward.")
-_declare(
-    "reward",
-    shapes.Reward,
-    shapes.Rewarded,
-    "Reward a pull by its id, or report the arm and reward of a pull made elsewhere.",
-)
+for _verb in VERBS:
+    _declare(_verb)
 
 
 @router.delete("/rounds/{id:any_text}", response_model=shapes.Cancelled, openapi_extra=takes())

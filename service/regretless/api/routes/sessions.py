@@ -12,9 +12,9 @@ from regretless.api.routes.common import Name, Running, json_reply
 from regretless.api.schemas import shapes
 from regretless.learners.registry import ALGORITHMS
 from regretless.sessions.requests import calls, lifecycle
-from regretless.sessions.state import views
-from regretless.sessions.state.changes import ArmsPatch, SessionPatch
+from regretless.sessions.state.arms import ArmsPatch
 from regretless.sessions.state.config import SessionSpec
+from regretless.sessions.state.terms import SessionPatch
 
 router = APIRouter(prefix="/v1", tags=["sessions"])
 
@@ -107,11 +107,11 @@ async def change_arms(name: Name, request: Request, service: Running) -> Respons
 @router.get("/sessions/{name}/model", response_model=shapes.Model)
 async def get_model(name: Name, service: Running) -> Response:
     """What the session has learned."""
-    return json_reply(await service.view(name, lambda session: orjson.dumps(views.model(session))))
+    return json_reply(await service.view(name, lambda session: orjson.dumps(session.model())))
 
 
 @router.get("/sessions/{name}/curve", response_model=shapes.Curve)
 async def get_curve(name: Name, service: Running) -> Response:
     """The counter at up to 1,000 rounds, spread over the session's whole life."""
-    curve = await service.view(name, lambda s: orjson.dumps(views.curve(s)), heavy=True)
+    curve = await service.view(name, lambda s: orjson.dumps(s.learning_curve()), heavy=True)
     return json_reply(curve)

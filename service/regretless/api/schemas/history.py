@@ -4,7 +4,8 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, Field
 
-from regretless.api.schemas.shapes import Arm, Counted, Point, Time
+from regretless.api.schemas.shapes import Counted
+from regretless.fields import Arm, Point, Time
 from regretless.learners.base import Label
 
 

@@ -13,7 +13,8 @@ from regretless.learners.base import Label, Needs
 from regretless.learners.kinds import Bandit, Classifier, Supervised
 from regretless.learners.registry import ALGORITHMS
 from regretless.limits import Limits
-from regretless.sessions.state.config import SessionSpec, validate
+from regretless.sessions.state.config import SessionSpec
+from regretless.sessions.state.validation import validate
 
 _USUAL_PAIRS: tuple[list[Label], ...] = ([-1, 1], [0, 1], [False, True])
 

@@ -17,7 +17,8 @@ from regretless.cli.streaming.source import Piece, Source
 from regretless.errors import InvalidConfig, InvalidFile, Problem, show_all
 from regretless.inputs.formats import LIBSVM, Reading
 from regretless.inputs.formats.context import Verb
-from regretless.sessions.state.config import SessionSpec, check_name, resolve, validate
+from regretless.sessions.state.config import SessionSpec, check_name, resolve
+from regretless.sessions.state.validation import validate
 from regretless_client import APIError, Client, Conflict, NotFound, Session
 from regretless_client.replies import Counter
 
@@ -55,7 +56,7 @@ class Job:
         else:
             spec, source = _spec_of(session, self._client), None
         config = resolve(spec, file.limits)
-        verb: Verb = "reward" if config.learner.kind == "bandit" else "update"
+        verb: Verb = config.feedback_verb
         rehearsal = stack.enter_context(closing(Rehearsal(config, verb, file.limits)))
         source = source or self._open(file, rehearsal.reading, config.needs.dimension != "optional")
         source.reading = rehearsal.reading

@@ -1,48 +1,24 @@
 """The server's own checks of a batch, run here before anything is sent."""
 
 import sqlite3
-from collections.abc import Collection, Iterator
-from contextlib import suppress
 from dataclasses import replace
 from hashlib import blake2b
 
 from regretless.errors import IdReused, show
 from regretless.inputs.batch import Batch, cell
-from regretless.inputs.features.space import Encoded
 from regretless.inputs.fields import round_ids
 from regretless.inputs.formats.context import Verb
 from regretless.inputs.formats.options import VECTOR_FIELDS
 from regretless.limits import Limits
 from regretless.sessions.state.call import Call, among, fingerprint
 from regretless.sessions.state.config import Config
-from regretless.sessions.state.dispatch import handler
-from regretless.sessions.state.reading import reading_for
-from regretless.sessions.state.session import Session
-
-
-class _Passed(Exception):
-    """A verb has finished its checks and is about to learn."""
-
-
-class _Understudy(Session):
-    """A session that checks rounds and learns none of them."""
-
-    def admit(self, encoded: Encoded, limits: Limits, new_classes: int = 0) -> None:
-        # Names would grow with the file. Those of experts are few, and every round needs them.
-        if encoded.new_keys and self.config.needs.reads == "features":
-            encoded = replace(encoded, new_keys=[])
-        super().admit(encoded, limits, new_classes)
-
-    def learning_runs(
-        self, count: int, now: float, cuts: Collection[int] = (), counters: object = None
-    ) -> Iterator[tuple[int, int]]:
-        raise _Passed
+from regretless.sessions.state.kinds import new_session
 
 
 class Rehearsal:
     def __init__(self, config: Config, verb: Verb, limits: Limits) -> None:
-        self._session = _Understudy(config, limits)
-        self.reading = reading_for(self._session, verb, limits)
+        self._session = new_session(config, limits)
+        self.reading = self._session.reading(verb, limits)
         # With no name, SQLite keeps this in a temporary file once it outgrows its cache.
         self._ids = sqlite3.connect("")
         self._ids.execute("CREATE TABLE ids (id TEXT PRIMARY KEY, digest BLOB) WITHOUT ROWID")
@@ -71,9 +47,11 @@ class Rehearsal:
 
     def _check_whole_rounds(self, batch: Batch) -> None:
         session, reading = self._session, self.reading
-        with suppress(_Passed):
-            call = Call(batch, None, 0.0, reading.limits, rows=False)
-            handler(session, reading.verb, batch)(session, call)
+        encoded = session.check(reading.verb, Call(batch, None, 0.0, reading.limits, False)).encoded
+        # Names would grow with the file. Those of experts are few, and every round needs them.
+        if encoded and encoded.new_keys and session.config.needs.reads == "features":
+            encoded = replace(encoded, new_keys=[])
+        session.adopt(encoded)
 
     def _refuse_conflicts(self, batch: Batch, ids: list[str | None]) -> None:
         """A round may be repeated, and counts once, but an id may not name two rounds."""

@@ -15,7 +15,7 @@ from regretless.history.log_view import LogView, turn
 from regretless.learners.kinds import Bandit
 from regretless.sessions.runtime import workers
 from regretless.sessions.runtime.service import Service
-from regretless.sessions.state.config import Strict
+from regretless.sessions.state.validation import Strict
 
 FEW_SAMPLES = 100
 _NOTABLE_SHARE = 0.01

@@ -1,6 +1,7 @@
 """The policies that a bandit's log can judge. Arms are known by their index in the log."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from functools import lru_cache
 from typing import Annotated, Any, Literal, cast
 
@@ -9,17 +10,15 @@ from pydantic import Field
 
 from regretless.errors import CannotEvaluate, Invalid, show
 from regretless.history.log_view import LogView
-from regretless.inputs.batch import Batch
-from regretless.learners.kinds import Bandit
 from regretless.limits import UNLIMITED, Limits
 from regretless.numerics.kernels import Floats
 from regretless.sessions.persistence import snapshot
 from regretless.sessions.runtime import workers
-from regretless.sessions.state.config import Strict
-from regretless.sessions.state.pulls import context, read_contexts
+from regretless.sessions.state.bandit import BanditSession
 from regretless.sessions.state.session import Session
+from regretless.sessions.state.validation import Strict
 
-Offer = range | tuple[int, ...]  # the arms that could be pulled in a round
+Offer = Sequence[int]  # the arms that could be pulled in a round
 
 
 class ArmPolicy(Strict):
@@ -63,7 +62,7 @@ class Fixed(Policy):
 class Learned(Policy):
     """A private copy of a bandit, which is asked what it would do and learns nothing."""
 
-    def __init__(self, log: LogView, name: str, session: Session, limits: Limits) -> None:
+    def __init__(self, log: LogView, name: str, session: BanditSession, limits: Limits) -> None:
         self.name, self.session, self._limits = name, session, limits
         self._own_index: dict[int, int] = {}
         for index, arm in enumerate(session.arms.values):
@@ -83,17 +82,10 @@ class Learned(Policy):
         return float(chances[self._own_index[arm]]) if arm in self._own_index else 0.0
 
     def _distribution(self, offer: Offer, x: Any) -> Floats:
-        session = self.session
         allowed = np.array(sorted(self._own_index[a] for a in offer if a in self._own_index))
         if not len(allowed):
             raise Invalid(f"none of the arms of {show(self.name)} was available.")
-        encoded = read_contexts(session, Batch(1, {"x": [x]}), self._limits)
-        if encoded is not None:
-            session.admit(encoded, self._limits)
-        row = context(session, encoded, 0)
-        chances = np.zeros(len(session.arms))
-        chances[allowed] = cast(Bandit[Any], session.learner).distribution(row, allowed)
-        return chances
+        return self.session.distribution(x, allowed, self._limits)
 
 
 async def policy_for(log: LogView, spec: PolicySpec) -> Policy:
@@ -103,12 +95,12 @@ async def policy_for(log: LogView, spec: PolicySpec) -> Policy:
         return Fixed(log, spec.arm)
 
     def saved(session: Session) -> bytes:
-        if session.learner.kind != "bandit":
+        if not isinstance(session, BanditSession):
             raise CannotEvaluate(
-                f"policy.name: {show(spec.name)} is a {session.learner.kind}; name a bandit."
+                f"policy.name: {show(spec.name)} is a {session.kind}; name a bandit."
             )
         return snapshot.dump(session)
 
     data = await log.service.view(spec.name, saved)
     session = await workers.run(workers.MEDIUM, snapshot.load, data, UNLIMITED)
-    return Learned(log, spec.name, session, log.service.limits)
+    return Learned(log, spec.name, cast(BanditSession, session), log.service.limits)

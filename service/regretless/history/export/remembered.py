@@ -2,37 +2,43 @@
 
 from collections.abc import Iterable
 from io import BytesIO
-from typing import Annotated, Any, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal, cast
 
 import orjson
 from pydantic import ConfigDict, Field, TypeAdapter, with_config
 from typing_extensions import TypedDict
 
-from regretless.learners.base import Label
-from regretless.sessions.persistence.snapshot import STRICT, Count, Id, Time
+from regretless.fields import VERBS
 from regretless.sessions.requests.idempotency import CANCELLED, DIGEST_BYTES, EXPIRED
 from regretless.sessions.runtime.loaded import Receipts
 from regretless.sessions.state.call import compact_json
 from regretless.sessions.state.counter import Counter
+from regretless.sessions.state.saved import STRICT, Count, Id, Time
 from regretless.store.records import Receipt
 
 
-@with_config(STRICT | ConfigDict(extra="forbid"))
-class _Reply(TypedDict, total=False):
-    id: Id
-    prediction: Label | float | list[float] | dict[str, float] | None
-    score: float
-    scores: list[float]
-    probabilities: list[float]
-    mistake: bool
-    loss: float
-    arm: int | str
-    probability: float
-    status: Literal["learned", "held"]
-    learn_at: str | None
+def _with_some_of(name: str, fields: dict[str, Any]) -> Any:
+    """The type of an object that may lack any of these fields, as an older one would."""
+    shape = cast(Any, TypedDict)(name, fields, total=False)
+    return with_config(STRICT | ConfigDict(extra="forbid"))(shape)
 
 
-_Answered = tuple[str, dict[str, str], _Reply, Counter | None]
+def _reply_fields() -> dict[str, Any]:
+    fields: dict[str, Any] = {"warnings": list[str] | None}
+    for signature in VERBS.values():
+        for name, field in signature.gives.items():
+            fields[name] = fields.get(name, field.type) | field.type
+    return fields
+
+
+if TYPE_CHECKING:
+    _Reply = dict[str, Any]
+    _Counter = dict[str, Any]
+else:
+    _Reply = _with_some_of("Reply", _reply_fields())
+    _Counter = _with_some_of("Counter", Counter.__annotations__)
+
+_Answered = tuple[str, dict[str, str], _Reply, _Counter | None]
 _Closed = _Answered | Literal["expired", "cancelled"] | None
 _Digest = Annotated[str, Field(pattern="^([0-9a-f]{2})+$")]
 _LINE: TypeAdapter[Any] = TypeAdapter(

@@ -14,32 +14,31 @@ from pydantic import TypeAdapter
 
 from regretless.errors import Invalid, InvalidImport, Malformed, show
 from regretless.history.export import remembered
-from regretless.history.export.smoke_test import rehearse
+from regretless.history.export.smoke_test import try_out
 from regretless.history.log_view import turn
 from regretless.inputs.formats.json.parsing import parse_json
-from regretless.limits import MIB, Limits
+from regretless.limits import MIB, UNLIMITED, Limits
 from regretless.sessions.persistence import codec, snapshot
 from regretless.sessions.persistence.journal import Entry
 from regretless.sessions.persistence.recovery import Recovered, recover
 from regretless.sessions.requests import lifecycle
 from regretless.sessions.requests.idempotency import Key
 from regretless.sessions.requests.lifecycle import UnsavedSession
-from regretless.sessions.runtime import workers
+from regretless.sessions.runtime import compiling, workers
 from regretless.sessions.runtime.service import Service
-from regretless.sessions.state import views
-from regretless.sessions.state.config import Strict, validate
+from regretless.sessions.state.counter import FACTS
+from regretless.sessions.state.saved import STRICT, Count
 from regretless.sessions.state.session import Session
+from regretless.sessions.state.validation import Strict, validate
 from regretless.store.reader import Reader
-from regretless.store.records import Identity
 
 FORMAT, VERSION = "regretless-session", 1
 _BYTES_AT_ONCE = 3 * MIB  # a multiple of 3 and of 4, so that pieces of base64 join up
 _BYTES_SENT_AT_ONCE = _BYTES_AT_ONCE // 16
 _SNAPSHOT = re.compile(rb'"snapshot"\s*:\s*"')
-_NOT_CONFIG = ("name", "kind", "created_at", "guarantee", "counter")
-_COUNTS = ("rounds", "mistakes", "model_errors", "reward", "pending", "expired", "cancelled")
+_NOT_CONFIG = ("guarantee", "counter")
 _ROUNDING = 1e-9
-_CALLS: TypeAdapter[dict[str, int]] = TypeAdapter(dict[str, snapshot.Count], config=snapshot.STRICT)
+_CALLS: TypeAdapter[dict[str, int]] = TypeAdapter(dict[str, Count], config=STRICT)
 
 
 class Export(Strict):
@@ -98,8 +97,7 @@ def _pack(recovered: Recovered, receipts: bytes) -> tuple[bytes, bytes]:
 
 
 def _config(session: Session) -> dict[str, Any]:
-    described = views.describe(session, Identity(0, "", "", "", 0.0))
-    return {key: value for key, value in described.items() if key not in _NOT_CONFIG}
+    return {key: value for key, value in session.describe().items() if key not in _NOT_CONFIG}
 
 
 async def import_session(service: Service, name: str | None, body: bytes, key: Key | None) -> bytes:
@@ -159,8 +157,9 @@ def _unpack(document: Export, text: bytes, limits: Limits) -> UnsavedSession:
             calls = _CALLS.validate_python(header)["calls"]
             receipts = remembered.from_lines(arrays["remembered"].tobytes(), calls)
             data = arrays["session"].tobytes()
-            rehearse(snapshot.load(data, limits), limits)
+            compiling.prepare(str(document.config.get("algorithm")))
             session = snapshot.load(data, limits)
+            try_out(snapshot.load(data, UNLIMITED))
     except snapshot.Unreadable as error:
         raise refusal(f"its snapshot cannot be used, as {error}") from None
     _check_agrees("config", document.config, _config(session), 0.0)
@@ -168,8 +167,8 @@ def _unpack(document: Export, text: bytes, limits: Limits) -> UnsavedSession:
     # Another processor's logarithms may differ in their last bits, and regret is a difference.
     slack = _ROUNDING * max((abs(n) for n in counter.values() if isinstance(n, float)), default=0)
     # An earlier release had fewer keys, and worked out some regrets, bounds and losses otherwise.
-    current = data[4:8] == snapshot.FORMAT.to_bytes(4, "little")
-    compared = document.counter.keys() if current else _COUNTS
+    current = snapshot.format_of(data) == snapshot.FORMAT
+    compared = {*FACTS, *document.counter} if current else FACTS
     stated = {key: document.counter.get(key) for key in compared}
     _check_agrees(
         "counter", stated, {key: counter[key] for key in counter.keys() & compared}, slack

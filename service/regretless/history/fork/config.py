@@ -5,20 +5,15 @@ from typing import Annotated, Any
 
 from pydantic import Field
 
-from regretless.errors import CannotReplay
+from regretless.errors import CannotReplay, show_all
+from regretless.fields import verbs_of
 from regretless.history.log_view import LogView
+from regretless.inputs.features.config import FeaturesSpec
 from regretless.learners.base import Label, Listed, Needs
 from regretless.learners.registry import ALGORITHMS
 from regretless.limits import Limits
-from regretless.sessions.state.config import (
-    Config,
-    FeaturesSpec,
-    Name,
-    SessionSpec,
-    Strict,
-    resolve,
-    validate,
-)
+from regretless.sessions.state.config import Config, Name, SessionSpec, resolve
+from regretless.sessions.state.validation import Strict, validate
 
 RoundNumber = Annotated[int, Field(ge=1, lt=2**62)]
 _FACTS_OF_THE_WORLD = ("reward_range", "means")
@@ -50,7 +45,7 @@ def configure(kept: LogView, fork: Fork, limits: Limits) -> Config:
         document["features"] |= fork.features.model_dump(exclude_none=True)
     if fork.labels is not None:
         document["labels"] = fork.labels
-    config = resolve(validate(SessionSpec, document), limits)
+    config = resolve(validate(SessionSpec, document), limits, like=source)
     return source if config.document() == source.document() else config
 
 
@@ -60,7 +55,7 @@ def with_dimension(config: Config, dimension: int | None, limits: Limits) -> Con
     if config.needs.reads in ("point", "nothing") or config.features.dimension is not None:
         return config
     document["features"]["dimension"] = dimension
-    return resolve(validate(SessionSpec, document), limits)
+    return resolve(validate(SessionSpec, document), limits, like=config)
 
 
 def _for_another_algorithm(kept: LogView, name: str, given: dict[str, Any]) -> dict[str, Any]:
@@ -68,10 +63,10 @@ def _for_another_algorithm(kept: LogView, name: str, given: dict[str, Any]) -> d
     source, algorithm = kept.config, ALGORITHMS.get(name)
     if algorithm is None:
         return {"algorithm": name}  # which `resolve` refuses, listing the known ones
-    if (algorithm.kind == "bandit") != (source.learner.kind == "bandit"):
+    if (verbs := verbs_of(algorithm.kind)) != (logged := verbs_of(source.learner.kind)):
         raise CannotReplay(
-            f"{name} cannot read the history of {source.algorithm}: one learns from pulls and "
-            "rewards, the other from predictions and updates. Choose one of the same sort."
+            f"{name} cannot read the history of {source.algorithm}: it takes {show_all(verbs)}, "
+            f"and that took {show_all(logged)}. Choose one of the same sort."
         )
     shared = source.params.model_dump(include=set(_FACTS_OF_THE_WORLD))
     params = {k: v for k, v in shared.items() if k in algorithm.params_model.model_fields} | given
@@ -81,6 +76,7 @@ def _for_another_algorithm(kept: LogView, name: str, given: dict[str, Any]) -> d
         "params": params,
         "labels": _labels(kept, needs),
         "features": _features(kept, needs),
+        "threshold": source.terms.threshold if needs.probabilities else None,
     }
 
 
@@ -100,7 +96,8 @@ def _features(kept: LogView, needs: Needs) -> dict[str, Any]:
         declared = needs.dimension != "optional"
         chosen["dimension"] = kept.dimension if declared else source.features.dimension
     if needs.transforms:
-        chosen["text"] = list(source.features.text)
+        for field in ("text", "categories", "time", "ignore"):
+            chosen[field] = list(getattr(source.features, field))
         for field in ("normalize", "intercept"):
             if (value := asdict(source.features)[field]) != getattr(source.needs, field):
                 chosen[field] = value

@@ -3,8 +3,8 @@
 from collections import defaultdict
 from collections.abc import Collection
 
-from regretless.sessions.requests.idempotency import OPENING_VERBS
-from regretless.sessions.state.events import Event, learned
+from regretless.fields import OPENING_VERBS
+from regretless.sessions.state.events import SETTING_VERBS, Event, learned
 
 _Place = tuple[int, int]  # an event's position among those visited, and a row in it
 
@@ -36,7 +36,7 @@ class Omissions:
 
     def visit(self, event: Event) -> None:
         self._position += 1
-        if event.verb in ("arms", "terms"):
+        if event.verb in SETTING_VERBS:
             return
         self._first = self._first or (self._position, 0)
         for row, round_id in enumerate(event.batch.cells("id")):

@@ -15,10 +15,8 @@ from regretless.sessions.requests.idempotency import Key, id_key
 from regretless.sessions.requests.lifecycle import UnsavedSession
 from regretless.sessions.runtime.loaded import Receipts
 from regretless.sessions.runtime.service import Service
-from regretless.sessions.state import changes, closing
-from regretless.sessions.state.dispatch import replay
-from regretless.sessions.state.events import Event, learned, part, pieces
-from regretless.sessions.state.session import Session
+from regretless.sessions.state.events import SETTING_VERBS, Event, learned, part, pieces
+from regretless.sessions.state.kinds import new_session
 from regretless.store.records import Mark
 
 _ROUNDS_AT_ONCE = 1_024
@@ -59,13 +57,13 @@ async def _build(kept: LogView, request: Fork) -> UnsavedSession:
         if start != ORIGIN and not untrained:
             unsaved = UnsavedSession(state, trained=True)
             # Their openings are part of the snapshot, so the most that can be done is to end them.
-            closing.drop(state, "cancel", omitted.opened_earlier, state.totals.learned_at)
+            state.drop("cancel", omitted.opened_earlier, state.totals.learned_at)
             return _Replay(kept, unsaved, omitted, first, last, inherits=True)
         headless = first > 1 or start != ORIGIN or omitted.first_omitted
         remaining = last - first + 1 > omitted.rounds
         own = with_dimension(config, kept.dimension, limits) if headless and remaining else config
-        unsaved = UnsavedSession(Session(own, limits))
-        _catch_up(unsaved.session, state, kept)
+        unsaved = UnsavedSession(new_session(own, limits))
+        unsaved.session.inherit(state, limits)
         diverged = reconfigured or first > 1 or start != ORIGIN
         return _Replay(kept, unsaved, omitted, first, last, diverged=diverged)
 
@@ -103,17 +101,6 @@ def _start(kept: LogView, first: int) -> Mark:
     return max([kept.starts[0], *(start for start in kept.starts if start.rounds < first - 1)])
 
 
-def _catch_up(session: Session, state: Session, kept: LogView) -> None:
-    """Give an untrained session the arms and terms that its source had where the replay starts."""
-    now, arms = state.totals.learned_at, state.arms.values
-    if session.terms != state.terms:
-        changes.set_terms(session, state.terms, now)
-    added, retired = arms[len(session.arms) :], [arms[index] for index in sorted(state.retired)]
-    for patch in ({"add": added}, {"retire": retired}):
-        if any(patch.values()):
-            changes.change_arms(session, changes.ArmsPatch(**patch), now, kept.service.limits)
-
-
 class _Replay:
     """Takes the source's events in order, and redoes in the new session those that it should.
 
@@ -143,7 +130,7 @@ class _Replay:
     def visit(self, event: Event) -> None:
         self._position += 1
         start, stop = self._within(event)
-        if event.verb in ("arms", "terms"):
+        if event.verb in SETTING_VERBS:
             if stop > 0 or event.rounds < self._first - 1:
                 self._redo(event)
             return
@@ -180,7 +167,7 @@ class _Replay:
             event = event._replace(batch=marked)
         began = time.thread_time()
         try:
-            replay(session, event, limits)
+            session.replay(event, limits)
         except Invalid as problem:
             number = event.rounds + (problem.row or 0) + 1
             place = f"round {number}" if learned(event) else f"a {event.verb} after {event.rounds}"
@@ -204,7 +191,7 @@ class _Replay:
         receipts = {key: kept.receipts[key] for key in self._seen if key.startswith(id_key(""))}
         for opened in session.open:
             if (receipt := kept.receipts.get(key := id_key(opened.id))) is not None:
-                closed = receipt.closed if opened.held is not None else None
+                closed = receipt.closed if opened.answered else None
                 receipts[key] = receipt._replace(time=opened.deadline, closed=closed)
         if not self._diverged:
             return receipts

@@ -7,19 +7,22 @@ from typing import Any, NamedTuple
 import numpy as np
 import orjson
 
+from regretless.fields import fields_where
 from regretless.history.log_view import LogView
 from regretless.history.rounds.spreadsheet import Sheet
-from regretless.inputs.batch import Batch, SparseRows
+from regretless.inputs.batch import Batch, NamedRows, SparseRows
 from regretless.inputs.fields import iso_time
 from regretless.sessions.runtime.service import Service
 from regretless.sessions.state.events import Event, learned, part
+from regretless.sessions.state.kinds import session_class
+from regretless.sessions.state.session import Outline
 
 Round = dict[str, Any]
 
 _ROWS_AT_ONCE = 256
 _VALUES_AT_ONCE = 2**16
 _CHUNK_BYTES = 2**18
-_VECTORS = ("x", "gradient", "losses")
+_VECTORS = fields_where(lambda field: field.holds == "vector")
 
 
 class Span(NamedTuple):
@@ -99,34 +102,20 @@ async def as_csv(span: Span) -> AsyncIterator[bytes]:
 
 def _fields(kept: LogView) -> list[str]:
     """What every round of this session has, null where it does not apply."""
-    kind, told = kept.config.learner.kind, kept.config.needs.vector_field
-    own = {
-        "classifier": ["x", "y", "prediction", "mistake", "loss"],
-        "regressor": ["x", *([told] if told else []), "y", "prediction", "loss"],
-        "optimiser": ["gradient", "loss"],
-        "bandit": ["x", "arms", "arm", "probability", "reward", "best_reward", "source"],
-    }
-    return ["round", "id", "opened_at", "learned_at", *own[kind]]
+    own = session_class(kept.config).listed_fields(kept.config)
+    return ["round", "id", "opened_at", "learned_at", *own]
 
 
 def _rounds(kept: LogView, event: Event) -> list[Round]:
     batch, learned_at = event.batch, iso_time(event.time)
-    columns = {field: batch.cells(field) for field in _fields(kept)}
-    columns["round"] = list(range(event.rounds + 1, event.rounds + 1 + batch.count))
-    columns["learned_at"] = [learned_at] * batch.count
-    columns["opened_at"] = [learned_at if t is None else iso_time(t) for t in columns["opened_at"]]
-    if "mistake" in columns:
-        labels = [*kept.labels.values, None]  # so that -1, no prediction, is null
-        truths = [kept.labels.label(y, "y", row) for row, y in enumerate(columns["y"])]
-        served = columns["prediction"]
-        columns["mistake"] = [a != b for a, b in zip(served, truths, strict=True)]
-        columns["y"] = [labels[index] for index in truths]
-        columns["prediction"] = [labels[index] for index in served]
-    if "arms" in columns:
-        columns["arms"] = [
-            [kept.arms.values[index] for index in offered] if isinstance(offered, list) else None
-            for offered in batch.cells("available")
-        ]
+    outline = Outline(kept.labels, kept.arms, kept.retired, kept.dimension)
+    columns = {
+        "round": list(range(event.rounds + 1, event.rounds + 1 + batch.count)),
+        "id": batch.cells("id"),
+        "opened_at": [learned_at if t is None else iso_time(t) for t in batch.cells("opened_at")],
+        "learned_at": [learned_at] * batch.count,
+        **session_class(kept.config).listed(kept.config, outline, batch),
+    }
     return [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
 
 
@@ -137,6 +126,8 @@ def _rows_at_once(batch: Batch) -> int:
             values += column.values.size
         elif isinstance(column, np.ndarray):
             values += column.size
+        elif isinstance(column, NamedRows):
+            values += batch.count * len(column.names)
     return max(1, min(_ROWS_AT_ONCE, _VALUES_AT_ONCE * batch.count // values))
 
 

@@ -4,10 +4,9 @@ from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field
 from typing import Literal
 
+from regretless.fields import Verb as Verb
 from regretless.learners.base import Label
 from regretless.limits import Limits
-
-Verb = Literal["predict", "update", "pull", "reward"]
 
 
 @dataclass(frozen=True)

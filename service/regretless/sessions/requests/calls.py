@@ -4,11 +4,13 @@ import orjson
 
 from regretless.sessions.requests import idempotency
 from regretless.sessions.requests.idempotency import Key
+from regretless.sessions.requests.lifecycle import document_of
 from regretless.sessions.runtime import workers
 from regretless.sessions.runtime.loaded import LoadedSession, Receipts
 from regretless.sessions.runtime.service import Service
-from regretless.sessions.state import changes, closing, views
+from regretless.sessions.state.arms import ArmsPatch
 from regretless.sessions.state.call import unknown_round
+from regretless.sessions.state.terms import SessionPatch
 from regretless.store.records import Receipt
 
 
@@ -19,14 +21,14 @@ async def cancel(service: Service, name: str, round_id: str, key: Key | None) ->
         loaded.refuse_if_following()
         session, stored = loaded.session, idempotency.id_key(round_id)
         opened, now = session.open.get(round_id), service.clock()
-        if opened is None or opened.held is not None:
+        if opened is None or opened.answered:
             receipt = (await loaded.receipts([stored])).get(stored)
             if receipt is None and opened is None:
                 raise unknown_round(round_id, "There is nothing to cancel.")
             raise idempotency.why_closed(round_id, receipt or Receipt(now, 0))
 
         def act() -> tuple[bytes, Receipts]:
-            closing.drop(session, "cancel", [round_id], now)
+            session.drop("cancel", [round_id], now)
             reply = {"id": round_id, "status": "cancelled", "counter": session.counter()}
             receipts = {
                 stored: Receipt(now, loaded.journal.calls + 1, closed=idempotency.CANCELLED)
@@ -39,7 +41,7 @@ async def cancel(service: Service, name: str, round_id: str, key: Key | None) ->
 
 
 async def amend(
-    service: Service, name: str, patch: changes.ArmsPatch | changes.SessionPatch, key: Key | None
+    service: Service, name: str, patch: ArmsPatch | SessionPatch, key: Key | None
 ) -> bytes:
     async def step(loaded: LoadedSession) -> bytes:
         if key is not None and (first := await _first_reply(loaded, key)) is not None:
@@ -48,11 +50,11 @@ async def amend(
         session, now = loaded.session, service.clock()
 
         def act() -> tuple[bytes, Receipts]:
-            if isinstance(patch, changes.ArmsPatch):
-                changes.change_arms(session, patch, now, service.limits)
+            if isinstance(patch, ArmsPatch):
+                session.change_arms(patch.add or [], patch.retire or [], now, service.limits)
             else:
-                changes.patch_terms(session, patch, now)
-            reply = orjson.dumps(views.describe(session, loaded.identity))
+                session.patch(patch, now)
+            reply = orjson.dumps(document_of(session, loaded.identity))
             return _counted(loaded, key, reply, now, {})
 
         return await loaded.change(max(workers.SHORT, loaded.snapshot_seconds), act)

@@ -7,25 +7,23 @@ from typing import Any, NamedTuple
 import orjson
 
 from regretless.errors import IdReused, show
+from regretless.fields import OPENING_VERBS, fields_where
 from regretless.inputs.batch import Batch, cell
 from regretless.sessions.requests.idempotency import (
     CANCELLED,
     CORRECTION_ADVICE,
     DIGEST_BYTES,
     EXPIRED,
-    OPENING_VERBS,
-    current_counter,
     id_key,
     why_closed,
 )
 from regretless.sessions.state.call import Answers, Call, compact_json, fingerprint
-from regretless.sessions.state.counter import Counter
+from regretless.sessions.state.counter import Counter, completed
 from regretless.sessions.state.open_rounds import OpenRound
 from regretless.sessions.state.session import Session
 from regretless.store.records import Receipt
 
-# What a round was opened with, which whoever settles it may or may not say again.
-_RESTATED = ("x", "arm", "probability", "time")
+_RESTATED = fields_where(lambda field: field.restated)
 
 
 class Served(NamedTuple):
@@ -51,7 +49,7 @@ def keys_to_check(session: Session, verb: str, ids: list[str | None]) -> list[by
         id_key(round_id)
         for round_id in ids
         if round_id is not None
-        and (opening or (opened := session.open.get(round_id)) is None or opened.held is not None)
+        and (opening or (opened := session.open.get(round_id)) is None or opened.answered)
     ]
 
 
@@ -75,11 +73,14 @@ class Deduplicated:
                 self._rows.append(_Row("", {}, {}))
                 continue
             asked = _content(verb, call.batch, row)
-            first = in_this_batch.get(round_id) or _on_record(verb, round_id, known, row)
+            opened = None if verb in OPENING_VERBS else session.open.get(round_id)
+            first = None
+            if opened is None or not opened.accumulates:
+                first = in_this_batch.get(round_id) or _on_record(verb, round_id, known, row)
             if first is None:
                 self.new.append(row)
                 first = in_this_batch[round_id] = asked
-                if verb not in OPENING_VERBS and (opened := session.open.get(round_id)):
+                if opened is not None:
                     first.restated = _opened_with(session, opened) | first.restated
             elif (
                 asked.content != first.content
@@ -105,7 +106,7 @@ class Deduplicated:
         """The whole call's answers, and its new rows' receipts as the session's call `number`."""
         rows = self._rows
         first_counter = None if self.new else rows[-1].counter
-        counter = current_counter(first_counter) if first_counter else self._session.counter()
+        counter = completed(first_counter) if first_counter else self._session.counter()
         receipts = self._receipts(answers, counter, number)
         if len(self.new) < len(rows):
             fields = dict.fromkeys(field for row in rows for field in row.answer)
@@ -122,11 +123,12 @@ class Deduplicated:
             row, round_id = self._rows[at], self._ids[at]
             for field, values in answers.items():
                 row.answer[field] = values[position]
-            if round_id is not None:
+            opened = self._session.open.get(round_id)
+            adds_up = opened is not None and opened.accumulates and self._verb not in OPENING_VERBS
+            if round_id is not None and not adds_up:
                 last = counter if at == len(self._rows) - 1 else None
                 stored = call.counters[position] if call.counters else last
                 record = compact_json((row.content, row.restated, row.answer, stored))
-                opened = self._session.open.get(round_id)
                 time = call.now if opened is None else opened.deadline
                 phases = (record, None) if self._verb in OPENING_VERBS else (None, record)
                 receipts[id_key(round_id)] = Receipt(time, number, *phases)
@@ -148,9 +150,7 @@ def _content(verb: str, batch: Batch, row: int) -> _Row:
 
 
 def _opened_with(session: Session, opened: OpenRound) -> dict[str, str]:
-    said = {"x": opened.features()}
-    if opened.probability is not None:
-        said |= {"arm": session.arms.values[opened.served], "probability": opened.probability}
+    said = session.opened_with(opened)
     return {field: _printed(value) for field, value in said.items() if value is not None}
 
 

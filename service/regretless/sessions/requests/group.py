@@ -10,8 +10,7 @@ from regretless.sessions.requests.deduplication import Deduplicated, Served
 from regretless.sessions.requests.idempotency import id_key
 from regretless.sessions.requests.request import Outcome, VerbRequest
 from regretless.sessions.runtime.loaded import LoadedSession, Receipts
-from regretless.sessions.state.call import Answers, Call, among
-from regretless.sessions.state.dispatch import handler
+from regretless.sessions.state.call import Call, among
 
 _Member = tuple[VerbRequest, Call | Problem]
 
@@ -73,20 +72,17 @@ class CallGroup:
         """Apply the rows that are new, as the session's call `number`, and repeat the rest."""
         session = self._session
         if call.ids is None:
-            answers = self._apply(verb, call) if call.batch.count else {}
+            answers = session.serve(verb, call) if call.batch.count else {}
             return Served(answers, session.counter(), {})
         rows = Deduplicated(session, verb, call, self._known)
         with among(rows.new):
-            answers = self._apply(verb, rows.new_call()) if rows.new else {}
+            answers = session.serve(verb, rows.new_call()) if rows.new else {}
         return rows.complete(answers, number)
-
-    def _apply(self, verb: Verb, call: Call) -> Answers:
-        return handler(self._session, verb, call.batch)(self._session, call)
 
     def _reply(self, request: VerbRequest, call: Call, served: Served, *, wrote: bool) -> bytes:
         """Also counts the call, and keeps its receipts."""
         reply = replies.encode(self._session, request.verb, call, served)
-        if request.key is not None and request.writes(call):
+        if request.key is not None and self._session.writes(request.verb, call):
             receipt = request.key.receipt(reply, call.now, self._journal.calls + 1)
             served.receipts[request.key.stored] = receipt
         if wrote or served.receipts:

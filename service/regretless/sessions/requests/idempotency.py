@@ -1,12 +1,12 @@
 """Receipts: the first reply to each Idempotency-Key and round id, stored for its repeats."""
 
-from typing import Any, NamedTuple, cast
+from typing import NamedTuple
 
 import orjson
 from xxhash import xxh3_128
 
 from regretless.errors import Gone, IdReused, KeyReused, Problem, RoundCancelled, show
-from regretless.sessions.state.counter import COUNTER_KEYS, Counter
+from regretless.sessions.state.counter import completed
 from regretless.sessions.state.open_rounds import OpenRound
 from regretless.store.records import Receipt
 
@@ -14,7 +14,6 @@ from regretless.store.records import Receipt
 KEPT_SECONDS, KEPT_CALLS, KEPT_AT_LEAST_SECONDS = 86_400, 100_000, 600
 
 EXPIRED, CANCELLED = b"expired", b"cancelled"
-OPENING_VERBS = ("predict", "pull")
 DIGEST_BYTES = 12
 CORRECTION_ADVICE = "To correct it, fork with relabel: {id: y} and replace: true."
 # Quotes inside a JSON string are escaped, so no user's text can look like this.
@@ -55,17 +54,12 @@ def id_key(round_id: str) -> bytes:
     return b"i" + round_id.encode()
 
 
-def current_counter(stored: dict[str, Any]) -> Counter:
-    """A stored counter, with null for each key that has been added since."""
-    return cast(Counter, dict.fromkeys(COUNTER_KEYS) | stored)
-
-
 def _with_current_counter(reply: bytes) -> bytes:
     """Only the counter is parsed, as the rest of a reply may be huge."""
     if (at := reply.rfind(_COUNTER_BEGINS)) < 0:
         return reply
     start, stop = reply.index(b"{", at), reply.index(b"}", at) + 1
-    counter = orjson.dumps(current_counter(orjson.loads(reply[start:stop])))
+    counter = orjson.dumps(completed(orjson.loads(reply[start:stop])))
     return b"".join((reply[:start], counter, reply[stop:]))
 
 
@@ -85,6 +79,10 @@ def why_closed(round_id: str, receipt: Receipt, row: int | None = None) -> Probl
 def deadline_receipts(due: list[OpenRound], now: float, number: int) -> dict[bytes, Receipt]:
     """A held reward keeps its first reply, and is remembered afresh from now."""
     return {
-        id_key(opened.id): Receipt(now, number, closed=None if opened.held else EXPIRED)
+        id_key(opened.id): Receipt(now, number, closed=None if _repeatable(opened) else EXPIRED)
         for opened in due
     }
+
+
+def _repeatable(opened: OpenRound) -> bool:
+    return opened.answered and not opened.accumulates

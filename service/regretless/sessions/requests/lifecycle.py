@@ -29,9 +29,10 @@ from regretless.sessions.requests.idempotency import Key
 from regretless.sessions.runtime import compiling, workers
 from regretless.sessions.runtime.loaded import LoadedSession
 from regretless.sessions.runtime.service import Service
-from regretless.sessions.state import views
-from regretless.sessions.state.config import Config, SessionSpec, check_name, resolve, validate
+from regretless.sessions.state.config import Config, SessionSpec, check_name, resolve
+from regretless.sessions.state.kinds import new_session
 from regretless.sessions.state.session import Session
+from regretless.sessions.state.validation import validate
 from regretless.store.reader import Reader
 from regretless.store.records import (
     OUTLIVES_SESSIONS,
@@ -73,7 +74,7 @@ class UnsavedSession:
         identity = Identity(
             chain.incarnation, name, config.algorithm, config.learner.kind, now, chain.ledger
         )
-        write.create = identity, orjson.dumps(config.document())
+        write.create = identity, orjson.dumps(config.stored())
         write.link = self.journal.link
         write.updated_at = self.journal.updated_at = now
         return Recovered(identity, self.session, self.journal)
@@ -118,7 +119,7 @@ async def install(
 async def create(service: Service, spec: SessionSpec, key: Key | None) -> bytes:
     def build() -> UnsavedSession:
         compiling.prepare(spec.algorithm)  # first, as checking some params runs kernels
-        return UnsavedSession(Session(resolve(spec, service.limits), service.limits))
+        return UnsavedSession(new_session(resolve(spec, service.limits), service.limits))
 
     return await install(service, spec.name, lambda: asyncio.to_thread(build), key)
 
@@ -159,9 +160,14 @@ def _check_agrees(name: str, spec: SessionSpec, config: Config, limits: Limits) 
             agrees = False
         if not agrees:
             raise SessionExists(
-                f"The session {show(name)} exists with {field} {show(created[field])}, not "
+                f"The session {show(name)} exists with {field} {show(created.get(field))}, not "
                 f"{show(sent)}. Use another name, or delete it first."
             )
+
+
+def document_of(session: Session, identity: Identity) -> dict[str, Any]:
+    named = {"name": identity.name, "kind": session.kind}
+    return named | {"created_at": iso_time(identity.created_at)} | session.describe()
 
 
 async def describe(service: Service, name: str) -> bytes:
@@ -176,7 +182,7 @@ async def description(
     service: Service, identity: Identity, session: Session, journal: Journal
 ) -> bytes:
     """Made in a thread, since params can be a large table."""
-    document = await workers.run(workers.SHORT, views.describe, session, identity)
+    document = await workers.run(workers.SHORT, document_of, session, identity)
     return orjson.dumps(document)
 
 
@@ -197,7 +203,7 @@ async def delete(service: Service, name: str, key: Key | None) -> bytes:
             row = await service.store.read(lambda reader: find(reader, name))
             identity, document = row.identity, {}
             if loaded is not None and loaded.identity == identity:
-                document = views.describe(loaded.session, identity)
+                document = document_of(loaded.session, identity)
             reply = orjson.dumps(document | _summary(row))
             write = Write(Chain(identity.incarnation, identity.ledger), delete=True)
             if await _commit(service, name, write, key, reply):

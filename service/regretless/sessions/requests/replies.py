@@ -1,4 +1,4 @@
-"""A verb's reply as JSON, and the memory that building it takes."""
+"""A verb's reply as JSON."""
 
 from collections.abc import Iterator
 from typing import Any
@@ -11,25 +11,13 @@ from regretless.sessions.state.call import Call
 from regretless.sessions.state.session import Session
 
 VALUE_BYTES = 64  # a number in an array, as a Python object in a list, and as text
+_MOST_WARNINGS = 20
 _VALUES_AT_ONCE = 10_000  # orjson holds the GIL for as long as one call takes
-
-
-def working_bytes(session: Session, verb: Verb, call: Call) -> int:
-    if not call.rows and call.ids is None and verb == "update":
-        return 0
-    return call.batch.count * _values_per_round(session, verb) * VALUE_BYTES
-
-
-def _values_per_round(session: Session, verb: Verb) -> int:
-    if verb != "predict":
-        return 4
-    if session.learner.kind == "optimiser":
-        return 4 + session.space.width
-    return 4 + 2 * len(session.labels)
 
 
 def encode(session: Session, verb: Verb, call: Call, served: Served) -> bytes:
     batch, answers = call.batch, served.answers
+    warnings = [said for row in answers.pop("warnings", ()) for said in row or ()]
     if "id" not in answers and call.rows:
         answers["id"] = [None] * batch.count
     reply: dict[str, Any]
@@ -37,10 +25,9 @@ def encode(session: Session, verb: Verb, call: Call, served: Served) -> bytes:
         reply = {field: values[0] for field, values in answers.items()}
     else:
         reply = {"count": batch.count, **(answers if call.rows else {})}
-    if verb == "predict" and session.learner.kind == "classifier":
-        # A repeated reply's scores may date from a time of fewer classes.
-        scores = [row for row in answers.get("scores", ()) if row is not None]
-        reply["labels"] = session.labels.values[: max(map(len, scores)) if scores else None]
+    reply |= session.shared_reply(verb, answers)
+    if warnings:
+        reply["warnings"] = list(dict.fromkeys(warnings))[:_MOST_WARNINGS]
     reply["counter"] = served.counter
     if batch.single:
         return orjson.dumps(reply)

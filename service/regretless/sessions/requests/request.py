@@ -12,8 +12,6 @@ from regretless.limits import Limits
 from regretless.sessions.requests.idempotency import Key
 from regretless.sessions.runtime.memory import Claim
 from regretless.sessions.state.call import Call
-from regretless.sessions.state.dispatch import fields_of
-from regretless.sessions.state.reading import reading_for
 from regretless.sessions.state.session import Session
 
 Outcome = bytes | Problem  # a reply in JSON, or a refusal
@@ -53,11 +51,11 @@ class VerbRequest:
         """The rounds with their fields and ids checked, or the refusal. Changes nothing."""
         batch = self.rounds
         try:
-            fields = fields_of(session, self.verb)
+            fields = session.fields(self.verb)
             if isinstance(batch, Problem):
                 return batch
             if isinstance(batch, File):
-                batch = read_batch(*batch, reading_for(session, self.verb, limits))
+                batch = read_batch(*batch, session.reading(self.verb, limits))
             refuse_unknown(batch.columns, fields, self.verb)
             ids = round_ids(batch, limits) if "id" in batch.columns else []
         except Problem as problem:
@@ -65,12 +63,9 @@ class VerbRequest:
                 batch.locate(problem)
             return problem
         call = Call(batch, ids if any(ids) else None, now, limits, self.rows)
-        if self.read_only and self.writes(call):
+        if self.read_only and session.writes(self.verb, call):
             return Forbidden(
                 "This key may only read, and a predict with an id opens a round; leave out "
                 "the id, or send one of REGRETLESS_API_KEYS."
             )
         return call
-
-    def writes(self, call: Call) -> bool:
-        return self.verb != "predict" or call.ids is not None

@@ -64,18 +64,15 @@ def _read(
 def _admit(service: Service, loaded: LoadedSession, request: VerbRequest, call: Call) -> float:
     """The seconds that the call should take, unless the disk or memory has no room for it."""
     session = loaded.session
-    if request.writes(call):
+    if session.writes(request.verb, call):
         loaded.refuse_if_following()
         service.refuse_if_overloaded()
-    reply_bytes = replies.working_bytes(session, request.verb, call)
+    reply_bytes = session.reply_values(request.verb, call) * replies.VALUE_BYTES
     if reply_bytes > _UNCOUNTED_REPLY_BYTES and request.claim is not None:
         request.claim.expect_reply(reply_bytes, "Send smaller batches")
     ids = len(call.ids or ())
-    return _cost(session, call) + workers.copying(reply_bytes) + ids * _SECONDS_PER_ID
-
-
-def _cost(session: Session, call: Call) -> float:
-    per_round = session.learner.seconds_per_round() + (1e-5 if session.arms.values else 1e-6)
-    per_round += 1e-2 * session.slow + 5e-7 * len(session.labels)
-    grows = session.labels.growing or session.config.needs.vector_field is not None
-    return call.batch.count * per_round + grows * workers.copying(session.nbytes)
+    return (
+        session.cost(request.verb, call.batch)
+        + workers.copying(reply_bytes)
+        + ids * _SECONDS_PER_ID
+    )

@@ -18,7 +18,6 @@ from regretless.sessions.requests.idempotency import deadline_receipts
 from regretless.sessions.runtime import workers
 from regretless.sessions.runtime.cache import CacheEntry, SessionCache
 from regretless.sessions.runtime.loaded import LoadedSession, Receipts
-from regretless.sessions.state.closing import pass_deadlines
 from regretless.sessions.state.session import Session
 from regretless.store.commit import Commit
 from regretless.store.store import Store
@@ -164,7 +163,7 @@ class Service:
         seconds = _DEADLINES_AT_ONCE * session.learner.seconds_per_round()
 
         def some() -> tuple[bool, Receipts]:
-            due = pass_deadlines(session, now, _DEADLINES_AT_ONCE)
+            due = session.pass_deadlines(now, _DEADLINES_AT_ONCE)
             return len(due) == _DEADLINES_AT_ONCE, deadline_receipts(due, now, loaded.journal.calls)
 
         while await loaded.change(seconds, some):

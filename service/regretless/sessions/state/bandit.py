@@ -131,7 +131,7 @@ class BanditSession(ArmedSession):
     def listed(cls, config: Config, outline: Outline, batch: Batch) -> Answers:
         names = outline.arms.values
         arms = [
-            [names[index] for index in offered(some)] if isinstance(some, list | dict) else None
+            None if some is None or type(some) is int else [names[i] for i in offered(some)]
             for some in batch.cells("available")
         ]
         return super().listed(config, outline, batch) | {"arms": arms}

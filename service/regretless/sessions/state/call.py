@@ -1,7 +1,7 @@
 """A call to a verb, and the plan that checking it gives."""
 
 from array import array
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any, NamedTuple
 
@@ -63,7 +63,7 @@ def as_batch(fields: Sequence[str], rows: Sequence[tuple[Any, ...]]) -> Batch:
     return Batch(len(rows), columns)
 
 
-def warnings_by_row(count: int, *found: dict[int, list[str]]) -> Answers:
+def warnings_by_row(count: int, *found: Mapping[int, list[str]]) -> Answers:
     """The answer `warnings`, if any row has some."""
     if not any(found):
         return {}

@@ -33,14 +33,8 @@ COUNTER_KEYS = tuple(Counter.__annotations__)
 
 # What happened, as opposed to what a release concludes from it, which a later one may correct.
 FACTS = (
-    "rounds",
-    "mistakes",
-    "model_errors",
-    "reward",
-    "opened",
-    "pending",
-    "expired",
-    "cancelled",
+    *("rounds", "mistakes", "model_errors", "reward"),
+    *("opened", "pending", "expired", "cancelled"),
 )
 
 

@@ -4,7 +4,7 @@ import heapq
 from collections.abc import Iterator
 from dataclasses import dataclass, field, fields
 from functools import cache
-from typing import Annotated, Any, Generic, Self, TypeVar
+from typing import Annotated, Any, Generic, Self, TypeVar, cast
 
 import numpy as np
 import orjson
@@ -66,12 +66,12 @@ class OpenRound:
         return orjson.loads(self.x)
 
     def to_json(self) -> bytes:
-        shapes = _saved_fields(type(self))
+        shapes = _saved_fields(cast(Any, type(self)))
         return compact_json({name: _plain(getattr(self, name), shape) for name, shape in shapes})
 
     @classmethod
     def from_json(cls, text: bytes) -> Self:
-        opened: Self = _adapter(cls).validate_json(text)
+        opened: Self = _adapter(cast(Any, cls)).validate_json(text)
         return opened
 
 

@@ -1,7 +1,7 @@
 """Sessions whose learner plays a point and is then told a gradient or losses."""
 
 from functools import partial
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -9,6 +9,7 @@ from regretless.errors import Invalid, show
 from regretless.fields import Verb
 from regretless.inputs.batch import Batch
 from regretless.inputs.features.space import Encoded
+from regretless.learners.base import Kind
 from regretless.limits import MAX_MAGNITUDE, Limits
 from regretless.sessions.state.call import Answers, Call, Plan
 from regretless.sessions.state.config import Config
@@ -17,7 +18,7 @@ from regretless.sessions.state.saved import require
 
 
 class OptimiserSession(PredictingSession):
-    kind = "optimiser"
+    kind: ClassVar[Kind] = "optimiser"
 
     @property
     def told(self) -> str:

@@ -1,7 +1,7 @@
 """Sessions that predict a number."""
 
 from dataclasses import replace
-from typing import Any, cast
+from typing import Any, ClassVar, cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,6 +10,7 @@ from regretless.errors import InvalidConfig
 from regretless.inputs.batch import Batch, Column
 from regretless.inputs.fields import describe, is_number, numbers
 from regretless.inputs.vocabulary import Classes
+from regretless.learners.base import Kind
 from regretless.learners.kinds import Outcomes
 from regretless.limits import MAX_MAGNITUDE, Limits
 from regretless.numerics.rows import Rows
@@ -25,7 +26,7 @@ _LARGEST_PREDICTION = 1e150 / MAX_MAGNITUDE
 
 
 class RegressorSession(SupervisedSession):
-    kind = "regressor"
+    kind: ClassVar[Kind] = "regressor"
 
     def targets(self, batch: Batch, limits: Limits) -> Classes:
         return Classes(cast(Any, numbers(batch, "y")), {})
@@ -76,6 +77,8 @@ class RegressorSession(SupervisedSession):
 
 class ForecastersSession(RegressorSession, OptimiserSession):
     """Experts whose rounds bring either their forecasts and the truth, or just their losses."""
+
+    kind: ClassVar[Kind] = "regressor"
 
     def check(self, verb: str, call: Call) -> Plan:
         plays = not _has(call.batch, "x") if verb == "predict" else _has(call.batch, self.told)

@@ -11,6 +11,7 @@ from regretless.inputs.fields import iso_time, not_a_number, numbers_within, tim
 from regretless.learners.kinds import Caveat, Feedback
 from regretless.sessions.state.arms import ArmedSession, Available, OpenPull
 from regretless.sessions.state.call import Answers, Call, Plan, among, as_batch, unknown_round
+from regretless.sessions.state.counter import Counter
 from regretless.sessions.state.pulls import context, read_contexts
 
 Outcome = tuple[float, float | None]  # a reward, and what the best arm would have paid
@@ -64,7 +65,7 @@ def check_reward(session: ArmedSession, call: Call) -> Plan:
         answers["status"].append("learned" if row in learning else "held")
         answers["learn_at"].append(None if row in learning else iso_time(late[row].deadline))
 
-    counters = None if call.counters is None else []
+    counters: list[Counter] | None = None if call.counters is None else []
     learn = None
     if learning:
         rounds = as_batch(Rewarded._fields, list(learning.values()))

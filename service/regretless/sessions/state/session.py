@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from dataclasses import asdict
 from itertools import groupby
-from typing import Any, ClassVar, Literal, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 from regretless.errors import IdReused, InvalidConfig, WrongVerb, show
 from regretless.fields import Verb, fields_of, verbs_of
@@ -114,7 +114,7 @@ class Session(CountedModel, ABC):
         With `limits`, it comes from another session's log, and is checked as a new call is.
         """
         verb, now, _, batch = event
-        if verb == "expire" or verb == "cancel":
+        if verb in ("expire", "cancel"):
             self.drop(verb, batch.cells("id"), now)
         elif verb == "terms":
             terms = Terms(**{name: batch.cells(name)[0] for name in batch.columns})
@@ -145,8 +145,8 @@ class Session(CountedModel, ABC):
     def learn_at_deadline(self, due: list[Any], now: float) -> None:
         """Learn from these rounds' defaults, or from the feedback that they hold."""
 
-    def drop(self, verb: Literal["expire", "cancel"], ids: list[str], now: float) -> None:
-        """Close these rounds, where they are open, and learn nothing."""
+    def drop(self, verb: str, ids: list[str], now: float) -> None:
+        """`expire` or `cancel` these rounds, where they are open, and learn nothing."""
         closed = [opened for opened in map(self.open.get, ids) if opened is not None]
         if not closed:
             return

@@ -248,7 +248,7 @@ class SupervisedSession(PredictingSession):
 def _of_served(chances: NDArray[Any], served: NDArray[Any]) -> NDArray[Any]:
     if len(served) == 1:
         return chances[:, served[0]]
-    return chances[np.arange(len(served)), served]
+    return np.asarray(chances[np.arange(len(served)), served])
 
 
 def _joined(runs: list[Outcomes]) -> Outcomes:
