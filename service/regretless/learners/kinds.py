@@ -159,6 +159,7 @@ class Bandit(Learner[P]):
 
     kind = "bandit"
     caveats = Caveat.NONE  # kept up to date, and saved, by the session
+    uniform_share: float | None = None  # of the pulls, drawn uniformly: a floor on probabilities
 
     @property
     @abstractmethod
