@@ -13,11 +13,11 @@ COPY clients /src/clients
 RUN python -m venv /opt/regretless \
     && /opt/regretless/bin/pip install --no-cache-dir --constraint /src/constraints.txt "/src[postgres]"
 
-# numba uses a cache only where it may write, so the service's user owns this one.
-RUN install --directory --owner 10001 --group 10001 /data /var/cache/regretless
+# The cache is used only where it may be written, and `docker run --user` may name any user.
+RUN install --directory --mode 1777 --owner 10001 --group 10001 /data /var/cache/regretless
 USER 10001:10001
 WORKDIR /data
-RUN python -c "import regretless.api.app, regretless.learners.kernels as k; k.compile_kernels()"
+RUN python -c "import regretless.api.app, regretless.numerics.kernels as k; k.compile_kernels()"
 
 VOLUME /data
 EXPOSE 8000

@@ -1,0 +1,2 @@
+\getenv password POSTGRES_PASSWORD
+ALTER ROLE regretless PASSWORD :'password';
