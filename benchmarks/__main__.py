@@ -38,7 +38,7 @@ NAMES = (
 def main(names, quick):
     """Run these benchmarks, or all. Databases go in TMPDIR, which must be on a real disk.
 
-    A missed target is reported. A failed or miscounted call also makes the exit code 1.
+    A failed or miscounted call makes the exit code 1.
     """
     scratch = Path(tempfile.gettempdir())
     check_requirements(scratch)

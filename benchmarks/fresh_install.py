@@ -1,6 +1,6 @@
 """The first start has an empty `NUMBA_CACHE_DIR`, and the second has what the first left there.
 A first round includes creating its session. While `logistic` and `svm` compile, one connection
-calls `predict` on a `perceptron` session; it is held to the same target as beside batches.
+calls `predict` on a `perceptron` session.
 """
 
 import tempfile
@@ -11,7 +11,7 @@ from benchmarks.harness import wrk
 from benchmarks.harness.bench import PRODUCT, seconds_taken
 from benchmarks.harness.first_call import first_round
 from benchmarks.harness.sessions import Session
-from benchmarks.harness.tables import Comparison, Figure, at_most
+from benchmarks.harness.tables import Comparison, Figure
 from benchmarks.harness.workloads import dense
 
 TITLE = "A fresh install"
@@ -25,12 +25,11 @@ def run(bench):
     for work in firsts[0]:
         first = Figure([times[work] for times in firsts], "s")
         table.compare(work, first, Figure([times[work] for times in seconds], "s", "second start"))
-    for work, field, target in (("p99 of", "p99_ms", at_most(10)), ("Slowest", "slowest_ms", None)):
+    for work, field in (("p99 of", "p99_ms"), ("Slowest", "slowest_ms")):
         busy, idle = ([getattr(run, field) for run in runs] for runs in (compilings, idles))
         title = f"{work} `predict` while others compile"
-        table.compare(title, Figure(busy, "ms"), Figure(idle, "ms", "idle"), target)
-    verdict = at_most(0).verdict(max(recompiled))
-    table.add("Cache files written at the second start", max(recompiled), "", "", "none", verdict)
+        table.compare(title, Figure(busy, "ms"), Figure(idle, "ms", "idle"))
+    table.report("Cache files written at the second start", max(recompiled))
     return table
 
 

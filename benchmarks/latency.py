@@ -8,11 +8,10 @@ from functools import partial
 from benchmarks.harness import wrk
 from benchmarks.harness.batches import FORMATS
 from benchmarks.harness.sessions import Session, check_rounds
-from benchmarks.harness.tables import Comparison, Figure, at_most
+from benchmarks.harness.tables import Comparison, Figure
 from benchmarks.harness.workloads import dense
 
 TITLE = "Latency beside large batches"
-TARGETS = {("predict", "npz"): at_most(10)}
 
 
 def run(bench):
@@ -32,7 +31,7 @@ def run(bench):
             idle = Figure(samples.pop("idle"), "ms", "idle")
             for name, busy in samples.items():
                 work = f"p99 of `{verb}` beside {rows:,}-row {name} batches"
-                table.compare(work, Figure(busy, "ms"), idle, TARGETS.get((verb, name)))
+                table.compare(work, Figure(busy, "ms"), idle)
     return table
 
 

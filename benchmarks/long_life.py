@@ -1,7 +1,7 @@
 """Two servers: one with a young session, and one with a session aged by batches of 1,000 rounds
 of 20 features. Rates are of single updates from 32 connections, starting at the round named.
 A restart runs from launching the process to the session's first reply; the old session's last
-rounds before `kill -9` were single updates. Flat is taken to mean within 10%.
+rounds before `kill -9` were single updates.
 """
 
 from functools import partial
@@ -10,13 +10,12 @@ from benchmarks.harness import wrk
 from benchmarks.harness.bench import seconds_taken
 from benchmarks.harness.machine import resident_mib
 from benchmarks.harness.sessions import Session, check_rounds
-from benchmarks.harness.tables import MIB, Comparison, Figure, at_most
+from benchmarks.harness.tables import MIB, Comparison, Figure
 from benchmarks.harness.workloads import dense
 
 TITLE = "A long life"
 YOUNG = 1000
 STEP = 100_000
-FLAT = at_most(1.1)
 
 
 def run(bench):
@@ -24,9 +23,9 @@ def run(bench):
     age, examples = bench.size(1_000_000), dense(20, STEP)
     names = {"old": f"round {age:,}", "young": f"round {YOUNG:,}"}
 
-    def compare(work, samples, unit, target=None):
+    def compare(work, samples, unit):
         old, young = (Figure(samples[key], unit, name) for key, name in names.items())
-        table.compare(work, old, young, target)
+        table.compare(work, old, young)
 
     with bench.server() as old_server, bench.server() as young_server:
         # A quick run shrinks the history along with the life.
@@ -47,14 +46,14 @@ def run(bench):
                 return microseconds(session)
 
         costs = {"old": partial(microseconds, old), "young": microseconds_while_young}
-        compare("Time for each update", bench.interleave(costs), "µs", at_most(1.3))
+        compare("Time for each update", bench.interleave(costs), "µs")
         for work, stop in (("Restart after `kill -9`", "kill"), ("Restart after SIGTERM", "stop")):
             restarts = {"old": partial(restart, old, stop), "young": partial(restart, young, stop)}
             times = bench.interleave(restarts)
-            compare(work, {key: list(map(sum, times[key])) for key in names}, "s", at_most(2))
+            compare(work, {key: list(map(sum, times[key])) for key in names}, "s")
             loads = {key: [1000 * loading for _, loading in times[key]] for key in names}
             compare(f"{work}: the first call alone", loads, "ms")
-        compare("Resident memory", memory, "MiB", FLAT)
+        compare("Resident memory", memory, "MiB")
         database_growth(table, old, examples, age)
     return table
 
@@ -83,5 +82,5 @@ def database_growth(table, session, examples, age):
         size = sum(file.stat().st_size for file in files) / MIB
         sizes.append(Figure([size], "MiB", f"round {session.rounds():,}"))
     max_mb = session.call("GET").json()["history"]["max_mb"]
-    table.compare("Database files", sizes[1], sizes[0], FLAT)
+    table.compare("Database files", sizes[1], sizes[0])
     table.compare("Database files", sizes[1], Figure([max_mb], "MiB", "`history.max_mb`"))

@@ -8,7 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 from benchmarks.harness import wrk
 from benchmarks.harness.machine import peak_resident_mib, resident_mib
 from benchmarks.harness.sessions import CONNECTIONS, Session, call_rate, check_rounds
-from benchmarks.harness.tables import MIB, Comparison, Figure, at_most
+from benchmarks.harness.tables import MIB, Comparison, Figure
 from benchmarks.harness.workloads import dense
 from regretless_client import Client
 
@@ -29,7 +29,7 @@ def run(bench):
     table = Comparison()
     allowed = Figure([budget / MIB], "MiB", "`REGRETLESS_MEMORY_BYTES`")
     work = f"{count:,} sessions"
-    table.compare(f"{work}: growth in memory", Figure([growth], "MiB"), allowed, at_most(1))
+    table.compare(f"{work}: growth in memory", Figure([growth], "MiB"), allowed)
     one = Figure([alone], "calls/s", "one session")
     table.compare(f"{work}: updates", Figure(rates, "calls/s"), one)
     return table

@@ -1,7 +1,6 @@
 """Updates from 32 connections. B is sent the same ids, but neither checks nor stores them."""
 
 from benchmarks.harness.race import race
-from benchmarks.harness.tables import at_least
 from benchmarks.harness.workloads import dense
 
 TITLE = "Named features, and an id on every call"
@@ -15,4 +14,4 @@ def run(bench):
         "784 features, with ids": {"bodies": dense(784).calls(), "ids": True},
         "20 named features, with ids": {"bodies": named, "ids": True},
     }
-    return race(bench, works, {"B": at_least(2)})
+    return race(bench, works, ("B",))

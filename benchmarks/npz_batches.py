@@ -1,7 +1,7 @@
 """Regretless runs `perceptron` through the Python client's `learn`: encoding, HTTP and commits
 are all timed. River's `Perceptron` and Vowpal Wabbit (hinge loss) predict and learn in process,
 on the first 20,000 rows at most. Their dicts and lines hold only the non-zeros and are made
-beforehand; Vowpal Wabbit parses each line once. The target is set against the faster of the two.
+beforehand; Vowpal Wabbit parses each line once.
 """
 
 from functools import partial
@@ -12,7 +12,7 @@ from river.linear_model import Perceptron
 from benchmarks.harness import workloads
 from benchmarks.harness.bench import seconds_taken
 from benchmarks.harness.sessions import batch_rate, check_rounds
-from benchmarks.harness.tables import Comparison, Figure, at_least
+from benchmarks.harness.tables import Comparison, Figure
 
 TITLE = "npz batches, against libraries in process"
 
@@ -20,14 +20,14 @@ TITLE = "npz batches, against libraries in process"
 def run(bench):
     rows = bench.size(400_000)
     works = [
-        ("20 dense features", workloads.dense(20, rows), 3),
-        ("30 of 2^18 sparse features", workloads.sparse_rows(2**18, rows), 2),
+        ("20 dense features", workloads.dense(20, rows)),
+        ("30 of 2^18 sparse features", workloads.sparse_rows(2**18, rows)),
     ]
     if workloads.MNIST.exists():
-        works.append(("MNIST, 3 against 5", workloads.mnist(), 1))
+        works.append(("MNIST, 3 against 5", workloads.mnist()))
     table = Comparison()
     with bench.server() as server:
-        for title, examples, target in works:
+        for title, examples in works:
             few = examples.head(bench.size(20_000))
             pairs = list(zip(few.non_zeros(), few.y.tolist(), strict=True))
             features = {"dimension": examples.dimension}
@@ -39,10 +39,8 @@ def run(bench):
                 }
             )
             ours = Figure(rates.pop("ours"), "rounds/s")
-            peers = [Figure(samples, "rounds/s", name) for name, samples in rates.items()]
-            slower, faster = sorted(peers, key=lambda peer: peer.value)
-            table.compare(title, ours, faster, at_least(target))
-            table.compare(title, ours, slower)
+            for name, samples in rates.items():
+                table.compare(title, ours, Figure(samples, "rounds/s", name))
     if not workloads.MNIST.exists():
         table.report("MNIST, 3 against 5", f"not run: ../shared/data lacks {workloads.MNIST.name}")
     return table

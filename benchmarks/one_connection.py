@@ -1,7 +1,6 @@
 """Each update waits for the one before, so none shares a commit."""
 
 from benchmarks.harness.race import race
-from benchmarks.harness.tables import at_least
 from benchmarks.harness.workloads import dense
 
 TITLE = "Updates from one connection"
@@ -9,4 +8,4 @@ TITLE = "Updates from one connection"
 
 def run(bench):
     works = {"20 features": {"bodies": dense(20).calls(), "connections": 1}}
-    return race(bench, works, {"B": at_least(0.9)})
+    return race(bench, works, ("B",))

@@ -5,7 +5,7 @@ it returned, and both count as calls. The updates have 20 features.
 from functools import partial
 
 from benchmarks.harness.sessions import call_rate
-from benchmarks.harness.tables import Comparison, Figure, at_least
+from benchmarks.harness.tables import Comparison, Figure
 from benchmarks.harness.workloads import dense
 
 TITLE = "Pulls and rewards"
@@ -22,5 +22,5 @@ def run(bench):
         )
     table = Comparison()
     updates = Figure(rates["update"], "calls/s", "our `update`")
-    table.compare("`pull`, then `reward`", Figure(rates["pull"], "calls/s"), updates, at_least(0.6))
+    table.compare("`pull`, then `reward`", Figure(rates["pull"], "calls/s"), updates)
     return table

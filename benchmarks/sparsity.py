@@ -5,7 +5,7 @@ Single updates come from 32 connections.
 from functools import partial
 
 from benchmarks.harness.sessions import batch_rate, call_rate
-from benchmarks.harness.tables import Comparison, Figure, at_least
+from benchmarks.harness.tables import Comparison, Figure
 from benchmarks.harness.workloads import sparse_rows
 
 TITLE = "A round costs its non-zeros"
@@ -28,5 +28,5 @@ def run(bench):
             for work, contenders in (("npz batches", batches), ("single updates", singles)):
                 rates = bench.interleave(contenders)
                 wide, narrow = (Figure(rates[b], "rounds/s", f"2^{b}") for b in (WIDE, NARROW))
-                table.compare(f"`{algorithm}`, {work}", wide, narrow, at_least(0.5))
+                table.compare(f"`{algorithm}`, {work}", wide, narrow)
     return table

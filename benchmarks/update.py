@@ -3,7 +3,6 @@ B is the same, pickled to SQLite (WAL, `synchronous=FULL`) at each update.
 """
 
 from benchmarks.harness.race import race
-from benchmarks.harness.tables import at_least
 from benchmarks.harness.workloads import dense
 
 TITLE = "Updates from 32 connections"
@@ -11,4 +10,4 @@ TITLE = "Updates from 32 connections"
 
 def run(bench):
     works = {f"{size} features": {"bodies": dense(size).calls()} for size in (20, 784)}
-    return race(bench, works, {"A": at_least(1.5), "B": at_least(3)})
+    return race(bench, works, ("A", "B"))

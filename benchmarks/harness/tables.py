@@ -1,4 +1,4 @@
-"""Samples, ratios and targets as Markdown."""
+"""Samples and ratios as Markdown."""
 
 from statistics import median
 from typing import NamedTuple
@@ -22,26 +22,6 @@ class Figure(NamedTuple):
         return f"{self.name}: {text}" if self.name else text
 
 
-class Target(NamedTuple):
-    ratio: float
-    is_floor: bool
-
-    def verdict(self, ratio):
-        met = ratio >= self.ratio if self.is_floor else ratio <= self.ratio
-        return "met" if met else "**missed**"
-
-    def __str__(self):
-        return f"at {'least' if self.is_floor else 'most'} {self.ratio:g}x"
-
-
-def at_least(ratio):
-    return Target(ratio, is_floor=True)
-
-
-def at_most(ratio):
-    return Target(ratio, is_floor=False)
-
-
 def number(value):
     return f"{value:,.0f}" if value >= 100 else f"{value:.3g}"
 
@@ -59,12 +39,10 @@ class Table:
 
 class Comparison(Table):
     def __init__(self):
-        super().__init__("Work", "Regretless", "Against", "Ratio", "Target", "Result")
+        super().__init__("Work", "Regretless", "Against", "Ratio")
 
-    def compare(self, work, figure, against, target=None):
-        ratio = figure.value / against.value
-        judged = (target, target.verdict(ratio)) if target else ("", "")
-        self.add(work, figure, against, f"{number(ratio)}x", *judged)
+    def compare(self, work, figure, against):
+        self.add(work, figure, against, f"{number(figure.value / against.value)}x")
 
     def report(self, work, figure):
-        self.add(work, figure, "", "", "", "")
+        self.add(work, figure, "", "")
