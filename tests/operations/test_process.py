@@ -5,15 +5,20 @@ import resource
 import signal
 import socket
 import sqlite3
+import sys
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 
 import pytest
 from click.testing import CliRunner
 
 from regretless.cli.main import main
+from regretless.sessions.persistence.recovery import DISAGREEMENTS
 from regretless.store.database import open_engine
 from regretless.store.records import CannotOpen
+from tests.support.holding import HELD
 from tests.support.inprocess import App
+from tests.support.needs import ROOT
 from tests.support.server import Server
 from tests.support.traffic import Traffic, metric, wait_until
 
@@ -138,3 +143,32 @@ def test_sigterm_drains_snapshots_and_exits_0_and_no_key_is_logged(tmp_path):
     assert entries[-1]["message"] == "Stopped"
     logged = {(entry.get("path"), entry.get("status")) for entry in entries}
     assert {("/v1/sessions", 401), ("/v1/sessions/s/update", 200)} <= logged
+
+
+def test_a_drain_ends_on_time_with_503s(tmp_path):
+    """The server's worker thread never finishes, and one caller never sends its body."""
+    program = (
+        "import pytest; from tests.support.holding import hold_perceptrons;"
+        "hold_perceptrons(pytest.MonkeyPatch()); from regretless.cli.main import main; main()"
+    )
+    command = [sys.executable, "-c", f"import sys; sys.path.append({str(ROOT)!r}); {program}"]
+    with (
+        Server(tmp_path, command=command, drain_seconds=0) as server,
+        server.http() as http,
+        ThreadPoolExecutor() as pool,
+        socket.create_connection(("127.0.0.1", server.settings["port"])) as silent,
+    ):
+        http.put("/v1/sessions/s", json={"algorithm": "perceptron"}).raise_for_status()
+        silent.sendall(b"POST /v1/sessions HTTP/1.1\r\nContent-Length: 9\r\n\r\n")
+        held = pool.submit(http.post, "/v1/sessions/s/update", json={"x": [HELD], "y": 1})
+        wait_until(lambda: metric(http.get("/metrics").text, "regretless_requests_under_way") == 3)
+        server.process.send_signal(signal.SIGTERM)
+        assert (held.result().status_code, held.result().headers["retry-after"]) == (503, "1")
+        assert silent.recv(100).startswith(b"HTTP/1.1 503")
+        assert server.process.wait(25) == 0
+
+
+def test_a_replay_that_disagrees_is_counted(app, monkeypatch):
+    monkeypatch.setitem(DISAGREEMENTS, "perceptron", DISAGREEMENTS["perceptron"] + 1)
+    page = app.request("GET", "/metrics").text
+    assert metric(page, "regretless_replay_disagreements_total") == DISAGREEMENTS.total() > 0

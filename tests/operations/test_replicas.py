@@ -1,15 +1,20 @@
 """Two real replicas on a PostgreSQL of their own, which these tests stop and freeze."""
 
+import asyncio
 import os
 import signal
 import subprocess
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
+from urllib.parse import quote
 
 import httpx
 import pytest
 
+from regretless.sessions.runtime.sweeper import Sweeper
 from tests.support import needs
+from tests.support.holding import held_batches
+from tests.support.inprocess import App, Clock
 from tests.support.postgres import Postgres, free_port
 from tests.support.server import Server
 from tests.support.traffic import Traffic, metric, wait_until
@@ -156,18 +161,19 @@ def test_a_frozen_postgresql_gives_503s_and_service_resumes(database, replicas):
 
 
 @contextmanager
-def nginx(folder, replicas):
+def nginx(folder, replicas, prefix=""):
     """The shipped configuration, with only its addresses changed."""
     program, port = needs.program("nginx", "/usr/sbin"), free_port()
     shipped = (needs.ROOT / "service/deploy/nginx.conf").read_text()
     shipped = shipped.replace("listen 8000", f"listen 127.0.0.1:{port}")
+    shipped = shipped.replace("    ~^", f"    ~^{prefix}")
     for number, replica in enumerate(replicas, 1):
         shipped = shipped.replace(f"replica-{number}:8000", replica.url.removeprefix("http://"))
     kinds = ("client_body", "proxy", "fastcgi", "uwsgi", "scgi")
     scratch = "".join(f"{kind}_temp_path {kind};" for kind in kinds)
     main = f"daemon off; pid nginx.pid; events {{}} http {{ access_log off; {scratch}\n{shipped}}}"
     (folder / "nginx.conf").write_text(main)
-    url = f"http://127.0.0.1:{port}"
+    url = f"http://127.0.0.1:{port}{prefix}"
 
     def answers():
         try:
@@ -204,6 +210,32 @@ def test_nginx_keeps_a_session_on_one_replica(replicas, pair, tmp_path):
         assert ok(http.delete(f"{path}/rounds/a%2F%2Fb%2F..%2Fc%20d"))["status"] == "cancelled"
         assert http.get(path, headers={"Host": "rebound.example"}).status_code == 403
     assert homes == {(3, 0), (0, 3)}
+
+
+def test_under_a_path_prefix_an_id_reaches_only_its_own_round(replicas, tmp_path):
+    ids = ["../../victim", "https://example.com/a//b?c"]
+    with nginx(tmp_path, replicas, "/ml") as url, httpx.Client(trust_env=False) as http:
+        path = f"{url}/v1/sessions/prefixed"
+        for each in (path, f"{url}/v1/sessions/victim"):
+            ok(http.put(each, json={"algorithm": "ucb1", "arms": 2}))
+        ok(http.post(f"{path}/pull/batch?rows=false", json={"id": ids}))
+        for round_id in ids:
+            assert ok(http.delete(f"{path}/rounds/{quote(round_id, safe='')}"))["id"] == round_id
+        ok(http.get(f"{url}/v1/sessions/victim"))
+        assert http.get(url.removesuffix("/ml") + "/healthz").status_code == 404
+
+
+def test_a_long_batch_is_not_redone_for_another_replicas_deadlines(database, tmp_path, monkeypatch):
+    monkeypatch.setattr(Sweeper, "run_forever", lambda _: asyncio.Event().wait())
+    settings = {"database": database.new_database(), "clock": Clock()}
+    with App(tmp_path, **settings) as home, App(tmp_path, **settings) as idle:
+        session = home.create("s", "perceptron", feedback={"wait_seconds": 10})
+        session.post("predict", id="open", x=[1])
+        with held_batches(monkeypatch, home, [session]) as batches:
+            home.clock.now += 60
+            idle.portal.call(Sweeper(idle.service).pass_deadlines)
+        assert batches[0].result()["counter"]["rounds"] == 1
+        assert (home.service.conflicts, idle.service.loads) == (0, 0)
 
 
 def test_replicas_are_killed_under_load(replicas, tmp_path):

@@ -2,6 +2,7 @@ import asyncio
 
 import pytest
 
+from regretless.sessions.requests import idempotency
 from regretless.sessions.runtime import sweeper
 from regretless.sessions.runtime.sweeper import Sweeper
 
@@ -89,6 +90,27 @@ def test_ids_last_a_day_or_so_many_calls_and_at_least_ten_minutes(
     status = session.request("POST", "update", json={"id": "settled", "y": 1}).status_code
     assert status == (200 if remembered else 404)
     assert session.post("predict", id="open", x=[1]) == opened
+
+
+def test_ids_outlast_a_clock_that_jumps_ahead_for_a_while(app):
+    session, sweeping = app.create("s", "perceptron"), Sweeper(app.service)
+    first = session.post("update", id="a", x=[1], y=1)
+    app.clock.now += 2 * 86_400
+    app.portal.call(sweeping.forget_receipts)
+    app.clock.now -= 2 * 86_400
+    assert session.post("update", id="a", x=[1], y=1) == first
+
+
+def test_a_stored_reply_gains_the_counter_keys_added_since(app, monkeypatch):
+    session = app.create("s", "perceptron")
+    calls = [{"json": {"id": '"counter":{"rounds":', "x": [1], "y": 1}}]
+    calls.append({"json": {"x": [1], "y": 1}, "headers": KEY})
+    firsts = [session.request("POST", "update", **call).json() for call in calls]
+    calls[0]["headers"] = {"Idempotency-Key": "other"}
+    monkeypatch.setattr(idempotency, "COUNTER_KEYS", (*idempotency.COUNTER_KEYS, "later"))
+    for call, first in zip(calls * 2, firsts * 2, strict=True):
+        repeated = session.request("POST", "update", **call).json()
+        assert repeated == first | {"counter": first["counter"] | {"later": None}}
 
 
 def test_a_repeat_may_restate_how_the_round_was_opened_but_not_contradict_it(app):

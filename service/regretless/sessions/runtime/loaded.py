@@ -68,14 +68,18 @@ class LoadedSession:
         """Run `act`, estimated at `seconds`, and queue its events and receipts for the disk."""
         result, entry = await workers.run(seconds, self._journal_entry, act)
         if entry.frames or entry.receipts:
-            commit = self._open_commit()
-            self._store.writer.weigh(commit, self.journal.record(commit.write, self.session, entry))
-            if self.journal.snapshot_due(self.session):
-                if self.snapshot_seconds <= workers.INLINE:
-                    await self.take_snapshot()
-                else:
-                    self.needs_snapshot = True
+            await self.record(entry)
         return result
+
+    async def record(self, entry: Entry) -> None:
+        """Queue an entry for the disk, and see to a snapshot if one is due."""
+        commit = self._open_commit()
+        self._store.writer.weigh(commit, self.journal.record(commit.write, self.session, entry))
+        if self.journal.snapshot_due(self.session):
+            if self.snapshot_seconds <= workers.INLINE:
+                await self.take_snapshot()
+            else:
+                self.needs_snapshot = True
 
     async def take_snapshot(self) -> None:
         session, self.needs_snapshot = self.session, False

@@ -1,0 +1,81 @@
+"""Replies count against memory, as bodies do."""
+
+import asyncio
+import io
+import tracemalloc
+
+import numpy as np
+import orjson
+import pytest
+
+from regretless.errors import Overloaded
+from regretless.limits import Limits
+from regretless.sessions.requests import replies
+from regretless.sessions.runtime.memory import Claim, RequestMemory
+from tests.support.inprocess import App
+from tests.support.traffic import metric
+
+
+def test_a_small_request_for_a_huge_reply_is_refused_and_opens_nothing(app):
+    session = app.create("s", "logistic", labels=list(range(1000)))
+    refusal = session.refusal("predict/batch", x=[[1]] * 20_000, id=list(range(20_000)))
+    assert (refusal["status"], refusal["limit"]) == (413, "max_unpacked_bytes")
+    assert session.counter["opened"] == 0
+    assert metric(app.request("GET", "/metrics").text, "regretless_pending_bytes") == 0
+
+
+def test_the_estimate_of_a_reply_covers_what_it_takes(app, monkeypatch):
+    session = app.create("s", "logistic", labels=list(range(100)))
+    session.post("update/batch", x=[[n / 7] for n in range(100)], y=list(range(100)))
+    expected = []
+    monkeypatch.setattr(Claim, "expect_reply", lambda _, nbytes, advice: expected.append(nbytes))
+    tracemalloc.start()
+    try:
+        session.request("POST", "predict/batch", json={"x": [[1]] * 500}).raise_for_status()
+        _, peak = tracemalloc.get_traced_memory()
+    finally:
+        tracemalloc.stop()
+    assert peak <= expected[0] <= 3 * peak
+
+
+def test_replies_and_bodies_share_one_budget():
+    memory = RequestMemory(Limits(max_pending_bytes=100))
+    first, second = Claim(memory), Claim(memory)
+    first.expect_reply(90, "")
+    with pytest.raises(Overloaded):
+        second.hold(20)
+    first.release(keep=30)  # built, and waiting for its reader
+    second.expect_reply(70, "")
+    assert memory.pending_bytes == 100
+
+
+def test_one_sessions_queue_leaves_room_for_the_others():
+    async def scenario():
+        memory = RequestMemory(Limits(max_unpacked_bytes=100))
+        claims = [Claim(memory) for _ in range(4)]
+        for claim, name in zip(claims, "aaab", strict=True):
+            claim.session = name
+        waits = [asyncio.create_task(claim.reserve(40)) for claim in claims]
+        await asyncio.sleep(0)
+        assert [claim.reserved for claim in claims] == [40, 0, 0, 40]
+        for claim, wait in zip(claims, waits, strict=True):
+            await wait
+            claim.release()
+
+    asyncio.run(scenario())
+
+
+def test_a_short_compressed_file_reserves_what_it_unpacks_to(tmp_path, monkeypatch):
+    file, reserved, reserve = io.BytesIO(), [], Claim.reserve
+    np.savez_compressed(file, x=np.zeros((1000, 200)), y=np.ones(1000))
+    monkeypatch.setattr(Claim, "reserve", lambda c, n: reserved.append(n) or reserve(c, n))
+    with App(tmp_path) as app:
+        sent = {"content": file.getvalue(), "headers": {"Content-Type": "application/x-npz"}}
+        app.create("s", "perceptron").request("POST", "update/batch", **sent).raise_for_status()
+    assert len(file.getvalue()) < 10_000 < 1000 * 200 * 8 <= reserved[0]
+
+
+@pytest.mark.parametrize("rows", [0, 1, 5000, 5001, 20_003])
+def test_json_in_pieces_is_the_same_json(rows):
+    document = {"count": rows, "a": list(range(rows)), "b": [[0.5, None]] * rows, "c": {"d": []}}
+    assert b"".join(replies.in_pieces(dict(document))) == orjson.dumps(document)
