@@ -57,7 +57,7 @@ BAD_ROUNDS = [
     ("lists/update/batch?rows=no", {"x": [[1, 2]], "y": [1]}, 422, "rows must be"),
     ("lists/update/batch?row=false", {"x": [[1, 2]], "y": [1]}, 422, '"row"'),
     ("names/update", {"x": [1], "y": "a"}, 422, "named"),
-    ("names/update", {"x": {"new": 1, "deep": {"a": 1}}, "y": "new"}, 422, 'x["deep"]'),
+    ("names/update", {"x": {"new": 1, "deep": {"a": 1e31}}, "y": "new"}, 422, 'x["deep"]'),
     ("names/update", {"x": {"new": 1}, "y": 0.5}, 422, "y must be a string, integer or boolean"),
     ("names/update", '{"x": {"\\udc00": 1}, "y": "a"}', 422, "lone surrogate"),
     ("names/update/batch", {"x": [{"new": 1}, {"a": 1e31}], "y": ["b", "c"]}, 422, "Row 1"),

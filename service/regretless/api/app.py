@@ -18,7 +18,7 @@ from regretless.api.middleware.monitoring import Monitoring
 from regretless.api.readiness import Readiness
 from regretless.api.routes import health, history, rounds, sessions
 from regretless.api.verbs import VerbRouter
-from regretless.inputs.features import packing
+from regretless.inputs.features import packing, templates
 from regretless.inputs.formats.json import pieces, size
 from regretless.numerics.kernels import compile_kernels
 from regretless.sessions.requests.coalescing import Coalescer
@@ -52,7 +52,7 @@ def create_app(
 
     @asynccontextmanager
     async def lifespan(app: FastAPI) -> AsyncIterator[None]:
-        compile_kernels({pieces.__name__, size.__name__, packing.__name__})
+        compile_kernels({pieces.__name__, size.__name__, packing.__name__, templates.__name__})
         store = Store(engine or open_engine(settings.database, settings.database_timeout_seconds))
         parts = store, settings, settings.memory_bytes, clock
         service = ReplicatedService(*parts, store.replicas) if store.replicas else Service(*parts)
