@@ -153,6 +153,6 @@ def test_a_sparse_matrix_of_pulls_made_elsewhere_makes_the_session_positional(ap
 def test_all_that_an_open_round_holds_counts_towards_the_limit(tmp_path):
     with App(tmp_path, max_open_bytes=100_000) as app:
         session = app.create("s", "ucb1", arms=1000)
-        session.patch("arms", retire=[0])  # so each pull must list the arms that it could draw
-        assert session.refusal("pull/batch", count=20)["limit"] == "max_open_bytes"
+        session.patch("arms", retire=list(range(500)))  # so each pull lists the 500 on offer
+        assert session.refusal("pull/batch", count=30)["limit"] == "max_open_bytes"
         assert session.post("pull/batch", count=10)["count"] == 10
