@@ -139,6 +139,7 @@ CASES = [
     Case("epsilon-greedy", "epsilon_greedy", {**ARMS, "params": {"c": 0.1}}, _plain),
     Case("ucb1", "ucb1", MEANS, _plain),
     Case("thompson", "thompson", {**ARMS, "params": {"half_life": 50}}, _plain),
+    Case("auto-bandit", "auto_bandit", ARMS, _plain),
     Case("exp3", "exp3", MEANS, _plain),
     Case("linucb", "linucb", ARMS, _contextual(_named)),
     Case("square-cb", "square_cb", ARMS, _contextual(_vector)),

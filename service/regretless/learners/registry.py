@@ -3,6 +3,7 @@
 import sys
 from typing import Any
 
+from regretless.learners.auto.auto_bandit.learner import AutoBandit
 from regretless.learners.bandits.epsilon_greedy import EpsilonGreedy
 from regretless.learners.bandits.exp3 import Exp3
 from regretless.learners.bandits.linucb import LinUcb
@@ -39,6 +40,7 @@ _LEARNERS: list[type[Learner[Any]]] = [
     Ridge,
     WeightedMajority,
     Hedge,
+    AutoBandit,
     EpsilonGreedy,
     Ucb1,
     Thompson,
