@@ -35,6 +35,9 @@ class Settings(LimitSettings):
     log_format: Literal["auto", "json", "text"] = Field("auto", description="auto: by the terminal")
     log_level: Literal["info", "warning", "error"] = Field("info", description="the least logged")
     access_log: bool = Field(False, description="log every request")
+    quality_gauges: int = Field(
+        0, ge=0, le=1000, description="sessions, latest first, whose quality /metrics shows"
+    )
 
     @field_validator("port", mode="before")
     @classmethod

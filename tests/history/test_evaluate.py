@@ -159,7 +159,9 @@ def test_rewards_that_come_late_but_in_order_leave_no_pull_out(app):
     session.post("reward/batch", id=ids[:600], reward=[0, 1] * 300)
     reply = session.post("evaluate", policy=UNIFORM, from_round=101, to_round=500)
     assert reply["warnings"] == []
-    assert reply["ips"]["interval"] == pytest.approx(stats.binomtest(200, 400).proportion_ci(), 1e-3)
+    assert reply["ips"]["interval"] == pytest.approx(
+        stats.binomtest(200, 400).proportion_ci(), 1e-3
+    )
 
 
 def test_rewards_of_pulls_from_before_the_history_prove_nothing(app):

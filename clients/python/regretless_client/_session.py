@@ -70,6 +70,18 @@ class SessionCalls(RoundCalls):
         return replies.Curve((yield from self._server.call("GET", f"{self._path}/curve")))
 
     @operation
+    def report(
+        self, *, window: int | None = None, threshold: float | None = None
+    ) -> Plan[replies.Report]:
+        """Metrics beside a baseline, drift alarms, warnings and a bandit's winner.
+
+        `recent` covers the last `window` rounds, as if served at `threshold` where that is given.
+        """
+        query = {"window": window, "threshold": threshold}
+        reply = yield from self._server.call("GET", f"{self._path}/report", query=query)
+        return replies.Report(reply)
+
+    @operation
     def export(self, to: Destination) -> Plan[None]:
         """Streams the session, as `import_session` takes it, to a path or a binary file."""
         return self._download("export", JSON, to)

@@ -265,3 +265,53 @@ class Evaluation(Reply):
     logged_value: float
     warnings: list[str]
     counter: Counter
+
+
+class ClassMetrics(Reply):
+    label: Label
+    support: int
+    precision: float | None
+    recall: float | None
+
+
+class Metrics(Reply):
+    """Of what was served. Those that the kind of session lacks are `None`."""
+
+    rounds: int
+    error_rate: float | None
+    baseline_error_rate: float | None
+    log_loss: float | None
+    auc: float | None
+    average_precision: float | None
+    classes: list[ClassMetrics] | None
+    confusion: list[list[int]] | None
+    mae: float | None
+    rmse: float | None
+    baseline_mae: float | None
+    coverage: float | None
+    mean_loss: float | None
+    mean_reward: float | None
+    gain: Estimate | None
+
+
+class Drift(Reply):
+    alarms: list[int]
+
+
+class ArmMetrics(Reply):
+    arm: Arm
+    pulls: int
+    mean: float | None
+    interval: list[float]
+    chance_best: float
+
+
+class Report(Reply):
+    since_round: int
+    lifetime: Metrics
+    recent: Metrics
+    drift: Drift
+    warnings: list[str]
+    arms: list[ArmMetrics] | None
+    winner: Arm | None
+    counter: Counter

@@ -15,8 +15,9 @@ from regretless.api.metrics import Metrics, Requests
 from regretless.api.middleware.access import AccessControl
 from regretless.api.middleware.admission import Admission
 from regretless.api.middleware.monitoring import Monitoring
+from regretless.api.quality import quality_gauges
 from regretless.api.readiness import Readiness
-from regretless.api.routes import health, history, rounds, sessions
+from regretless.api.routes import health, history, report, rounds, sessions
 from regretless.api.verbs import VerbRouter
 from regretless.inputs.features import packing, templates
 from regretless.inputs.formats.json import pieces, size
@@ -58,6 +59,7 @@ def create_app(
         service = ReplicatedService(*parts, store.replicas) if store.replicas else Service(*parts)
         app.state.service = service
         app.state.coalescer = Coalescer(service)
+        app.state.quality_gauges = partial(quality_gauges, store, settings.quality_gauges)
         app.state.readiness = Readiness(store)
         app.state.metrics = Metrics(requests, memory, service)
         service.in_background(Sweeper(service).run_forever())
@@ -80,7 +82,7 @@ def create_app(
     guarded = AccessControl(Admission(VerbRouter(app.framework), memory), settings)
     app.front = Monitoring(guarded, requests, log=settings.access_log)
     problems.install(app)
-    for routes in (sessions, rounds, history, health):
+    for routes in (sessions, report, rounds, history, health):
         app.include_router(routes.router)
     dashboard.mount(app)
     return app

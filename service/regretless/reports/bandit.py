@@ -15,7 +15,7 @@ from regretless.reports.arm_intervals import mean_intervals
 from regretless.reports.arrays import Arrays, Saved, padded, ratio, take
 from regretless.reports.base import DEFAULT_WINDOW, Document, Rounds
 from regretless.reports.rewards import RewardReport
-from regretless.reports.winner import WinnerTest, chances_to_keep
+from regretless.reports.winner import TICKET_ARMS, WinnerTest, chances_to_keep
 
 _HEADER = 16  # the bytes of a ticket that `RewardReport` wrote
 _PULLS, _WAITING, _LOST = range(3)
@@ -30,11 +30,12 @@ class BanditReport(RewardReport):
     """For a contextual bandit, whose arms have no one mean. `bandit_report` picks the class."""
 
     needs_distribution = False  # whether `pulled` wants it, on replay too
+    ticket_bytes = _HEADER  # at most
 
     def __init__(self, learner: Bandit[Any], rounds_before: int = 0) -> None:
         low, high = learner.reward_range
         declared = None if max(-low, high) >= MAX_MAGNITUDE else (low, high)
-        floor = getattr(learner, "uniform_share", None)
+        floor = learner.uniform_share
         super().__init__(rounds_before, declared, floor and 1 / floor)
         self._randomised = learner.randomised
 
@@ -42,11 +43,12 @@ class BanditReport(RewardReport):
         """Call it whenever arms are added."""
 
     def pulled(
-        self, arm: int, probability: float, allowed: Ints, distribution: Floats | None = None
+        self, arm: int, probability: float | None, allowed: Ints, distribution: Floats | None = None
     ) -> bytes:
-        """Open a pull, and return its ticket: up to 34 finite float64s."""
-        known = self._randomised and probability > 0
-        return self.issue(1 / (len(allowed) * probability) if known else None)
+        """Open a pull, and return its ticket. One that this learner did not draw has no chances."""
+        if not (self._randomised and probability):
+            return self.issue(None)
+        return self.issue(1 / (len(allowed) * probability))
 
     def rewarded(self, arm: int, reward: float, ticket: bytes = b"") -> None:
         self.record(reward, ticket)
@@ -61,6 +63,9 @@ class BanditReport(RewardReport):
         retired: Collection[int] = (),
     ) -> Document:
         return super().document(window)
+
+    def quality(self, names: Sequence[Label] = (), retired: Collection[int] = ()) -> Document:
+        return super().quality()
 
 
 class PlainBanditReport(BanditReport):
@@ -80,12 +85,13 @@ class PlainBanditReport(BanditReport):
 
     def grow(self, arms: int) -> None:
         self._counts = padded(self._counts, (3, arms))
-        self._test.grow(arms if self._randomised else 0)
+        if self._randomised:
+            self._test.grow(arms)
+            self.ticket_bytes = _HEADER + 16 * min(arms, TICKET_ARMS)
 
     def pulled(
-        self, arm: int, probability: float, allowed: Ints, distribution: Floats | None = None
+        self, arm: int, probability: float | None, allowed: Ints, distribution: Floats | None = None
     ) -> bytes:
-        """With no `distribution`, as for a pull that a fork copies, the winner's test skips it."""
         self._counts[_WAITING, arm] += 1
         ticket = super().pulled(arm, probability, allowed)
         if distribution is None or not self._randomised:

@@ -161,12 +161,14 @@ class Report(ABC):
     ) -> Document:
         self._scan()
         rounds = min(DEFAULT_WINDOW, self._held)
+        drifting = bool(self._drift_warnings(rounds))
         return {
             "rounds": rounds,
             "metric": metric,
             "value": value,
             "baseline": baseline,
-            "warnings": len(warnings) + len(self._drift_warnings(rounds)),
+            "drifting": drifting,
+            "warnings": len(warnings) + drifting,
         }
 
     def _drift_warnings(self, window: int) -> list[str]:

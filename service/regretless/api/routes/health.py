@@ -26,4 +26,7 @@ async def readiness(request: Request) -> dict[str, str]:
 @router.get("/metrics", response_class=PlainTextResponse)
 async def get_metrics(request: Request) -> Response:
     """Requests, commits and memory, for Prometheus."""
-    return Response(request.app.state.metrics.render(), media_type=metrics.MEDIA_TYPE)
+    state = request.app.state
+    return Response(
+        state.metrics.render() + await state.quality_gauges(), media_type=metrics.MEDIA_TYPE
+    )

@@ -21,6 +21,17 @@ class Cancelled(Counted):
     status: Literal["cancelled"]
 
 
+class Quality(BaseModel):
+    """The headline of a report's `recent`, as of at most 250 rounds ago."""
+
+    rounds: int
+    metric: str = Field(description="error_rate, mae, mean_loss or mean_reward")
+    value: float | None
+    baseline: float | None = Field(description="for rewards, an estimate of uniform choice's")
+    drifting: bool = Field(description="whether these rounds raised an alarm")
+    warnings: int = Field(description="how many the report has")
+
+
 class SessionSummary(Counted):
     name: str
     algorithm: str
@@ -67,7 +78,7 @@ class Session(SessionSummary):
 
 class ListedSession(SessionSummary):
     updated_at: Time = Field(description="of the last call that changed it")
-    quality: dict[str, Any] | None = Field(description="its report in brief")
+    quality: Quality | None = Field(description="its report in brief")
 
 
 class Sessions(BaseModel):

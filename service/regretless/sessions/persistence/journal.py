@@ -150,6 +150,7 @@ class Journal:
         write.base = self._starts[0].seq
         write.calls = self.calls
         write.counter = orjson.dumps(session.counter())
+        write.quality = session.quality()
         write.next_deadline = None if self.following else session.open.next_deadline()
         write.updated_at = self.updated_at
 

@@ -14,6 +14,7 @@ from numba.core import event
 
 from regretless.learners.registry import ALGORITHMS, compile_learner
 from regretless.numerics.cache import folder
+from regretless.reports.compiling import compile_report
 
 _LOCKS = {algorithm: threading.Lock() for algorithm in ALGORITHMS}
 _NICENESS = 10
@@ -48,15 +49,20 @@ def prepare(algorithm: str | None) -> None:
 def _prepare(algorithm: str) -> None:
     try:
         with event.install_listener("numba:compile", _OnlyFromCache()):
-            compile_learner(ALGORITHMS[algorithm])
+            _compile(algorithm)
     except _NotCached:
         if folder() is not None:
             # -P keeps the working folder off its path. If it fails, this process does the work.
             subprocess.run([sys.executable, "-P", "-m", __name__, algorithm], check=False)
-        compile_learner(ALGORITHMS[algorithm])
+        _compile(algorithm)
+
+
+def _compile(algorithm: str) -> None:
+    compile_learner(ALGORITHMS[algorithm])
+    compile_report(ALGORITHMS[algorithm].kind)
 
 
 if __name__ == "__main__":
     if hasattr(os, "nice"):
         os.nice(_NICENESS)
-    compile_learner(ALGORITHMS[sys.argv[1]])
+    _compile(sys.argv[1])

@@ -15,8 +15,9 @@ from regretless.learners.base import Listed
 from regretless.learners.kinds import Bandit, Caveat
 from regretless.limits import Limits
 from regretless.numerics.kernels import Ints
+from regretless.reports.bandit import BanditReport, bandit_report
 from regretless.sessions.state.config import Config, distinct
-from regretless.sessions.state.open_rounds import OpenRound, OpenRounds
+from regretless.sessions.state.open_rounds import Numbers, OpenRound, OpenRounds
 from regretless.sessions.state.rewarded import RewardedSession
 from regretless.sessions.state.saved import Count
 from regretless.sessions.state.validation import Strict
@@ -60,6 +61,7 @@ class OpenPull(OpenRound):
 
     held: a reward and best reward that came early and wait for the deadline.
     summed: further rewards add to the one that is held.
+    ticket: what the report asked to have back.
     """
 
     arm: Count
@@ -68,10 +70,11 @@ class OpenPull(OpenRound):
     default_reward: float | None = None
     summed: bool = False
     held: tuple[float, float | None] | None = None
+    ticket: Numbers = b""
 
     @property
     def nbytes(self) -> int:
-        return self.size() + 8 * listed_arms(self.available)
+        return self.size() + 8 * listed_arms(self.available) + len(self.ticket)
 
     @property
     def answered(self) -> bool:
@@ -92,11 +95,18 @@ class ArmedSession(RewardedSession):
     round_class = OpenPull
     learner: Bandit[Any]
     open: OpenRounds[OpenPull]
+    reporter: BanditReport
 
     def __init__(self, config: Config, limits: Limits) -> None:
         self.arms = Vocabulary(config.arms or (), growing=True)
         self.retired: set[int] = set()
         super().__init__(config, limits, self.arms)
+
+    def new_reporter(self, rounds_before: int) -> BanditReport:
+        return bandit_report(self.learner, rounds_before)
+
+    def report_options(self) -> dict[str, Any]:
+        return {"names": self.arms.values, "retired": self.retired}
 
     def active_arms(self) -> Ints:
         arms = np.arange(len(self.arms))
@@ -136,5 +146,6 @@ class ArmedSession(RewardedSession):
             self.arms.add(name)
         self.retired = retired
         self.reshape(shape)
+        self.reporter.grow(count)
         self.note(Caveat.ARMS_CHANGED)
         self.log("arms", now, Batch(1, {"add": [add], "retire": [retire]}))

@@ -58,6 +58,8 @@ class BanditSession(ArmedSession):
 
     def unanswered(self, closed: list[OpenPull]) -> None:
         self.note(Caveat.UNANSWERED)
+        for opened in closed:
+            self.reporter.abandoned(opened.arm, opened.ticket)
 
     def inherit(self, source: "BanditSession", limits: Limits) -> None:
         super().inherit(source, limits)

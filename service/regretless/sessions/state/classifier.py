@@ -13,6 +13,8 @@ from regretless.inputs.formats.context import Reading
 from regretless.inputs.vocabulary import Classes, Vocabulary
 from regretless.learners.kinds import Outcomes
 from regretless.limits import Limits
+from regretless.reports.base import Report
+from regretless.reports.classifier import ClassifierReport
 from regretless.sessions.state.call import Answers
 from regretless.sessions.state.config import Config
 from regretless.sessions.state.counter import Counter
@@ -51,6 +53,13 @@ class ClassifierSession(SupervisedSession):
     def count(self, served: Outcomes, y: NDArray[Any]) -> None:
         made = served.prediction
         self.totals.mistakes += int(made[0] != y[0] if len(y) == 1 else np.count_nonzero(made != y))
+        self.reporter.record(y, made, served.probabilities)
+
+    def new_reporter(self, rounds_before: int) -> Report:
+        return ClassifierReport(rounds_before)
+
+    def report_options(self) -> dict[str, Any]:
+        return {"labels": self.labels.values, "has_threshold": self.terms.threshold is not None}
 
     def outcome_columns(self, served: Outcomes) -> dict[str, Column]:
         columns = {"loss": served.loss, "probability": served.probabilities}

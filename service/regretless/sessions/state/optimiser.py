@@ -11,6 +11,8 @@ from regretless.inputs.batch import Batch
 from regretless.inputs.features.space import Encoded
 from regretless.learners.base import Kind
 from regretless.limits import MAX_MAGNITUDE, Limits
+from regretless.reports.base import Report
+from regretless.reports.optimiser import OptimiserReport
 from regretless.sessions.state.call import Answers, Call, Plan
 from regretless.sessions.state.config import Config
 from regretless.sessions.state.predictions import OpenPrediction, PredictingSession
@@ -30,6 +32,9 @@ class OptimiserSession(PredictingSession):
 
     def reply_values(self, verb: str, call: Call) -> int:
         return super().reply_values(verb, call) * (1 + self.space.width // 4)
+
+    def new_reporter(self, rounds_before: int) -> Report:
+        return OptimiserReport(rounds_before)
 
     def learn_at_deadline(self, due: list[OpenPrediction], now: float) -> None:
         raise ValueError("a point has no default feedback")
@@ -107,6 +112,7 @@ class OptimiserSession(PredictingSession):
             if call.rows:
                 points.append(self.space.present(learner.point() if served is None else served))
             losses.append(learner.step(encoded.rows.dense(row, width), served))
+        self.reporter_of(OptimiserReport).record(np.array(losses))
         self.log_update(call, late, {self.told: encoded.given, "loss": np.array(losses)})
         return {"prediction": points, "loss": losses} if call.rows else {}
 

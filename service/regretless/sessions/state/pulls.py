@@ -2,6 +2,7 @@
 
 import secrets
 from functools import partial
+from math import isclose
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,7 +15,7 @@ from regretless.inputs.fields import describe
 from regretless.learners.base import Needs
 from regretless.learners.kinds import Caveat
 from regretless.limits import UNLIMITED, Limits
-from regretless.numerics.kernels import Ints
+from regretless.numerics.kernels import Floats, Ints
 from regretless.numerics.rows import Rows
 from regretless.sessions.state.arms import ArmedSession, Available, OpenPull, listed_arms
 from regretless.sessions.state.call import Answers, Call, Plan, among, compact_json, warnings_by_row
@@ -54,8 +55,9 @@ def check_pull(session: ArmedSession, call: Call, *, logged: bool = False) -> Pl
     ]
     encoded = read_contexts(session, batch, limits)
     xs = [compact_json(x) for x in batch.cells("x")] if "x" in batch.columns else [b"null"] * count
+    tickets = count * session.reporter.ticket_bytes
     listed = sum(listed_arms(available) for _, available in offers)
-    session.open.check_room(count, sum(map(len, (*ids, *xs))) + 8 * listed, limits)
+    session.open.check_room(count, sum(map(len, (*ids, *xs))) + 8 * listed + tickets, limits)
     return Plan(partial(_pull, session, _Pulls(call, ids, xs, encoded, offers, drawn)), encoded)
 
 
@@ -63,20 +65,23 @@ def _pull(session: ArmedSession, pulls: _Pulls) -> Answers:
     call, ids, xs, encoded, offers, drawn = pulls
     learner, terms, batch, now = session.learner, session.terms, call.batch, call.now
     arms, probabilities = [], [] if drawn is None else batch.cells("probability")
-    if "elsewhere" in batch.columns:
+    if elsewhere := "elsewhere" in batch.columns:
         session.note(Caveat.ELSEWHERE)
     deadline, summed = now + terms.wait_seconds, terms.rewards == "sum"
     active = len(session.arms) - len(session.retired)
+    chances: Floats | None
     for row, (allowed, available) in enumerate(offers):
         x = context(session, encoded, row)
         if drawn is None:
-            distribution = learner.distribution(x, allowed).tolist()
+            chances = learner.distribution(x, allowed)
+            distribution = chances.tolist()
             position = session.sampler.choose(distribution)
             arm = int(allowed[position])
             probabilities.append(distribution[position])
         else:
             arm = drawn[row]
             session.sampler.skip(1)
+            chances = None if elsewhere else _restated(session, allowed, arm, probabilities[row])
         arms.append(session.arms.values[arm])
         if len(allowed) < active:
             session.note(Caveat.RESTRICTED)
@@ -84,9 +89,11 @@ def _pull(session: ArmedSession, pulls: _Pulls) -> Answers:
             session.note(Caveat.LATE)
         learner.issue(arm, x)
         served = arm, probabilities[row], available
-        session.open.add(
-            OpenPull(ids[row], now, deadline, xs[row], *served, terms.default_reward, summed)
+        ticket = session.reporter.pulled(
+            arm, None if elsewhere else probabilities[row], allowed, chances
         )
+        waits = terms.default_reward, summed
+        session.open.add(OpenPull(ids[row], now, deadline, xs[row], *served, *waits, ticket=ticket))
         if call.counters is not None:
             call.counters.append(session.counter())
 
@@ -96,6 +103,15 @@ def _pull(session: ArmedSession, pulls: _Pulls) -> Answers:
         columns["x"] = encoded.given
     session.log("pull", now, Batch(len(ids), columns))
     return answers | warnings_by_row(len(ids), encoded.warnings if encoded else {})
+
+
+def _restated(session: ArmedSession, allowed: Ints, arm: int, probability: float) -> Floats | None:
+    """The distribution that a logged pull was drawn from, if the report wants it and it is known."""
+    if not session.reporter.needs_distribution:
+        return None
+    chances, place = session.learner.distribution(None, allowed), int(allowed.searchsorted(arm))
+    same = place < len(allowed) and allowed[place] == arm and isclose(chances[place], probability)
+    return chances if same else None
 
 
 def read_contexts(session: ArmedSession, batch: Batch, limits: Limits) -> Encoded | None:

@@ -14,11 +14,14 @@ from regretless.learners.base import Kind
 from regretless.learners.kinds import Outcomes
 from regretless.limits import MAX_MAGNITUDE, Limits
 from regretless.numerics.rows import Rows
+from regretless.reports.base import Report
+from regretless.reports.optimiser import OptimiserReport
+from regretless.reports.regressor import RegressorReport
 from regretless.sessions.state.call import Call, Plan
 from regretless.sessions.state.config import Config
 from regretless.sessions.state.optimiser import OptimiserSession
 from regretless.sessions.state.predictions import OpenPrediction
-from regretless.sessions.state.saved import require
+from regretless.sessions.state.saved import Saved, require
 from regretless.sessions.state.supervised import SupervisedSession
 from regretless.sessions.state.terms import Terms
 
@@ -38,7 +41,15 @@ class RegressorSession(SupervisedSession):
         return list(served.tolist())
 
     def count(self, served: Outcomes, y: NDArray[Any]) -> None:
-        return
+        self.reporter_of(RegressorReport).record(y, served.prediction, served.covered)
+
+    def new_reporter(self, rounds_before: int) -> Report:
+        return RegressorReport(rounds_before)
+
+    def report_options(self) -> dict[str, Any]:
+        needs = self.config.needs
+        lacking = needs.transforms and not (needs.auto or self.config.features.intercept)
+        return {"lacks_intercept": True} if lacking else {}
 
     def outcome_columns(self, served: Outcomes) -> dict[str, Column]:
         losses = {} if served.loss is None else {"loss": served.loss}
@@ -83,6 +94,10 @@ class ForecastersSession(RegressorSession, OptimiserSession):
     def check(self, verb: str, call: Call) -> Plan:
         plays = not _has(call.batch, "x") if verb == "predict" else _has(call.batch, self.told)
         return (OptimiserSession if plays else RegressorSession).check(self, verb, call)
+
+    def saved_reporter(self, saved: Saved) -> Report:
+        told_losses = "report.latest.loss" in saved.arrays
+        return (OptimiserReport if told_losses else RegressorReport)(self.totals.rounds)
 
     @classmethod
     def listed_fields(cls, config: Config) -> list[str]:

@@ -167,6 +167,7 @@ def _learn(session: ArmedSession, call: Call, encoded: Encoded | None) -> Answer
                 Feedback(arm, done.reward, x, done.probability, done.best_reward, opened is None)
             )
             session.totals.reward += done.reward
+            session.reporter.rewarded(arm, done.reward, b"" if opened is None else opened.ticket)
     if encoded is not None:
         batch = Batch(batch.count, batch.columns | {"x": encoded.given})
     session.log("reward", call.now, batch, learned=batch.count)

@@ -1,6 +1,6 @@
 """What every kind of session does, and what each must supply. No I/O and no clock."""
 
-from abc import ABC, abstractmethod
+from abc import abstractmethod
 from dataclasses import asdict
 from itertools import groupby
 from typing import Any, ClassVar, NamedTuple
@@ -17,8 +17,9 @@ from regretless.sessions.state import curve
 from regretless.sessions.state.call import Answers, Call, Plan, fingerprint
 from regretless.sessions.state.config import Config
 from regretless.sessions.state.events import Event
-from regretless.sessions.state.model import CountedModel, Totals
+from regretless.sessions.state.model import Totals
 from regretless.sessions.state.open_rounds import OpenRound
+from regretless.sessions.state.report import ReportedModel
 from regretless.sessions.state.saved import Saved, require
 from regretless.sessions.state.terms import SessionPatch, Terms
 from regretless.sessions.state.validation import validate
@@ -35,7 +36,7 @@ class Outline(NamedTuple):
     dimension: int | None
 
 
-class Session(CountedModel, ABC):
+class Session(ReportedModel):
     """One learner and its rounds.
 
     `check` refuses a call or plans it, and changes nothing. `apply` carries out the plan and
@@ -264,6 +265,7 @@ class Session(CountedModel, ABC):
         saved.put_text("open", b"\n".join([opened.to_json() for opened in self.open]))
         saved.put_text("curve", self.curve.lines())
         saved.put_arrays("model", self.learner.state())
+        saved.put_arrays("report", self.reporter.dump())
 
     def restore(self, saved: Saved, limits: Limits) -> None:
         """The inverse of `dump`, on a new session. Raises `ValueError` if the parts do not fit."""
@@ -287,6 +289,7 @@ class Session(CountedModel, ABC):
         self.check_size(self.shape(), limits)
         self.reshape(self.shape())
         self.learner.load(saved.take_arrays("model"))
+        self.restore_report(saved)
 
     @abstractmethod
     def verify(self, limits: Limits) -> None:

@@ -239,7 +239,8 @@ class SupervisedSession(PredictingSession):
         else:
             self.open.close(late)
             prediction = np.array([late.served], targets.dtype)
-        self.count(Outcomes(prediction, loss, chances, covered), targets)
+        judged = None if start in y.new else chances  # a new class was given no probability
+        self.count(Outcomes(prediction, loss, judged, covered), targets)
         if chances is not None:
             chances = _of_served(chances, prediction)
         return Outcomes(prediction, loss, chances)
