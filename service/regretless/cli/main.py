@@ -12,6 +12,7 @@ _COMMANDS = {
     "serve": "Run the service.",
     "stream": "Learn from a file of any size, or from standard input.",
     "sessions": "List the server's sessions with their counters.",
+    "report": "Show how well a session is doing, beside a baseline.",
     "experiment": "Run an experiment through the HTTP API, and draw it.",
     "demo": "Feed a few live sessions for the dashboard.",
     "backup": "Copy the database as it stands at one moment, while it serves.",
