@@ -33,6 +33,7 @@ services:
       REGRETLESS_MAX_QUEUED_BYTES:
       REGRETLESS_MAX_UNPACKED_BYTES:
       REGRETLESS_MEMORY_BYTES:
+      REGRETLESS_QUALITY_GAUGES:
       REGRETLESS_READ_KEYS:
     restart: unless-stopped
     stop_grace_period: 60s

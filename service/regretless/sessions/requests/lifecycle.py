@@ -103,16 +103,16 @@ async def install(
     await service.store.staging.creation(unsaved.write)
     recovered = unsaved.named(name, service.clock())
     reply = await description(service, *recovered)
-    async with service.cache.seat(name) as entry:
+    async with service.cache.entry(name) as entry:
         if await _commit(service, name, unsaved.write, key, reply):
-            await entry.vacate()
-            entry.live = LoadedSession(recovered, service.store)
+            await entry.unload()
+            entry.loaded = LoadedSession(recovered, service.store)
             first = reply
     if first is None:
         await service.store.staging.abandon(unsaved.write)
         if (first := await first_reply(service, name, key)) is None:
             raise taken(name)
-    await service.cache.keep_budget(in_use=name)
+    await service.cache.wait_for_room()
     return first
 
 
@@ -130,11 +130,10 @@ async def get_or_create(service: Service, name: str, spec: SessionSpec, key: Key
     if (first := await first_reply(service, name, key)) is not None:
         return Found(True, first)
 
-    async def agree(live: LoadedSession) -> bytes:
-        await workers.run(
-            workers.SHORT, _check_agrees, name, spec, live.session.config, service.limits
-        )
-        return await _described(service, live)
+    async def agree(loaded: LoadedSession) -> bytes:
+        config = loaded.session.config
+        await workers.run(workers.SHORT, _check_agrees, name, spec, config, service.limits)
+        return await _described(service, loaded)
 
     try:
         return Found(False, await service.run(name, agree))
@@ -196,9 +195,9 @@ async def delete(service: Service, name: str, key: Key | None) -> bytes:
     with suppress(Exception):
         if service.cache.peek(name) or await service.store.read(partial(_is_small, name)):
             await service.bring_up_to_date(name)
-    async with service.cache.seat(name) as entry:
-        loaded = entry.live
-        await entry.vacate()
+    async with service.cache.entry(name) as entry:
+        loaded = entry.loaded
+        await entry.unload()
         while (first := await first_reply(service, name, key)) is None:
             row = await service.store.read(lambda reader: find(reader, name))
             identity, document = row.identity, {}

@@ -57,9 +57,6 @@ class CacheEntry:
         if not self.users and self.loaded is None:
             self._cache.remove(self)
 
-    vacate = unload
-    live = property(lambda self: self.loaded, lambda self, to: setattr(self, "loaded", to))
-
 
 class SessionCache:
     """Sessions within a budget of bytes. Eviction runs in the background, where no call waits."""
@@ -84,11 +81,6 @@ class SessionCache:
         else:
             self._entries.move_to_end(name)
         return entry
-
-    seat = entry
-
-    async def keep_budget(self, in_use: str) -> None:
-        await self.wait_for_room()
 
     def peek(self, name: str) -> LoadedSession | None:
         """The session if it is in memory, without its lock and without counting as a use."""
