@@ -8,7 +8,7 @@ from typing import Annotated, Any, Generic, Self, TypeVar, cast
 
 import numpy as np
 import orjson
-from pydantic import PlainValidator, TypeAdapter
+from pydantic import Field, PlainValidator, TypeAdapter
 
 from regretless.errors import IdReused, Invalid, TooManyOpenRounds, show
 from regretless.limits import Limits
@@ -39,6 +39,8 @@ class OpenRound:
     deadline: Time
     x: Json
     serial: int = field(default=0, kw_only=True)  # its place in the order of opening
+    # In a challenger: its own chance of what its source drew, over the source's.
+    importance: Annotated[float, Field(ge=0)] | None = field(default=None, kw_only=True)
 
     @property
     def nbytes(self) -> int:
@@ -67,7 +69,10 @@ class OpenRound:
 
     def to_json(self) -> bytes:
         shapes = _saved_fields(cast(Any, type(self)))
-        return compact_json({name: _plain(getattr(self, name), shape) for name, shape in shapes})
+        saved = {name: _plain(getattr(self, name), shape) for name, shape in shapes}
+        if self.importance is None:
+            del saved["importance"]
+        return compact_json(saved)
 
     @classmethod
     def from_json(cls, text: bytes) -> Self:
@@ -153,6 +158,10 @@ class OpenRounds(Generic[R]):
         self._by_id[opened.id] = opened
         self.nbytes += opened.nbytes
         heapq.heappush(self._deadlines, (opened.deadline, opened.serial, opened.id))
+
+    def set_importance(self, ids: list[str], weights: list[float]) -> None:
+        for round_id, weight in zip(ids, weights, strict=True):
+            self._by_id[round_id].importance = weight
 
     def close(self, opened: R) -> None:
         del self._by_id[opened.id]
