@@ -45,6 +45,7 @@ class Session(ReportedModel):
 
     kind: ClassVar[Kind]
     round_class: ClassVar[type[OpenRound]]
+    measure: ClassVar[str] = "loss"  # by which a challenger is compared with its source
     seconds_per_row: ClassVar[float] = 1e-5  # besides the learner's own
 
     def __init__(self, config: Config, limits: Limits, choices: Vocabulary | None = None) -> None:
@@ -123,6 +124,8 @@ class Session(ReportedModel):
         else:
             ids = batch.cells("id") if "id" in batch.columns else None
             self.apply(self.check_logged(verb, Call(batch, ids, now, limits, rows=False)))
+            if ids and "importance" in batch.columns:
+                self.open.set_importance(ids, batch.cells("importance"))
 
     def check_logged(self, verb: str, call: Call) -> Plan:
         """`check` for an event, whose columns also say what came of the call."""
@@ -243,6 +246,10 @@ class Session(ReportedModel):
     def listed(cls, config: Config, outline: Outline, batch: Batch) -> Answers:
         """Those fields for the rows of a learning event."""
         return {field: batch.cells(field) for field in cls.listed_fields(config)}
+
+    def listed_open(self, opened: Any) -> dict[str, Any]:
+        """What an open round has in a listing, besides its id and times."""
+        return self.opened_with(opened)
 
     @abstractmethod
     def opening(self, opened: Any) -> list[Event]:
