@@ -27,6 +27,7 @@ from regretless.sessions.state.terms import Terms
 
 class ClassifierSession(SupervisedSession):
     kind = "classifier"
+    measure = "mistakes"
 
     def __init__(self, config: Config, limits: Limits) -> None:
         declared = config.setup.labels

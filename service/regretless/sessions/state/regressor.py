@@ -30,6 +30,7 @@ _LARGEST_PREDICTION = 1e150 / MAX_MAGNITUDE
 
 class RegressorSession(SupervisedSession):
     kind: ClassVar[Kind] = "regressor"
+    measure = "squared_error"
 
     def targets(self, batch: Batch, limits: Limits) -> Classes:
         return Classes(cast(Any, numbers(batch, "y")), {})

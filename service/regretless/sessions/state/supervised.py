@@ -85,6 +85,10 @@ class SupervisedSession(PredictingSession):
         ids: list[str | None] = [opened.id for opened in due]
         self.serve("update", Call(batch, ids, now, UNLIMITED, rows=False))
 
+    def listed_open(self, opened: OpenPrediction) -> dict[str, Any]:
+        served = None if opened.served is None else self.as_given(np.array([opened.served]))[0]
+        return super().listed_open(opened) | {"prediction": served}
+
     def verify_predictions(self, rounds: list[OpenPrediction], limits: Limits) -> None:
         for start in range(0, len(rounds), _ROUNDS_AT_ONCE):
             some = rounds[start : start + _ROUNDS_AT_ONCE]
