@@ -3,9 +3,19 @@
 export type Label = string | number | boolean;
 export type Arm = string | number;
 export type Numbers = ArrayLike<number>;
+/** An integer is the same id as its digits. */
+export type Id = string | number;
+/** ISO 8601 text, or seconds since 1970. */
+export type Time = string | number | Date;
+/** Named features: an event, with any nested objects, tags and vectors. `null` is unknown. */
+export type Features = { [name: string]: Feature } | ReadonlyMap<string, Feature>;
+export type Feature =
+  Label | Date | null | undefined | Features | ArrayLike<Feature> | ReadonlySet<string>;
 /** A list or typed array, named features, or the index of a point. */
-export type X = Numbers | Record<string, number | boolean | string | null> | number;
-export type Kind = "classifier" | "regressor" | "optimiser" | "bandit";
+export type X = Numbers | Features | number;
+export type Kind = "classifier" | "regressor" | "optimiser" | "bandit" | "ranker";
+/** A file's content. */
+export type Content = Blob | string | ArrayBuffer | ArrayBufferView;
 
 /** `bound` limits the key named by `bound_on`, and no other. */
 export interface Counter {
@@ -16,7 +26,8 @@ export interface Counter {
   reward: number | null;
   regret: number | null;
   regret_kind: "exact" | "upper_bound" | "estimate" | null;
-  regret_against: "best_fixed" | "best_per_round" | null;
+  regret_against:
+    "best_fixed" | "best_penalised" | "best_per_round" | "best_member" | "baseline" | null;
   regret_interval: [number, number] | null;
   bound: number | null;
   bound_on: "model_errors" | "regret" | null;
@@ -30,19 +41,42 @@ export interface Counter {
 export interface Counted {
   counter: Counter;
 }
+export interface Played extends Counted {
+  /** The call was accepted, but is probably a slip. */
+  warnings?: string[];
+}
 
+export interface FeatureSettings {
+  dimension?: number | null;
+  normalize?: "none" | "unit";
+  intercept?: boolean;
+  /** Fields that are split into words. */
+  text?: string[];
+  /** Fields that are categories even when they hold numbers. */
+  categories?: string[];
+  /** Fields that are read as trend, hour, weekday and season. */
+  time?: string[];
+  /** Fields that are not learned from. */
+  ignore?: string[];
+  /** Past this many features, new ones share hashed columns. */
+  hash_after?: number;
+}
+export interface Feedback {
+  wait_seconds?: number;
+  default_reward?: number | null;
+  default_label?: Label | null;
+  /** With "sum", rewards under one id add up until the wait ends. */
+  rewards?: "first" | "sum";
+}
 export interface SessionFields {
   algorithm: string;
   params?: Record<string, unknown>;
   labels?: Label[];
   arms?: Arm[] | number;
-  features?: {
-    dimension?: number | null;
-    normalize?: "none" | "unit";
-    intercept?: boolean;
-    text?: string[];
-  };
-  feedback?: { wait_seconds?: number; default_reward?: number | null };
+  features?: FeatureSettings;
+  feedback?: Feedback;
+  /** With two classes, the second label is served from this probability up. */
+  threshold?: number | null;
   seed?: number;
   history?: { max_mb?: number };
 }
@@ -51,13 +85,45 @@ export interface SessionSummary extends Counted {
   algorithm: string;
   kind: Kind;
   created_at: string;
+  /** A challenger's source, and how many of its rounds the challenger has yet to learn from. */
+  following?: string | null;
+  lag?: number | null;
 }
 export interface SessionInfo
-  extends SessionSummary, Required<Omit<SessionFields, "labels" | "arms">> {
+  extends SessionSummary, Required<Omit<SessionFields, "labels" | "arms" | "threshold">> {
   labels: Label[] | null;
   arms: Arm[] | null;
   retired_arms: Arm[] | null;
+  threshold?: number;
   guarantee: string;
+  /** The challengers that follow it. */
+  followers?: string[];
+}
+export interface ListedSession extends SessionSummary {
+  updated_at: string;
+  quality: Quality | null;
+}
+/** The headline of a report's `recent`. */
+export interface Quality {
+  rounds: number;
+  metric: "error_rate" | "mae" | "mean_loss" | "mean_reward";
+  value: number | null;
+  baseline: number | null;
+  drifting: boolean;
+  warnings: number;
+}
+export interface SessionsQuery {
+  /** Part of a name, in any case. */
+  search?: string;
+  /** "updated" puts the latest first. */
+  sort?: "name" | "updated";
+}
+export interface SessionsPage {
+  sessions: ListedSession[];
+  /** How many match the search, on all pages. */
+  total: number;
+  /** The `after` of the next page. */
+  next: string | null;
 }
 export interface Algorithm {
   name: string;
@@ -68,42 +134,98 @@ export interface Algorithm {
 
 export interface PredictFields {
   x?: X;
-  id?: string;
+  id?: Id;
+  explain?: boolean;
 }
 export interface UpdateFields {
   x?: X;
   y?: Label;
-  id?: string;
+  id?: Id;
+  /** How many rounds this one counts as. */
+  weight?: number;
   gradient?: X;
   losses?: X;
 }
 export interface PullFields {
-  id?: string;
+  id?: Id;
   arms?: Arm[];
   x?: X;
 }
 export interface RewardFields {
   reward: number;
-  id?: string;
+  id?: Id;
+  /** The slot of a ranking that earned it, from 0. */
+  slot?: number;
   best_reward?: number;
   arm?: Arm;
   x?: X;
   probability?: number;
-  time?: string | Date;
+  time?: Time;
+}
+export interface SlotRewardsFields {
+  id: Id;
+  /** One for each slot of the ranking. */
+  rewards: ArrayLike<number | null>;
+}
+export interface Candidate {
+  id: Id;
+  x?: Features;
+}
+export interface ScoreFields {
+  candidates: Candidate[];
+  /** The context, which all candidates share. */
+  x?: Features;
+}
+export interface RankFields extends ScoreFields {
+  slots?: number;
+  id?: Id;
+  /** Learn nothing from the round unless `activate` says that it was shown. */
+  defer?: boolean;
 }
 export interface ForkFields {
-  name: string;
+  name?: string;
   from_round?: number;
   at_round?: number;
   drop?: number[];
-  drop_ids?: string[];
+  drop_ids?: Id[];
+  /** Leave out the rounds learned between these times. */
+  drop_between?: [Time, Time];
+  /** Corrected labels or rewards, by id. */
+  relabel?: Record<string, Label | number[]>;
+  /** The same, by round number. */
+  relabel_rounds?: Record<number, Label | number[]>;
   algorithm?: string;
   params?: Record<string, unknown>;
+  labels?: Label[];
+  features?: FeatureSettings;
+  /** Take this session's name. The old session is deleted, or renamed to `keep_as`. */
+  replace?: boolean;
+  keep_as?: string;
+  /** Make a challenger, which goes on to receive this session's rounds. */
+  follow?: boolean;
 }
 export interface EvaluateFields {
-  policy: { type: "arm"; arm: Arm } | { type: "uniform" } | { type: "session"; name: string };
+  policy:
+    | { type: "arm"; arm: Arm }
+    | { type: "uniform" | "baseline" }
+    | { type: "session"; name: string };
   from_round?: number;
   to_round?: number;
+}
+/** How a file is read. Lists of columns are separated by commas. */
+export interface FileOptions {
+  verb?: "predict" | "update" | "pull" | "rank" | "reward";
+  contentEncoding?: "gzip";
+  /** `false` leaves the lists out of the reply. */
+  rows?: boolean;
+  target?: string;
+  map?: string;
+  ignore?: string;
+  columns?: string;
+  categories?: string;
+  delimiter?: string;
+  decimal?: "point" | "comma";
+  index_base?: 0 | 1;
 }
 
 export interface Prediction {
@@ -112,6 +234,15 @@ export interface Prediction {
   score?: number;
   scores?: number[];
   probabilities?: number[];
+  /** An end is `null` if it is unbounded. */
+  interval?: [number | null, number | null];
+  explanation?: Explanation | null;
+}
+export interface Explanation {
+  base: number;
+  /** Largest first. Unless `approximate`, they add up with `base` to the score. */
+  contributions: { feature: string; value: number }[];
+  approximate: boolean;
 }
 export interface Update {
   prediction: Label | number[] | null;
@@ -126,9 +257,27 @@ export interface Pull {
 }
 export interface Reward {
   id: string;
+  /** Absent from a ranker's reply. */
   arm: Arm;
   status: "learned" | "held";
   learn_at?: string;
+}
+export interface Slot {
+  id: Id;
+  /** Of this candidate here, given the slots before it. */
+  probability: number;
+  score: number;
+}
+export interface Ranking {
+  id: string;
+  ranking: Slot[];
+}
+export interface Scores {
+  /** The expected rewards, in the order of the candidates. */
+  scores: number[];
+}
+export interface Activation {
+  id: string;
 }
 export type Weights = number[] | Record<string, number>;
 export interface Model extends Counted {
@@ -144,7 +293,22 @@ export interface Round {
   id: string | null;
   opened_at: string;
   learned_at: string;
+  /** Only from `findRound`. */
+  status?: "learned";
   [key: string]: unknown;
+}
+export interface UnlearnedRound {
+  id: string;
+  status: "open" | "expired" | "cancelled";
+  opened_at: string;
+  expires_at?: string;
+  [key: string]: unknown;
+}
+export interface RoundsPage<Item = Round, Cursor = number> extends Counted {
+  rounds: Item[];
+  /** The `after` of the next page. */
+  next: Cursor | null;
+  oldest_round: number;
 }
 export interface Audit
   extends Counted, Pick<Counter, "model_errors" | "bound" | "bound_on" | "bound_status"> {
@@ -171,10 +335,64 @@ export interface Evaluation extends Counted {
   logged_value: number;
   warnings: string[];
 }
+export interface Comparison extends Counted {
+  rounds: number;
+  measure: "mistakes" | "squared_error" | "loss" | "negative_reward";
+  /** Each session's mean loss, by name. */
+  loss: Record<string, number | null>;
+  /** This session's loss less the other's; if `relative`, in units of the typical loss. */
+  difference: Estimate & { relative: boolean };
+  /** `null` until a test that may be read at any time names one. */
+  better: string | null;
+  lag: number;
+  warnings: string[];
+}
+export interface Erasure extends Counted {
+  erased: number;
+  /** `false` if rounds that are no longer kept may still have shaped the model. */
+  complete: boolean;
+  followers: string[];
+  warnings: string[];
+}
+
+/** Of what was served. Each kind of session has its own keys. */
+export interface Metrics {
+  rounds: number;
+  error_rate?: number | null;
+  baseline_error_rate?: number | null;
+  log_loss?: number | null;
+  auc?: number | null;
+  average_precision?: number | null;
+  classes?: { label: Label; support: number; precision: number | null; recall: number | null }[];
+  confusion?: number[][] | null;
+  mae?: number | null;
+  rmse?: number | null;
+  baseline_mae?: number | null;
+  coverage?: number | null;
+  mean_loss?: number | null;
+  mean_reward?: number | null;
+  gain?: Estimate | null;
+}
+export interface ArmMetrics {
+  arm: Arm;
+  pulls: number;
+  mean: number | null;
+  interval: [number, number];
+  chance_best: number;
+}
+export interface Report extends Counted {
+  since_round: number;
+  lifetime: Metrics;
+  recent: Metrics;
+  drift: { alarms: number[] };
+  warnings: string[];
+  arms?: ArmMetrics[];
+  winner?: Arm | null;
+}
 
 /** A batch holds each field as a list. */
 export type Columns<Row> = { [Key in keyof Row]: ArrayLike<Exclude<Row[Key], undefined>> };
-export type Batch<Row> = Counted & { count: number } & {
+export type Batch<Row> = Played & { count: number } & {
   [Key in keyof Row]: Exclude<Row[Key], undefined>[];
 };
 
@@ -183,8 +401,10 @@ export interface ClientOptions {
   url?: string | URL;
   /** By default `REGRETLESS_API_KEY`. */
   apiKey?: string;
-  /** How long an attempt may take. By default a minute. */
+  /** How long an attempt may take. By default a minute; 0 or Infinity for no limit. */
   timeoutMs?: number;
+  /** The same for a call that reads a whole history, such as `fork`. By default an hour. */
+  jobTimeoutMs?: number;
   /** How long a failing call is retried. By default 30 s, but 3 s until the server first answers. */
   retryForMs?: number;
   fetch?: typeof fetch;
@@ -193,6 +413,10 @@ export interface CallOptions {
   signal?: AbortSignal;
   idempotencyKey?: string;
 }
+export interface RoundsOptions extends CallOptions {
+  after?: number;
+  pageSize?: number;
+}
 
 export class Client {
   constructor(options?: ClientOptions);
@@ -200,24 +424,39 @@ export class Client {
   apiKey: string | undefined;
   algorithms(options?: CallOptions): Promise<Algorithm[]>;
   /** Every session with its counter, fetched a page at a time. */
-  sessions(options?: CallOptions): AsyncGenerator<SessionSummary>;
+  sessions(
+    options?: SessionsQuery & CallOptions & { pageSize?: number },
+  ): AsyncGenerator<ListedSession>;
+  sessionsPage(
+    query?: SessionsQuery & { limit?: number; after?: string },
+    options?: CallOptions,
+  ): Promise<SessionsPage>;
   /** Gets the session, creating it from `fields` if it is not there. With none, only gets. */
   session(name: string, fields?: SessionFields, options?: CallOptions): Promise<Session>;
   createSession(fields: SessionFields & { name?: string }, options?: CallOptions): Promise<Session>;
-  importSession(exported: Blob | string, name?: string, options?: CallOptions): Promise<Session>;
+  importSession(exported: Content, name?: string, options?: CallOptions): Promise<Session>;
 }
 
 export interface Session {
   readonly name: string;
   /** The session as it was when it was opened, or at the latest `refresh` or change. */
   info: SessionInfo;
+
+  /** A ranker's expected reward for each candidate. It opens no round. */
+  predict(fields: ScoreFields, options?: CallOptions): Promise<Scores & Played>;
   predict(
     fields?: PredictFields,
     options?: CallOptions,
-  ): Promise<Prediction & Counted & { labels?: Label[] }>;
-  update(fields: UpdateFields, options?: CallOptions): Promise<Update & Counted>;
-  pull(fields?: PullFields, options?: CallOptions): Promise<Pull & Counted>;
-  reward(fields: RewardFields, options?: CallOptions): Promise<Reward & Counted>;
+  ): Promise<Prediction & Played & { labels?: Label[] }>;
+  update(fields: UpdateFields, options?: CallOptions): Promise<Update & Played>;
+  pull(fields?: PullFields, options?: CallOptions): Promise<Pull & Played>;
+  rank(fields: RankFields, options?: CallOptions): Promise<Ranking & Played>;
+  /** Says that a deferred ranking was shown. */
+  activate(fields: { id: Id }, options?: CallOptions): Promise<Activation & Played>;
+  reward(fields: RewardFields | SlotRewardsFields, options?: CallOptions): Promise<Reward & Played>;
+  cancel(id: Id, options?: CallOptions): Promise<Counted>;
+
+  predictBatch(fields: Columns<ScoreFields>, options?: CallOptions): Promise<Batch<Scores>>;
   predictBatch(
     fields: Columns<PredictFields>,
     options?: CallOptions,
@@ -227,23 +466,61 @@ export interface Session {
     fields: Columns<PullFields> & { count?: number },
     options?: CallOptions,
   ): Promise<Batch<Pull>>;
-  rewardBatch(fields: Columns<RewardFields>, options?: CallOptions): Promise<Batch<Reward>>;
-  cancel(id: string, options?: CallOptions): Promise<Counted>;
+  rankBatch(fields: Columns<RankFields>, options?: CallOptions): Promise<Batch<Ranking>>;
+  activateBatch(fields: Columns<{ id: Id }>, options?: CallOptions): Promise<Batch<Activation>>;
+  rewardBatch(
+    fields: Columns<RewardFields> | Columns<SlotRewardsFields>,
+    options?: CallOptions,
+  ): Promise<Batch<Reward>>;
+  /** Sends a file as it is: CSV, TSV, NDJSON, Parquet, LIBSVM or npz. */
+  sendBatch(
+    content: Content,
+    contentType: string,
+    file?: FileOptions,
+    options?: CallOptions,
+  ): Promise<Played & { count: number; [field: string]: unknown }>;
+
   refresh(options?: CallOptions): Promise<SessionInfo>;
+  /** `null` removes a default reward or label, or the threshold. */
   configure(
-    fields: Pick<SessionFields, "feedback" | "history">,
+    fields: Pick<SessionFields, "feedback" | "history" | "threshold">,
     options?: CallOptions,
   ): Promise<SessionInfo>;
   changeArms(fields: { add?: Arm[]; retire?: Arm[] }, options?: CallOptions): Promise<SessionInfo>;
   delete(options?: CallOptions): Promise<void>;
   model(options?: CallOptions): Promise<Model>;
   curve(options?: CallOptions): Promise<Counted & { points: (Counter & { time: string })[] }>;
+  /** `recent` covers the last `window` rounds, as if served at `threshold` where that is given. */
+  report(query?: { window?: number; threshold?: number }, options?: CallOptions): Promise<Report>;
+
   /** The kept history in learning order, fetched a page at a time. */
-  rounds(options?: CallOptions & { after?: number }): AsyncGenerator<Round>;
+  rounds(options?: RoundsOptions): AsyncGenerator<Round>;
+  /** The rounds that wait for feedback, fetched a page at a time. */
+  openRounds(options?: Omit<RoundsOptions, "after">): AsyncGenerator<UnlearnedRound>;
+  roundsPage(
+    query: { status: "open"; after?: string; limit?: number },
+    options?: CallOptions,
+  ): Promise<RoundsPage<UnlearnedRound, string>>;
+  roundsPage(
+    query?: { after?: number; limit?: number },
+    options?: CallOptions,
+  ): Promise<RoundsPage>;
+  /** The latest round with this id, open or ended, if one is kept. */
+  findRound(id: Id, options?: CallOptions): Promise<Round | UnlearnedRound | undefined>;
+  /** The kept history as a file. */
+  exportRounds(format?: "csv" | "ndjson", options?: CallOptions): Promise<Blob>;
   export(options?: CallOptions): Promise<Blob>;
-  fork(fields: ForkFields, options?: CallOptions): Promise<Session>;
   audit(options?: CallOptions): Promise<Audit>;
   evaluate(fields: EvaluateFields, options?: CallOptions): Promise<Evaluation>;
+
+  /** Replays the history into a new session, a challenger, or this session's replacement. */
+  fork(fields: ForkFields, options?: CallOptions): Promise<Session>;
+  /** Tests this session against its challenger or its source. */
+  compare(other: Session | string, options?: CallOptions): Promise<Comparison>;
+  /** Swaps models with a challenger. This name goes on serving, and the old model follows it. */
+  promote(challenger: Session | string, options?: CallOptions): Promise<SessionInfo>;
+  /** Removes the rounds that hold these values, and what was learned from them. */
+  erase(fields: { where: Record<string, Label> }, options?: CallOptions): Promise<Erasure>;
 }
 
 export interface Problem {
@@ -251,6 +528,8 @@ export interface Problem {
   detail: string;
   row?: number;
   line?: number;
+  /** The `detail` without its row or line. */
+  cause?: string;
   limit?: string;
 }
 

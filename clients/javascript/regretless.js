@@ -2,8 +2,16 @@
  * The JavaScript client of Regretless, for browsers and Node. The types are in regretless.d.ts.
  *
  * @import * as Api from "./regretless.d.ts"
- * @typedef {{body?: unknown, raw?: Blob | string, query?: object}} Payload
- * @typedef {Api.CallOptions & Payload & {writes?: boolean, asBlob?: boolean}} Call
+ * @typedef {object} Details
+ * @property {unknown} [body] sent as JSON
+ * @property {any} [raw] sent as it is
+ * @property {Record<string, string>} [headers]
+ * @property {object} [query]
+ * @property {boolean} [writes] it needs an Idempotency-Key to be safe to retry
+ * @property {boolean} [job] it reads a whole history, and so may take long
+ * @property {boolean} [missingOk] if a retry finds no session, an earlier attempt deleted it
+ * @property {boolean} [asBlob]
+ * @typedef {Api.CallOptions & Details} Call
  * @typedef {(method: string, path: string, call?: Call) => Promise<any>} Send
  */
 
@@ -11,7 +19,10 @@ const RETRY_MS = 30_000;
 const FIRST_CONTACT_MS = 3_000;
 const FIRST_PAUSE_MS = 50;
 const LONGEST_PAUSE_MS = 2_000;
-const PASSING_STATUSES = [429, 502, 503, 504];
+const LONGEST_TIMER_MS = 2 ** 31 - 1; // setTimeout fires at once for any longer delay
+const JOB_TIMEOUT_MS = 3_600_000;
+const RETRIED_STATUSES = [429, 502, 503, 504];
+const ROUND_FORMATS = { csv: "text/csv", ndjson: "application/x-ndjson" };
 
 /** @type {Record<string, string | undefined>} */
 const environment = /** @type {any} */ (globalThis).process?.env ?? {};
@@ -42,23 +53,25 @@ export class ApiError extends RegretlessError {
 /** @implements {Api.Client} */
 export class Client {
   #timeoutMs;
+  #jobTimeoutMs;
   #retryForMs;
   #fetch;
   #hasAnswered = false;
 
   /** @param {Api.ClientOptions} [options] */
-  constructor({ url, apiKey, timeoutMs = 60_000, retryForMs, fetch } = {}) {
+  constructor({ url, apiKey, timeoutMs = 60_000, jobTimeoutMs, retryForMs, fetch } = {}) {
     this.url = String(url || environment.REGRETLESS_URL || "http://127.0.0.1:8000").replace(
       /\/+$/,
       "",
     );
-    if (!/^https?:\/\/./.test(this.url)) {
+    if (!/^https?:\/\/[^?#]+$/.test(this.url)) {
       throw new TypeError(
         `"${this.url}" is not a server's address: write it like http://127.0.0.1:8000`,
       );
     }
     this.apiKey = apiKey ?? environment.REGRETLESS_API_KEY;
-    this.#timeoutMs = timeoutMs;
+    this.#timeoutMs = timeoutMs || Infinity;
+    this.#jobTimeoutMs = (jobTimeoutMs ?? Math.max(this.#timeoutMs, JOB_TIMEOUT_MS)) || Infinity;
     this.#retryForMs = retryForMs;
     this.#fetch = fetch;
   }
@@ -67,11 +80,15 @@ export class Client {
   algorithms = async (options) => (await this.#send("GET", "/v1/algorithms", options)).algorithms;
 
   /** @type {Api.Client["sessions"]} */
-  sessions = (options) => pages(this.#send, "/v1/sessions", "sessions", options);
+  sessions = ({ search, sort, pageSize: limit, ...options } = {}) =>
+    paginate((after) => this.sessionsPage({ search, sort, limit, after }, options), "sessions");
+
+  /** @type {Api.Client["sessionsPage"]} */
+  sessionsPage = (query, options) => this.#send("GET", "/v1/sessions", { ...options, query });
 
   /** @type {Api.Client["session"]} */
   session = async (name, body, options) =>
-    this.#open(body ? "PUT" : "GET", `/v1/sessions/${segment(name)}`, {
+    this.#open(body ? "PUT" : "GET", sessionPath(name), {
       ...options,
       body,
       writes: !!body,
@@ -83,7 +100,13 @@ export class Client {
 
   /** @type {Api.Client["importSession"]} */
   importSession = (raw, name, options) =>
-    this.#open("POST", "/v1/sessions/import", { ...options, raw, query: { name }, writes: true });
+    this.#open("POST", "/v1/sessions/import", {
+      ...options,
+      raw,
+      query: { name },
+      writes: true,
+      job: true,
+    });
 
   /** @type {Send} */
   #open = async (method, path, call) =>
@@ -96,21 +119,20 @@ export class Client {
       call.raw ?? (call.body === undefined ? undefined : JSON.stringify(call.body, jsonValue));
     const headers = new Headers({ Accept: "application/json" });
     if (body !== undefined) headers.set("Content-Type", "application/json");
+    for (const [name, value] of Object.entries(call.headers ?? {})) headers.set(name, value);
     if (key) headers.set("Idempotency-Key", key);
     if (this.apiKey) headers.set("Authorization", `Bearer ${this.apiKey}`);
     const url = new URL(this.url + path);
     for (const [name, value] of Object.entries(call.query ?? {})) {
-      if (value !== undefined) url.searchParams.set(name, value);
+      if (value != null) url.searchParams.set(name, value);
     }
 
     let failingSince;
     for (let pause = FIRST_PAUSE_MS; ; pause = Math.min(2 * pause, LONGEST_PAUSE_MS)) {
       const { reply, failure, waitMs } = await this.#attempt(url, { method, headers, body }, call);
       if (!failure) return reply;
-      // A delete whose first reply was lost finds the session already gone.
-      const gone = failure instanceof ApiError && failure.code === "unknown_session";
-      if (gone && method === "DELETE" && !path.includes("/rounds/") && failingSince)
-        return undefined;
+      const missing = failure instanceof ApiError && failure.code === "unknown_session";
+      if (missing && call.missingOk && failingSince) return undefined;
 
       failure.idempotencyKey = key;
       failingSince ??= performance.now();
@@ -122,14 +144,16 @@ export class Client {
   };
 
   /**
-   * One try. `waitMs` is there only if another may help, and is the least pause before it.
+   * One try. `waitMs` is there only if another may help, and is the least pause before it. A job
+   * that timed out is not tried again, since the server is probably still working on it.
    *
    * @param {URL} url @param {RequestInit} init @param {Call} call
    * @returns {Promise<{reply?: unknown, failure?: RegretlessError, waitMs?: number}>}
    */
-  async #attempt(url, init, { signal, asBlob }) {
+  async #attempt(url, init, { signal, asBlob, job }) {
     const timeout = new AbortController();
-    const timer = setTimeout(() => timeout.abort(new Error("timed out")), this.#timeoutMs);
+    const timeoutMs = Math.min(job ? this.#jobTimeoutMs : this.#timeoutMs, LONGEST_TIMER_MS);
+    const timer = setTimeout(() => timeout.abort(new Error("timed out")), timeoutMs);
     let response, text;
     try {
       const either = signal ? AbortSignal.any([signal, timeout.signal]) : timeout.signal;
@@ -140,104 +164,197 @@ export class Client {
     } catch (/** @type {any} */ cause) {
       signal?.throwIfAborted();
       const reason = cause.cause?.message || cause.message;
-      const message = `No reply from ${this.url} (${reason}). Is the server running there?`;
-      return { failure: new ConnectionError(message, { cause }), waitMs: 0 };
+      // Node's fetch has a limit of its own on the wait for a reply.
+      const timedOut = timeout.signal.aborted || cause.cause?.code === "UND_ERR_HEADERS_TIMEOUT";
+      const running = job && timedOut;
+      const advice = running ? "The job may still finish." : "Is the server running there?";
+      const message = `No reply from ${this.url} (${reason}). ${advice}`;
+      return { failure: new ConnectionError(message, { cause }), waitMs: running ? undefined : 0 };
     } finally {
       clearTimeout(timer);
     }
 
     const reply = parseObject(text);
     if (response.ok && reply) return { reply };
-    const detail = `${this.url} answered ${response.status}, but not as Regretless does.`;
+    const running = job && response.status === 504;
+    const advice = running ? ". The job may still finish." : ", but not as Regretless does.";
+    const detail = `${this.url} answered ${response.status}${advice}`;
     const failure = new ApiError(response.status, reply?.code ? reply : { detail });
-    if (!PASSING_STATUSES.includes(failure.status) || failure.code === "session_damaged")
-      return { failure };
+    const lasting =
+      !RETRIED_STATUSES.includes(failure.status) || failure.code === "session_damaged";
+    if (lasting || running) return { failure };
     return { failure, waitMs: 1000 * Number(response.headers.get("Retry-After")) || 0 };
   }
 }
 
 /** @param {Send} send @param {Api.SessionInfo} info @returns {Api.Session} */
 function openSession(send, info) {
-  const path = `/v1/sessions/${segment(info.name)}`;
+  const path = sessionPath(info.name);
+  let rewardWasHeld = false;
 
-  /** @typedef {(route: string) => (body?: any, options?: Api.CallOptions) => Promise<any>} Route */
-  /** @type {Route} */
-  const write = (route) => (body, options) =>
-    send("POST", path + route, { ...options, body: body ?? {}, writes: true });
-  /** @type {Route} A round's id already makes the call safe to repeat. */
+  /** @typedef {(body?: any, options?: Api.CallOptions) => Promise<any>} Method */
+  /** @type {(route: string, call?: Call) => Promise<any>} */
+  const get = (route, call) => send("GET", path + route, call);
+  /** @type {(route: string, details?: Details) => Method} */
+  const post = (route, details) => (body, options) =>
+    send("POST", path + route, { ...options, body: body ?? {}, ...details });
+  /** @type {(route: string) => Method} */
+  const write = (route) => post(route, { writes: true });
+  /** @type {(route: string) => Method} A round's id already makes the call safe to retry. */
   const play = (route) => (body, options) =>
-    send("POST", path + route, {
-      ...options,
-      body: body ?? {},
-      writes: body?.id == null || !!options?.idempotencyKey,
-    });
-  /** @type {Route} */
-  const ask = (route) => (body, options) =>
-    send("POST", path + route, { ...options, body: body ?? {} });
-  /** @type {Route} */
-  const change = (route) => async (body, options) =>
+    post(route, { writes: body?.id == null || !!options?.idempotencyKey })(body, options);
+  /** @type {(route: string) => Method} */
+  const job = (route) => post(route, { writes: true, job: true });
+  /** @type {(route: string) => Method} */
+  const patch = (route) => async (body, options) =>
     (session.info = await send("PATCH", path + route, { ...options, body, writes: true }));
+
+  /** @type {Method} One id can take several rewards if it has slots, or if rewards are held. */
+  async function reward(fields, options) {
+    const { kind, feedback } = session.info;
+    const several = kind === "ranker" || feedback?.default_reward != null || rewardWasHeld;
+    const reply = await (several ? write : play)("/reward")(fields, options);
+    rewardWasHeld ||= reply.status === "held"; // another client may have changed the feedback
+    return reply;
+  }
+
+  /** @type {(status?: "open") => (options?: Api.RoundsOptions) => AsyncGenerator<any>} */
+  const rounds =
+    (status) =>
+    ({ after: first, pageSize: limit, ...options } = {}) =>
+      paginate(
+        (after = first) => get("/rounds", { ...options, query: { status, limit, after } }),
+        "rounds",
+      );
 
   /** @type {Api.Session} */
   const session = {
     name: info.name,
     info,
-    predict: ask("/predict"),
+
+    predict: post("/predict"),
     update: play("/update"),
     pull: play("/pull"),
-    reward: play("/reward"),
-    predictBatch: (fields, options) => (fields.id ? write : ask)("/predict/batch")(fields, options),
+    rank: play("/rank"),
+    activate: write("/activate"),
+    reward,
+    cancel: async (id, options) =>
+      send("DELETE", `${path}/rounds/${encodeURIComponent(checked(id))}`, {
+        ...options,
+        writes: true,
+      }),
+
+    predictBatch: (/** @type {any} */ fields, /** @type {any} */ options) =>
+      post("/predict/batch", { writes: !!fields.id })(fields, options),
     updateBatch: write("/update/batch"),
     pullBatch: write("/pull/batch"),
+    rankBatch: write("/rank/batch"),
+    activateBatch: write("/activate/batch"),
     rewardBatch: write("/reward/batch"),
-    cancel: async (id, options) =>
-      send("DELETE", `${path}/rounds/${segment(id)}`, { ...options, writes: true }),
-    refresh: async (options) => (session.info = await send("GET", path, options)),
-    configure: change(""),
-    changeArms: change("/arms"),
-    delete: async (options) => void (await send("DELETE", path, { ...options, writes: true })),
-    model: (options) => send("GET", `${path}/model`, options),
-    curve: (options) => send("GET", `${path}/curve`, options),
-    rounds: (options) => pages(send, `${path}/rounds`, "rounds", options),
-    export: (options) => send("GET", `${path}/export`, { ...options, asBlob: true }),
-    fork: async (fields, options) => openSession(send, await write("/fork")(fields, options)),
-    audit: (options) => ask("/audit")({}, options),
-    evaluate: ask("/evaluate"),
+    sendBatch: (raw, type, { verb = "update", contentEncoding, ...query } = {}, options) => {
+      const encoding = contentEncoding ? { "Content-Encoding": contentEncoding } : undefined;
+      const headers = { "Content-Type": type, ...encoding };
+      return send("POST", `${path}/${verb}/batch`, {
+        ...options,
+        raw,
+        headers,
+        query,
+        writes: true,
+      });
+    },
+
+    refresh: async (options) => (session.info = await get("", options)),
+    configure: patch(""),
+    changeArms: patch("/arms"),
+    delete: async (options) =>
+      void (await send("DELETE", path, { ...options, writes: true, missingOk: true })),
+    model: (options) => get("/model", options),
+    curve: (options) => get("/curve", options),
+    report: (query, options) => get("/report", { ...options, query }),
+
+    rounds: rounds(),
+    openRounds: rounds("open"),
+    roundsPage: (/** @type {any} */ query, /** @type {any} */ options) =>
+      get("/rounds", { ...options, query }),
+    findRound: async (id, options) =>
+      (await get("/rounds", { ...options, query: { id } })).rounds.at(-1),
+    exportRounds: (format = "csv", options) =>
+      get("/rounds", {
+        ...options,
+        headers: { Accept: ROUND_FORMATS[format] },
+        asBlob: true,
+        job: true,
+      }),
+    export: (options) => get("/export", { ...options, asBlob: true, job: true }),
+    audit: (options) => post("/audit", { job: true })({}, options),
+    evaluate: post("/evaluate", { job: true }),
+
+    fork: async (fields, options) => {
+      const made = await job("/fork")(fields, options);
+      if (made.name === session.name) session.info = made;
+      return openSession(send, made);
+    },
+    compare: (other, options) => get("/compare", { ...options, query: { with: nameOf(other) } }),
+    promote: async (challenger, options) =>
+      (session.info = await job("/promote")({ session: nameOf(challenger) }, options)),
+    erase: job("/erase"),
   };
   return session;
 }
 
 /**
- * @param {Send} send @param {string} path @param {string} listName
- * @param {Api.CallOptions & {after?: number}} [options]
+ * The items of every page of a listing.
+ *
+ * @param {(after: any) => Promise<any>} fetchPage @param {string} listName
  */
-async function* pages(send, path, listName, options = {}) {
-  let after = options.after;
+async function* paginate(fetchPage, listName) {
+  let after;
   do {
-    const page = await send("GET", path, { ...options, query: { after } });
+    const page = await fetchPage(after);
     yield* page[listName];
     after = page.next;
   } while (after != null);
 }
 
-/** @param {string} text */
-function segment(text) {
-  // fetch resolves dot segments however they are escaped, which would reach another route.
-  if (typeof text !== "string" || /^\.{0,2}$/.test(text)) {
-    throw new TypeError(`${JSON.stringify(text)} cannot be used as a name or id in a URL`);
+/** @param {string | {name: string}} session */
+function nameOf(session) {
+  return typeof session === "string" ? session : session.name;
+}
+
+/** @param {string} name */
+function sessionPath(name) {
+  // Servers and proxies decode an escaped slash, so such a name would reach another route.
+  if (checked(name).includes("/")) {
+    const detail = `There is no session ${JSON.stringify(name)}: a name cannot contain a slash.`;
+    throw new ApiError(404, { code: "unknown_session", detail });
   }
-  return encodeURIComponent(text);
+  return `/v1/sessions/${encodeURIComponent(name)}`;
+}
+
+/** @param {string | number} nameOrId */
+function checked(nameOrId) {
+  // fetch resolves dot segments however they are escaped, which would reach another route.
+  if (!["string", "number"].includes(typeof nameOrId) || /^\.{0,2}$/.test(`${nameOrId}`)) {
+    throw new TypeError(`${JSON.stringify(nameOrId)} cannot be used as a name or id in a URL`);
+  }
+  return `${nameOrId}`;
 }
 
 /**
- * JSON.stringify alone turns NaN into null, which means "absent", and typed arrays into objects.
+ * JSON.stringify alone turns NaN and invalid dates into null, which means "unknown", and typed
+ * arrays, sets and maps into objects with the wrong members.
  *
- * @param {string} key @param {any} value
+ * @this {any} @param {string} key @param {any} value
  */
 function jsonValue(key, value) {
   if (typeof value === "number" && !Number.isFinite(value)) {
     throw new TypeError(`The value at "${key}" is ${value}, and only finite numbers can be sent`);
   }
+  if (value === null && this[key] instanceof Date) {
+    throw new TypeError(`The value at "${key}" is an invalid date`);
+  }
+  if (value instanceof Map) return Object.fromEntries(value);
+  if (value instanceof Set) return [...value];
   return ArrayBuffer.isView(value) ? Array.from(/** @type {any} */ (value), Number) : value;
 }
 
