@@ -1,6 +1,5 @@
 """Creating, finding, listing and deleting sessions. Replies are JSON."""
 
-import asyncio
 import re
 import secrets
 from collections.abc import Awaitable, Callable
@@ -117,11 +116,14 @@ async def install(
 
 
 async def create(service: Service, spec: SessionSpec, key: Key | None) -> bytes:
-    def build() -> UnsavedSession:
-        compiling.prepare(spec.algorithm)  # first, as checking some params runs kernels
+    def new() -> UnsavedSession:
         return UnsavedSession(new_session(resolve(spec, service.limits), service.limits))
 
-    return await install(service, spec.name, lambda: asyncio.to_thread(build), key)
+    async def build() -> UnsavedSession:
+        await compiling.ready(spec.algorithm)  # first, as checking some params runs kernels
+        return await workers.run(workers.SHORT, new)
+
+    return await install(service, spec.name, build, key)
 
 
 async def get_or_create(service: Service, name: str, spec: SessionSpec, key: Key | None) -> Found:

@@ -4,11 +4,12 @@ Compiling holds the GIL for seconds, so another process does it, and this one re
 from numba's cache.
 """
 
+import asyncio
 import os
 import subprocess
 import sys
 import threading
-from functools import cache
+from concurrent.futures import Future, ThreadPoolExecutor
 
 from numba.core import event
 
@@ -16,7 +17,9 @@ from regretless.learners.registry import ALGORITHMS, compile_learner
 from regretless.numerics.cache import folder
 from regretless.reports.compiling import compile_report
 
-_LOCKS = {algorithm: threading.Lock() for algorithm in ALGORITHMS}
+_THREADS = ThreadPoolExecutor(len(ALGORITHMS), "compiling")  # they only wait for a process
+_PREPARING: dict[str, Future[None]] = {}
+_LOCK = threading.Lock()
 _NICENESS = 10
 
 
@@ -38,14 +41,26 @@ class _OnlyFromCache(event.Listener):  # type: ignore[misc]
         return
 
 
+async def ready(algorithm: str | None) -> None:
+    """Wait for the kernels without taking a worker. An unknown algorithm is for others to refuse."""
+    if algorithm in ALGORITHMS:
+        await asyncio.shield(asyncio.wrap_future(_preparing(algorithm)))
+
+
 def prepare(algorithm: str | None) -> None:
-    """Blocks, so call it off the event loop. An unknown algorithm is for others to refuse."""
-    if algorithm is not None and algorithm in _LOCKS:
-        with _LOCKS[algorithm]:
-            _prepare(algorithm)
+    """`ready`, for code that is off the event loop."""
+    if algorithm in ALGORITHMS:
+        _preparing(algorithm).result()
 
 
-@cache
+def _preparing(algorithm: str) -> Future[None]:
+    with _LOCK:
+        begun = _PREPARING.get(algorithm)
+        if begun is None or (begun.done() and begun.exception()):
+            begun = _PREPARING[algorithm] = _THREADS.submit(_prepare, algorithm)
+        return begun
+
+
 def _prepare(algorithm: str) -> None:
     try:
         with event.install_listener("numba:compile", _OnlyFromCache()):

@@ -3,8 +3,8 @@ import subprocess
 import sys
 
 PROGRAM = """
-from regretless.learners.kernels import KERNELS
-from regretless.sessions.compiling import prepare
+from regretless.numerics.kernels import KERNELS
+from regretless.sessions.runtime.compiling import prepare
 
 prepare("perceptron")
 ready = [kernel for kernel in KERNELS if kernel.signatures]
