@@ -193,8 +193,21 @@ class Batch:
         """Put the row at fault into the problem's own words."""
         if self.single:
             problem.row = None
-        elif problem.row is not None and self.lines is not None:
-            problem.extra["line"] = line = int(self.lines[problem.row])
-            problem.detail = f"Line {line}: {problem.detail}"
-        elif problem.row is not None:
-            problem.detail = f"Row {problem.row} (counting from 0): {problem.detail}"
+        else:
+            locate(problem, self.lines, are_lines=self.lines is not None)
+
+
+def locate(problem: Problem, places: Sequence[int] | NDArray[Any] | None, are_lines: bool) -> None:
+    """Start a problem's detail with where its row is. `places` are the rows' lines in a text file,
+    or their positions in another, if these rows are not all of it."""
+    if problem.row is None:
+        return
+    place = int(problem.row if places is None else places[problem.row])
+    problem.extra["cause"] = problem.detail
+    if are_lines:
+        problem.extra["line"] = place
+    problem.detail = placed(problem.detail, place, are_lines)
+
+
+def placed(cause: str, place: int, is_line: bool) -> str:
+    return f"Line {place}: {cause}" if is_line else f"Row {place} (counting from 0): {cause}"

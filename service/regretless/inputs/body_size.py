@@ -4,10 +4,13 @@ import re
 from contextlib import suppress
 from itertools import islice
 
+import numpy as np
+
 from regretless.errors import InvalidFile
-from regretless.inputs.formats import CSV, LIBSVM, NDJSON, NPZ, TSV
+from regretless.inputs.formats import CSV, LIBSVM, NDJSON, NPZ, PARQUET, TSV
 from regretless.inputs.formats.json import size as json_size
 from regretless.inputs.formats.npz.archive import Archive
+from regretless.inputs.formats.table.parquet import open_parquet, weigh
 from regretless.limits import Limits
 
 _CELL_BYTES = 56  # as for a number in JSON
@@ -20,14 +23,25 @@ def working_bytes(body: bytes, media_type: str, limits: Limits) -> int:
     """Refuses a body that is plainly over a limit."""
     if media_type == NPZ:
         return _array_bytes(Archive(body))
+    if media_type == PARQUET:
+        return 2 * weigh(open_parquet(body), limits)
     # A quoted cell may span lines.
     if media_type in (NDJSON, LIBSVM) or (media_type in (CSV, TSV) and b'"' not in body):
         _check_lines(body, limits)
     if media_type not in (CSV, TSV, LIBSVM):
         return json_size.check_size(body, limits, nesting=media_type != NDJSON)
-    nbytes = _CELL_BYTES * max(map(body.count, b":" if media_type == LIBSVM else b",;\t|"))
+    nbytes = _CELL_BYTES * max(_counts(body, b":" if media_type == LIBSVM else b",;\t|"))
     limits.enforce("max_unpacked_bytes", nbytes, "Bytes of the file once parsed", json_size.ADVICE)
-    return 2 * nbytes + 4 * len(body)  # each value also gets a name
+    if media_type == LIBSVM:
+        return 2 * nbytes + 4 * len(body)  # each value also gets a name
+    return nbytes + 3 * len(body)
+
+
+def _counts(body: bytes, characters: bytes) -> list[int]:
+    """How often each occurs. `bytes.count` is slower, and keeps the GIL for the whole body."""
+    data = np.frombuffer(body, np.uint8)
+    parts = [data[start : start + 2**20] for start in range(0, len(data), 2**20)]
+    return [sum(int(np.count_nonzero(part == c)) for part in parts) for c in characters]
 
 
 def _array_bytes(archive: Archive) -> int:
@@ -42,6 +56,6 @@ def _array_bytes(archive: Archive) -> int:
 def _check_lines(body: bytes, limits: Limits) -> None:
     """The readers count rounds exactly, but only as fast as they read them."""
     enough = limits.max_batch_rows + _HEADING_LINES
-    lines = body.count(b"\n")
+    [lines] = _counts(body, b"\n")
     if lines > enough and any(islice(_SURE_ROW.finditer(body), enough, None)):
         limits.enforce("max_batch_rows", lines, "Lines in the file", "Send smaller batches")

@@ -12,8 +12,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from regretless.errors import Problem
-from regretless.inputs.formats import CSV, LIBSVM, NDJSON, NPZ, TSV, Reading
-from tests.support.files import npz
+from regretless.inputs.formats import CSV, LIBSVM, NDJSON, NPZ, PARQUET, TSV, Reading
+from tests.support.files import npz, parquet
 from tests.support.formats import ANY_CLASS, BANDIT, NUMBERS, compressed_npz, read, rounds
 
 seeded = settings(derandomize=True, deadline=None, database=None, max_examples=150)
@@ -23,6 +23,7 @@ SOUND = {
     TSV: [b'a\tb\ty\n1\t"x\t0\n2\t"z"\t1\n', "a\ty\né\t1\n".encode("utf-16")],
     LIBSVM: [b"+1 qid:1 1:0.5 2:1 # note\n-1 2:1e3\n"],
     NDJSON: [b'{"x": [1, 2], "y": 1}\n{"x": {"a": "b"}, "y": 0, "id": "7"}\n'],
+    PARQUET: [parquet(a=[1.5, None], b=["x", "y"], c=[[1], []], y=[0, 1])],
     NPZ: [
         npz(x=np.eye(2, dtype="f4"), y=["a", "b"], id=[1, 2]),
         compressed_npz(x=np.eye(2, dtype=bool), y=[1.0, 0.0], arm=[0, 1], reward=[0, 1]),
@@ -79,7 +80,12 @@ def check(body, media_type, reading, **options):
 @given(st.data(), EDITS, st.sampled_from(READINGS), OPTIONS)
 def test_damaged_files(media_type, data, edits, reading, options):
     body = data.draw(st.sampled_from(SOUND[media_type]))
-    check(edited(body, edits, keep_length=media_type == NPZ), media_type, reading, **options)
+    check(
+        edited(body, edits, keep_length=media_type in (NPZ, PARQUET)),
+        media_type,
+        reading,
+        **options,
+    )
 
 
 @seeded

@@ -66,6 +66,13 @@ def test_labels(y, reading, expected):
     assert repr(read(npz(x=IMAGES, y=y), NPZ, reading).cells("y")) == repr(expected)
 
 
+def test_times_may_be_datetimes():
+    times = np.array(["2020-01-01T00:00:00.5", "NaT"], "M8[ns]")
+    batch = read(npz(arm=[0, 1], reward=[0, 1], time=times), NPZ, BANDIT)
+    assert batch.cells("time") == [18262 * 86400 + 0.5, None]
+    assert "holds datetime64[ns], but x takes numbers" in refusal(npz(x=times, y=Y), NPZ).detail
+
+
 def test_other_fields():
     assert rounds(npz(arm=[1], reward=[0.5], id=[7]), NPZ, BANDIT) == [
         {"arm": 1, "reward": 0.5, "id": "7"}

@@ -5,8 +5,9 @@ from dataclasses import replace
 import pytest
 
 from regretless.errors import OverLimit
-from regretless.inputs.formats import Reading
+from regretless.inputs.formats import NDJSON, NPZ, Reading
 from regretless.limits import Limits
+from tests.support.files import npz
 from tests.support.formats import ANY_CLASS, BANDIT, NUMBERS, read, refusal, rounds
 
 
@@ -114,6 +115,46 @@ def test_a_slip_does_not_become_a_new_class(known, cells, cause):
     assert cause in problem.detail
     assert problem.extra["line"] == len(cells) + 1
     assert read(body, reading=reading, categories="y").count == len(cells)
+
+
+def test_labels_that_differ_only_in_unicode_form_are_one():
+    composed, decomposed = "caf\u00e9", "cafe\u0301"
+    assert labels(decomposed, composed) == [composed] * 2
+    for is_open in (False, True):
+        stored = Reading(labels=(decomposed, "tea"), open_labels=is_open)
+        assert labels(decomposed, composed, reading=stored) == [decomposed] * 2
+        assert read(f'{{"y": "{composed}"}}', NDJSON, stored).cells("y") == [decomposed]
+        assert read(npz(x=[1], y=[composed]), NPZ, stored).cells("y") == [decomposed]
+    both = Reading(labels=(decomposed, composed))
+    assert labels(decomposed, composed, reading=both) == [decomposed, composed]
+
+
+def test_a_weight_comes_only_through_map():
+    reading = replace(ANY_CLASS, fields=ANY_CLASS.fields | {"weight"})
+    body = "a,weight,y\n2,70,1\n"
+    assert rounds(body, reading=reading) == [{"y": 1, "x": {"a": 2, "weight": 70}}]
+    mapped = rounds(body, reading=reading, map="weight:weight")
+    assert mapped == [{"y": 1, "weight": 70, "x": {"a": 2}}]
+    assert rounds(npz(x=[2], y=[1], weight=[70]), NPZ, reading) == [{"x": [2], "y": 1}]
+
+
+def test_the_sessions_features_say_how_a_column_is_read():
+    a = frozenset({"a"})
+    assert values("02134", reading=replace(ANY_CLASS, categories=a)) == ["02134"]
+    assert values(1, 2, "oops", reading=replace(ANY_CLASS, ignored=a)) == ["1", "2", "oops"]
+    found = read("a,t,y\n1,x,1\nNA,,1\n", reading=replace(ANY_CLASS, nulls=True)).cells("x")
+    assert found == [{"a": 1, "t": "x"}, {"a": None, "t": None}]
+
+
+def test_numbers_are_rounded_as_python_rounds_them():
+    cells = ["0.1", "9007199254740993", "2.2250738585072011e-308", "5e-324", "1e23", "-0", "1e-999"]
+    assert repr(values(*cells)) == repr(list(map(float, cells)))
+    assert repr(values("NA", *cells)[1:]) == repr(list(map(float, cells)))
+
+
+@pytest.mark.parametrize("cell", ["inf", "1e999", "nan(1)", "0x10"])
+def test_what_only_a_parser_takes_for_a_number_is_refused_far_down(cell):
+    assert refusal(column(*range(100), cell)).extra["line"] == 102
 
 
 def test_a_numeric_target():

@@ -62,7 +62,8 @@ def test_gives_the_clean_result(body, options):
 @pytest.mark.parametrize("size", [1, 2, 3, 7])
 def test_blocks_may_end_anywhere(size, monkeypatch):
     monkeypatch.setattr(text, "BLOCK_BYTES", size)
-    for name in ("CRLF", "UTF-16", "Windows-1252", "byte-order mark"):
+    encodings = ("UTF-16", "UTF-16 BE, unmarked", "UTF-32", "Windows-1252", "byte-order mark")
+    for name in ("CRLF", "CR", *encodings):
         assert rounds(SAVED[name]) == EXPECTED
         assert read(SAVED[name]).lines == [2, 3]
 
@@ -96,6 +97,40 @@ def test_names_that_differ_only_in_case_stay_apart():
     reading = replace(ANY_CLASS, names=["a"], kind_of={"a": "number"}.get)
     assert rounds("a,A,y\n1,2,0\n", reading=reading)[0]["x"] == {"a": 1, "A": 2}
     assert "could mean" in refusal("Ab,aB,y\n1,2,0\n", target="ab").detail
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "cp1252", "utf-16", "utf-16-le", "utf-16-be"])
+@pytest.mark.parametrize("name", ["a", "BMI", "ID3"])
+@pytest.mark.parametrize("cell", ["€", "±", "ñ", "„groß“", "+AGE-", "\x01\x02"])
+def test_an_encoding_is_not_mistaken_in_a_short_file(cell, name, encoding):
+    assert rounds(f"{name},y\n{cell},1".encode(encoding))[0]["x"] == {name: cell}
+
+
+def test_half_a_utf16_character_is_no_line_end(monkeypatch):
+    monkeypatch.setattr(text, "BLOCK_BYTES", 3)
+    assert rounds("a,y\n上不😀,1\n".encode("utf-16"))[0]["x"] == {"a": "上不😀"}
+
+
+def test_the_first_accent_may_come_late(monkeypatch):
+    monkeypatch.setattr(text, "BLOCK_BYTES", 64)
+    assert rounds(("a,y\n" + "e,1\n" * 99 + "é,1\n").encode("cp1252"))[-1]["x"] == {"a": "é"}
+
+
+def test_columns_may_be_aligned_with_spaces():
+    body = '  a \t town       y\n 0.5  "New York"  1\n\n18    Rome        0 \n'
+    assert read(body, delimiter="whitespace").cells("x") == [
+        {"a": 0.5, "town": "New York"},
+        {"a": 18, "town": "Rome"},
+    ]
+    assert "delimiter=whitespace" in refusal(" 1  0\n", columns="a,y", delimiter=" ").detail
+
+
+@pytest.mark.parametrize("size", [5, 20, 2**19])
+def test_regular_and_irregular_blocks_may_alternate(size, monkeypatch):
+    monkeypatch.setattr(text, "BLOCK_BYTES", size)
+    batch = read('a,y\nb,0\n"c\n\nd",1\n"e",0\n "f" ,1,\n,\ng,0\n')
+    assert [x["a"] for x in batch.cells("x")] == ["b", "c\n\nd", "e", "f", "g"]
+    assert batch.lines == [2, 3, 6, 7, 9]
 
 
 def test_a_declared_charset_is_used():
@@ -133,7 +168,9 @@ def test_a_cell_may_be_long():
         ("1,2,0\n3,4,1\n", 1, "columns="),
         ("a,a,y\n1,2,0\n", 1, "two columns"),
         ("a,,y\n1,2,0\n", 2, "no name"),
+        ("a,y,,\n1,0,,\n3,1,checked,\n", 3, '"checked" is in column 3, which has no name'),
         ("a,b\n1,2\n", 1, "target="),
+        ("y\n1\n", 1, "no column is left to be a feature"),
         ('a,y\n1,0\n"1,234",1\n', 3, "decimal="),
         ("a;y\n1.234;1\n", 2, "decimal="),
         ("a;b;y\n0,5;1;1\n1;0.5;1\n", 3, "different decimal marks"),

@@ -5,11 +5,13 @@ from collections.abc import Iterator
 from regretless.errors import InvalidFile, UnsupportedMediaType, show
 from regretless.inputs.batch import Batch
 from regretless.inputs.formats.context import FileOptions, Reading
+from regretless.inputs.formats.foreign import naming_other_formats
 from regretless.inputs.formats.json.ndjson import read_ndjson
 from regretless.inputs.formats.libsvm import read_libsvm
 from regretless.inputs.formats.npz.reader import read_npz
+from regretless.inputs.formats.table.parquet import read_parquet
 from regretless.inputs.formats.table.reader import read_table
-from regretless.inputs.formats.text import Line, blocks_of, read_lines
+from regretless.inputs.formats.text import Block, lines_of, read_blocks, slices_of
 
 __all__ = [
     "CSV",
@@ -17,6 +19,7 @@ __all__ = [
     "MEDIA_TYPES",
     "NDJSON",
     "NPZ",
+    "PARQUET",
     "TSV",
     "FileOptions",
     "Reading",
@@ -28,7 +31,8 @@ CSV = "text/csv"
 TSV = "text/tab-separated-values"
 LIBSVM = "text/x-libsvm"
 NPZ = "application/x-npz"
-MEDIA_TYPES = (NDJSON, CSV, TSV, LIBSVM, NPZ)
+PARQUET = "application/vnd.apache.parquet"
+MEDIA_TYPES = (NDJSON, CSV, TSV, LIBSVM, NPZ, PARQUET)
 
 
 def read_batch(
@@ -36,17 +40,16 @@ def read_batch(
 ) -> Batch:
     """The rounds in a file. Raises a `Problem`, and nothing else, if it cannot be read."""
 
-    def lines() -> Iterator[Line]:
-        return read_lines(blocks_of(body), charset, reading.limits)
+    def blocks() -> Iterator[Block]:
+        return read_blocks(slices_of(body), charset, reading.limits)
 
     if media_type == NPZ:
         batch = read_npz(body, options, reading)
-    elif media_type == NDJSON:
-        batch = read_ndjson(lines(), options, reading)
-    elif media_type == LIBSVM:
-        batch = read_libsvm(lines(), options, reading)
-    elif media_type in (CSV, TSV):
-        batch = read_table(lines, "\t" if media_type == TSV else ",", options, reading)
+    elif media_type == PARQUET:
+        batch = read_parquet(body, options, reading)
+    elif media_type in MEDIA_TYPES:
+        with naming_other_formats(lines_of(blocks())):
+            batch = _read_text(blocks(), media_type, options, reading)
     else:
         raise UnsupportedMediaType(
             f"{show(media_type)} is not a file format; send one of {', '.join(MEDIA_TYPES)}."
@@ -54,3 +57,13 @@ def read_batch(
     if not batch.count:
         raise InvalidFile("The file holds no rounds.")
     return batch
+
+
+def _read_text(
+    blocks: Iterator[Block], media_type: str, options: FileOptions, reading: Reading
+) -> Batch:
+    if media_type == NDJSON:
+        return read_ndjson(lines_of(blocks), options, reading)
+    if media_type == LIBSVM:
+        return read_libsvm(lines_of(blocks), options, reading)
+    return read_table(blocks, "\t" if media_type == TSV else ",", options, reading)

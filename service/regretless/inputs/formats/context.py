@@ -33,7 +33,7 @@ class Reading:
     kind_of: how the session has seen a named feature so far, if at all.
     names: every name that `kind_of` knows, to match a header in another letter case.
     categories, times, ignored: the session's `features.categories`, `time` and `ignore`.
-    nulls: whether a table's missing number is a null, and not a name left out.
+    nulls: whether a table's empty cell is a null, and not a name left out.
     """
 
     verb: Verb = "update"

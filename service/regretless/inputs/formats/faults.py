@@ -7,7 +7,7 @@ from regretless.limits import Limits
 
 
 def at_line(line: int, cause: str, kind: type[Problem] = InvalidFile) -> Problem:
-    return kind(f"Line {line}: {cause}", line=line)
+    return kind(f"Line {line}: {cause}", line=line, cause=cause)
 
 
 def check_size(limits: Limits, rows: int, values: int = 0) -> None:
@@ -15,12 +15,12 @@ def check_size(limits: Limits, rows: int, values: int = 0) -> None:
     limits.enforce("max_batch_values", values, "Values in the batch", "Send smaller batches")
 
 
-def refuse_fraction(label: str, line: int, reading: Reading, decimal: str | None = None) -> None:
+def fraction_fault(label: str, reading: Reading, decimal: str = ".") -> str | None:
     """Measurements would otherwise become one class each in a session that takes any class."""
-    number = read_number(label, decimal or ".")
-    if number is not None and not number.is_integer() and label not in (reading.labels or ()):
-        raise at_line(
-            line,
-            f"the label {show(label)} is a fraction, but this algorithm predicts classes. "
-            "To predict a number use ridge; if it is a class, declare the labels.",
-        )
+    number = read_number(label, decimal)
+    if number is None or number.is_integer() or label in (reading.labels or ()):
+        return None
+    return (
+        f"the label {show(label)} is a fraction, but this algorithm predicts classes. To predict "
+        "a number use auto_regressor or ridge; if it is a class, declare the labels."
+    )

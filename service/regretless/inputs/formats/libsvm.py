@@ -10,13 +10,14 @@ import numpy as np
 from regretless.errors import InvalidFile, show
 from regretless.inputs.batch import Batch, Column, SparseRows
 from regretless.inputs.formats.context import FileOptions, Reading
-from regretless.inputs.formats.faults import at_line, check_size, refuse_fraction
+from regretless.inputs.formats.faults import at_line, check_size, fraction_fault
 from regretless.inputs.formats.options import default_vector, refuse_other_options
 from regretless.inputs.formats.table.cells import Choices, read_plain_numbers
-from regretless.inputs.formats.text import BLOCK_BYTES, Line
+from regretless.inputs.formats.text import Line
 
 _PAIRS = re.compile(r"(?:\s*+[0-9]{1,18}+:[^\s:]++)*+\s*+")
 _START = re.compile(r"\s*+(?:([^\s:]++)(?!\S))?\s*+(?:qid:\S++)?")
+_PIECE_CHARACTERS = 2**16
 _SPACE = re.compile(r"\s")
 
 
@@ -73,8 +74,8 @@ def _label(number: int, text: str | None, choices: Choices, reading: Reading) ->
     if parsed and reading.labels is None:
         return parsed[0]
     label = choices.read(text)
-    if reading.open_labels and isinstance(label, str):
-        refuse_fraction(label, number, reading)
+    if reading.open_labels and isinstance(label, str) and (cause := fraction_fault(label, reading)):
+        raise at_line(number, cause)
     return label
 
 
@@ -96,7 +97,7 @@ def _row(number: int, text: str, start: int) -> dict[int, float]:
 def _pieces(text: str, start: int) -> Iterator[str]:
     """A very long line in parts, so that other threads get a turn."""
     while start < len(text):
-        space = _SPACE.search(text, start + BLOCK_BYTES)
+        space = _SPACE.search(text, start + _PIECE_CHARACTERS)
         end = space.start() if space else len(text)
         yield text[start:end]
         start = end

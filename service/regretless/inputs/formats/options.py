@@ -10,6 +10,7 @@ from regretless.errors import InvalidFile, UnknownField, show, show_all
 from regretless.inputs.formats.context import FileOptions, Reading
 
 VECTOR_FIELDS = ("x", "gradient", "losses")
+ONLY_MAPPED = ("weight",)  # a column or an array of this name is seldom meant as the field
 
 
 def split_names(text: str | None) -> list[str]:

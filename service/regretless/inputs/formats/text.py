@@ -1,89 +1,74 @@
-"""Bytes to numbered lines, in one pass, whatever the encoding and the line ends."""
+"""A text file's bytes as blocks of numbered lines, whatever the encoding and the line ends."""
 
 import codecs
+import json
 import re
 from collections.abc import Iterable, Iterator
 from itertools import chain
+from typing import NamedTuple
 
-from regretless.errors import InvalidFile, show
+from bs4.dammit import UnicodeDammit
+
+from regretless.errors import InvalidFile, Problem, show
 from regretless.inputs.formats.faults import at_line
+from regretless.inputs.formats.foreign import refuse_binary
 from regretless.limits import Limits
 
 Line = tuple[int, str]
 
 # Small enough that no call on a block keeps other threads waiting.
-BLOCK_BYTES = 2**16
+BLOCK_BYTES = 2**19
 
-_MARKS = {
-    codecs.BOM_UTF32_LE: "utf-32-le",
-    codecs.BOM_UTF32_BE: "utf-32-be",
-    codecs.BOM_UTF16_LE: "utf-16-le",
-    codecs.BOM_UTF16_BE: "utf-16-be",
-    codecs.BOM_UTF8: "utf-8",
-}
-_NOT_TEXT = {
-    b"PK\x03\x04": "a zip archive. Save a spreadsheet as CSV; send an npz as application/x-npz",
-    b"\xd0\xcf\x11\xe0": "an Excel workbook. Save it as CSV",
-    b"\x1f\x8b": "gzip data. Send it with Content-Encoding: gzip",
-    b"\x93NUMPY": "a single .npy array. Save it with numpy.savez",
-    b"PAR1\x15": "a Parquet file. Save it as CSV",
-}
 # Python's other codecs, such as punycode, are not ways to save a file, and some are very slow.
 _CHARSETS = re.compile(r"utf-(8|16|32)|ascii|cp|iso8859|mac-|koi8|shift_jis|euc_|gb|big5")
-
-# Undecodable bytes become a lone surrogate, which is refused once its line is known.
-_MARK_DAMAGE = "regretless.mark"
-codecs.register_error(_MARK_DAMAGE, lambda error: ("\udcff", getattr(error, "end", 0)))
+_LEGACY = ("cp1252", "latin-1")  # the second only for the five bytes that the first leaves out
+_SOUND_LINE = re.compile("^[\0-\t\v-\x7f]*+[^\ufffd\n]++$", re.MULTILINE)  # and not ASCII
 
 
-def blocks_of(body: bytes) -> Iterator[bytes]:
+class Block(NamedTuple):
+    """Whole lines, each ending in LF. `first` is the number of the first."""
+
+    first: int
+    length: int
+    text: str
+
+    def lines(self) -> Iterator[Line]:
+        return enumerate(self.text.split("\n")[:-1], self.first)
+
+
+def slices_of(body: bytes) -> Iterator[bytes]:
     return (body[start : start + BLOCK_BYTES] for start in range(0, len(body), BLOCK_BYTES))
 
 
-def read_lines(blocks: Iterable[bytes], charset: str | None, limits: Limits) -> Iterator[Line]:
-    """Each line, without its end.
+def lines_of(blocks: Iterable[Block]) -> Iterator[Line]:
+    return chain.from_iterable(block.lines() for block in blocks)
 
-    Where nothing declares the encoding, the first line that is not ASCII decides between UTF-8
-    and Windows-1252, and every later line must agree.
-    """
-    blocks = iter(blocks)
+
+def read_blocks(content: Iterable[bytes], charset: str | None, limits: Limits) -> Iterator[Block]:
+    """The text of a file whose bytes come in slices of any size."""
+    content = iter(content)
     start = b""
-    while len(start) < 8 and (block := next(blocks, None)) is not None:
-        start += block
-    declared = _declared_encoding(start, charset)
-    blocks = chain([start], blocks)
-    if declared not in (None, "utf-8"):
-        blocks = _as_utf8(blocks, str(declared))
-    found = declared and "utf-8"
-    for number, raw in enumerate(_split(blocks, limits), 1):
-        if raw.isascii():
-            text = raw.decode()
-        else:
-            text, encoding = _decode(raw)
-            found = found or encoding
-            if encoding != found:
-                raise at_line(number, _wrong_encoding(declared))
-            text = text.removeprefix("\ufeff")  # on any line, for files joined end to end
-        if "\0" in text:
-            raise at_line(number, "it holds a NUL byte, so the file is damaged or is not text.")
-        if text != "\x1a":  # the end-of-file mark of DOS
-            yield number, text
-
-
-def _declared_encoding(start: bytes, charset: str | None) -> str | None:
-    for magic, what in _NOT_TEXT.items():
-        if start.startswith(magic):
-            raise InvalidFile(f"The file is not text but {what}.")
-    for mark, encoding in _MARKS.items():
-        if start.startswith(mark):
-            return encoding
-    named = _codec(charset) if charset else None
-    if named in (None, "utf-16"):
-        if b"\0" in start[:8:2] and b"\0" not in start[1:8:2]:
-            return "utf-16-be"
-        if named or (start[1:8:2].count(0) > 1 and b"\0" not in start[:8:2]):
-            return "utf-16-le"
-    return named
+    while len(start) < 8 and (more := next(content, None)) is not None:
+        start += more
+    refuse_binary(start)
+    # Unicode's encodings show in the first bytes, by the same rule as for JSON.
+    unicode = json.detect_encoding(start)
+    encoding = _codec(charset) if charset and unicode == "utf-8" else unicode
+    first, after_return = 1, False
+    for data in _whole_lines(chain([start], content), _unit_bytes(encoding), limits):
+        decoded = UnicodeDammit(data, user_encodings=[encoding, *_LEGACY])
+        encoding = decoded.detector.sniffed_encoding or encoding  # a mark gives the byte order
+        if decoded.original_encoding != encoding:
+            _refuse_damage(data, encoding, first, is_stated=bool(charset) or unicode != "utf-8")
+        text = decoded.unicode_markup or ""
+        tidy = _tidy(text.removeprefix("\n") if after_return else text)
+        after_return = text.endswith("\r")
+        if (at := tidy.find("\0")) >= 0:
+            cause = "it holds a NUL byte, so the file is damaged or is not text."
+            raise at_line(first + tidy.count("\n", 0, at), cause)
+        if length := tidy.count("\n"):
+            yield Block(first, length, tidy)
+            first += length
 
 
 def _codec(charset: str) -> str:
@@ -94,41 +79,64 @@ def _codec(charset: str) -> str:
     if not _CHARSETS.match(name):
         raise InvalidFile(f"The charset {show(charset)} is unknown; save the file as UTF-8.")
     # Files labelled Latin-1 are nearly always Windows-1252, as browsers also assume.
-    return {"iso8859-1": "cp1252", "utf-8-sig": "utf-8", "utf-32": "utf-32-le"}.get(name, name)
+    return "cp1252" if name == "iso8859-1" else name
 
 
-def _as_utf8(blocks: Iterable[bytes], encoding: str) -> Iterator[bytes]:
-    for text in codecs.iterdecode(blocks, encoding, _MARK_DAMAGE):
-        yield text.encode(errors="surrogatepass")
+def _unit_bytes(encoding: str) -> int:
+    return len("\n\n".encode(encoding)) - len("\n".encode(encoding))
 
 
-def _split(blocks: Iterable[bytes], limits: Limits) -> Iterator[bytes]:
-    unfinished = bytearray()
-    count = 0
-    after_return = False
-    for block in filter(None, blocks):
-        lines = (block.removeprefix(b"\n") if after_return else block).splitlines()
-        after_return = block.endswith(b"\r")
-        rest = b"" if block.endswith((b"\r", b"\n")) else lines.pop()
-        if lines and unfinished:
-            lines[0] = bytes(unfinished) + lines[0]
-            unfinished.clear()
-        unfinished += rest
-        count += len(lines)
-        yield from lines
-        limits.enforce("max_body_bytes", len(unfinished), f"Bytes in line {count + 1}")
-    if unfinished:
-        yield bytes(unfinished)
+def _whole_lines(content: Iterable[bytes], unit: int, limits: Limits) -> Iterator[bytes]:
+    """The same bytes, cut only after a line end, so that each part can be decoded alone."""
+    unfinished: list[bytes] = []
+    rest, size = b"", 0
+    for more in content:
+        data = rest + more
+        whole_units = len(data) - len(data) % unit
+        if end := _after_last_line(data, whole_units, unit):
+            yield b"".join([*unfinished, data[:end]])
+            unfinished, size = [], 0
+        unfinished.append(data[end:whole_units])
+        rest, size = data[whole_units:], size + whole_units - end
+        limits.enforce("max_body_bytes", size, "Bytes in one line")
+    if size or rest:
+        yield b"".join([*unfinished, rest])
 
 
-def _decode(raw: bytes) -> tuple[str, str]:
-    try:
-        return raw.decode(), "utf-8"
-    except UnicodeDecodeError:
-        return raw.decode("cp1252", "replace"), "cp1252"
+def _after_last_line(data: bytes, stop: int, unit: int) -> int:
+    ends = [0]
+    for mark in (b"\n", b"\r"):
+        forms = mark.ljust(unit, b"\0"), mark.rjust(unit, b"\0")
+        at = stop
+        while (at := data.rfind(mark, ends[-1], at)) >= 0:
+            if data.startswith(forms, at - at % unit):
+                ends.append(at - at % unit + unit)
+                break
+    return ends[-1]
 
 
-def _wrong_encoding(declared: str | None) -> str:
-    if declared:
-        return f"it is not valid {declared}, as the file is said to be. Save the file as UTF-8."
-    return "its encoding differs from that of the lines above. Save the whole file as UTF-8."
+def _tidy(text: str) -> str:
+    if "\r" in text:
+        text = text.replace("\r\n", "\n").replace("\r", "\n")
+    if text and not text.endswith("\n"):
+        text += "\n"
+    if "\ufeff" in text or "\x1a" in text:
+        # Files joined end to end have byte-order marks, or DOS's end-of-file mark, on any line.
+        text = re.sub("(?m)^(?:\ufeff|\x1a$)", "", text)
+    return text
+
+
+def _refuse_damage(data: bytes, encoding: str, first: int, is_stated: bool) -> None:
+    """Windows-1252 makes letters of any bytes, so it must not pass for a damaged other encoding."""
+    if encoding in _LEGACY:
+        return
+    text = _tidy(data.decode(encoding, "replace"))
+
+    def fault(at: int, cause: str) -> Problem:
+        return at_line(first + text.count("\n", 0, at), f"{cause} Save the whole file as UTF-8.")
+
+    damaged = text.find("\ufffd")
+    if is_stated:
+        raise fault(damaged, f"it is not valid {encoding.replace('-sig', '')}, as the file claims.")
+    if sound := _SOUND_LINE.search(text):
+        raise fault(max(damaged, sound.start()), "its encoding differs from the lines above.")

@@ -17,6 +17,7 @@ from regretless.inputs.formats.options import (
     refuse_other_options,
     split_names,
 )
+from regretless.inputs.formats.table.cells import Choices
 from regretless.inputs.formats.text import Line
 from regretless.limits import Limits
 
@@ -45,6 +46,9 @@ def read_ndjson(lines: Iterable[Line], options: FileOptions, reading: Reading) -
         numbers.append(number)
         values += sum(_size(request.get(field)) for field in VECTOR_FIELDS)
         check_size(reading.limits, len(numbers), values)
+    if "y" in columns and reading.labels is not None:
+        spelled = Choices(reading.labels).spelled
+        columns["y"] = [spelled(y) if isinstance(y, str) else y for y in columns["y"]]
     return Batch(len(numbers), dict[str, Column](columns), lines=numbers)
 
 

@@ -1,11 +1,11 @@
 """The arrays in an npz, each described by its header before any of it is unpacked.
 
-numpy's own loader evaluates the header as Python and allocates whatever it claims.
+numpy's own loader would allocate whatever a header claims.
 """
 
 import io
-import re
 import struct
+import tokenize
 import zipfile
 import zlib
 from collections.abc import Iterator
@@ -14,12 +14,15 @@ from math import prod
 from typing import IO, Any
 
 import numpy as np
+from numpy.lib import format as npy
 from numpy.typing import NDArray
 
 from regretless.errors import InvalidFile, show
 
 _PIECE_BYTES = 2**20
 _MAX_HEADER_BYTES = 10_000
+_MOST_DIMENSIONS = 16
+_WIDEST_ITEM = dict.fromkeys("biufM", 8) | {"S": 10_000, "U": 40_000}  # in bytes, by dtype's kind
 _DAMAGE = (
     zipfile.BadZipFile,
     zlib.error,
@@ -29,11 +32,11 @@ _DAMAGE = (
     OSError,
     OverflowError,
     RuntimeError,
+    SyntaxError,
+    tokenize.TokenError,
+    TypeError,
     ValueError,
 )
-_DTYPE = re.compile(rb"'descr': *'([<>|=]?(?:b1|[iu][1248]|f[248]|[US][1-9][0-9]{0,3}))'")
-_ORDER = re.compile(rb"'fortran_order': *(True|False)")
-_SHAPE = re.compile(rb"'shape': *\(((?:[0-9]{1,18}+L?,? *){0,16})\)")
 
 
 @contextmanager
@@ -43,6 +46,18 @@ def _refusing_damage(subject: str) -> Iterator[None]:
     except _DAMAGE as error:
         cause = show(str(error) or "it ends too soon")
         raise InvalidFile(f"{subject} cannot be read: {cause}. Save it with numpy.savez.") from None
+
+
+def _read_header(stream: IO[bytes]) -> tuple[tuple[int, ...], bool, np.dtype[Any]]:
+    major, _ = npy.read_magic(stream)
+    read = npy.read_array_header_1_0 if major == 1 else npy.read_array_header_2_0
+    # numpy reads as much as the header's length says, and only then finds it too long.
+    start = io.BytesIO(stream.read(_MAX_HEADER_BYTES))
+    shape, by_columns, dtype = read(start)
+    stream.seek(npy.MAGIC_LEN + start.tell())
+    if len(shape) > _MOST_DIMENSIONS or not all(type(n) is int and 0 <= n < 2**62 for n in shape):
+        raise ValueError("its header is damaged")
+    return shape, by_columns, dtype
 
 
 class _Body(io.BytesIO):
@@ -88,24 +103,20 @@ class Array:
         self._member = member
         self._stream = stream
         self._body = body
-        magic, version = struct.unpack("6sBx", stream.read(8))
-        length = int.from_bytes(stream.read(2 if version == 1 else 4), "little")
-        if magic != b"\x93NUMPY" or length > _MAX_HEADER_BYTES:
-            raise ValueError("it has no .npy header")
-        header = stream.read(length)
-        dtype, order, shape = (pattern.search(header) for pattern in (_DTYPE, _ORDER, _SHAPE))
-        if not (order and shape):
-            raise ValueError("its header is damaged")
-        if not dtype:
+        self.shape, by_columns, self.dtype = _read_header(stream)
+        if self.dtype.hasobject:
             raise InvalidFile(
                 f"The array {show(name)} must hold plain numbers, booleans or strings. Objects "
                 "are pickled and never loaded: convert with .astype(float) or .astype(str)."
             )
-        self.dtype = np.dtype(dtype[1].decode())
-        self.shape = tuple(map(int, re.findall(rb"[0-9]+", shape[1])))
+        if not 0 < self.dtype.itemsize <= _WIDEST_ITEM.get(self.dtype.kind, 0):
+            raise InvalidFile(
+                f"The array {show(name)} holds {self.dtype.name}, but must hold plain numbers of "
+                "up to 64 bits, booleans, strings or times. Convert it with .astype(float)."
+            )
         self.size = prod(self.shape)
         self.nbytes = self.size * self.dtype.itemsize
-        self.by_columns = order[1] == b"True" and len(self.shape) > 1
+        self.by_columns = by_columns and len(self.shape) > 1
         if stream.tell() + self.nbytes != member.file_size:
             raise ValueError("its size is not what its header says")
 

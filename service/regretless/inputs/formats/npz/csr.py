@@ -13,7 +13,7 @@ BAD_INDPTR = "indptr must rise from 0 to the length of data, and never fall."
 
 
 def at_row(row: int, cause: str) -> Problem:
-    return InvalidFile(f"Row {row} (counting from 0): {cause}", row=row)
+    return InvalidFile(cause, row=row)
 
 
 def check_indptr(indptr: NDArray[Any], entries: int) -> None:

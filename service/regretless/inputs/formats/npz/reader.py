@@ -1,19 +1,20 @@
 """npz: an array for each field, with `x` dense or as the parts of a CSR matrix."""
 
 from collections.abc import Iterator, Sequence
-from math import prod
+from math import isnan, prod
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from regretless.errors import InvalidFile, show, show_all
-from regretless.inputs.batch import Batch, Column, SparseRows
+from regretless.errors import InvalidFile, Problem, show, show_all
+from regretless.inputs.batch import Batch, Column, SparseRows, locate
 from regretless.inputs.formats.context import FileOptions, Reading
 from regretless.inputs.formats.faults import check_size
 from regretless.inputs.formats.npz.archive import Archive, Array
 from regretless.inputs.formats.npz.csr import at_row, checked_rows
 from regretless.inputs.formats.options import (
+    ONLY_MAPPED,
     VECTOR_FIELDS,
     Names,
     default_vector,
@@ -34,7 +35,11 @@ def read_npz(body: bytes, options: FileOptions, reading: Reading) -> Batch:
     unpacked = sum(array.nbytes for array in arrays.chosen.values())
     limits.enforce("max_unpacked_bytes", unpacked, "Bytes in the arrays", "Send smaller batches")
     check_size(limits, arrays.count, arrays.chosen["data"].size if arrays.is_sparse else 0)
-    return arrays.convert({field: _whole(array) for field, array in arrays.chosen.items()})
+    try:
+        return arrays.convert({field: _whole(array) for field, array in arrays.chosen.items()})
+    except Problem as problem:
+        locate(problem, None, are_lines=False)
+        raise
 
 
 def _whole(array: Array) -> NDArray[Any]:
@@ -109,7 +114,7 @@ def _choose(available: list[str], options: FileOptions, reading: Reading) -> dic
         chosen = {field: name for field, name in chosen.items() if field not in CSR_PARTS}
         wanted = [f for f in reading.fields if not (has_vector and f in VECTOR_FIELDS)]
     suffix = _suffix(free, chosen, vector)
-    for field in sorted(set(wanted) - set(chosen) - {"arms"}):
+    for field in sorted(set(wanted) - set(chosen) - {"arms", *ONLY_MAPPED}):
         if found := names.find(field + suffix) or names.find(field):
             chosen[field] = found
 
@@ -180,7 +185,9 @@ def _check_header(field: str, array: Array, reading: Reading) -> None:
         kinds, allowed = "iu", "integers"
     elif field == "id":
         kinds, allowed = "iuUS", "strings or integers"
-    elif field in ("arm", "time") or (field == "y" and reading.labels is not None):
+    elif field == "time":
+        kinds += "USM"
+    elif field == "arm" or (field == "y" and reading.labels is not None):
         kinds += "US"
     if array.dtype.kind not in kinds:
         raise InvalidFile(f"{subject} holds {array.dtype.name}, but {field} takes {allowed}.")
@@ -197,6 +204,8 @@ def _vectors(field: str, array: NDArray[Any], reading: Reading) -> Column:
 
 def _scalars(field: str, array: NDArray[Any], reading: Reading) -> Column:
     array = array.reshape(-1)
+    if array.dtype.kind == "M":
+        return _seconds(array)
     is_text = array.dtype.kind in "US"
     known: Sequence[Label] | None = {"y": reading.labels, "arm": reading.arms}.get(field)
     if known is None:
@@ -206,8 +215,19 @@ def _scalars(field: str, array: NDArray[Any], reading: Reading) -> Column:
         array = _whole_numbers(field, array)
         if not any(isinstance(label, str) for label in known):
             return array
-    texts = _strings(field, array)
-    return texts if is_text and is_open else list(map(Choices(known, is_open).read, texts))
+    choices = Choices(known, is_open)
+    return list(
+        map(choices.spelled if is_text and is_open else choices.read, _strings(field, array))
+    )
+
+
+def _seconds(times: NDArray[Any]) -> list[float | None]:
+    """Since 1970, and None for NaT."""
+    try:
+        seconds = (times.astype("M8[us]") - np.datetime64(0, "us")) / np.timedelta64(1, "s")
+    except (OverflowError, TypeError, ValueError):
+        raise InvalidFile(f"time holds {times.dtype.name}; convert it to datetime64[us].") from None
+    return [None if isnan(second) else second for second in seconds.tolist()]
 
 
 def _whole_numbers(field: str, array: NDArray[Any]) -> NDArray[Any]:

@@ -1,6 +1,7 @@
 """What the text of one cell means: a number, a label, or nothing."""
 
 import re
+import unicodedata
 from collections.abc import Sequence
 from decimal import Decimal
 from math import isfinite
@@ -97,6 +98,7 @@ class Choices:
     def __init__(self, known: Sequence[Label], is_open: bool = False, decimal: str = ".") -> None:
         self._decimal = decimal
         self._strings = {label for label in known if isinstance(label, str)}
+        self._composed = {_composed(label): label for label in sorted(self._strings)}
         # A loose match in an open set would depend on which classes had arrived by then.
         self._alike: dict[tuple[type, Label], list[Label]] = {}
         for label in () if is_open else known:
@@ -112,15 +114,29 @@ class Choices:
                 self._read[cell] = label
         return label
 
+    def spelled(self, text: str) -> str:
+        """The known label that differs from the text only in Unicode form, or else its NFC."""
+        if text in self._strings:
+            return text
+        text = _composed(text)
+        return self._composed.get(text, text)
+
     def _match(self, cell: str) -> Label:
+        cell = self.spelled(cell)
         if cell in self._strings:
             return cell
         alike = self._alike.get(_loosely(cell, self._decimal), [])
         return alike[0] if len(alike) == 1 else natural_label(cell, self._decimal)
 
 
+def _composed(text: str) -> str:
+    return unicodedata.normalize("NFC", text)
+
+
 def _loosely(label: Label, decimal: str) -> tuple[type, Label]:
     if isinstance(label, str):
         integer = read_integer(label, decimal)
-        label = BOOLEANS.get(label.lower(), label.casefold()) if integer is None else integer
+        label = (
+            BOOLEANS.get(label.lower(), _composed(label).casefold()) if integer is None else integer
+        )
     return type(label), label  # the type keeps true apart from 1

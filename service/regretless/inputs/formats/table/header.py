@@ -2,21 +2,22 @@
 
 import re
 from collections import Counter
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from itertools import dropwhile, islice
+from itertools import islice
 
 from regretless.errors import InvalidFile, Problem, show
 from regretless.inputs.formats.context import FileOptions
 from regretless.inputs.formats.faults import at_line
 from regretless.inputs.formats.options import fold, split_names
 from regretless.inputs.formats.table.cells import shape_of
-from regretless.inputs.formats.table.records import Record, read_records
+from regretless.inputs.formats.table.records import WHITESPACE, Record, read_records
 from regretless.inputs.formats.text import Line
 from regretless.limits import Limits
 
 NO_HEADER = "If the file has no header, name its columns with columns=NAME,NAME,..."
+ALIGNED = f"If spaces align the columns, use delimiter={WHITESPACE}."
 
 _SAMPLE_LINES = 200
 _SAMPLE_CHARACTERS = 2**22
@@ -27,33 +28,54 @@ _DECLARED_DELIMITER = re.compile('"?sep=(.)"?')  # Excel's way to name it
 
 @dataclass(frozen=True)
 class Header:
-    """`line` is where the header is, or 0 if the file has none. A name may be empty."""
+    """The columns of a table. A name may be empty.
+
+    line: where the header is, or 0 if the file has none.
+    first_row: the line from which the records are read: the header, if any, and then the rows.
+    cells: the header as it is written.
+    width: its number of cells, which counts empty ones at the end.
+    """
 
     delimiter: str
     names: list[str]
     line: int
+    first_row: int
+    cells: list[str]
+    width: int
 
-    def records(self, lines: Iterable[Line], limits: Limits) -> Iterator[Record]:
-        """The records below the header, each with exactly one cell for every name."""
+    @classmethod
+    def of_names(cls, delimiter: str, names: list[str], first_row: int = 1) -> "Header":
+        return cls(delimiter, names, 0, first_row, names, len(names))
+
+    @classmethod
+    def of_record(cls, delimiter: str, names: list[str], record: Record) -> "Header":
+        line, cells = record
+        return cls(delimiter, names, line, line, cells[: len(names)], len(cells))
+
+    def fitted(self, line: int, cells: list[str]) -> list[str]:
+        """A record with exactly one cell for every name."""
         width = len(self.names)
-        below = dropwhile(lambda line: line[0] < self.line or bool(_declares(line)), lines)
-        header = self.names
-        for number, cells in read_records(below, self.delimiter, limits):
-            if number == self.line:
-                header = cells[:width]
-            if len(cells) != width:
-                if len(cells) < width or any(cells[width:]):
-                    raise at_line(number, self._ragged(len(cells)))
-                del cells[width:]
-            if cells != header:  # files joined end to end repeat it
-                yield number, cells
+        if len(cells) < width or (len(cells) > self.width and any(cells[width:])):
+            raise at_line(line, self._ragged(cells))
+        for at in range(width, len(cells)):
+            if cells[at]:
+                raise at_line(line, in_unnamed_column(cells[at], at))
+        return cells[:width]
 
-    def _ragged(self, found: int) -> str:
+    def _ragged(self, cells: list[str]) -> str:
+        found = len(cells)
         advice = "Give every row a cell for each column, empty if need be."
-        if found > len(self.names) and self.delimiter != "\t":
-            advice = f"Put quotes round a cell that holds {show(self.delimiter)}."
-        cells = "1 cell" if found == 1 else f"{found} cells"
-        return f"it has {cells}, but the table has {len(self.names)} columns. {advice}"
+        if self.delimiter == " " or (found == 1 and len(cells[0].split()) == len(self.names)):
+            advice += f" {ALIGNED}"
+        elif found > len(self.names) and self.delimiter != "\t":
+            held = "a space" if self.delimiter == WHITESPACE else show(self.delimiter)
+            advice = f"Put quotes round a cell that holds {held}."
+        counted = "1 cell" if found == 1 else f"{found} cells"
+        return f"it has {counted}, but the table has {len(self.names)} columns. {advice}"
+
+
+def in_unnamed_column(cell: str, at: int) -> str:
+    return f"{show(cell)} is in column {at + 1}, which has no name. Name it in the header."
 
 
 def find_header(
@@ -76,12 +98,14 @@ def find_header(
         above_is_data = any(
             len(c) >= len(names) and sum(map(bool, c)) > 1 for n, c in records if n < line
         )
-        return Header(delimiter, names, line if repeats_names and not above_is_data else 0)
+        if repeats_names and not above_is_data:
+            return Header.of_record(delimiter, names, (line, cells))
+        return Header.of_names(delimiter, names, 2 if declared else 1)
     if not records:
         next(read_records(sample, delimiter, limits), None)  # raises what is wrong, if anything
         raise InvalidFile("The file holds no rounds.")
-    line, cells = _header_record(records, hints)
-    return Header(delimiter, _names(cells), line)
+    record = _header_record(records, hints)
+    return Header.of_record(delimiter, _names(record[1]), record)
 
 
 def _sample(lines: Iterable[Line]) -> list[Line]:
@@ -103,8 +127,8 @@ def _declares(line: Line) -> str | None:
 
 def _chosen(option: str | None) -> str | None:
     delimiter = "\t" if option in ("tab", "\\t") else option
-    if delimiter and (len(delimiter) > 1 or delimiter in '"\r\n'):
-        raise InvalidFile(f"delimiter: {show(option)} must be one character, or the word tab.")
+    if delimiter and delimiter != WHITESPACE and (len(delimiter) > 1 or delimiter in '"\r\n\0'):
+        raise InvalidFile(f"delimiter: {show(option)} must be one character, tab or whitespace.")
     return delimiter
 
 

@@ -1,46 +1,51 @@
 """CSV and TSV. A table is surveyed, which settles how each column is read, and then converted."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
-from itertools import islice
+from itertools import tee
 
 from regretless.errors import show
 from regretless.inputs.batch import Batch
 from regretless.inputs.formats.context import FileOptions, Reading
 from regretless.inputs.formats.faults import at_line, check_size
 from regretless.inputs.formats.options import join_names, refuse_other_options
-from regretless.inputs.formats.table.conversion import (
-    NUMBER_FIELDS,
-    Block,
-    Conversion,
-    not_a_number,
-)
-from regretless.inputs.formats.table.header import find_header
-from regretless.inputs.formats.table.records import Record
-from regretless.inputs.formats.table.roles import assign_roles, expected_names
+from regretless.inputs.formats.table.conversion import NUMBER_FIELDS, Conversion, not_a_number
+from regretless.inputs.formats.table.grid import Grid
+from regretless.inputs.formats.table.header import find_header, in_unnamed_column
+from regretless.inputs.formats.table.roles import assign_roles, declared_kind, expected_names
+from regretless.inputs.formats.table.splitting import read_grids
 from regretless.inputs.formats.table.survey import Survey, chosen_decimal_mark, find_decimal_mark
-from regretless.inputs.formats.text import Line
-
-_BLOCK_CELLS = 2**14
+from regretless.inputs.formats.text import Block, Line, lines_of
 
 
 def read_table(
-    lines: Callable[[], Iterable[Line]], delimiter: str, options: FileOptions, reading: Reading
+    blocks: Iterable[Block], delimiter: str, options: FileOptions, reading: Reading
 ) -> Batch:
-    """Reads the lines twice, so that limits are met before any row is kept."""
-    table = Table(lines(), delimiter, options, reading)
-    rows = values = 0
-    for block in table.blocks(table.records(lines())):
-        rows += len(block)
-        values += sum(len(cells) - cells.count("") for _, cells in block)
-        check_size(reading.limits, rows, values - rows * table.other_columns)
-        table.survey(block)
+    start, blocks = tee(blocks)
+    table = Table(lines_of(start), delimiter, options, reading)
+    del start  # or it would keep every block
+    features = table.roles.features
+    grids: list[Grid] = []
+    rows = 0
+    for grid in table.grids(blocks):
+        grids.append(grid)
+        rows += len(grid)
+        check_size(reading.limits, rows)
+    if not rows:
+        return Batch(0, {})
+    grid = Grid.joined(grids)
+    if rows * len(features) > reading.limits.max_batch_values:
+        check_size(reading.limits, rows, sum(int(grid.filled(at).sum()) for at in features))
+    table.survey(grid)
     table.settle()
-    return table.convert(table.records(lines()))
+    return table.convert(grid)
 
 
 class Table:
-    """`survey` and `settle` may be called again with later records: what is settled stays so."""
+    """How a file's columns are read.
+
+    `survey` and `settle` may be called again with later rows: what is settled stays so.
+    """
 
     def __init__(
         self, lines: Iterable[Line], delimiter: str, options: FileOptions, reading: Reading
@@ -52,42 +57,34 @@ class Table:
         hints = expected_names(options, reading)
         self.header = find_header(lines, delimiter, options, hints, reading.limits)
         self.roles = roles = assign_roles(self.header, options, reading)
-        self.other_columns = len(self.header.names) - len(roles.features)
         self.decimal = chosen_decimal_mark(options.decimal)
-        self.kinds = {at: self._declared_kind(at) for at in roles.features}
+        self.kinds = {at: declared_kind(roles, at, reading) for at in roles.features}
         surveyed = [at for at, kind in self.kinds.items() if kind in (None, "number")]
         surveyed += [at for field, at in roles.fields.items() if field != "id"]
         self.surveys = {at: Survey() for at in surveyed}
         self._conversion: Conversion | None = None
         self._converted_under = reading, ""
 
-    def records(self, lines: Iterable[Line]) -> Iterator[Record]:
-        return self.header.records(lines, self.reading.limits)
+    def grids(self, blocks: Iterable[Block]) -> Iterator[Grid]:
+        return read_grids(blocks, self.header, self.reading.limits)
 
-    def blocks(self, records: Iterable[Record]) -> Iterator[list[Record]]:
-        records = iter(records)
-        while block := list(islice(records, max(_BLOCK_CELLS // len(self.header.names), 16))):
-            yield block
-
-    def survey(self, records: Iterable[Record]) -> None:
-        for lines, columns in map(_transposed, self.blocks(records)):
-            for at, survey in self.surveys.items():
-                survey.add(columns[at], lines)
-            for at in self.roles.unnamed:
-                for line, cell in zip(lines, columns[at], strict=True):
-                    if cell:
-                        raise at_line(
-                            line, f"{show(cell)} is in column {at + 1}, which has no name."
-                        )
+    def survey(self, grid: Grid) -> None:
+        for at, survey in self.surveys.items():
+            survey.add(grid, at)
+        for at in self.roles.unnamed:
+            if (filled := grid.filled(at)).any():
+                row = int(filled.argmax())
+                raise grid.fault(row, in_unnamed_column(grid.texts(at)[row].as_py(), at))
 
     def settle(self) -> None:
         """Decide each column's kind, and the decimal mark."""
         for at, kind in self.kinds.items():
-            if kind is None and self.surveys[at].mostly_words:
+            if kind is None and self._holds_categories(at):
                 self.kinds[at] = "category"
             elif kind != "category" and at in self.surveys:
                 if stray := self.surveys[at].first.get("word"):
-                    raise not_a_number(*stray, self.header.names[at], self.roles.may_be_words)
+                    cause = not_a_number(stray[1], self.header.names[at], self.roles.may_be_words)
+                    raise at_line(stray[0], cause)
                 self.kinds[at] = "number" if self.surveys[at].numbers else kind
         self._check_new_classes()
         if self.decimal is None:
@@ -113,22 +110,18 @@ class Table:
             decimal=self.decimal or ".",
         )
 
-    def convert(self, records: Iterable[Record]) -> Batch:
+    def convert(self, grid: Grid) -> Batch:
         settled = self.reading, self.decimal or "."
         if self._conversion is None or settled != self._converted_under:
             self._conversion = Conversion(self.header.names, self.roles, *settled)
             self._converted_under = settled
-        return self._conversion.batch(map(_transposed, self.blocks(records)), self.kinds)
+        return self._conversion.batch(grid, self.kinds)
 
-    def _declared_kind(self, at: int) -> str | None:
-        name = self.roles.features[at]
-        if self.reading.reads in ("votes", "point"):
-            return self.reading.reads
-        if not self.roles.may_be_words:
-            return "number"
-        if name in self.reading.text:
-            return "text"
-        return "category" if at in self.roles.categories else self.reading.kind_of(name)
+    def _holds_categories(self, at: int) -> bool:
+        """A column that the session ignores is only logged, so no mixture in it is refused."""
+        survey = self.surveys[at]
+        is_ignored = self.roles.features[at] in self.reading.ignored
+        return survey.mostly_words or (is_ignored and bool({"word", "dressed"} & set(survey.first)))
 
     def _is_numeric(self, field: str) -> bool:
         """Whether the field's cells are evidence of the decimal mark."""
@@ -157,7 +150,3 @@ class Table:
                     f"{show(cell)} in the column {show(name)} {what}. "
                     f"Correct it, or use categories={name} if it is a class.",
                 )
-
-
-def _transposed(block: list[Record]) -> Block:
-    return [line for line, _ in block], list(zip(*(cells for _, cells in block), strict=True))

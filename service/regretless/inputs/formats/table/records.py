@@ -1,7 +1,7 @@
-"""Lines to records of cells.
+"""Lines to records of cells, for a table's first lines and for those that are not regular CSV.
 
-The csv module alone would not do: its limit on a cell's size is global, it refuses padding after a
-closing quote, and it cannot unquote a cell without also letting a stray quote swallow lines.
+No library would do: they refuse padding round a quoted cell or take its quotes for text, and they
+cannot unquote a cell of TSV without also letting a stray quote swallow lines.
 """
 
 import csv
@@ -12,39 +12,21 @@ from itertools import islice
 
 from regretless.errors import Problem
 from regretless.inputs.formats.faults import at_line
-from regretless.inputs.formats.text import BLOCK_BYTES, Line
+from regretless.inputs.formats.text import Line
 from regretless.limits import Limits
 
 Record = tuple[int, list[str]]
 
 MAX_COLUMNS = 100_000
+WHITESPACE = "whitespace"  # as a delimiter: any run of spaces and tabs
+_LONG_LINE = 2**16
 _MAX_LINES_IN_TSV_CELL = 100
+_WORD = re.compile(r'"(?:[^"]++|"")*+"(?![^ \t])|[^ \t]++')
 _INSIDE_QUOTES = re.compile(r'(?:[^"]++|"")*+')
 _OPENING_QUOTE = re.compile(r' *+"')
 
 
-def read_records(lines: Iterable[Line], delimiter: str, limits: Limits) -> Iterator[Record]:
-    """Each record that is not blank, with the line that it starts on and its cells unpadded."""
-    lines = _Lines(lines)
-    width = 0
-    for number, text in lines:
-        if '"' not in text:
-            cells = text.split(delimiter, MAX_COLUMNS)
-        elif delimiter == "\t":
-            cells = _split_tabs(number, text, lines, width, limits)
-        else:
-            cells = _split_tidy(text, delimiter) or _split_quoted(
-                number, text, lines, delimiter, limits
-            )
-        if len(cells) > MAX_COLUMNS:
-            raise at_line(number, f"it has over {MAX_COLUMNS:,} cells; use LIBSVM or npz.")
-        cells = list(map(str.strip, cells))
-        if any(cells):
-            width = len(cells)
-            yield number, cells
-
-
-class _Lines(Iterator[Line]):
+class Lines(Iterator[Line]):
     """Lines, some of which may be put back."""
 
     def __init__(self, lines: Iterable[Line]) -> None:
@@ -55,7 +37,37 @@ class _Lines(Iterator[Line]):
         return self.put_back.pop() if self.put_back else next(self._lines)
 
 
-def _split_tabs(number: int, text: str, lines: _Lines, width: int, limits: Limits) -> list[str]:
+def read_records(sample: Iterable[Line], delimiter: str, limits: Limits) -> Iterator[Record]:
+    """Each record that is not blank."""
+    lines = Lines(sample)
+    width = 0
+    for line in lines:
+        lines.put_back.append(line)
+        number, cells = read_record(lines, delimiter, width, limits)
+        if any(cells):
+            width = len(cells)
+            yield number, cells
+
+
+def read_record(lines: Lines, delimiter: str, width: int, limits: Limits) -> Record:
+    """The line that the next record starts on, and its cells unpadded. `width` is the usual one."""
+    number, text = next(lines)
+    if delimiter == WHITESPACE:
+        cells = [_unquote(word[0]) for word in islice(_WORD.finditer(text), MAX_COLUMNS + 1)]
+    elif '"' not in text:
+        cells = text.split(delimiter, MAX_COLUMNS)
+    elif delimiter == "\t":
+        cells = _split_tabs(number, text, lines, width, limits)
+    else:
+        cells = _split_tidy(text, delimiter) or _split_quoted(
+            number, text, lines, delimiter, limits
+        )
+    if len(cells) > MAX_COLUMNS:
+        raise at_line(number, f"it has over {MAX_COLUMNS:,} cells; use LIBSVM or npz.")
+    return number, list(map(str.strip, cells))
+
+
+def _split_tabs(number: int, text: str, lines: Lines, width: int, limits: Limits) -> list[str]:
     """Quotes enclose a tab or a line end only where, taken as text, they leave a ragged row."""
     cells = [_unquote(cell.strip()) for cell in text.split("\t", MAX_COLUMNS)]
     is_full = len(cells) == width
@@ -87,7 +99,7 @@ def _unquote(cell: str) -> str:
 
 def _split_tidy(text: str, delimiter: str) -> list[str] | None:
     """A quick way through a record that is on one line and quoted by the book."""
-    if delimiter in ",;|" and len(text) < BLOCK_BYTES:
+    if delimiter in ",;|" and len(text) < _LONG_LINE:
         with suppress(csv.Error):
             return next(csv.reader([text], delimiter=delimiter, skipinitialspace=True, strict=True))
     return None

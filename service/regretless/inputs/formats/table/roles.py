@@ -7,6 +7,7 @@ from regretless.errors import InvalidFile, Problem, show, show_all
 from regretless.inputs.formats.context import FileOptions, Reading
 from regretless.inputs.formats.faults import at_line
 from regretless.inputs.formats.options import (
+    ONLY_MAPPED,
     VECTOR_FIELDS,
     Names,
     default_vector,
@@ -15,7 +16,7 @@ from regretless.inputs.formats.options import (
     outcome_field,
     split_names,
 )
-from regretless.inputs.formats.table.header import NO_HEADER, Header
+from regretless.inputs.formats.table.header import ALIGNED, NO_HEADER, Header
 
 REMAINING = "*"
 _OPTIONAL_FIELDS = ("probability", "best_reward", "time")
@@ -44,7 +45,8 @@ def expected_names(options: FileOptions, reading: Reading) -> set[str]:
     """Folded names by which a header can be told from a title or from data."""
     names = [*mapped_fields(options, reading).values(), *split_names(options.ignore)]
     if not names:
-        names = [*reading.fields.difference(VECTOR_FIELDS), *reading.text, *list(reading.names)]
+        names = [*reading.fields.difference(VECTOR_FIELDS, ONLY_MAPPED), *reading.text]
+        names += list(reading.names)
     return {fold(name) for name in names} - {""}
 
 
@@ -92,6 +94,13 @@ def assign_roles(header: Header, options: FileOptions, reading: Reading) -> Role
         raise columns.unfilled(outcome, "target=COLUMN")
     if reading.verb == "reward" and not {"arm", "id"} & set(fields):
         raise columns.unfilled("arm", "map=arm:COLUMN, or the pull's id with map=id:COLUMN")
+    if (
+        reading.verb in ("predict", "update")
+        and "x" in reading.fields
+        and not left
+        and "id" not in fields
+    ):
+        raise columns.fault("x is missing, as no column is left to be a feature.")
     if reading.reads == "point" and len(left) > 1:
         raise columns.fault(
             f"x is one point's index, but {show_all(left.values())} all remain. "
@@ -109,6 +118,20 @@ def assign_roles(header: Header, options: FileOptions, reading: Reading) -> Role
     unnamed = [at for at, name in enumerate(header.names) if at and not name]
     may_be_words = vector == "x" and not in_order and reading.reads != "forecasts"
     return Roles(fields, left, vector, in_order, may_be_words, categories, unnamed)
+
+
+def declared_kind(roles: Roles, at: int, reading: Reading) -> str | None:
+    """How the options or the session want a feature read, or None if its cells are to decide."""
+    name = roles.features[at]
+    if reading.reads in ("votes", "point"):
+        return reading.reads
+    if not roles.may_be_words:
+        return "number"
+    if name in reading.text:
+        return "text"
+    if at in roles.categories or name in reading.categories or name in reading.times:
+        return "category"
+    return reading.kind_of(name)
 
 
 def _settles_by_id(fields: dict[str, int], left: dict[int, str], reading: Reading) -> bool:
@@ -172,4 +195,7 @@ class _Columns:
 
     def _listing(self) -> str:
         listing = f"The columns are {show_all(self._positions)}."
+        names = self._header.names
+        if len(names) == 1 and " " in names[0]:
+            listing += f" {ALIGNED}"
         return f"{listing} {NO_HEADER}" if self._header.line else listing

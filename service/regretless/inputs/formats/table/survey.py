@@ -1,13 +1,17 @@
-"""What a column holds, gathered block by block in bounded space."""
+"""What a column of text holds, gathered grid by grid in bounded space."""
 
-from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
+
+import numpy as np
 
 from regretless.errors import InvalidFile, show
 from regretless.inputs.formats.faults import at_line
-from regretless.inputs.formats.table.cells import read_plain_numbers, shape_of
+from regretless.inputs.formats.table import arrow
+from regretless.inputs.formats.table.cells import shape_of
+from regretless.inputs.formats.table.grid import Grid, first_rows
 
 _DISTINCT_KEPT = 32
+_FIRST_ROWS = 64  # as a rule these show all that a column's plain numbers have to show
 _MARKS = {".": ".", "point": ".", ",": ",", "comma": ","}
 
 
@@ -21,35 +25,50 @@ class Survey:
         self._distinct_words: set[str] = set()
         self._distinct_numbers: set[str] = set()
 
-    def add(self, cells: Sequence[str], lines: Sequence[int]) -> None:
-        filled = list(filter(None, cells))
-        if len(self._distinct_numbers) == _DISTINCT_KEPT and self._are_usual_numbers(filled):
-            self.numbers += len(filled)
-            return
-        for cell, count in Counter(cells).items():
-            if not cell:
-                continue
-            shape = shape_of(cell)
-            if shape not in self.first:
-                self.first[shape] = lines[cells.index(cell)], cell
-            if shape == "word":
-                self.words += count
-                distinct = self._distinct_words
-            elif shape != "missing":
-                self.numbers += count
-                distinct = self._distinct_numbers
-            else:
-                continue
-            if len(distinct) < _DISTINCT_KEPT:
-                distinct.add(cell)
+    def add(self, grid: Grid, at: int) -> None:
+        # The findings are the same with either mark; the right one leaves fewer cells to Python.
+        with_commas = "comma" in self.first or "," in "".join(grid.glance(at))
+        decimal = "," if with_commas and "point" not in self.first else "."
+        plain = np.flatnonzero(~np.isnan(grid.numbers(at, decimal)))
+        self.numbers += len(plain)
+        for rows in (plain[:_FIRST_ROWS], plain[_FIRST_ROWS:]):
+            if len(rows):
+                self._add_plain(grid, at, rows, decimal)
+        rows, others = grid.others(at, decimal)
+        if others.values:
+            counts = np.bincount(others.codes + 1)[1:].tolist()
+            lines = grid.places[rows[first_rows(others)]].tolist()
+            for cell, line, count in zip(others.values, lines, counts, strict=True):
+                self._add_cell(cell, line, count)
 
-    def _are_usual_numbers(self, cells: Sequence[str]) -> bool:
-        """Whether the cells are all numbers, with no decimal mark that is new here."""
-        for shape in ("point", "comma"):
-            if shape in self.first:
-                return read_plain_numbers(cells, _MARKS[shape]) is not None
-        joined = "".join(cells)
-        return joined.isascii() and joined.isdigit()
+    def _add_plain(self, grid: Grid, at: int, rows: np.ndarray, decimal: str) -> None:
+        """Look for variety, and for the first cells that have the decimal mark."""
+        if len(self._distinct_numbers) < _DISTINCT_KEPT:
+            distinct = grid.texts(at, rows).unique()[:_DISTINCT_KEPT]
+            self._distinct_numbers.update(distinct.to_pylist())
+        if ("point" if decimal == "." else "comma") in self.first:
+            return
+        rows = rows[arrow.matches(grid.texts(at, rows), f"[{decimal}]")]
+        if len(rows):
+            texts = grid.texts(at, rows)
+            grouped = arrow.matches(texts, f"^[-+]?[1-9][0-9]{{0,2}}[{decimal}][0-9]{{3}}$")
+            for found in {int(grouped.argmax()), int(grouped.argmin())}:
+                self._add_cell(texts[found].as_py(), int(grid.places[rows[found]]), 0)
+
+    def _add_cell(self, cell: str, line: int, count: int) -> None:
+        shape = shape_of(cell)
+        if shape not in self.first or line < self.first[shape][0]:
+            self.first[shape] = line, cell
+        if shape == "word":
+            self.words += count
+            distinct = self._distinct_words
+        elif shape != "missing":
+            self.numbers += count
+            distinct = self._distinct_numbers
+        else:
+            return
+        if len(distinct) < _DISTINCT_KEPT:
+            distinct.add(cell)
 
     @property
     def mostly_words(self) -> bool:
@@ -60,7 +79,7 @@ class Survey:
 
     @property
     def only_words(self) -> bool:
-        return set(self.first) == {"word"}
+        return set(self.first) == {"word"} and not self.numbers
 
 
 def chosen_decimal_mark(option: str | None) -> str | None:
