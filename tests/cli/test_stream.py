@@ -26,7 +26,7 @@ AWKWARD = (
 AWKWARD_X = [
     {"Size": 1234, "code": "007", "town": "NA"},
     {"Size": 2, "code": "x1", "town": 'Zürich; "old"\ntown'},
-    {"code": "x2"},
+    {"Size": None, "code": "x2", "town": None},
     {"Size": 0.5, "code": "x3", "town": "Bern"},
 ]
 X = np.array([[1.0, 0, 2], [0, 3, 0], [0, 0, 0], [4, 5, 6], [0, 1, 1]])
@@ -89,6 +89,14 @@ def test_a_table_gives_what_single_calls_give_however_it_is_cut(cli, way, rows):
     body = gzip.compress(AWKWARD) if "gzip" in way else AWKWARD
     cli.counter("-" if "pipe" in way else cli.file(body), "--batch-rows", rows, piped=body)
     assert cli.get("/model") == model_of_single_calls(cli, AWKWARD_X, [1, 0, 1, 0])
+
+
+@pytest.mark.parametrize("rows", [1, 5000])
+def test_a_column_that_starts_empty_is_null_however_it_is_cut(cli, rows):
+    cli.counter(cli.file("a,t,y\n,,1\n2,x,0\n,,1\n3,z,0\n"), "--batch-rows", rows)
+    empty = {"a": None, "t": None}
+    xs = [empty, {"a": 2, "t": "x"}, empty, {"a": 3, "t": "z"}]
+    assert cli.get("/model") == model_of_single_calls(cli, xs, [1, 0, 1, 0])
 
 
 @pytest.mark.parametrize("piped", [False, True])

@@ -1,7 +1,7 @@
 """`regretless stream`: learn from a file of any size."""
 
 import json
-import os
+import re
 from contextlib import ExitStack
 from typing import Any
 
@@ -11,16 +11,19 @@ from pydantic import ValidationError
 from regretless.cli import terminal
 from regretless.cli.streaming.job import DEFAULT_ALGORITHM, Job, Progress
 from regretless.cli.streaming.opening import FORMATS, File
+from regretless.cli.streaming.source import Selection
 from regretless.errors import InvalidConfig, Problem
 from regretless.inputs.formats import FileOptions
 from regretless.inputs.formats.json.parsing import parse_json
 from regretless.inputs.formats.options import split_names
 from regretless.inputs.formats.table.cells import natural_label
 from regretless.limits import Limits
+from regretless.settings import LimitSettings
 from regretless_client import RegretlessError
 
 _PATIENCE_SECONDS = 600.0  # a slow learner may spend minutes on one request
 _INTERRUPTED = 130
+_UNLABELLED = re.compile(r": (y|reward) is (missing|nan|NaN)|a missing label|has no label")
 
 
 @click.command(short_help="Learn from a file of any size, or from standard input.")
@@ -35,6 +38,7 @@ _INTERRUPTED = 130
 )
 @click.option("--arms", metavar="A,B|K", help="A bandit's arms, or how many; else the file's.")
 @click.option("--text", metavar="COLUMNS", multiple=True, help="Columns to split into words.")
+@click.option("--time", metavar="COLUMNS", multiple=True, help="Columns of dates or times.")
 @click.option("--dimension", type=click.IntRange(1), help="Make the features positional.")
 @click.option("--normalize", type=click.Choice(["none", "unit"]), help="Scale each x to length 1.")
 @click.option("--intercept/--no-intercept", default=None, help="Append a constant feature.")
@@ -46,34 +50,40 @@ _INTERRUPTED = 130
 @click.option(
     "--categories", metavar="COLUMNS", multiple=True, help="Columns that are not numbers."
 )
-@click.option("--delimiter", metavar="CHARACTER", help="Between a table's cells; else detected.")
+@click.option("--delimiter", metavar="CHARACTER", help="Or tab, or whitespace; else detected.")
 @click.option("--decimal", type=click.Choice(["point", "comma"]), help="The mark; else detected.")
 @click.option("--index-base", type=click.IntRange(0, 1), default=1, help="LIBSVM's first index: 1.")
 @click.option("--format", "format_name", type=click.Choice(list(FORMATS)), help="Else detected.")
 @click.option("--encoding", metavar="NAME", help="Unless UTF-8, UTF-16 or Windows-1252.")
+@click.option("--shuffle", is_flag=True, help="Learn in a random order, set by --seed.")
+@click.option("--skip-unlabelled", is_flag=True, help="Leave out rows that have no target.")
 @click.option("--skip", type=click.IntRange(0), default=0, help="Rounds to pass over, to resume.")
 @click.option(
     "--batch-rows", type=click.IntRange(1), default=5000, help="Most rounds in a request."
 )
 @terminal.url_option
 @click.option("--json", "as_json", is_flag=True, help="Print the counter as JSON.")
-def stream(
-    path: str, name: str, url: str | None, skip: int, batch_rows: int, as_json: bool, **given: Any
-) -> None:
-    """Learn from FILE: CSV, TSV, NDJSON, LIBSVM or npz, gzipped or not; - is standard input.
+def stream(path: str, name: str, url: str | None, skip: int, as_json: bool, **given: Any) -> None:
+    """Learn from FILE: CSV, TSV, NDJSON, LIBSVM, npz or Parquet, gzipped or not.
 
-    The whole file is checked before anything is learned. Lists are comma-separated.
+    FILE may be - for standard input. The whole file is checked before anything is learned.
+    Lists are comma-separated.
     """
     with terminal.refusals(), ExitStack() as stack:
         _refuse_undecodable(name, given)
         client = stack.enter_context(terminal.connect(url, _PATIENCE_SECONDS))
-        job = Job(client, name, _session_fields(given), batch_rows, skip)
+        seed = (given["seed"] or 0) if given["shuffle"] else None
+        selection = Selection(given["batch_rows"], skip, seed, given["skip_unlabelled"])
+        job = Job(client, name, _session_fields(given), selection)
         try:
             options = _file_options(given)
             file = File(path, given["format_name"], given["encoding"], options, _limits(), stack)
             session, counter = job.run(file, stack)
         except (Problem, RegretlessError, OSError) as error:
-            message = f"{terminal.explain(error)}\n{_outcome(job.progress, skip)}"
+            message = terminal.explain(error)
+            if _UNLABELLED.search(message) and not selection.skip_unlabelled:
+                message += " To leave out such rows, add --skip-unlabelled."
+            message += f"\n{_outcome(job.progress, skip)}"
             raise click.ClickException(message) from None
         except KeyboardInterrupt:
             click.echo(f"Interrupted. {_outcome(job.progress, skip)}", err=True)
@@ -95,7 +105,7 @@ def _refuse_undecodable(name: str, given: dict[str, Any]) -> None:
 def _session_fields(given: dict[str, Any]) -> dict[str, Any]:
     """Only what the user asked for, since an existing session must agree with all of it."""
     features = {key: given[key] for key in ("dimension", "normalize", "intercept")}
-    features["text"] = split_names(",".join(given["text"])) or None
+    features |= {key: split_names(",".join(given[key])) or None for key in ("text", "time")}
     labels, arms = (list(map(natural_label, split_names(given[key]))) for key in ("labels", "arms"))
     fields = {
         "algorithm": given["algorithm"],
@@ -122,12 +132,11 @@ def _file_options(given: dict[str, Any]) -> FileOptions:
 
 def _limits() -> Limits:
     """The file is checked here first, so a limit raised on the server is raised here alike."""
-    names = {name: f"REGRETLESS_{name.upper()}" for name in Limits.model_fields}
     try:
-        return Limits.model_validate(_present({n: os.environ.get(v) for n, v in names.items()}))
+        return LimitSettings()
     except ValidationError as error:
         fault = error.errors()[0]
-        raise InvalidConfig(f"{names[str(fault['loc'][0])]}: {fault['msg']}.") from None
+        raise InvalidConfig(f"REGRETLESS_{str(fault['loc'][0]).upper()}: {fault['msg']}.") from None
 
 
 def _learned(progress: Progress) -> str:

@@ -1,9 +1,9 @@
 """An npz of any size, read a few rows at a time."""
 
 import io
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack
-from functools import partial
+from dataclasses import dataclass, replace
 from math import prod
 from typing import IO, Any
 
@@ -11,56 +11,122 @@ import numpy as np
 from numpy.typing import NDArray
 
 from regretless.cli.streaming.origin import scratch_file
-from regretless.cli.streaming.source import PIECE_BYTES, Piece, Request, Source
+from regretless.cli.streaming.source import PIECE_BYTES, Request, Selection, Source
 from regretless.errors import InvalidFile, show
-from regretless.inputs.batch import Batch
+from regretless.inputs.batch import Batch, Column, SparseRows
 from regretless.inputs.formats import NPZ, FileOptions, Reading
 from regretless.inputs.formats.npz.archive import Archive, Array
 from regretless.inputs.formats.npz.csr import BAD_INDPTR
-from regretless.inputs.formats.npz.reader import Arrays
+from regretless.inputs.formats.npz.reader import CSR_PARTS, Arrays
+from regretless.inputs.formats.options import ONLY_MAPPED, outcome_field
 
 Parts = dict[str, NDArray[Any]]
 Reader = Callable[[int], NDArray[Any]]
 
 
-class ArraySource(Source):
-    def __init__(self, file: IO[bytes], options: FileOptions, reading: Reading) -> None:
-        self.reading = reading
+@dataclass
+class _ArrayRows:
+    """Some rows of the chosen arrays as they are stored. A sparse matrix's parts are one column."""
+
+    stored: Batch
+    places: NDArray[np.int64]
+    nbytes: int
+    is_text: bool = False
+
+    def __len__(self) -> int:
+        return self.stored.count
+
+    @classmethod
+    def of(cls, parts: Parts, places: NDArray[np.int64]) -> "_ArrayRows":
+        columns: dict[str, Column] = {f: a for f, a in parts.items() if f not in CSR_PARTS}
+        if "indptr" in parts:
+            columns["sparse"] = SparseRows(parts["indptr"], parts["indices"], parts["data"])
+        return cls(Batch(len(places), columns), places, sum(a.nbytes for a in parts.values()))
+
+    @classmethod
+    def joined(cls, many: Sequence["_ArrayRows"]) -> "_ArrayRows":
+        if len(many) == 1:
+            return many[0]
+        each = [rows.parts() for rows in many]
+        parts = {field: np.concatenate([one[field] for one in each]) for field in each[0]}
+        if "indptr" in parts:
+            lengths = np.concatenate([[0], *(np.diff(one["indptr"]) for one in each)])
+            parts["indptr"] = np.cumsum(lengths)
+        return cls.of(parts, np.concatenate([rows.places for rows in many]))
+
+    def take(self, rows: slice | NDArray[Any]) -> "_ArrayRows":
+        if isinstance(rows, slice):
+            stored = self.stored.between(*rows.indices(len(self))[:2])
+        else:
+            stored = self.stored.select(rows.tolist())
+        return self.of(replace(self, stored=stored).parts(), self.places[rows])
+
+    def parts(self) -> Parts:
+        parts: Parts = {}
+        for field, column in self.stored.columns.items():
+            if isinstance(column, SparseRows):
+                parts |= {"indptr": column.indptr, "indices": column.indices, "data": column.values}
+            else:
+                parts[field] = np.asarray(column)
+        return parts
+
+
+class ArraySource(Source[_ArrayRows]):
+    def __init__(
+        self, file: IO[bytes], options: FileOptions, reading: Reading, selection: Selection
+    ) -> None:
+        super().__init__(reading, selection)
         self._archive = Archive(file)
         self._options = options
-        self._chosen = Arrays(self._archive, options, reading).chosen
+        self._arrays = Arrays(self._archive, options, reading)
 
     def notes(self) -> list[str]:
-        pairs = (f"{field} is {show(array.name)}" for field, array in self._chosen.items())
+        pairs = (f"{field} is {show(array.name)}" for field, array in self._arrays.chosen.items())
         return [f"Arrays: {', '.join(pairs)}."]
 
-    def first_pieces(self, rows: int, skip: int = 0) -> Iterator[Piece]:
+    def _read(self) -> Iterator[_ArrayRows]:
         arrays = Arrays(self._archive, self._options, self.reading)
         with ExitStack() as stack:
             readers = {field: _reader(array, stack) for field, array in arrays.chosen.items()}
             start = 0
-            for count, indptr in _cuts(arrays, readers, rows, skip):
+            for count, indptr in _cuts(arrays, readers):
                 parts: Parts = {} if indptr is None else {"indptr": indptr}
                 for field, read in readers.items():
                     if field != "indptr":
                         per_entry = indptr is not None and field in ("data", "indices")
                         parts[field] = read(int(parts["indptr"][-1]) if per_entry else count)
-                if start >= skip:
-                    batch: Callable[[], Batch] = partial(arrays.convert, parts)
-                    yield Piece(start, count, batch, partial(_request, parts, arrays.width))
+                yield _ArrayRows.of(parts, np.arange(start, start + count))
                 start += count
+
+    def _has_label(self, part: _ArrayRows) -> NDArray[np.bool_]:
+        outcomes = part.parts().get(outcome_field(self.reading), np.zeros(len(part))).ravel()
+        if outcomes.dtype.kind in "US":
+            return np.strings.str_len(outcomes) > 0
+        return ~np.isnan(outcomes)
+
+    def _batch(self, part: _ArrayRows) -> Batch:
+        self._arrays.reading = self.reading
+        return self._arrays.convert(part.parts())
+
+    def _request(self, part: _ArrayRows) -> Request:
+        named: dict[str, Any] = dict(part.parts())
+        mapped = ",".join(f"{field}:{field}" for field in ONLY_MAPPED if field in named)
+        if self._arrays.width is not None:
+            named["shape"] = np.array([len(part), self._arrays.width])
+        body = io.BytesIO()
+        np.savez(body, **named)
+        return Request(body.getvalue(), NPZ, FileOptions(map=mapped or None))
 
 
 def _cuts(
-    arrays: Arrays, readers: dict[str, Reader], rows: int, skip: int
+    arrays: Arrays, readers: dict[str, Reader]
 ) -> Iterator[tuple[int, NDArray[np.int64] | None]]:
-    """Each piece's number of rows and, for a sparse matrix, its own indptr."""
+    """How many rows to read at a time and, for a sparse matrix, their own indptr."""
     dense = (array for field, array in arrays.chosen.items() if field not in ("data", "indices"))
-    rows = min(rows, max(PIECE_BYTES * arrays.count // sum(array.nbytes for array in dense), 1))
+    rows = max(PIECE_BYTES * arrays.count // sum(array.nbytes for array in dense), 1)
     last = readers["indptr"](1).astype(np.int64) if arrays.is_sparse else np.zeros(1, np.int64)
-    start = 0
-    while start < arrays.count:
-        count = min(rows, (skip if start < skip < arrays.count else arrays.count) - start)
+    for start in range(0, arrays.count, rows):
+        count = min(rows, arrays.count - start)
         if not arrays.is_sparse:
             yield count, None
         else:
@@ -71,7 +137,6 @@ def _cuts(
                 raise InvalidFile(BAD_INDPTR)
             last = indptr[-1:]
             yield from _by_entries(indptr, arrays)
-        start += count
 
 
 def _by_entries(
@@ -115,12 +180,3 @@ class _Transposed:
             columns += self._scratch.read(count * item_bytes)
         self._row += count
         return np.frombuffer(columns, self._dtype).reshape((count, *row_shape), order="F")
-
-
-def _request(parts: Parts, width: int | None) -> Request:
-    named: dict[str, Any] = dict(parts)
-    if width is not None:
-        named["shape"] = np.array([len(parts["indptr"]) - 1, width])
-    body = io.BytesIO()
-    np.savez(body, **named)
-    return Request(body.getvalue(), NPZ, FileOptions())

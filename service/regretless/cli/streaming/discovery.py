@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from regretless.errors import InvalidConfig, show, show_all
-from regretless.inputs.batch import Batch, Column, SparseRows
+from regretless.inputs.batch import Batch, Column, NamedRows, SparseRows
 from regretless.inputs.formats import Reading
 from regretless.inputs.formats.options import VECTOR_FIELDS
 from regretless.learners.base import Label, Needs
@@ -17,6 +17,7 @@ from regretless.sessions.state.config import SessionSpec
 from regretless.sessions.state.validation import validate
 
 _USUAL_PAIRS: tuple[list[Label], ...] = ([-1, 1], [0, 1], [False, True])
+_FOR_A_NUMBER = "To predict a number, use --algorithm auto_regressor"
 
 
 class Discovery:
@@ -52,6 +53,7 @@ class Discovery:
             open_labels=self._field == "y",
             dimension=dimension or needs.width,
             text=frozenset(spec.features.text or () if spec.features else ()),
+            times=frozenset(spec.features.time or () if spec.features else ()),
             limits=limits,
         )
 
@@ -61,15 +63,18 @@ class Discovery:
 
     def add(self, batch: Batch) -> None:
         if self._field is not None:
-            for value in batch.cells(self._field):
+            column = batch.columns.get(self._field)
+            is_array = isinstance(column, np.ndarray)
+            for value in np.unique(column).tolist() if is_array else batch.cells(self._field):
                 if isinstance(value, float) and value.is_integer():
                     value = int(value)
                 if isinstance(value, bool | int | str):
                     self._found[type(value).__name__, value] = value
-            limit, subject = (
-                ("max_arms", "Arms") if self._field == "arm" else ("max_classes", "Classes")
-            )
-            self.reading.limits.enforce(limit, len(self._found), f"{subject} in the file")
+            enforce, found = self.reading.limits.enforce, len(self._found)
+            if self._field == "arm":
+                enforce("max_arms", found, "Arms in the file")
+            else:
+                enforce("max_classes", found, "Classes in the file", _FOR_A_NUMBER)
         if self._seeks_dimension:
             vectors = (batch.columns[field] for field in VECTOR_FIELDS if field in batch.columns)
             self._dimension = max([self._dimension, *map(self._width, vectors)])
@@ -112,6 +117,8 @@ class Discovery:
             return column.width or int(column.indices.max(initial=0)) + 1
         if isinstance(column, np.ndarray):
             return int(column.shape[-1])
+        if isinstance(column, NamedRows):
+            column = [dict.fromkeys(column.names)]
         first = column[0]
         if isinstance(first, list):
             return self._dimension or len(first)

@@ -17,10 +17,10 @@ from pathlib import Path
 from typing import IO, Any
 
 from regretless.errors import InvalidFile, show
-from regretless.inputs.formats.text import BLOCK_BYTES, Line, read_lines
+from regretless.inputs.formats.text import BLOCK_BYTES, Block, Line, lines_of, read_blocks
 from regretless.limits import Limits
 
-_QUEUED_LINES = 256
+_QUEUED_BLOCKS = 16
 _START_LINES = 250
 _START_CHARACTERS = 2**22
 _FIRST_WAIT_SECONDS = 5.0
@@ -41,13 +41,16 @@ class Origin:
                 self._start += more
         self._is_gzip = self._start.startswith(b"\x1f\x8b")
         self._pipe: Iterator[bytes] | None = None
-        blocks = self.blocks()
-        first = next(blocks, b"")
+        content = self.content()
+        first = next(content, b"")
+        if len(first) == 4:  # what was taken above comes first, and alone
+            first += next(content, b"")
         self.is_zip = first.startswith(b"PK\x03\x04")
+        self.is_parquet = first.startswith(b"PAR1\x15")
         if self.is_pipe:
-            self._pipe = chain([first], blocks)
+            self._pipe = chain([first], content)
 
-    def blocks(self) -> Iterator[bytes]:
+    def content(self) -> Iterator[bytes]:
         """The content from its start. A pipe gives it only once."""
         return self._pipe or self._read()
 
@@ -57,7 +60,7 @@ class Origin:
             return self._file
         with self._reading():
             copy = scratch_file(self._stack)
-            copy.writelines(self.blocks())
+            copy.writelines(self.content())
         return copy
 
     def _read(self) -> Iterator[bytes]:
@@ -114,7 +117,7 @@ class _Rejoined:
 
 
 class Text:
-    """The lines of a file."""
+    """The blocks of lines of a file."""
 
     is_pipe = False
 
@@ -123,12 +126,12 @@ class Text:
         self._charset = charset
         self._limits = limits
 
-    def lines(self) -> Iterator[Line]:
-        return read_lines(self._origin.blocks(), self._charset, self._limits)
+    def blocks(self) -> Iterator[Block]:
+        return read_blocks(self._origin.content(), self._charset, self._limits)
 
     def start(self) -> Iterator[Line]:
-        """At least the first lines, which `lines` will give again."""
-        return self.lines()
+        """At least the first lines, which `blocks` will give again."""
+        return lines_of(self.blocks())
 
     def is_quiet_until(self, deadline: float) -> bool:
         """Whether the next line has still not come at this time on the monotonic clock."""
@@ -142,32 +145,32 @@ class PipedText(Text):
 
     def __init__(self, origin: Origin, charset: str | None, limits: Limits) -> None:
         super().__init__(origin, charset, limits)
-        self._queue: queue.Queue[Line | Exception | None] = queue.Queue(_QUEUED_LINES)
-        self._ready: list[Line | Exception | None] = []  # last first
-        threading.Thread(target=self._fill, args=(super().lines(),), daemon=True).start()
+        self._queue: queue.Queue[Block | Exception | None] = queue.Queue(_QUEUED_BLOCKS)
+        self._ready: list[Block | Exception | None] = []  # last first
+        threading.Thread(target=self._fill, args=(super().blocks(),), daemon=True).start()
         self.first_deadline = time.monotonic() + _FIRST_WAIT_SECONDS
-        self._start: list[Line] = []
+        self._start: list[Block] = []
         size = 0
-        for line in self.lines():
-            self._start.append(line)
-            size += len(line[1])
-            full = len(self._start) == _START_LINES or size > _START_CHARACTERS
+        for block in self.blocks():
+            self._start.append(block)
+            size += len(block.text)
+            full = block.first + block.length > _START_LINES or size > _START_CHARACTERS
             if full or self.is_quiet_until(self.first_deadline):
                 break
         self._ready += reversed(self._start)
 
-    def lines(self) -> Iterator[Line]:
+    def blocks(self) -> Iterator[Block]:
         while True:
-            line = self._ready.pop() if self._ready else self._queue.get()
-            if isinstance(line, Exception):
-                raise line
-            if line is None:
+            block = self._ready.pop() if self._ready else self._queue.get()
+            if isinstance(block, Exception):
+                raise block
+            if block is None:
                 self._ready.append(None)
                 return
-            yield line
+            yield block
 
     def start(self) -> Iterator[Line]:
-        return iter(self._start)
+        return lines_of(self._start)
 
     def is_quiet_until(self, deadline: float) -> bool:
         if not self._ready:
@@ -178,10 +181,10 @@ class PipedText(Text):
                 return True
         return False
 
-    def _fill(self, lines: Iterator[Line]) -> None:
+    def _fill(self, blocks: Iterator[Block]) -> None:
         try:
-            for line in lines:
-                self._queue.put(line)
+            for block in blocks:
+                self._queue.put(block)
             self._queue.put(None)
         except Exception as error:
             self._queue.put(error)

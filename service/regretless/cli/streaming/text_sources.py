@@ -1,31 +1,29 @@
-"""Sources for the formats that are text."""
+"""Sources for the formats that are text: what they share, and NDJSON and LIBSVM."""
 
 import re
 import time
 from abc import abstractmethod
 from collections.abc import Iterable, Iterator
-from functools import partial
-from itertools import islice
-from typing import Generic, TypeVar
+from itertools import chain, islice
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from regretless.cli.streaming.origin import PipedText, Text
-from regretless.cli.streaming.source import PIECE_BYTES, Piece, Request, Source
-from regretless.errors import InvalidConfig, show, show_all
+from regretless.cli.streaming.source import Piece, Request, Selection, Source, rows_within
 from regretless.inputs.batch import Batch
-from regretless.inputs.formats import CSV, LIBSVM, NDJSON, TSV, FileOptions, Reading
+from regretless.inputs.formats import CSV, LIBSVM, NDJSON, FileOptions, Reading
 from regretless.inputs.formats.json.ndjson import read_ndjson
 from regretless.inputs.formats.libsvm import read_libsvm
-from regretless.inputs.formats.options import join_names
-from regretless.inputs.formats.table.reader import Table
-from regretless.inputs.formats.table.records import Record
-from regretless.inputs.formats.text import Line
+from regretless.inputs.formats.options import outcome_field
+from regretless.inputs.formats.table import arrow
+from regretless.inputs.formats.table.grid import Grid
+from regretless.inputs.formats.text import Block
 
 HEAD_BYTES = 4 * 2**20
 _LINGER_SECONDS = 1.0
 _LIBSVM_LINE = re.compile(r"\s*+[^\s,;]++\s++(?:qid|[0-9]++):[-+.0-9]")
-_WORDS_OF_PROSE = 5
-
-Item = TypeVar("Item", Line, Record)
 
 
 def guess_media_type(text: Text) -> str:
@@ -38,150 +36,95 @@ def guess_media_type(text: Text) -> str:
     return CSV
 
 
-class _TextSource(Source, Generic[Item]):
-    """An item is one round, with its line."""
+class TextSource(Source[Grid]):
+    """A file, or a pipe whose start is kept so that it can be read again."""
 
-    def __init__(self, text: Text) -> None:
+    def __init__(self, text: Text, reading: Reading, selection: Selection) -> None:
+        super().__init__(reading, selection)
         self._text = text
-        self._head: list[Item] = []
-        self._rest: Iterator[Item] = iter(())
+        self._head: list[Grid] = []
+        self._rest: Iterator[Grid] = iter(())
+        self._deadline = 0.0
         if isinstance(text, PipedText):
-            self._rest = self._items(text.lines())
-            self._head, self.is_whole = self._take(
-                self._rest, None, HEAD_BYTES, text.first_deadline
-            )
+            self._rest = map(self._selected, self._read())
+            if selection.shuffle is None:
+                self._read_head(text.first_deadline)
+            else:
+                self._head = list(self._rest)
 
-    def first_pieces(self, rows: int, skip: int = 0) -> Iterator[Piece]:
-        items = islice(self._first_items(), skip, None)
-        while group := self._take(items, rows, PIECE_BYTES, None)[0]:
-            yield self._piece(skip, group)
-            skip += len(group)
+    def later_pieces(self) -> Iterator[Piece]:
+        self._deadline = time.monotonic() + _LINGER_SECONDS
+        for start, grid in self._cut(self._rest, sum(map(len, self._head)), self._is_quiet):
+            if start >= self.selection.skip:
+                self._arrived(grid)
+                yield self._piece(grid)
+            self._deadline = time.monotonic() + _LINGER_SECONDS
 
-    def later_pieces(self, rows: int, skip: int = 0) -> Iterator[Piece]:
-        start = max(skip, len(self._head))
-        items = islice(self._rest, start - len(self._head), None)
-        while group := self._take(items, rows, PIECE_BYTES, time.monotonic() + _LINGER_SECONDS)[0]:
-            self._arrived(group)
-            yield self._piece(start, group)
-            start += len(group)
+    def _read_head(self, deadline: float) -> None:
+        self._deadline = deadline
+        room = HEAD_BYTES
+        for grid in self._rest:
+            if not len(grid) and not self._head:
+                continue
+            rows = rows_within(grid, room)
+            self._head.append(grid.take(slice(rows)))
+            room -= self._head[-1].nbytes
+            if rows <= len(grid) or self._is_quiet():
+                self._rest = chain([grid.take(slice(rows, None))], self._rest)
+                self.is_whole = False
+                return
 
-    def _first_items(self) -> Iterator[Item]:
-        return iter(self._head) if self._text.is_pipe else self._items(self._text.lines())
+    def _is_quiet(self) -> bool:
+        return self._text.is_quiet_until(self._deadline)
 
-    def _take(
-        self, items: Iterator[Item], rows: int | None, size: int, deadline: float | None
-    ) -> tuple[list[Item], bool]:
-        """The next items, and whether they were the last."""
-        group: list[Item] = []
-        for item in items:
-            group.append(item)
-            size -= self._size(item)
-            if (
-                size <= 0
-                or len(group) == rows
-                or (deadline and self._text.is_quiet_until(deadline))
-            ):
-                return group, False
-        return group, True
+    def _read_first(self) -> Iterable[Grid]:
+        return self._head if self._text.is_pipe else super()._read_first()
 
-    def _piece(self, start: int, group: list[Item]) -> Piece:
-        return Piece(start, len(group), partial(self._batch, group), partial(self._request, group))
+    def _read(self) -> Iterator[Grid]:
+        return self._grids(self._text.blocks())
 
-    def _arrived(self, group: list[Item]) -> None:
-        """Take note of items from past the start of a pipe."""
+    def _arrived(self, grid: Grid) -> None:
+        """Take note of rows from past the start of a pipe."""
 
     @abstractmethod
-    def _items(self, lines: Iterable[Line]) -> Iterator[Item]: ...
-
-    @abstractmethod
-    def _size(self, item: Item) -> int: ...
-
-    @abstractmethod
-    def _batch(self, group: list[Item]) -> Batch: ...
-
-    @abstractmethod
-    def _request(self, group: list[Item]) -> Request: ...
+    def _grids(self, blocks: Iterable[Block]) -> Iterator[Grid]: ...
 
 
-class LineSource(_TextSource[Line]):
-    """NDJSON and LIBSVM, in which each line stands alone."""
+class LineSource(TextSource):
+    """NDJSON and LIBSVM, in which each line stands alone. A grid's one column holds the lines."""
 
-    def __init__(self, text: Text, media_type: str, options: FileOptions, reading: Reading) -> None:
+    def __init__(
+        self,
+        text: Text,
+        media_type: str,
+        options: FileOptions,
+        reading: Reading,
+        selection: Selection,
+    ) -> None:
         self._media_type = media_type
         self._options = options
-        self.reading = reading
-        super().__init__(text)
+        super().__init__(text, reading, selection)
 
-    def _items(self, lines: Iterable[Line]) -> Iterator[Line]:
-        blank = ("", "#") if self._media_type == LIBSVM else ("",)
-        return (line for line in lines if line[1].lstrip()[:1] not in blank)
+    def _grids(self, blocks: Iterable[Block]) -> Iterator[Grid]:
+        filled = "^[^#]" if self._media_type == LIBSVM else "^."
+        for block in blocks:
+            data = block.text.encode()
+            lines = pc.split_pattern(arrow.from_text(data), "\n").flatten()
+            rows = np.flatnonzero(arrow.matches(pc.utf8_ltrim_whitespace(lines), filled))
+            table = pa.table([lines.take(arrow.from_rows(rows))], ["line"])
+            yield Grid(table, block.first + rows, len(data))
 
-    def _size(self, item: Line) -> int:
-        return len(item[1])
+    def _has_label(self, part: Grid) -> arrow.Mask:
+        if self._media_type == LIBSVM:
+            return arrow.matches(part.texts(0), r"^\s*[^\s:]+(?:\s|$)")
+        outcomes = self._batch(part).cells(outcome_field(self.reading))
+        return np.array([outcome is not None for outcome in outcomes])
 
-    def _batch(self, group: list[Line]) -> Batch:
+    def _batch(self, part: Grid) -> Batch:
         read = read_libsvm if self._media_type == LIBSVM else read_ndjson
-        return read(group, self._options, self.reading)
+        lines = zip(part.places.tolist(), part.texts(0).to_pylist(), strict=True)
+        return read(lines, self._options, self.reading)
 
-    def _request(self, group: list[Line]) -> Request:
-        body = "\n".join(text for _, text in group).encode()
-        return Request(body, self._media_type, self._options, [line for line, _ in group])
-
-
-class TableSource(_TextSource[Record]):
-    """CSV and TSV, sent as plain CSV with options that leave the server nothing to guess."""
-
-    def __init__(self, text: Text, media_type: str, options: FileOptions, reading: Reading) -> None:
-        self.reading = reading
-        self._table = Table(text.start(), "\t" if media_type == TSV else ",", options, reading)
-        super().__init__(text)
-        self._table.survey(self._first_items())
-        self._table.settle()
-
-    def require_columns(self, text_fields: Iterable[str]) -> None:
-        features = self._table.roles.features.values()
-        for name in text_fields:
-            if name not in features:
-                raise InvalidConfig(
-                    f"--text: there is no feature column {show(name)}; "
-                    f"they are {show_all(features)}."
-                )
-
-    def notes(self) -> list[str]:
-        table = self._table
-        by_kind: dict[str | None, list[str]] = {}
-        for at, kind in table.kinds.items():
-            by_kind.setdefault(kind, []).append(table.roles.features[at])
-        titles = {"number": "Numbers", "category": "Categories", "text": "Text"}
-        notes = [f"{titles[k]}: {show_all(names)}." for k, names in by_kind.items() if k in titles]
-        for at, survey in table.surveys.items():
-            example = survey.first.get("word", (0, ""))[1]
-            if table.kinds.get(at) == "category" and len(example.split()) >= _WORDS_OF_PROSE:
-                name = table.header.names[at]
-                notes.append(f"To learn from the words in {show(name)}, add --text {name}.")
-        return notes
-
-    def _arrived(self, group: list[Record]) -> None:
-        self._table.reading = self.reading
-        self._table.survey(group)
-        self._table.settle()
-
-    def _items(self, lines: Iterable[Line]) -> Iterator[Record]:
-        return self._table.records(lines)
-
-    def _size(self, item: Record) -> int:
-        return len(item[1]) + sum(map(len, item[1]))
-
-    def _batch(self, group: list[Record]) -> Batch:
-        self._table.reading = self.reading
-        return self._table.convert(group)
-
-    def _request(self, group: list[Record]) -> Request:
-        header = self._table.header
-        options = self._table.settled_options()
-        records = group if options.columns else [(header.line, header.names), *group]
-        rows = [join_names(cells) for _, cells in records]
-        lines: list[int] = []
-        for (line, _), row in zip(records, rows, strict=True):
-            lines += range(line, line + row.count("\n") + 1)
-        return Request("\n".join(rows).encode(), CSV, options, lines)
+    def _request(self, part: Grid) -> Request:
+        body = "\n".join(part.texts(0).to_pylist()).encode()
+        return Request(body, self._media_type, self._options, lambda n: int(part.places[n - 1]))
