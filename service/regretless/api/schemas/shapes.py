@@ -37,6 +37,8 @@ class SessionSummary(Counted):
     algorithm: str
     kind: Kind
     created_at: Time
+    following: str | None = Field(None, description="the session whose rounds this one receives")
+    lag: int | None = Field(None, description="how many of those rounds it has yet to learn from")
 
 
 class Features(BaseModel):
@@ -62,8 +64,7 @@ class History(BaseModel):
 
 
 class Session(SessionSummary):
-    following: str | None = Field(None, description="the session whose rounds this one receives")
-    lag: int | None = Field(None, description="how many of those rounds it has yet to learn from")
+    followers: list[str] | None = Field(None, description="its challengers, where it has any")
     params: dict[str, Any]
     labels: list[Label] | None
     arms: list[Arm] | None
