@@ -1,0 +1,114 @@
+"""The regressor's mixture: AdaHedge (de Rooij, van Erven, Grunwald and Koolen, 2014)."""
+
+from math import exp, log
+from typing import Annotated, Any
+
+import numpy as np
+
+from regretless.learners.auto.supervised.sheet import MEMBER_ROWS, SERVED
+from regretless.learners.base import Shape, Slot, Stateful, Tally
+from regretless.numerics.kernels import Cube, Floats, kernel, record
+
+TOTALS = record("loss", "gap", "mass", "delay_penalty")
+_SIZE = len(MEMBER_ROWS)
+
+
+class AdaHedge(Stateful):
+    """Serves the mean of the members' forecasts, with shares in proportion to exp(-eta L_i).
+
+    The rate is eta = ln N / Q, where Q sums how far the mean's squared error exceeded the mix
+    loss. The regret is then at most 2 Q. The L_i are measured on targets with outliers clipped,
+    or one wild target would decide the shares for good, and the bound adds the most that this
+    has hidden of any member's lead. A late round adds its served loss less the present shares'.
+
+    behind: each L_i less the least. regrets: the served loss less each member's.
+    hidden: the part of each regret that is due to clipping the targets.
+    """
+
+    shares: Floats
+    behind: Floats
+    regrets: Floats
+    hidden: Floats
+    totals: Any
+
+    def layout(self, shape: Shape) -> dict[str, Slot]:
+        return {
+            "shares": Slot((_SIZE,), fill=1 / _SIZE),
+            **dict.fromkeys(("behind", "regrets", "hidden"), Slot((_SIZE,))),
+            "totals": Slot((1,), TOTALS),
+        }
+
+    def restored(self) -> None:
+        if self.shares.min() < 0 or abs(self.shares.sum() - 1) > 1e-9:
+            raise ValueError("the members' shares are not a distribution")
+        if self.totals["gap"][0] < 0 or self.behind.min() != 0:
+            raise ValueError("the gap is negative or no member leads")
+
+    def run(self, sheets: Cube, y: Floats, clipped: Floats, weights: Floats, late: bool) -> Floats:
+        """Fill in what is served unless it is `late`, and return the losses of any targets."""
+        state = self.shares, self.behind, self.regrets, self.hidden, self.totals
+        return run_ada_hedge(*state, sheets, y, clipped, weights, late)
+
+    def tally(self) -> Tally:
+        loss, gap, _, penalty = self.totals.item()
+        bound = 2 * gap + max(0.0, *self.hidden.tolist()) + penalty
+        regret = max(self.regrets.tolist())
+        return Tally(
+            None, loss, regret, "exact", "best_member", None, bound, "regret", "proved", penalty
+        )
+
+
+@kernel
+def run_ada_hedge(
+    shares: Floats,
+    behind: Floats,
+    regrets: Floats,
+    hidden: Floats,
+    totals: Annotated[Any, TOTALS],
+    sheets: Cube,
+    y: Floats,
+    clipped: Floats,
+    importance: Floats,
+    late: bool,
+) -> Floats:
+    total, losses, log_size = totals[0], np.zeros(len(y)), log(_SIZE)
+    for i in range(len(sheets)):
+        mean, low, high = 0.0, np.inf, -np.inf
+        for member in range(_SIZE):
+            forecast = sheets[i, MEMBER_ROWS[member], 0]
+            mean += shares[member] * forecast
+            low, high = min(low, forecast), max(high, forecast)
+        mean = min(max(mean, low), high)  # rounding may not take it outside the forecasts
+        if not late:
+            sheets[i, SERVED, 0] = mean
+        if len(y) == 0:
+            continue
+        weight, served = importance[i], sheets[i, SERVED, 0]
+        losses[i] = weight * (served - y[i]) ** 2
+        total.loss += losses[i]
+        penalty = weight * (served - mean) * (served + mean - 2 * y[i])
+        total.delay_penalty += penalty
+        # Losses are measured from the mean's, as products, which keep small differences exact.
+        lead, before, after = np.inf, 0.0, 0.0
+        for member in range(_SIZE):
+            forecast = sheets[i, MEMBER_ROWS[member], 0]
+            excess = weight * (forecast - mean) * (forecast + mean - 2 * clipped[i])
+            unseen = 2 * weight * (forecast - mean) * (y[i] - clipped[i])
+            regrets[member] += penalty - excess + unseen
+            hidden[member] += unseen
+            before += exp(-log_size * behind[member] / total.gap) if behind[member] > 0 else 1.0
+            behind[member] += excess
+            lead = min(lead, behind[member])
+        for member in range(_SIZE):
+            behind[member] -= lead
+            after += exp(-log_size * behind[member] / total.gap) if behind[member] > 0 else 1.0
+        total.gap += max(total.gap * log(after / before) / log_size - lead, 0.0)
+        mass = 0.0
+        for member in range(_SIZE):
+            shares[member] = (
+                exp(-log_size * behind[member] / total.gap) if behind[member] > 0 else 1.0
+            )
+            mass += shares[member]
+        for member in range(_SIZE):
+            shares[member] /= mass
+    return losses
