@@ -124,8 +124,9 @@ class Ensemble(Supervised[P]):
         outputs = linear.shape[1]
         sheets = np.zeros((len(dense), sheet.ROWS, outputs))
         sheets[:, sheet.LINEAR] = linear
-        self.forest.run(self.window, dense, first, learn, sheets)
-        self.network.run(self.window, dense, first, learn, sheets)
+        if outputs or learn:
+            self.forest.run(self.window, dense, first, learn, sheets)
+            self.network.run(self.window, dense, first, learn, sheets)
         return sheets
 
 
