@@ -108,6 +108,8 @@ _BINARY, _NAMED_BINARY = _supervised(_vector, _sign), _supervised(_named, _sign)
 _MATRIX = [[-1, 0, 0, 0.5], [0, 0, 0, 0], [1, 0, 0, -0.5]]
 
 CASES = [
+    Case("auto-classifier", "auto_classifier", {}, _supervised(_named, _third)),
+    Case("auto-regressor", "auto_regressor", {}, _supervised(_named, float)),
     Case("logistic", "logistic", {}, _supervised(_named, _third)),
     Case("logistic-forgetting", "logistic", {"params": {"half_life": 20}}, _BINARY),
     Case("perceptron", "perceptron", {"params": {"comparator": [2, 0, 0, -1]}}, _BINARY),

@@ -181,6 +181,9 @@ class Learner(Stateful, Generic[P]):
     def model(self) -> dict[str, Any]:
         """What has been learned, as JSON values and `PerFeature` arrays."""
 
+    def forget_examples(self) -> None:
+        """Drop any past examples that the model holds, for an erasure. Its weights stay."""
+
     def seconds_per_round(self) -> float:
         """A rough cost of one round at the present shape, to keep long work off the event loop."""
         return 1e-6

@@ -4,6 +4,8 @@ import sys
 from typing import Any
 
 from regretless.learners.auto.auto_bandit.learner import AutoBandit
+from regretless.learners.auto.supervised.classifier import AutoClassifier
+from regretless.learners.auto.supervised.regressor import AutoRegressor
 from regretless.learners.bandits.epsilon_greedy import EpsilonGreedy
 from regretless.learners.bandits.exp3 import Exp3
 from regretless.learners.bandits.linucb import LinUcb
@@ -27,6 +29,8 @@ from regretless.learners.linear.winnow import Winnow
 from regretless.numerics.kernels import KERNELS, compile_kernels
 
 _LEARNERS: list[type[Learner[Any]]] = [
+    AutoClassifier,
+    AutoRegressor,
     Logistic,
     Perceptron,
     MulticlassPerceptron,
