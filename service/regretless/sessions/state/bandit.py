@@ -89,18 +89,16 @@ class BanditSession(ArmedSession):
         chances[allowed] = self.learner.distribution(pulls.context(self, encoded, 0), allowed)
         return chances
 
-    def chances(self, event: Event) -> list[float]:
-        """For each row of a logged pull, the chance that this session would now draw its arm.
-
-        Call it just before replaying the event, which would adopt the same names.
-        """
-        batch, found = event.batch, []
-        rows = zip(*map(batch.cells, ("x", "arms", "arm")), strict=True)
-        for row, (x, arms, arm) in enumerate(rows):
+    def importance(self, event: Event, limits: Limits) -> list[float]:
+        rows, weights = map(event.batch.cells, ("x", "arms", "arm", "probability")), []
+        for row, (x, arms, arm, probability) in enumerate(zip(*rows, strict=True)):
             allowed = self.active_arms() if arms is None else pulls.allowed_arms(self, arms, row)
-            drawn = self.arms.arm(arm, "arm", row)
-            found.append(float(self.distribution(x, allowed, UNLIMITED)[drawn]))
-        return found
+            chance = self.distribution(x, allowed, limits)[self.arms.arm(arm, "arm", row)]
+            weights.append(float(chance) / probability)
+        return weights
+
+    def listed_open(self, opened: OpenPull) -> dict[str, Any]:
+        return super().listed_open(opened) | {"reward": opened.held and opened.held[0]}
 
     def describe(self) -> dict[str, Any]:
         arms = self.arms.values

@@ -1,5 +1,6 @@
 """What the sessions that learn from rewards share: their draws, and their terms of feedback."""
 
+from abc import abstractmethod
 from dataclasses import replace
 
 from regretless.errors import InvalidConfig
@@ -8,12 +9,15 @@ from regretless.limits import Limits
 from regretless.sessions.state.arm_sampler import ArmSampler
 from regretless.sessions.state.config import Config
 from regretless.sessions.state.counter import Counter
+from regretless.sessions.state.events import Event
 from regretless.sessions.state.saved import Count, Saved
 from regretless.sessions.state.session import Session
 from regretless.sessions.state.terms import SessionPatch, Terms, needs_explicit_wait
 
 
 class RewardedSession(Session):
+    measure = "negative_reward"
+
     def __init__(self, config: Config, limits: Limits, choices: Vocabulary | None = None) -> None:
         super().__init__(config, limits, choices)
         self.sampler = ArmSampler(config.seed, config.needs.salted)
@@ -27,6 +31,17 @@ class RewardedSession(Session):
         counter = super().counter()
         counter["reward"] = self.totals.reward
         return counter
+
+    @abstractmethod
+    def importance(self, event: Event, limits: Limits) -> list[float]:
+        """For each row of a logged opening, this session's chance of that draw over the logged one.
+
+        Call it just before replaying the event, which would adopt the same names.
+        """
+
+    def earned(self, event: Event) -> list[float | None]:
+        """For each row of a learning event, the reward of the draw that `importance` weighs."""
+        return event.batch.cells("reward")
 
     def check_terms(self, terms: Terms) -> None:
         low, high = self.reward_range
