@@ -141,6 +141,8 @@ class Feedback(NamedTuple):
 
     `x` is one row for a contextual bandit. `probability` is the one stated when the arm was
     drawn; only a pull made `elsewhere`, which was never passed to `issue`, may lack it.
+    An `orphan` is one of those that was drawn before a fork's history begins. The pulls drawn with
+    it may have been left out because of what they paid, so its reward proves nothing.
     """
 
     arm: int
@@ -149,6 +151,7 @@ class Feedback(NamedTuple):
     probability: float | None = None
     best_reward: float | None = None
     elsewhere: bool = False
+    orphan: bool = False
 
 
 class Bandit(Learner[P]):
