@@ -5,14 +5,14 @@ from this table.
 """
 
 from collections.abc import Callable
-from typing import Annotated, Any, Literal, NamedTuple
+from typing import Annotated, Any, Literal, NamedTuple, NotRequired
 
 import pydantic
 from typing_extensions import TypedDict
 
 from regretless.learners.base import Kind, Label, Needs, Number
 
-Verb = Literal["predict", "update", "pull", "reward"]
+Verb = Literal["predict", "update", "pull", "reward", "rank", "activate"]
 
 Id = Annotated[str, pydantic.Field(min_length=1)] | int
 Arm = int | str
@@ -37,6 +37,23 @@ class Explanation(TypedDict):
     base: float
     contributions: list[Contribution]
     approximate: bool
+
+
+class Candidate(TypedDict):
+    id: Id
+    x: NotRequired[X | None]
+
+
+class Slot(TypedDict, total=False):
+    id: str | None
+    x: X | None
+    exclude: list[Id] | None
+
+
+class Placed(TypedDict):
+    id: Id
+    probability: float
+    score: float
 
 
 class Field(NamedTuple):
@@ -68,25 +85,32 @@ class Signature(NamedTuple):
     gives: dict[str, Field]
 
 
-def _labelled(kind: Kind, _: Needs) -> bool:
-    return kind in ("classifier", "regressor")
+def _only(*kinds: Kind) -> Callable[[Kind, Needs], bool]:
+    return lambda kind, _: kind in kinds
 
 
 def _told(name: str) -> Callable[[Kind, Needs], bool]:
     return lambda _, needs: needs.vector_field == name
 
 
+_labelled, _bandit, _ranker = _only("classifier", "regressor"), _only("bandit"), _only("ranker")
 _PREDICTION = Label | float | Point | None
+_CANDIDATES = [{"id": "story-1", "x": {"topic": "sport"}}, {"id": "story-2", "x": {"topic": "art"}}]
 
 VERBS: dict[Verb, Signature] = {
     "predict": Signature(
         "Predict. Without an id nothing changes; with one, a round opens and waits for its label.",
-        kinds=("classifier", "regressor", "optimiser"),
+        kinds=("classifier", "regressor", "optimiser", "ranker"),
         opens=True,
         example={"x": [1, 2]},
         takes={
-            "x": Field(X, taken=_labelled, holds="vector"),
-            "id": Field(Id, "opens a round that an update settles later"),
+            "x": Field(X, taken=_only("classifier", "regressor", "ranker"), holds="vector"),
+            "id": Field(
+                Id,
+                "opens a round that an update settles later",
+                _only("classifier", "regressor", "optimiser"),
+            ),
+            "candidates": Field(list[Candidate], "for a ranker to score", _ranker),
             "explain": Field(bool, "add each feature's part in the score", _labelled),
         },
         reply="Predicted",
@@ -145,26 +169,67 @@ VERBS: dict[Verb, Signature] = {
             "probability": Field(float, always=True),
         },
     ),
+    "rank": Signature(
+        "Fill slots with candidates, and open a round for their rewards.",
+        kinds=("ranker",),
+        opens=True,
+        example={"id": "visit-1", "x": {"device": "phone"}, "candidates": _CANDIDATES},
+        takes={
+            "id": Field(Id, "generated if absent"),
+            "x": Field(X, "the context", holds="vector"),
+            "candidates": Field(list[Candidate], "in the order that you would otherwise show"),
+            "slots": Field(
+                Annotated[int, pydantic.Field(ge=1)] | list[Slot], "how many, or each; 1 if absent"
+            ),
+            "defer": Field(bool, "learn nothing unless activate says that it was shown"),
+        },
+        reply="Ranked",
+        gives={
+            "id": Field(Id, always=True),
+            "ranking": Field(
+                list[Placed], "for each slot; a probability is given those before", always=True
+            ),
+        },
+    ),
+    "activate": Signature(
+        "Say that a deferred ranking was shown.",
+        kinds=("ranker",),
+        opens=False,
+        example={"id": "visit-1"},
+        takes={"id": Field(Id)},
+        reply="Activated",
+        gives={
+            "id": Field(Id, always=True),
+            "status": Field(Literal["open", "held", "learned"], always=True),
+            "learn_at": Field(Time | None, always=True),
+        },
+    ),
     "reward": Signature(
-        "Reward a pull by its id, or report the arm and reward of a pull made elsewhere.",
-        kinds=("bandit",),
+        "Reward a pull or a ranking by its id, or report a pull that was made elsewhere.",
+        kinds=("bandit", "ranker"),
         opens=False,
         example={"id": "visit-1", "reward": 1},
         takes={
             "reward": Field(Number, holds="number"),
             "id": Field(Id),
-            "best_reward": Field(Number, "what the best arm would have paid", holds="number"),
-            "arm": Field(Arm, "for a pull made elsewhere", restated=True),
-            "x": Field(X, holds="vector", restated=True),
+            "best_reward": Field(Number, "what the best arm would have paid", _bandit, "number"),
+            "arm": Field(Arm, "for a pull made elsewhere", _bandit, restated=True),
+            "x": Field(X, None, _bandit, "vector", restated=True),
             "probability": Field(
-                Annotated[float, pydantic.Field(gt=0, le=1)], holds="number", restated=True
+                Annotated[float, pydantic.Field(gt=0, le=1)], None, _bandit, "number", True
             ),
-            "time": Field(Time | float, restated=True),
+            "time": Field(Time | float, taken=_bandit, restated=True),
+            "rewards": Field(list[Number | None], "a ranking's, one for each slot", _ranker),
+            "slot": Field(
+                Annotated[int, pydantic.Field(ge=0)] | str,
+                "the position, from 0, or the id of the slot that earned reward",
+                _ranker,
+            ),
         },
         reply="Rewarded",
         gives={
             "id": Field(Id | None, always=True),
-            "arm": Field(Arm, always=True),
+            "arm": Field(Arm, "a bandit's"),
             "status": Field(Literal["learned", "held"], always=True),
             "learn_at": Field(Time | None, always=True),
         },

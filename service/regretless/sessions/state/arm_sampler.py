@@ -5,6 +5,8 @@ from itertools import accumulate
 
 import numpy as np
 
+from regretless.numerics.kernels import Floats
+
 _SALT = int.from_bytes(b"regretless")
 
 
@@ -21,6 +23,11 @@ class ArmSampler:
         uniform = (int(self._stream.random_raw()) >> 11) * 2.0**-53
         cumulative = list(accumulate(probabilities))
         return bisect_right(cumulative, uniform * cumulative[-1])
+
+    def uniforms(self, count: int) -> Floats:
+        """Numbers from [0, 1), for a learner that draws with them."""
+        self.draws += count
+        return (self._stream.random_raw(count) >> 11) * 2.0**-53
 
     def skip(self, draws: int) -> None:
         self.draws += draws

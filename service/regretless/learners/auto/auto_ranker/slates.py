@@ -1,0 +1,78 @@
+"""The distribution over slates, slot by slot.
+
+A slate comes from one of three sources: the baseline, which is the order sent; uniform choice;
+or the model. Mixing whole slates bounds the importance weight of the first two however many
+slots there are. Every candidate also has a floor under its chance in each slot.
+"""
+
+from math import exp
+
+import numpy as np
+
+from regretless.numerics.kernels import Floats, Ints, Matrix, kernel, subroutine
+
+# The least chance of the baseline's slate, and of any slate relative to uniform choice.
+BASELINE_SHARE = 0.025
+UNIFORM_SHARE = 0.015
+FLOOR = 0.005  # of each slot's chance, shared evenly by the candidates that it may hold
+
+_OPTIMISM = 0.5
+_HEAT = 0.25
+
+
+@subroutine
+def _softmax(scores: Floats, spreads: Floats, free: Floats, chances: Floats) -> None:
+    """The model's chances: a softmax of optimistic scores, as hot as they are uncertain.
+
+    That explores much as Thompson sampling does, but its probabilities are known exactly.
+    """
+    best, spread, count = -np.inf, 0.0, 0.0
+    for i in range(len(free)):
+        chances[i] = scores[i] + _OPTIMISM * spreads[i]
+        if free[i]:
+            best, spread, count = max(best, chances[i]), spread + spreads[i], count + 1
+    temperature, total = max(_HEAT * spread / count, 1e-9), 0.0
+    for i in range(len(free)):
+        chances[i] = exp((chances[i] - best) / temperature) if free[i] else 0.0
+        total += chances[i]
+    for i in range(len(free)):
+        chances[i] /= total
+
+
+@kernel
+def fill(
+    scores: Matrix, spreads: Matrix, baseline: Ints, barred: Matrix, uniforms: Floats, shown: Ints
+) -> Matrix:
+    """Draw the slots of `shown` that are -1. Returns every candidate's chance in each slot, given
+    the slots before it."""
+    slots, count = scores.shape
+    chances, taken = np.zeros((slots, count)), np.zeros(count)
+    free, modelled = np.empty(count), np.empty(count)
+    # The chance of each source. The floors dilute them, so these two start higher.
+    by_baseline = BASELINE_SHARE / (1 - FLOOR) ** slots
+    by_uniform = UNIFORM_SHARE / (1 - FLOOR) ** slots
+    by_model = 1 - by_baseline - by_uniform
+    for slot in range(slots):
+        left = 0.0
+        for i in range(count):
+            free[i] = 0.0 if taken[i] or (len(barred) and barred[slot, i]) else 1.0
+            left += free[i]
+        _softmax(scores[slot], spreads[slot], free, modelled)
+        choice, below = shown[slot], 0.0
+        for i in range(count):
+            if free[i]:
+                mixed = by_model * modelled[i] + by_uniform / left
+                mixed += by_baseline if i == baseline[slot] else 0.0
+                chances[slot, i] = min(1.0, (1 - FLOOR) * mixed + FLOOR / left)
+                if shown[slot] < 0 and below <= uniforms[slot]:
+                    choice = i
+                below += chances[slot, i]
+        shown[slot], taken[choice] = choice, 1.0
+        # Bayes' rule: how likely each source is, given the slots so far.
+        by_model *= modelled[choice]
+        by_uniform = max(by_uniform / left, 1e-300)
+        by_baseline *= 1.0 if choice == baseline[slot] else 0.0
+        total = by_model + by_uniform + by_baseline
+        by_model, by_uniform = by_model / total, by_uniform / total
+        by_baseline /= total
+    return chances
