@@ -202,6 +202,17 @@ def square_cb(create):
     assert chance_of(session, 0, x=[1]) == approx(1 / (2 + 10 * sqrt(2 * 4) * gap))
 
 
+@worked
+def auto_ranker(create):
+    # Untrained, it has no favourite, but keeps 2.5% of rounds for the order sent.
+    session, offered = create(seed=1), [{"id": "a"}, {"id": "b"}]
+    assert session.post("predict", candidates=offered)["probabilities"] == approx([0.5125, 0.4875])
+    ranked = session.post("rank/batch", candidates=[offered] * 10)
+    baseline = [slate[0]["id"] == "a" for slate in ranked["ranking"]]
+    session.post("reward/batch", id=ranked["id"], reward=[3 if a else 1 for a in baseline])
+    assert session.counter["regret"] == approx((3 - 1) * baseline.count(False))
+
+
 @pytest.mark.parametrize("algorithm", ALGORITHMS)
 def test_an_update_worked_by_hand(app, algorithm):
     BY_HAND[algorithm](lambda **fields: app.create("worked", algorithm, **fields))

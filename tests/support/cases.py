@@ -23,7 +23,13 @@ class Case(NamedTuple):
         return ALGORITHMS[self.algorithm].kind == "bandit"
 
     @property
+    def ranker(self):
+        return ALGORITHMS[self.algorithm].kind == "ranker"
+
+    @property
     def verbs(self):
+        if self.ranker:
+            return "rank", "reward"
         return ("pull", "reward") if self.bandit else ("predict", "update")
 
     def create(self, app, name, **more):
@@ -96,6 +102,16 @@ def _contextual(features):
     return lambda rng: ({"x": features(rng)}, {"reward": rng.choice([0, 0.25, 1])})
 
 
+def _ranking(rng):
+    items = rng.sample(range(9), rng.randint(3, 5))
+    candidates = [
+        {"id": f"item-{i}", "x": {"price": 2.0**i, "tags": ["new"][: i % 2]}} for i in items
+    ]
+    slots = rng.choice([1, 2, [{"id": "top", "x": {"wide": True}}, {"exclude": ["item-0"]}]])
+    rewards = [rng.choice([0, 0.25, 1]) for _ in range(1 if slots == 1 else 2)]
+    return {"x": _named(rng), "candidates": candidates, "slots": slots}, {"rewards": rewards}
+
+
 def _descent(title, example, **params):
     return Case(title, "gradient_descent", {"params": params, **FOUR}, example)
 
@@ -145,9 +161,10 @@ CASES = [
     Case("exp3", "exp3", MEANS, _plain),
     Case("linucb", "linucb", ARMS, _contextual(_named)),
     Case("square-cb", "square_cb", ARMS, _contextual(_vector)),
+    Case("auto-ranker", "auto_ranker", {}, _ranking),
 ]
 BANDITS = [case for case in CASES if case.bandit]
-SUPERVISED = [case for case in CASES if not case.bandit]
+SUPERVISED = [case for case in CASES if not (case.bandit or case.ranker)]
 
 
 def each_case(cases=CASES):
@@ -164,7 +181,7 @@ def script(case, rounds, seed=0, *, late=True):
         asked, told = case.example(rng)
         identified = {"id": f"round-{seed}-{number}"}
         delaying = late and (rng.random() < (0.7 if delaying else 0.2) or number == rounds - 1)
-        if delaying or case.bandit:
+        if delaying or case.bandit or case.ranker:
             calls.append((opening, asked | identified))
             owed.append(told | identified)
         else:

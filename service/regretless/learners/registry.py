@@ -4,6 +4,7 @@ import sys
 from typing import Any
 
 from regretless.learners.auto.auto_bandit.learner import AutoBandit
+from regretless.learners.auto.auto_ranker.learner import AutoRanker
 from regretless.learners.auto.supervised.classifier import AutoClassifier
 from regretless.learners.auto.supervised.regressor import AutoRegressor
 from regretless.learners.bandits.epsilon_greedy import EpsilonGreedy
@@ -51,6 +52,7 @@ _LEARNERS: list[type[Learner[Any]]] = [
     Exp3,
     LinUcb,
     SquareCb,
+    AutoRanker,
 ]
 
 ALGORITHMS = {learner.name: learner for learner in _LEARNERS}

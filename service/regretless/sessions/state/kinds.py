@@ -5,6 +5,7 @@ from regretless.sessions.state.bandit import BanditSession
 from regretless.sessions.state.classifier import ClassifierSession
 from regretless.sessions.state.config import Config
 from regretless.sessions.state.optimiser import OptimiserSession
+from regretless.sessions.state.ranker.session import RankerSession
 from regretless.sessions.state.regressor import ForecastersSession, RegressorSession
 from regretless.sessions.state.session import Session
 
@@ -13,6 +14,7 @@ _CLASSES: dict[str, type[Session]] = {
     "regressor": RegressorSession,
     "optimiser": OptimiserSession,
     "bandit": BanditSession,
+    "ranker": RankerSession,
 }
 
 

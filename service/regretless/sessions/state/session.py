@@ -96,6 +96,11 @@ class Session(ReportedModel):
         """The fields that feedback may restate, as they were when the round was opened."""
         return {"x": opened.features()}
 
+    def feedback_parts(self, verb: str, batch: Batch, row: int) -> dict[str, Any] | None:
+        """Where feedback may come in parts, those in this unchecked row, named as `opened_with`
+        names the ones that a round holds. A repeat may have any of its round's parts."""
+        return None
+
     def check_same_features(self, opened: OpenRound, x: Any, row: int) -> None:
         stored = opened.features()
         if self.space.dimension is not None and type(x) is not type(stored):
