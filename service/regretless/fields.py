@@ -150,6 +150,8 @@ VERBS: dict[Verb, Signature] = {
             "id": Field(Id | None, always=True),
             "mistake": Field(bool),
             "loss": Field(float),
+            "status": Field(Literal["learned", "held"], "given where a default label holds one"),
+            "learn_at": Field(Time | None, "when a held label will be learned"),
         },
     ),
     "pull": Signature(
