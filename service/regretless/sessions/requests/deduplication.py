@@ -72,16 +72,20 @@ class Deduplicated:
                 self.new.append(row)
                 self._rows.append(_Row("", {}, {}))
                 continue
-            asked = _content(verb, call.batch, row)
+            parts = None if verb in OPENING_VERBS else session.feedback_parts(verb, call.batch, row)
+            asked = _content(verb, call.batch, row) if parts is None else _in_parts(parts)
             opened = None if verb in OPENING_VERBS else session.open.get(round_id)
             first = None
-            if opened is None or not opened.accumulates:
+            # While a round that takes feedback in parts is open, its session tells the repeats.
+            if opened is None or not (opened.accumulates or parts is not None):
                 first = in_this_batch.get(round_id) or _on_record(verb, round_id, known, row)
             if first is None:
                 self.new.append(row)
-                first = in_this_batch[round_id] = asked
                 if opened is not None:
-                    first.restated = _opened_with(session, opened) | first.restated
+                    earlier = in_this_batch.get(round_id)
+                    said = earlier.restated if earlier else _opened_with(session, opened)
+                    asked.restated = said | asked.restated
+                first = in_this_batch[round_id] = asked
             elif (
                 asked.content != first.content
                 or not asked.restated.items() <= first.restated.items()
@@ -147,6 +151,10 @@ def _content(verb: str, batch: Batch, row: int) -> _Row:
         else:
             content[field] = _printed(value)
     return _Row(_digest(orjson.dumps(content, option=orjson.OPT_SORT_KEYS)), restated, {})
+
+
+def _in_parts(parts: dict[str, Any]) -> _Row:
+    return _Row("", {name: _printed(value) for name, value in parts.items()}, {})
 
 
 def _opened_with(session: Session, opened: OpenRound) -> dict[str, str]:

@@ -10,7 +10,7 @@ from regretless.inputs.batch import Batch, Column
 from regretless.sessions.requests.deduplication import Served
 from regretless.sessions.state.call import Call
 
-MERGED_VERBS = ("update", "pull", "reward")
+MERGED_VERBS = ("update", "pull", "rank", "reward")
 
 
 def merge(calls: Sequence[Call]) -> Call:
