@@ -6,7 +6,7 @@ after that the other methods must accept every finite value up to 1e30.
 
 from abc import abstractmethod
 from enum import IntFlag
-from typing import Any, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -78,6 +78,9 @@ class Outcomes(NamedTuple):
 
 
 class Supervised(Learner[P]):
+    # The length of a ticket in an earlier release, where it differs. `learn` must take those too.
+    earlier_ticket_length: ClassVar[int | None] = None
+
     def check(self, rows: Rows) -> None:
         """Raise `Invalid`, with its `row`, for an x outside the algorithm's input space."""
 
