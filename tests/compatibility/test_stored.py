@@ -2,12 +2,13 @@
 
 import gzip
 import json
+import tarfile
 from pathlib import Path
 
 import pytest
 
 from regretless.sessions.persistence import snapshot
-from tests.support.inprocess import App, Handle
+from tests.support.inprocess import App, Clock, Handle
 
 FORMATS = sorted(Path(__file__).parent.glob("format-*"))
 each_format = pytest.mark.parametrize("folder", FORMATS, ids=lambda folder: folder.name)
@@ -17,25 +18,38 @@ def read(folder, name):
     return gzip.decompress((folder / name).read_bytes())
 
 
-def assert_includes(found, stored):
+def corrected(folder, name):
+    """The keys whose values format 1's release got wrong for this session."""
+    claims = {"regret", "regret_interval", "regret_kind", "regret_against", "delay_penalty"}
+    claims |= {"bound", "bound_on", "bound_status"}
+    if folder.name != "format-1":
+        return set()
+    if name == "svm-average":  # it gave the loss of the last weights, which it does not serve
+        return claims | {"loss"}
+    bandits = ("epsilon-greedy", "ucb1", "thompson", "exp3", "linucb", "square-cb", "held")
+    return claims if name.startswith(("ridge", *bandits)) else set()
+
+
+def assert_includes(found, stored, corrected=()):
     """Replies may gain keys, and another CPU may round differently."""
     if isinstance(stored, dict):
-        for key, value in stored.items():
-            assert_includes(found[key], value)
+        for key in stored.keys() - corrected:
+            assert_includes(found[key], stored[key], corrected)
     elif isinstance(stored, list):
         for member, value in zip(found, stored, strict=True):
-            assert_includes(member, value)
+            assert_includes(member, value, corrected)
     else:
         assert found == (pytest.approx(stored, 1e-7) if isinstance(stored, float) else stored)
 
 
-def assert_continues(app, sessions):
+def assert_continues(app, folder, sessions):
     app.clock.now += 60
     for name, stored in sessions.items():
         session = Handle(app, name)
         for (verb, fields), reply in stored["calls"]:
-            assert_includes(session.post(verb, **fields), reply)
-        assert_includes(session.get("model"), stored["model"])
+            assert_includes(session.post(verb, **fields), reply, corrected(folder, name))
+        if "model" in stored:
+            assert_includes(session.get("model"), stored["model"], corrected(folder, name))
 
 
 def test_the_present_format_is_recorded():
@@ -49,7 +63,7 @@ def test_a_database(folder, tmp_path):
     with App(tmp_path) as app:
         for name, stored in sessions.items():
             assert_includes(Handle(app, name).get("rounds")["rounds"], stored["rounds"])
-        assert_continues(app, sessions)
+        assert_continues(app, folder, sessions)
 
 
 @each_format
@@ -57,4 +71,36 @@ def test_exports(folder, app):
     sessions = json.loads(read(folder, "sessions.json.gz"))
     for name, stored in sessions.items():
         app.ok("POST", "/v1/sessions/import", params={"name": name}, json=stored["export"])
-    assert_continues(app, sessions)
+    assert_continues(app, folder, sessions)
+
+
+@pytest.fixture
+def crashed(folder, tmp_path):
+    with tarfile.open(folder / "crashed.tar.xz") as archive:
+        archive.extractall(tmp_path, filter="data")
+    clock = Clock()
+    clock.now, sessions = json.loads((tmp_path / "sessions.json").read_bytes())
+    with App(tmp_path, clock=clock) as app:
+        yield app, sessions
+
+
+@each_format
+def test_long_sessions_left_by_a_crash(folder, crashed, caplog):
+    app, sessions = crashed
+    for name, stored in sessions.items():
+        session = Handle(app, name)
+        assert_includes(session.counter, stored["counter"], corrected(folder, name))
+        assert session.get("rounds", limit=1)["oldest_round"] == stored["oldest_round"] > 1
+    assert_continues(app, folder, sessions)
+    assert not caplog.records  # a replay that disagreed would be logged
+
+
+@each_format
+def test_long_sessions_go_on_as_exports_and_forks(folder, crashed):
+    app, sessions = crashed
+    for name in ("logistic", "ridge", "exp3", "logistic-wide"):
+        stored, original = sessions[name], Handle(app, name)
+        export = stored.get("export") or original.get("export")
+        original.post("fork", name=f"{name}-fork")
+        app.ok("POST", "/v1/sessions/import", params={"name": f"{name}-import"}, json=export)
+        assert_continues(app, folder, {f"{name}-fork": stored, f"{name}-import": stored})

@@ -51,6 +51,7 @@ class Svm(Classifier[SvmParams]):
     name = "svm"
     params_model = SvmParams
     audit = "svm"
+    earlier_ticket_length = 2  # it did not describe the average
     promise = (
         "Regret in the regularised hinge loss grows as the logarithm of the rounds, on any stream "
         "(proved, with shrink always and serve last)."

@@ -101,7 +101,8 @@ class SupervisedSession(PredictingSession):
             for opened in some:
                 # A ticket may date from a time of fewer classes.
                 older = self.choices.growing and len(opened.ticket) < length
-                fits = older or len(opened.ticket) == length
+                released = len(opened.ticket) / 8 == self.learner.earlier_ticket_length
+                fits = older or released or len(opened.ticket) == length
                 require(fits, "an open round's ticket has the wrong length")
                 if opened.default_label is not None:
                     self.targets(Batch(1, {"y": [opened.default_label]}), limits)
