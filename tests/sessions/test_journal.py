@@ -7,6 +7,7 @@ import numpy as np
 
 from tests.support.files import npz
 from tests.support.inprocess import App
+from tests.support.traffic import wait_until
 
 MIB = 2**20
 
@@ -27,13 +28,13 @@ def feed(session, batches, rows=200):
 
 
 def test_history_stays_just_under_its_size_and_the_model_loses_nothing(app):
-    trimmed = app.create("trimmed", "svm", history={"max_mb": 2})
-    sizes = [stored(app, "SELECT sum(length(data)) FROM log") for _ in feed(trimmed, 200)]
-    assert max(sizes) <= 2.05 * MIB  # the append at which history begins is kept too
-    assert min(sizes[100:]) >= 1.6 * MIB
+    trimmed = app.create("trimmed", "svm", history={"max_mb": 4})  # over eight snapshots' worth
+    sizes = [stored(app, "SELECT sum(length(data)) FROM log") for _ in feed(trimmed, 120, 500)]
+    assert max(sizes) <= 4.1 * MIB  # the append at which history begins is kept too
+    assert min(sizes[50:]) >= 3.2 * MIB
     assert stored(app, "SELECT count(*) FROM snapshots") <= 10
     whole = app.create("whole", "svm")
-    list(feed(whole, 200))
+    list(feed(whole, 120, 500))
     app.forget_memory()
     assert trimmed.get("model") == whole.get("model")
 
@@ -57,7 +58,7 @@ def test_sessions_leave_memory_by_the_budget_and_come_back_whole(tmp_path):
             for number, session in enumerate(sessions):
                 reply = session.post("update", x={str(turn): number + 1}, y=1)
                 assert reply["counter"]["rounds"] == turn
-                assert app.service.cache.nbytes <= MIB
+                wait_until(lambda: app.service.cache.nbytes <= MIB)  # eviction is behind the reply
         assert len(app.service.cache) <= 4
         assert sessions[4].get("model")["weights"][:5] == [0, 5, 5, 5, 0]
 

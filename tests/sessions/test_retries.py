@@ -2,9 +2,9 @@ import asyncio
 
 import pytest
 
-from regretless.sessions.requests import idempotency
 from regretless.sessions.runtime import sweeper
 from regretless.sessions.runtime.sweeper import Sweeper
+from regretless.sessions.state import counter
 
 KEY = {"Idempotency-Key": "k"}
 
@@ -107,7 +107,7 @@ def test_a_stored_reply_gains_the_counter_keys_added_since(app, monkeypatch):
     calls.append({"json": {"x": [1], "y": 1}, "headers": KEY})
     firsts = [session.request("POST", "update", **call).json() for call in calls]
     calls[0]["headers"] = {"Idempotency-Key": "other"}
-    monkeypatch.setattr(idempotency, "COUNTER_KEYS", (*idempotency.COUNTER_KEYS, "later"))
+    monkeypatch.setattr(counter, "COUNTER_KEYS", (*counter.COUNTER_KEYS, "later"))
     for call, first in zip(calls * 2, firsts * 2, strict=True):
         repeated = session.request("POST", "update", **call).json()
         assert repeated == first | {"counter": first["counter"] | {"later": None}}

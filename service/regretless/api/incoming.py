@@ -30,6 +30,7 @@ _PIECE_BYTES = 2**20
 _SCANNED_BYTES_PER_SECOND = 500e6
 _LEAST_READING_SECONDS = 2 * workers.INLINE
 SILENT_SECONDS = 60  # how long a caller may neither send nor read in the middle of a call
+ARRIVED = "regretless.arrived"  # set in the scope once the body is whole, and needs no timer
 
 _Model = TypeVar("_Model", bound=BaseModel)
 
@@ -54,7 +55,7 @@ async def read(
     if declared.isdigit():
         _check_size(int(declared), limits, limit)
     claim: Claim = scope[CLAIM]
-    body = await _body(receive, claim, limits, limit)
+    body = await _body(scope, receive, limits, limit)
     if declared.isdigit() and len(body) < int(declared):
         raise Malformed(f"The body has {len(body):,} of the {int(declared):,} bytes announced.")
     media_type, charset = _content_type(headers.get(b"content-type", b""))
@@ -104,28 +105,31 @@ def query(scope: Scope, known: Collection[str]) -> dict[str, str]:
     return options
 
 
-async def _body(receive: Receive, claim: Claim, limits: Limits, limit: str) -> bytes:
-    chunks, size = [], 0
+async def _body(scope: Scope, receive: Receive, limits: Limits, limit: str) -> bytes:
+    claim, body = scope[CLAIM], io.BytesIO()  # a join would hold the chunks and their copy
     while True:
         try:
-            async with asyncio.timeout(SILENT_SECONDS):
+            if ARRIVED in scope:
                 message = await receive()
+            else:
+                async with asyncio.timeout(SILENT_SECONDS):
+                    message = await receive()
         except TimeoutError:
             break
         if message["type"] == "http.disconnect":
             break
-        chunks.append(message.get("body", b""))
-        size += len(chunks[-1])
-        _check_size(size, limits, limit)
-        if size > LIGHT_BODY_BYTES:
-            claim.hold(size - claim.pending)
+        _add(body, message.get("body", b""), claim, limits, limit)
         if not message.get("more_body"):
-            return chunks[0] if len(chunks) == 1 else await _joined(chunks)
+            return body.getvalue()
     raise Malformed("The connection closed or fell silent before the body was complete.")
 
 
-async def _joined(chunks: list[bytes]) -> bytes:
-    return await workers.run(sum(map(len, chunks)) / _SCANNED_BYTES_PER_SECOND, b"".join, chunks)
+def _add(body: io.BytesIO, chunk: bytes, claim: Claim, limits: Limits, limit: str) -> None:
+    size = body.tell() + len(chunk)
+    _check_size(size, limits, limit)
+    if size > LIGHT_BODY_BYTES and size > claim.pending:
+        claim.hold(size - claim.pending)
+    body.write(chunk)
 
 
 def _scanning(body: bytes) -> float:
@@ -162,14 +166,11 @@ async def _decoded(body: bytes, encoding: str, claim: Claim, limits: Limits, lim
         raise UnsupportedMediaType(
             f"The Content-Encoding is {show(encoding)}; send Content-Encoding: gzip, or none."
         )
-    chunks, size = [], 0
+    decoded = io.BytesIO()
     try:
         with gzip.GzipFile(fileobj=io.BytesIO(body)) as file:
             while chunk := await workers.run(workers.SHORT, file.read, _PIECE_BYTES):
-                chunks.append(chunk)
-                _check_size(size := size + len(chunk), limits, limit)
-                if size > max(claim.pending, LIGHT_BODY_BYTES):
-                    claim.hold(size - claim.pending)
+                _add(decoded, chunk, claim, limits, limit)
     except (OSError, EOFError, zlib.error) as error:
         raise Malformed(f"The body is not whole, valid gzip: {error}.") from None
-    return await _joined(chunks)
+    return decoded.getvalue()

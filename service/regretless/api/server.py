@@ -5,10 +5,11 @@ import logging
 import os
 import socket
 import threading
+from typing import cast
 
 import httptools
 import uvicorn
-from starlette.types import ASGIApp
+from starlette.types import ASGIApp, Scope
 from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 
 from regretless.api import incoming
@@ -39,8 +40,12 @@ class _Protocol(HttpToolsProtocol):
             self._feed(data)
         except httptools.HttpParserError:
             self.send_400_response("Invalid HTTP request received.")
-        if self.cycle is not None and self.cycle.response_complete:
+        if self.cycle is None:
+            return
+        if self.cycle.response_complete:
             self._drop_if_silent()  # in the next request's head, or the rest of a refused body
+        elif not self.cycle.more_body:
+            cast(Scope, self.cycle.scope)[incoming.ARRIVED] = True
 
     def _feed(self, data: bytes) -> None:
         """Decline every `Upgrade`, such as the h2c that Java and `curl --http2` offer.

@@ -4,10 +4,11 @@ from collections.abc import Iterator, Sequence
 from io import BytesIO
 from typing import Any
 
-from sqlalchemy import Connection, and_, bindparam, func, or_, select, true
+from sqlalchemy import Connection, Select, and_, bindparam, func, or_, select, true
 
 from regretless.store import tables
 from regretless.store.records import OUTLIVES_SESSIONS, Identity, Link, Mark, Receipt, SessionRow
+from regretless.store.statements import Statements
 
 _KEYS_AT_ONCE = 500
 _APPENDS_AT_ONCE = 1_000
@@ -32,6 +33,7 @@ _MARKS = (
     .where(_snapshots.incarnation == bindparam("i"), _snapshots.seq >= _BASE)
     .order_by(_snapshots.seq)
 )
+_CONFIG = select(tables.configs.c.data).where(tables.configs.c.incarnation == bindparam("i"))
 _SNAPSHOT = (
     select(_snapshots.data, _snapshots.pieces)
     .where(_snapshots.incarnation == bindparam("i"), _snapshots.seq == bindparam("seq"))
@@ -56,8 +58,8 @@ class Reader:
         self._connection = connection
 
     def session(self, name: str) -> SessionRow | None:
-        row = self._connection.execute(_SESSION, {"name": name}).first()
-        return None if row is None else _session_row(row)
+        rows = list(self._rows(_SESSION, name=name))
+        return _session_row(rows[0]) if rows else None
 
     def incarnation(self, incarnation: int) -> SessionRow | None:
         """The session, under whatever name it has now."""
@@ -97,21 +99,18 @@ class Reader:
         return list(self._connection.scalars(query.order_by(_sessions.next_deadline)))
 
     def config(self, incarnation: int) -> bytes:
-        query = select(tables.configs.c.data).where(tables.configs.c.incarnation == incarnation)
-        return self._connection.scalar(query) or b""
+        return b"".join(data for (data,) in self._rows(_CONFIG, i=incarnation))
 
     def snapshot_marks(self, incarnation: int) -> list[Mark]:
-        return [Mark(*row) for row in self._connection.execute(_MARKS, {"i": incarnation})]
+        return [Mark(*row) for row in self._rows(_MARKS, i=incarnation)]
 
     def snapshot(self, incarnation: int, seq: int) -> bytes:
         """Empty if there is none."""
-        found = self._connection.execute(_SNAPSHOT, {"i": incarnation, "seq": seq}).first()
-        data, owner = found or (b"", None)
+        ((data, owner),) = list(self._rows(_SNAPSHOT, i=incarnation, seq=seq)) or [(b"", None)]
         if owner is None:
             return bytes(data)
         whole = BytesIO()  # it hands over its buffer, where a join would hold the pieces too
-        with self._connection.scalars(_PIECES, {"owner": owner}) as pieces:
-            whole.writelines(pieces)
+        whole.writelines(piece for (piece,) in self._rows(_PIECES, owner=owner))
         return whole.getvalue()
 
     def has_snapshot_over(self, incarnation: int, nbytes: int) -> bool:
@@ -123,8 +122,7 @@ class Reader:
 
     def log(self, incarnation: int, after: int) -> Iterator[tuple[int, bytes]]:
         """The number and data of each append after `after`, a few in memory at a time."""
-        with self._connection.execute(_TAIL, {"i": incarnation, "after": after}) as rows:
-            yield from rows
+        return self._rows(_TAIL, i=incarnation, after=after)
 
     def log_page(
         self, incarnation: int, after: int, until: int, nbytes: int
@@ -184,6 +182,21 @@ class Reader:
         return [
             (i, key, time) for query in queries for i, key, time in self._connection.execute(query)
         ]
+
+    def _rows(self, query: Select[Any], **values: Any) -> Iterator[Any]:
+        with self._connection.execute(query, values) as rows:
+            yield from rows
+
+
+class DriverReader(Reader):
+    """Only the queries that load a session, on the driver's cursor, at a fraction of the cost."""
+
+    def __init__(self, cursor: Any, statements: Statements) -> None:
+        self._cursor, self._statements = cursor, statements
+
+    def _rows(self, query: Select[Any], **values: Any) -> Iterator[Any]:
+        sql, names = self._statements.prepared(query)
+        return iter(self._cursor.execute(sql, [values[name] for name in names]).fetchall())
 
 
 def _session_row(row: Sequence[Any]) -> SessionRow:

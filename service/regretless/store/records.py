@@ -132,6 +132,7 @@ class Write:
     delete: the session, with its receipts unless it `leaves_ledger` to a successor.
     rename: its new name and ledger.
     staged: whether some of a new session's log and receipts were written ahead of it.
+    staged_log: the owner under which a large batch's log was written ahead of it.
     superseded: snapshots to remove.
     trimmed: whether `base` has moved, so that what lies before it must go.
     link: its new tie to a source.
@@ -145,6 +146,7 @@ class Write:
     leaves_ledger: bool = False
     rename: Identity | None = None
     staged: bool = False
+    staged_log: int | None = None
     appends: list[Append] = field(default_factory=list)
     receipts: dict[bytes, Receipt] = field(default_factory=dict)
     lasting_receipts: dict[bytes, Receipt] = field(default_factory=dict)

@@ -63,6 +63,15 @@ class Staging:
             for _ in receipts:
                 write.receipts.popitem()
 
+    async def log(self, write: Write) -> None:
+        """Take a large batch's events out of a write, leaving it to make the rows its own."""
+        owner = write.staged_log = new_id()
+        await self._writer.run(partial(self._list, owner=owner, kind=tables.log.name))
+        for append in write.appends:
+            add = partial(self._statements.add_appends, incarnation=owner, appends=[append])
+            await self._writer.run(add)
+            append.frames = []
+
     async def abandon(self, write: Write) -> None:
         """Give up what was staged for a write. Rows that it has claimed are not touched."""
         owners = [a.snapshot.owner for a in write.appends if isinstance(a.snapshot, Pieces)]

@@ -50,6 +50,11 @@ class Statements:
         self._create = self._sql(self._insert(tables.sessions).on_conflict_do_nothing())
         self._add_config = self._sql(self._insert(tables.configs))
         self._add_log = self._sql(self._insert(tables.log))
+        self._adopt_log = self._sql(
+            update(tables.log)
+            .values(incarnation=bindparam("i"))
+            .where(tables.log.c.incarnation == bindparam("owner"))
+        )
         self._add_snapshot = self._sql(self._insert(tables.snapshots))
         self.add_piece = self._sql(self._insert(tables.pieces))
         self.add_garbage = self._sql(self._insert(tables.garbage).on_conflict_do_nothing())
@@ -79,17 +84,22 @@ class Statements:
         self._delete_rest = [self._delete(table) for table in (tables.configs, tables.links)]
         self.find_receipts = cache(self._compile_find)
         self._upsert_receipts = cache(self._compile_upsert)
+        self.prepared = cache(self._prepare)
 
     def apply(self, cursor: Any, write: Write, has_lock: bool = False) -> None:
         """Raises `Stale`, before anything is written, if the session is not as `write` expects."""
         incarnation = write.chain.incarnation
         staged = [a.snapshot.owner for a in write.appends if isinstance(a.snapshot, Pieces)]
         staged += [incarnation] * write.staged
+        if write.staged_log is not None:
+            staged.append(write.staged_log)
         for owner in staged:
             _change_rows(cursor, self._lock_staged, (owner,))
         self._claim(cursor, write, has_lock)
         for owner in staged:
             cursor.execute(self._claim_staged, (owner,))
+        if write.staged_log is not None:
+            cursor.execute(self._adopt_log, (incarnation, write.staged_log))
         if write.forgotten:
             cursor.executemany(self._forget, write.forgotten)
         self.add_appends(cursor, incarnation, write.appends)
@@ -180,6 +190,11 @@ class Statements:
         """Run a statement that is off the hot path, with the values that it holds."""
         compiled: Any = statement.compile(dialect=self._dialect)
         return cursor.execute(str(compiled), [compiled.params[n] for n in compiled.positiontup])
+
+    def _prepare(self, statement: ClauseElement) -> tuple[str, list[str]]:
+        """Its SQL, and the names of its parameters in order."""
+        compiled: Any = statement.compile(dialect=self._dialect)
+        return str(compiled), compiled.positiontup
 
     def _delete(self, table: Table, *conditions: Any) -> str:
         return self._sql(delete(table).where(table.c.incarnation == bindparam("i"), *conditions))

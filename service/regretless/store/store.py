@@ -12,7 +12,7 @@ from sqlalchemy.exc import SQLAlchemyError
 
 from regretless.store.collector import Collector
 from regretless.store.database import backend_for
-from regretless.store.reader import Reader
+from regretless.store.reader import DriverReader, Reader
 from regretless.store.records import OUTLIVES_SESSIONS, Chain, Receipt, Write, unreadable
 from regretless.store.staging import Staging
 from regretless.store.statements import Statements
@@ -58,6 +58,17 @@ class Store:
         return await asyncio.get_running_loop().run_in_executor(
             self._threads, self.read_here, query
         )
+
+    async def read_briefly(self, load: Callable[[Reader], _T]) -> _T:
+        """`read`, for loading a small session. From a local file that costs less than a thread."""
+        if (connection := self._backend.local_connection) is None:
+            return await self.read(load)
+        try:
+            return load(DriverReader(connection.cursor().execute("BEGIN"), self._statements))
+        except self._faults as error:
+            raise unreadable(error) from error
+        finally:
+            connection.rollback()
 
     def read_here(self, query: Callable[[Reader], _T]) -> _T:
         """Run a query in the calling thread, which must not be the event loop's."""

@@ -43,6 +43,7 @@ class Writer:
         self._busy = self._job_is_next = False
         self._steps: SimpleQueue[_Step | None] = SimpleQueue()
         self._connection: Any = None
+        self._open_cursor: Any = None
         self._thread = threading.Thread(target=self._work, name="writer", daemon=True)
         self._thread.start()
 
@@ -199,8 +200,9 @@ class Writer:
     def _cursor(self) -> Any:
         if self._connection is None:
             self._connection = self._backend.engine.raw_connection()
-            self._backend.prepare_writer(self._connection.cursor())
-        return self._connection.cursor()
+            self._open_cursor = self._connection.cursor()
+            self._backend.prepare_writer(self._open_cursor)
+        return self._open_cursor
 
     def _fail(self, error: Exception) -> None:
         logger.error("A commit failed: %s", error)
@@ -210,6 +212,9 @@ class Writer:
     def _disconnect(self) -> None:
         """Closing rolls back, and a new connection is the one cure that suits every fault."""
         if self._connection is not None:
+            # SQLite keeps a closed connection's locks for as long as a cursor has unread rows.
+            with suppress(Exception):
+                self._open_cursor.close()
             with suppress(Exception):
                 self._connection.invalidate()
             self._connection = None

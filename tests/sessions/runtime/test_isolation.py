@@ -2,9 +2,11 @@
 
 import os
 import threading
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 
 from regretless.sessions.persistence import snapshot
+from regretless.sessions.persistence.recovery import recover
+from regretless.sessions.runtime import compiling
 from regretless.sessions.runtime.sweeper import Sweeper
 from tests.support.holding import HELD, held_batches, hold_perceptrons
 from tests.support.inprocess import App
@@ -108,3 +110,36 @@ def test_a_large_session_is_not_saved_again_for_the_sake_of_one_round(tmp_path, 
         assert not began.is_set()
         assert large.post("predict", x={"1": 2})["score"] == 2
         app.forget_memory()
+
+
+def test_only_a_session_known_to_load_quickly_is_loaded_on_the_event_loop(app, monkeypatch):
+    def noting_thread(*arguments, **named):
+        threads.append(threading.current_thread().name)
+        return recover(*arguments, **named)
+
+    threads = []
+    monkeypatch.setattr("regretless.sessions.runtime.service.recover", noting_thread)
+    small = app.create("small", "perceptron")
+    large = app.create("large", "perceptron", features={"dimension": 2**17})
+    small.post("update", x=[3], y=1)
+    app.portal.call(app.service.cache.evict)
+    assert (small.get("model")["weights"], large.counter["rounds"]) == ([3], 0)
+    app.forget_memory()  # after which nothing is known of it
+    assert small.counter["rounds"] == 1
+    assert [name.startswith("reader") for name in threads] == [False, True, True]
+
+
+def test_sessions_that_wait_for_the_compiler_hold_up_no_other_creation(app, monkeypatch):
+    app.create("first", "perceptron")
+    compiled, waiting = Future(), []
+    monkeypatch.setitem(compiling._PREPARING, "ridge", compiled)
+    ready = compiling.ready
+    monkeypatch.setattr(compiling, "ready", lambda name: waiting.append(name) or ready(name))
+    with ThreadPoolExecutor(os.cpu_count() + 5) as pool:
+        slow = [pool.submit(app.create, f"s{n}", "ridge") for n in range(os.cpu_count() + 5)]
+        try:
+            wait_until(lambda: len(waiting) == len(slow))
+            app.create("other", "perceptron")
+        finally:
+            compiled.set_result(None)
+    assert all(created.result() for created in slow)

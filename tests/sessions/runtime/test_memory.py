@@ -11,7 +11,9 @@ import pytest
 from regretless.errors import Overloaded
 from regretless.limits import Limits
 from regretless.sessions.requests import replies
+from regretless.sessions.runtime import cache, service
 from regretless.sessions.runtime.memory import Claim, RequestMemory
+from tests.support.holding import held_batches
 from tests.support.inprocess import App
 from tests.support.traffic import metric
 
@@ -22,6 +24,29 @@ def test_a_small_request_for_a_huge_reply_is_refused_and_opens_nothing(app):
     assert (refusal["status"], refusal["limit"]) == (413, "max_unpacked_bytes")
     assert session.counter["opened"] == 0
     assert metric(app.request("GET", "/metrics").text, "regretless_pending_bytes") == 0
+
+
+def test_a_model_too_large_to_write_out_is_refused(app):
+    session = app.create(
+        "s", "multiclass_perceptron", labels=list(range(10)), features={"dimension": 3_000_000}
+    )
+    refusal = session.request("GET", "model").json()
+    assert (refusal["status"], refusal["limit"]) == (413, "max_unpacked_bytes")
+    assert "Export" in refusal["detail"]
+
+
+def test_a_large_session_is_not_loaded_while_those_in_use_fill_the_budget(tmp_path, monkeypatch):
+    monkeypatch.setattr(service, "LARGE_BYTES", 2**16)
+    monkeypatch.setattr(cache, "_MOST_EXCESS_BYTES", 0)
+    with App(tmp_path, memory_bytes=2**17) as app:
+        busy, large, small = (app.create(name, "perceptron") for name in ("busy", "large", "small"))
+        for session, width in ((large, 2**14), (small, 1), (busy, 2**14)):
+            session.post("update", x=[1] * width, y=1)
+        app.restart()
+        with held_batches(monkeypatch, app, [busy], width=2**14):
+            assert large.request("GET").json()["code"] == "overloaded"
+            assert small.counter["rounds"] == 1
+        assert large.counter["rounds"] == 1
 
 
 def test_the_estimate_of_a_reply_covers_what_it_takes(app, monkeypatch):

@@ -7,6 +7,7 @@ import orjson
 from fastapi import APIRouter, Query, Request, Response
 
 from regretless.api import incoming
+from regretless.api.middleware.admission import CLAIM
 from regretless.api.openapi import takes
 from regretless.api.routes.common import Name, Running, json_reply
 from regretless.api.schemas import shapes
@@ -105,9 +106,9 @@ async def change_arms(name: Name, request: Request, service: Running) -> Respons
 
 
 @router.get("/sessions/{name}/model", response_model=shapes.Model)
-async def get_model(name: Name, service: Running) -> Response:
+async def get_model(name: Name, request: Request, service: Running) -> Response:
     """What the session has learned."""
-    return json_reply(await service.view(name, lambda session: orjson.dumps(session.model())))
+    return json_reply(await calls.model(service, name, request.scope[CLAIM]))
 
 
 @router.get("/sessions/{name}/curve", response_model=shapes.Curve)

@@ -1,12 +1,13 @@
-"""Cancelling a round and changing a session, each made safe to repeat. Replies are JSON."""
+"""Calls to a session besides the verbs. Those that write are safe to repeat. Replies are JSON."""
 
 import orjson
 
-from regretless.sessions.requests import idempotency
+from regretless.sessions.requests import idempotency, replies
 from regretless.sessions.requests.idempotency import Key
 from regretless.sessions.requests.lifecycle import document_of
 from regretless.sessions.runtime import workers
 from regretless.sessions.runtime.loaded import LoadedSession, Receipts
+from regretless.sessions.runtime.memory import Claim
 from regretless.sessions.runtime.service import Service
 from regretless.sessions.state.arms import ArmsPatch
 from regretless.sessions.state.call import unknown_round
@@ -58,6 +59,18 @@ async def amend(
             return _counted(loaded, key, reply, now, {})
 
         return await loaded.change(max(workers.SHORT, loaded.snapshot_seconds), act)
+
+    return await service.run(name, step)
+
+
+async def model(service: Service, name: str, claim: Claim) -> bytes:
+    async def step(loaded: LoadedSession) -> bytes:
+        session = loaded.session
+        if (nbytes := replies.model_bytes(session)) > replies.UNCOUNTED_BYTES:
+            claim.expect_reply(nbytes, "Export the session instead")
+        seconds = workers.copying(nbytes) + session.learner.seconds_per_round()
+        seconds += workers.parsing(session.nbytes)
+        return await workers.run(seconds, lambda: b"".join(replies.in_pieces(session.model())))
 
     return await service.run(name, step)
 

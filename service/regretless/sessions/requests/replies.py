@@ -11,6 +11,7 @@ from regretless.sessions.state.call import Call
 from regretless.sessions.state.session import Session
 
 VALUE_BYTES = 64  # a number in an array, as a Python object in a list, and as text
+UNCOUNTED_BYTES = 2**18  # a reply that takes no more to build is never refused
 _MOST_WARNINGS = 20
 _VALUES_AT_ONCE = 10_000  # orjson holds the GIL for as long as one call takes
 
@@ -35,6 +36,13 @@ def encode(session: Session, verb: Verb, call: Call, served: Served) -> bytes:
     return b"".join(in_pieces(reply))
 
 
+def model_bytes(session: Session) -> int:
+    """About the memory that it takes to write out a session's weights."""
+    classes = len(session.choices)
+    weights = min(session.space.width * (classes if classes > 2 else 1), session.nbytes // 8)
+    return weights * VALUE_BYTES * (1 if session.space.dictionary is None else 2)
+
+
 def in_pieces(document: dict[str, Any]) -> Iterator[bytes]:
     """The JSON of a document with long lists, which is emptied on the way."""
     for at, field in enumerate(list(document)):
@@ -47,7 +55,7 @@ def _value_in_pieces(value: Any) -> Iterator[bytes]:
     if not isinstance(value, list) or not value:
         yield orjson.dumps(value)
         return
-    width = len(value[0]) if isinstance(value[0], list) else 1
+    width = len(value[0]) if isinstance(value[0], list | dict) else 1
     step = _VALUES_AT_ONCE // (width + 1) + 1
     for start in range(0, len(value), step):
         yield b"," if start else b"["

@@ -19,7 +19,6 @@ from regretless.sessions.state.call import Call
 from regretless.sessions.state.session import Session
 
 _SECONDS_PER_ID = 2e-5  # for its receipt
-_UNCOUNTED_REPLY_BYTES = 2**18
 
 
 async def serve(service: Service, name: str, requests: Sequence[VerbRequest]) -> list[Outcome]:
@@ -68,7 +67,7 @@ def _admit(service: Service, loaded: LoadedSession, request: VerbRequest, call: 
         loaded.refuse_if_following()
         service.refuse_if_overloaded()
     reply_bytes = session.reply_values(request.verb, call) * replies.VALUE_BYTES
-    if reply_bytes > _UNCOUNTED_REPLY_BYTES and request.claim is not None:
+    if reply_bytes > replies.UNCOUNTED_BYTES and request.claim is not None:
         request.claim.expect_reply(reply_bytes, "Send smaller batches")
     ids = len(call.ids or ())
     return (

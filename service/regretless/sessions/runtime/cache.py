@@ -3,8 +3,11 @@
 import asyncio
 import logging
 from collections import OrderedDict
-from collections.abc import Sequence
+from collections.abc import AsyncIterator, Sequence
+from contextlib import asynccontextmanager, nullcontext
 
+from regretless.errors import Overloaded
+from regretless.limits import MIB
 from regretless.sessions.runtime.loaded import LoadedSession
 
 logger = logging.getLogger(__name__)
@@ -15,15 +18,23 @@ _EVICTED_AT_ONCE = 64
 # Shares of the budget. Eviction frees a little more than is needed, so that its snapshots share a
 # commit. Loads wait for it only once it has fallen well behind.
 _EVICT_DOWN_TO, _LOADS_WAIT_ABOVE = 0.95, 1.25
+# Loading or saving a session takes a second copy of it, so large ones go one at a time. None is
+# loaded while the sessions in use are this far over the budget.
+LARGE_BYTES, _MOST_EXCESS_BYTES = 32 * MIB, 256 * MIB
+_QUICK_NAMES_KEPT = 100_000
 
 
 class CacheEntry:
-    """One name in the cache. `async with` takes its lock."""
+    """One name in the cache. `async with` takes its lock.
 
-    __slots__ = ("_cache", "_lock", "loaded", "name", "nbytes", "users")
+    loads_quickly: when the session was last evicted, it was small and had little log to replay.
+    """
 
-    def __init__(self, cache: "SessionCache", name: str) -> None:
+    __slots__ = ("_cache", "_lock", "loaded", "loads_quickly", "name", "nbytes", "users")
+
+    def __init__(self, cache: "SessionCache", name: str, loads_quickly: bool) -> None:
         self.name = name
+        self.loads_quickly = loads_quickly
         self.loaded: LoadedSession | None = None
         self.users = 0  # who hold the lock or wait for it
         self.nbytes = 0
@@ -40,17 +51,21 @@ class CacheEntry:
         return self
 
     async def __aexit__(self, *_: object) -> None:
+        self.measure()
+        self._lock.release()
+        self._leave()
+
+    def measure(self) -> None:
+        """Count the session at its present size."""
         nbytes = 0 if self.loaded is None else self.loaded.session.nbytes + _OVERHEAD_BYTES
         self._cache.count(nbytes - self.nbytes)
         self.nbytes = nbytes
-        self._lock.release()
-        self._leave()
 
     async def unload(self) -> None:
         """Forget the session, once its writes have ended, so that a reload sees them all."""
         if self.loaded is not None:
             await self.loaded.settle()
-        self.loaded = None
+        self.loaded, self.loads_quickly = None, False
 
     def _leave(self) -> None:
         self.users -= 1
@@ -66,6 +81,8 @@ class SessionCache:
         self.nbytes = 0
         self._entries: OrderedDict[str, CacheEntry] = OrderedDict()  # least recently used first
         self._evicting: asyncio.Task[None] | None = None
+        self._quick_names: set[str] = set()
+        self._loading_large, self._saving_large = asyncio.Lock(), asyncio.Lock()
 
     def __len__(self) -> int:
         return len(self._entries)
@@ -77,7 +94,8 @@ class SessionCache:
         """Take its lock at once: an entry that nobody is using may be removed."""
         entry = self._entries.get(name)
         if entry is None:
-            entry = self._entries[name] = CacheEntry(self, name)
+            entry = self._entries[name] = CacheEntry(self, name, name in self._quick_names)
+            self._quick_names.discard(name)
         else:
             self._entries.move_to_end(name)
         return entry
@@ -89,6 +107,8 @@ class SessionCache:
 
     def remove(self, entry: CacheEntry) -> None:
         del self._entries[entry.name]
+        if entry.loads_quickly and len(self._quick_names) < _QUICK_NAMES_KEPT:
+            self._quick_names.add(entry.name)
 
     def count(self, more_bytes: int) -> None:
         """Note a change of size, and begin evicting if the cache is over its budget."""
@@ -100,6 +120,26 @@ class SessionCache:
         """Hold a load back while sessions come in faster than they can be evicted."""
         if self._evicting is not None and self.nbytes > self.budget * _LOADS_WAIT_ABOVE:
             await asyncio.wait([self._evicting])
+
+    @asynccontextmanager
+    async def room_for_large(self, entry: CacheEntry) -> AsyncIterator[None]:
+        """Load a large session inside this. Refuses if those in use leave no room for it."""
+        async with self._loading_large:
+            self._entries.move_to_end(entry.name)
+            self.count(0)
+            if self._evicting is not None:
+                await asyncio.wait([self._evicting])
+            if self.nbytes > self.budget + _MOST_EXCESS_BYTES:
+                raise Overloaded(
+                    "The sessions in use fill REGRETLESS_MEMORY_BYTES, and this one is large. "
+                    "Retry shortly, or raise it."
+                )
+            yield
+
+    async def save(self, loaded: LoadedSession) -> None:
+        """Take a snapshot, under the session's lock."""
+        async with self._saving_large if loaded.session.nbytes > LARGE_BYTES else nullcontext():
+            await loaded.take_snapshot()
 
     async def evict(self) -> None:
         """Snapshot and unload every session that is not in use."""
@@ -131,17 +171,17 @@ class SessionCache:
     async def _evict_all(self, entries: Sequence[CacheEntry], always_snapshot: bool) -> None:
         for start in range(0, len(entries), _EVICTED_AT_ONCE):
             some = entries[start : start + _EVICTED_AT_ONCE]
-            await asyncio.gather(*(_evict(entry, always_snapshot) for entry in some))
+            await asyncio.gather(*(self._evict(entry, always_snapshot) for entry in some))
 
-
-async def _evict(entry: CacheEntry, always_snapshot: bool) -> None:
-    if entry.users or (loaded := entry.loaded) is None:
-        return
-    async with entry:
-        try:
-            unsaved = loaded.consistent and loaded.journal.tail_bytes
-            if unsaved and (always_snapshot or loaded.replay_costs_more_than_snapshot):
-                await loaded.take_snapshot()
-        except Exception:  # its log still holds everything
-            logger.exception("Session %s was evicted without a snapshot", entry.name)
-        await entry.unload()
+    async def _evict(self, entry: CacheEntry, always_snapshot: bool) -> None:
+        if entry.users or (loaded := entry.loaded) is None:
+            return
+        async with entry:
+            try:
+                unsaved = loaded.consistent and loaded.journal.tail_bytes
+                if unsaved and (always_snapshot or loaded.replay_seconds > loaded.snapshot_seconds):
+                    await self.save(loaded)
+            except Exception:  # its log still holds everything
+                logger.exception("Session %s was evicted without a snapshot", entry.name)
+            await entry.unload()
+            entry.loads_quickly = loaded.consistent and loaded.loads_quickly

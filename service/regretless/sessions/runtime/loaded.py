@@ -17,6 +17,7 @@ _T = TypeVar("_T")
 Receipts = dict[bytes, Receipt]
 
 _LEAST_SNAPSHOT_SECONDS = 0.001
+_STAGED_BYTES = 2 * 2**20  # more is written in pieces, with other sessions' commits between them
 
 
 class LoadedSession:
@@ -40,9 +41,13 @@ class LoadedSession:
         return _LEAST_SNAPSHOT_SECONDS + workers.copying(self.session.nbytes)
 
     @property
-    def replay_costs_more_than_snapshot(self) -> bool:
-        journal = self.journal
-        return journal.tail_seconds + workers.copying(journal.tail_bytes) > self.snapshot_seconds
+    def replay_seconds(self) -> float:
+        """What the log since its latest snapshot adds to loading it."""
+        return self.journal.tail_seconds + workers.copying(self.journal.tail_bytes)
+
+    @property
+    def loads_quickly(self) -> bool:
+        return self.snapshot_seconds + self.replay_seconds <= workers.INLINE
 
     def refuse_if_following(self) -> None:
         self.journal.refuse_if_following(self.identity.name)
@@ -73,8 +78,11 @@ class LoadedSession:
 
     async def record(self, entry: Entry) -> None:
         """Queue an entry for the disk, and see to a snapshot if one is due."""
-        commit = self._open_commit()
-        self._store.writer.weigh(commit, self.journal.record(commit.write, self.session, entry))
+        if len(entry.frames) > 1 and _log_bytes(entry) > _STAGED_BYTES:
+            await self._record_staged(entry)
+        else:
+            commit = self._open_commit()
+            self._store.writer.weigh(commit, self.journal.record(commit.write, self.session, entry))
         if self.journal.snapshot_due(self.session):
             if self.snapshot_seconds <= workers.INLINE:
                 await self.take_snapshot()
@@ -101,9 +109,30 @@ class LoadedSession:
         entry.receipts, entry.seconds = receipts, time.perf_counter() - began
         return result, entry
 
+    async def _record_staged(self, entry: Entry) -> None:
+        write = self._new_write()
+        unstaged = self.journal.record(write, self.session, entry) - _log_bytes(entry)
+        entry.frames.clear()  # so that each is freed once it is written
+        try:
+            await self._store.staging.log(write)
+        except BaseException:
+            self.abandoned = True
+            raise
+        self._store.writer.weigh(self._submit(write), unstaged)
+
     def _open_commit(self) -> Commit:
         if self.last_commit is None or not self.last_commit.queued:
-            write = Write(self._chain, old_head=self.journal.head.seq)
-            self.last_commit = self._store.writer.submit(write)
-            self._uncommitted.append((self.last_commit, write.receipts))
+            return self._submit(self._new_write())
         return self.last_commit
+
+    def _new_write(self) -> Write:
+        return Write(self._chain, old_head=self.journal.head.seq)
+
+    def _submit(self, write: Write) -> Commit:
+        self.last_commit = self._store.writer.submit(write)
+        self._uncommitted.append((self.last_commit, write.receipts))
+        return self.last_commit
+
+
+def _log_bytes(entry: Entry) -> int:
+    return sum(len(frame) for frame, _ in entry.frames)

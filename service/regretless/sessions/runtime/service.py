@@ -9,17 +9,19 @@ import logging
 import time
 from collections.abc import Awaitable, Callable, Coroutine
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, Generic, TypeVar
 
 from regretless.errors import Overloaded, Problem
 from regretless.limits import Limits
-from regretless.sessions.persistence.recovery import recover
+from regretless.sessions.persistence.recovery import find, recover
 from regretless.sessions.requests.idempotency import deadline_receipts
-from regretless.sessions.runtime import workers
-from regretless.sessions.runtime.cache import CacheEntry, SessionCache
+from regretless.sessions.runtime import compiling, workers
+from regretless.sessions.runtime.cache import LARGE_BYTES, CacheEntry, SessionCache
 from regretless.sessions.runtime.loaded import LoadedSession, Receipts
 from regretless.sessions.state.session import Session
 from regretless.store.commit import Commit
+from regretless.store.reader import Reader
 from regretless.store.store import Store
 
 logger = logging.getLogger(__name__)
@@ -27,6 +29,7 @@ logger = logging.getLogger(__name__)
 _T = TypeVar("_T")
 Step = Callable[[LoadedSession], Awaitable[_T]]
 _DEADLINES_AT_ONCE = 32
+_LOADS_AT_ONCE = 4  # so that replays leave the store some threads for other reads
 
 
 @dataclass(slots=True)
@@ -53,6 +56,7 @@ class Service:
         self.cache = SessionCache(memory_bytes)
         self.rounds = self.loads = self.conflicts = 0
         self._background: set[asyncio.Task[None]] = set()
+        self._loading = asyncio.Semaphore(_LOADS_AT_ONCE)
 
     async def run(self, name: str, step: Step[_T]) -> _T:
         """Run `step` under the session's lock, then wait until all that it saw is committed.
@@ -112,11 +116,19 @@ class Service:
         await self.store.close()
 
     async def _load(self, entry: CacheEntry) -> LoadedSession:
+        quick, load = entry.loads_quickly, partial(recover, name=entry.name)
         await entry.unload()
         await self.cache.wait_for_room()
-        recovered = await self.store.read(lambda reader: recover(reader, entry.name))
+        if quick:
+            recovered = await self.store.read_briefly(load)
+        else:
+            algorithm, large = await self.store.read(partial(_survey, name=entry.name))
+            await compiling.ready(algorithm)
+            async with self.cache.room_for_large(entry) if large else self._loading:
+                recovered = await self.store.read(load)
         self.loads += 1
         entry.loaded = LoadedSession(recovered, self.store)
+        entry.measure()
         return entry.loaded
 
     async def _perform(self, loaded: LoadedSession, step: Step[_T]) -> Unconfirmed[_T]:
@@ -151,7 +163,7 @@ class Service:
         async def step(loaded: LoadedSession) -> None:
             if loaded.journal.snapshot_due(loaded.session):
                 self.expect_work(loaded, loaded.snapshot_seconds)
-                await loaded.take_snapshot()
+                await self.cache.save(loaded)
 
         try:
             await self.run(name, step)
@@ -168,6 +180,12 @@ class Service:
 
         while await loaded.change(seconds, some):
             await asyncio.sleep(0)
+
+
+def _survey(reader: Reader, name: str) -> tuple[str, bool]:
+    """The algorithm of a stored session, and whether it is large."""
+    identity = find(reader, name).identity
+    return identity.algorithm, reader.has_snapshot_over(identity.incarnation, LARGE_BYTES)
 
 
 async def _nothing(_: LoadedSession) -> None:

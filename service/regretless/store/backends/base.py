@@ -35,11 +35,13 @@ class Backend(Protocol):
 
     replicas: None where this process has the database to itself.
     reading: the engine for transactions that see one committed state throughout.
+    local_connection: one on which the event loop may read, or None if reads cross a network.
     retries_writes: whether a connection can die while idle, so that a write deserves a second try.
     """
 
     engine: Engine
     reading: Engine
+    local_connection: Any
     retries_writes: bool
 
     @property

@@ -28,6 +28,7 @@ SELECT set_config('lock_timeout', %s, false),
 class PostgreSQL:
     """It checkpoints and vacuums by itself, so the methods for that have nothing to do."""
 
+    local_connection = None
     retries_writes = True
 
     def __init__(self, engine: Engine) -> None:

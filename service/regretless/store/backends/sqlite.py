@@ -33,14 +33,14 @@ class SQLite:
 
     def __init__(self, engine: Engine) -> None:
         self.engine = self.reading = engine
-        self._loop_connection = engine.raw_connection()
+        self.local_connection = engine.raw_connection()
         self._typical_seconds = 0.0
         self._slow_until = 0.0
         self._logged_bytes = 0
 
     async def fetch(self, query: str, values: Sequence[Any]) -> list[Any]:
         try:
-            cursor: Any = self._loop_connection.cursor()
+            cursor: Any = self.local_connection.cursor()
             return list(cursor.execute(query, values).fetchall())
         except sqlite3.Error as error:
             raise unreadable(error) from error
@@ -94,7 +94,7 @@ class SQLite:
             raise sqlite3.OperationalError("a long read keeps the write-ahead log in use")
 
     async def close(self) -> None:
-        self._loop_connection.close()
+        self.local_connection.close()
         self.engine.dispose()
 
 

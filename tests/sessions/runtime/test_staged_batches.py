@@ -1,0 +1,75 @@
+"""A large batch is written in pieces, with other sessions' commits between, yet counts whole."""
+
+import asyncio
+
+import pytest
+
+from regretless.sessions.persistence import frames
+from regretless.sessions.runtime import loaded
+from regretless.store.records import unconfirmed
+from tests.support.inprocess import App
+from tests.support.sql import sql
+
+ROUNDS = {"x": [[n, 1] for n in range(400)], "y": [1, -1] * 200}
+KEY = {"Idempotency-Key": "k"}
+
+
+@pytest.fixture(params=["sqlite", "postgresql"])
+def app(request, tmp_path, monkeypatch):
+    monkeypatch.setattr(frames, "PIECE_BYTES", 4096)
+    monkeypatch.setattr("regretless.sessions.persistence.journal._ROW_BYTES", 1)
+    monkeypatch.setattr(loaded, "_STAGED_BYTES", 4096)
+    settings = {}
+    if request.param == "postgresql":
+        settings["database"] = request.getfixturevalue("postgres").new_database()
+    with App(tmp_path, **settings) as running:
+        yield running
+
+
+def after_two_pieces(app, monkeypatch, interrupt):
+    """Await `interrupt()` once, when the batch's first two pieces are in the database."""
+    writer, run, done = app.service.store.writer, app.service.store.writer.run, []
+
+    async def running(job, **options):
+        if not done and await asyncio.to_thread(log_rows, app) == 2:
+            done.append(True)
+            await interrupt()
+        return await run(job, **options)
+
+    monkeypatch.setattr(writer, "run", running)
+
+
+def log_rows(app):
+    return sql(app.settings.database, "SELECT count(*) FROM log")[0][0]
+
+
+def test_another_session_commits_between_the_pieces_and_sees_none_of_them(app, monkeypatch):
+    session, other, listed = app.create("large", "perceptron"), app.create("other", "ridge"), []
+
+    async def meanwhile():
+        (await app.client.post(f"{other.path}/update", json={"x": [1], "y": 1})).raise_for_status()
+        listed.extend((await app.client.get("/v1/sessions")).json()["sessions"])
+
+    after_two_pieces(app, monkeypatch, meanwhile)
+    session.post("update/batch", **ROUNDS)
+    assert [each["counter"]["rounds"] for each in listed] == [0, 1]
+    model = session.get("model")
+    app.forget_memory()
+    assert session.get("model") == model
+    assert [each["x"] for each in session.get("rounds", limit=1000)["rounds"]] == ROUNDS["x"]
+    assert sql(app.settings.database, "SELECT * FROM garbage") == []
+
+
+def test_a_batch_that_fails_halfway_counts_for_nothing_until_it_is_repeated(app, monkeypatch):
+    session = app.create("s", "perceptron")
+
+    async def fail():
+        raise unconfirmed()
+
+    after_two_pieces(app, monkeypatch, fail)
+    assert session.request("POST", "update/batch", json=ROUNDS, headers=KEY).status_code == 503
+    assert session.counter["rounds"] == 0
+    for _ in range(2):
+        assert session.request("POST", "update/batch", json=ROUNDS, headers=KEY).is_success
+        app.forget_memory()
+        assert session.counter["rounds"] == 400
