@@ -125,7 +125,7 @@ def test_an_arms_interval_holds_at_every_reading():
     rewards = np.random.default_rng(0).beta(0.1, 2, (200, 1000))
     totals, squares = (np.cumsum(r, axis=1)[:, 9::50].ravel() for r in (rewards, rewards**2))
     pulls = np.tile(np.arange(10.0, 1000, 50), 200)
-    low, high = mean_intervals(pulls, totals, squares, 0 * pulls).T
+    low, high = mean_intervals(pulls, totals, squares, 0 * pulls, 0 * pulls).T
     missed = (low > 0.1 / 2.1) | (high < 0.1 / 2.1)
     assert missed.reshape(200, -1).any(axis=1).mean() <= 0.05
 
@@ -186,3 +186,21 @@ def test_a_report_on_ten_thousand_arms_is_small_and_so_are_its_tickets():
     traffic.reward(pulls, np.ones(50))
     assert max(len(ticket) for *_, ticket in pulls) <= 34 * 8
     assert traffic.report.nbytes < 1_000_000
+
+
+def test_a_policy_that_earns_less_than_uniform_choice_is_warned_of():
+    report = RewardReport(0, (0, 1), 2.5)
+    for rare in np.arange(500) % 5 == 0:  # only the arm with a chance of 0.2 pays
+        report.record(float(rare), report.issue(0.5 / (0.2 if rare else 0.8)))
+    (warning,) = report.document()["warnings"]
+    assert "earned 0.3 a round less than the baseline" in warning
+
+
+@pytest.mark.parametrize(("reward", "rounds"), [(1.0, 100), (0.0, 10_000)])
+def test_rewards_that_never_differ_are_warned_of(reward, rounds):
+    report = RewardReport()
+    for _ in range(rounds - 1):
+        report.record(reward)
+    assert report.document()["warnings"] == []
+    report.record(reward)
+    assert f"All {rounds:,} rewards have been {reward:g}" in report.document()["warnings"][0]

@@ -35,8 +35,17 @@ def test_a_small_shift_far_from_zero():
 
 
 def test_only_the_latest_alarms_are_kept():
-    raised = alarms(np.arange(100_000) // 100 % 2)
-    assert len(raised) == MOST_ALARMS and raised[-1] > 99_000
+    raised = alarms(np.arange(300_000) // 1024 % 2)
+    assert len(raised) == MOST_ALARMS and raised[-1] > 297_000
+
+
+def test_errors_that_always_come_in_spells_raise_an_alarm_only_when_they_worsen():
+    rng = np.random.default_rng(0)
+    rates = np.repeat(rng.choice([0.05, 0.7], 2000, p=[0.75, 0.25]), 30)
+    rates[50_000:] = 0.8
+    raised = np.array(alarms(rng.random(len(rates)) < rates))
+    assert np.count_nonzero((raised > 1000) & (raised <= 50_000)) <= 1
+    assert 50_000 < raised[-1] < 51_000
 
 
 def test_an_alarm_names_the_sessions_round_and_warns_while_it_is_recent():

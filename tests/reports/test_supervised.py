@@ -7,6 +7,7 @@ from sklearn import metrics
 from regretless.errors import Invalid
 from regretless.reports.base import MAX_WINDOW
 from regretless.reports.classifier import ClassifierReport
+from regretless.reports.classifier_warnings import Serving
 from regretless.reports.optimiser import OptimiserReport
 from regretless.reports.regressor import RegressorReport
 
@@ -113,8 +114,8 @@ def test_a_report_is_small_when_young_and_bounded_with_any_classes():
     assert report.document(range(10_000))["lifetime"]["confusion"] is None
 
 
-def warnings(y, served, chances=None, **options):
-    labels = range(y.max() + 1)
+def warnings(y, served, chances=None, **serving):
+    labels, options = range(y.max() + 1), {"serving": Serving(**serving)}
     report = reported(ClassifierReport, y, served, chances)
     said = report.document(labels, **options)["warnings"]
     assert report.quality(labels, **options)["warnings"] == len(said)
@@ -122,13 +123,36 @@ def warnings(y, served, chances=None, **options):
 
 
 def test_a_classifiers_warnings():
-    y, served, chances = classified(2, 1000, lean=5.0)
+    y, served, chances = classified(2, 1000, lean=4.5)
     assert warnings(*classified(2, 1000)) == ""
     assert "no better than the baseline: always answering 0" in warnings(y, served[::-1])
     assert "set a threshold" in warnings(y, y * 0, chances)
     assert warnings(y, y * 0, chances, has_threshold=True) == ""
     assert "shuffle" in warnings(np.arange(900) // 300, np.arange(900) // 301)
     assert "auto_regressor" in warnings(np.arange(200), np.arange(200) - 1)
+
+
+def test_a_lead_of_a_few_mistakes_is_hardly_better_and_a_few_rare_ones_say_nothing():
+    y = np.random.default_rng(0).permutation(1000) % 2
+    flipped = np.where(np.arange(1000) % 100 < 48, 1 - y, y)
+    assert "480 mistakes, which is hardly better than the baseline" in warnings(y, flipped)
+    rare = 1 * (np.arange(10_000) % 200 == 0)
+    assert warnings(rare[:1000], rare[:1000] * 0) == ""
+    assert "In the last 10,000 rounds the model made 50" in warnings(rare, rare * 0)
+    assert warnings(rare, rare * (np.arange(10_000) < 9000)) == ""
+
+
+def test_labels_of_one_class_among_unanswered_predictions():
+    y = np.ones(100, np.int64)
+    assert "feedback.default_label" in warnings(y, y, unanswered=900)
+    assert warnings(y, y) == warnings(y, y, unanswered=900, has_default_label=True) == ""
+
+
+def test_a_model_that_loses_to_the_last_label_is_told_so_unless_labels_come_late():
+    y = np.arange(1000) // 10 % 2
+    served = np.where(np.arange(1000) % 5 == 0, 1 - y, y)
+    assert "200 mistakes, and repeating the last label makes 99" in warnings(y, served)
+    assert warnings(y, served, unanswered=1) == ""
 
 
 def test_a_regressors_warnings():

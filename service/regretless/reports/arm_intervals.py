@@ -26,13 +26,19 @@ def _least_mean(count: float, total: float, squares: float) -> float:
 
 
 @kernel
-def mean_intervals(pulls: Floats, totals: Floats, squares: Floats, unanswered: Floats) -> Matrix:
-    """For rewards in [0, 1]. Each end takes the unanswered pulls at their least favourable."""
+def mean_intervals(
+    pulls: Floats, totals: Floats, squares: Floats, unanswered: Floats, orphans: Floats
+) -> Matrix:
+    """For rewards in [0, 1]. Each end takes the unanswered pulls at their least favourable.
+
+    So it does the `orphans`, which are among `pulls` but may have been picked by their rewards.
+    """
     limits = np.zeros((len(pulls), 2))
     for j in range(len(pulls)):
         count, shortfall = pulls[j] + unanswered[j], pulls[j] - totals[j]
         limits[j, 1] = 1.0
         if pulls[j] > 0:
-            limits[j, 0] = _least_mean(count, totals[j], squares[j])
-            limits[j, 1] -= _least_mean(count, shortfall, shortfall - totals[j] + squares[j])
+            limits[j, 0] = _least_mean(count, totals[j] - orphans[j], squares[j])
+            squared = shortfall - totals[j] + squares[j]
+            limits[j, 1] -= _least_mean(count, shortfall - orphans[j], squared)
     return limits

@@ -18,7 +18,7 @@ from regretless.reports.rewards import RewardReport
 from regretless.reports.winner import TICKET_ARMS, WinnerTest, chances_to_keep
 
 _HEADER = 16  # the bytes of a ticket that `RewardReport` wrote
-_PULLS, _WAITING, _LOST = range(3)
+_COUNTS = _PULLS, _WAITING, _LOST, _ORPHANS = range(4)  # rows, with a column for each arm
 _OUT_OF_ORDER = (
     "Some pulls are still open though later ones have been rewarded, so the winner assumes that "
     "no arm's rewards arrive sooner than another's. With feedback.default_reward, rewards are "
@@ -29,6 +29,7 @@ _OUT_OF_ORDER = (
 class BanditReport(RewardReport):
     """For a contextual bandit, whose arms have no one mean. `bandit_report` picks the class."""
 
+    noun = "pulls"
     needs_distribution = False  # whether `pulled` wants it, on replay too
     ticket_bytes = _HEADER  # at most
 
@@ -50,7 +51,8 @@ class BanditReport(RewardReport):
             return self.issue(None)
         return self.issue(1 / (len(allowed) * probability))
 
-    def rewarded(self, arm: int, reward: float, ticket: bytes = b"") -> None:
+    def rewarded(self, arm: int, reward: float, ticket: bytes = b"", orphan: bool = False) -> None:
+        """`orphan` is as in `Feedback`."""
         self.record(reward, ticket)
 
     def abandoned(self, arm: int, ticket: bytes) -> None:
@@ -75,7 +77,7 @@ class PlainBanditReport(BanditReport):
     def __init__(self, learner: Bandit[Any], rounds_before: int = 0) -> None:
         super().__init__(learner, rounds_before)
         self.needs_distribution = learner.randomised
-        self._counts = np.zeros((3, 0))
+        self._counts = np.zeros((len(_COUNTS), 0))
         self._test = WinnerTest()
         self.grow(learner.shape.choices)
 
@@ -84,7 +86,7 @@ class PlainBanditReport(BanditReport):
         return super().nbytes + self._counts.nbytes + self._test.nbytes
 
     def grow(self, arms: int) -> None:
-        self._counts = padded(self._counts, (3, arms))
+        self._counts = padded(self._counts, (len(_COUNTS), arms))
         if self._randomised:
             self._test.grow(arms)
             self.ticket_bytes = _HEADER + 16 * min(arms, TICKET_ARMS)
@@ -98,7 +100,7 @@ class PlainBanditReport(BanditReport):
             return ticket
         return ticket + chances_to_keep(allowed, distribution, arm, ticket[:8])
 
-    def rewarded(self, arm: int, reward: float, ticket: bytes = b"") -> None:
+    def rewarded(self, arm: int, reward: float, ticket: bytes = b"", orphan: bool = False) -> None:
         low, high = self._range()  # before this reward can move it, or the bet would be unfair
         if len(ticket) > _HEADER and reward > low and self._randomised:
             self._test.bet(arm, min(1.0, (reward - low) / (high - low)), ticket[_HEADER:])
@@ -106,6 +108,8 @@ class PlainBanditReport(BanditReport):
         self._counts[_PULLS, arm] += 1
         if ticket:
             self._counts[_WAITING, arm] -= 1
+        elif orphan:
+            self._counts[_ORPHANS, arm] += 1
         self._test.follow(arm, self._counts[_PULLS])
         if self._in_order:
             self._test.confirm()
@@ -143,9 +147,10 @@ class PlainBanditReport(BanditReport):
     def restore(self, saved: Saved, choices: int = 0) -> None:
         super().restore(saved, choices)
         self.grow(choices)
-        self._counts = take(saved, "arms", (3, choices), -(2**53), 2**53)
+        self._counts = take(saved, "arms", (len(_COUNTS), choices), -(2**53), 2**53)
         self._test.restore(saved)
-        if self._buffer["arm"].max(initial=-1) >= choices or (self._counts[::2] < 0).any():
+        negative = (self._counts[[_PULLS, _LOST, _ORPHANS]] < 0).any()
+        if self._buffer["arm"].max(initial=-1) >= choices or negative:
             raise ValueError("the report's arms are impossible")
 
     def _arms(self, names: Sequence[Label], active: Ints) -> list[Document]:
@@ -157,7 +162,8 @@ class PlainBanditReport(BanditReport):
         means = np.clip((offsets + (self._origin - low)) / span, 0, 1) * (pulls > 0)
         spreads = np.clip((squares - totals * offsets) / span**2, 0, pulls)
         unanswered = self._counts[_LOST] + (0 if self._in_order else self._counts[_WAITING].clip(0))
-        limits = mean_intervals(pulls, pulls * means, spreads + pulls * means**2, unanswered)
+        moments = pulls, pulls * means, spreads + pulls * means**2
+        limits = mean_intervals(*moments, unanswered, self._counts[_ORPHANS])
         chances = np.zeros(len(names))
         beliefs = posteriors(pulls[active], means[active], spreads[active])
         chances[active] = chances_of_largest(*beliefs)

@@ -13,6 +13,7 @@ from regretless.reports.drift import DriftDetector
 DEFAULT_WINDOW = 1_000
 MAX_WINDOW = 10_000
 ENOUGH_ROUNDS = 100  # to warn that a model is no better than its baseline
+_HARDLY_BETTER = 0.95  # of the baseline's error. Without a margin the warning would come and go
 
 _BLOCK = 2_000
 _CAPACITY = MAX_WINDOW + _BLOCK
@@ -20,6 +21,13 @@ _FIXED_BYTES = 1_500
 
 Rounds = NDArray[np.void]
 Document = dict[str, Any]
+
+
+def verdict(error: float, baseline: float) -> str | None:
+    """How an error compares with the baseline's, in words. None if it is clearly lower."""
+    if error < _HARDLY_BETTER * baseline:
+        return None
+    return f"{'hardly' if error < baseline else 'no'} better than the baseline"
 
 
 class Report(ABC):

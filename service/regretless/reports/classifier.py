@@ -4,27 +4,21 @@ from collections.abc import Sequence
 from typing import ClassVar
 
 import numpy as np
-from numpy.typing import NDArray
 
-from regretless.errors import Invalid, show
+from regretless.errors import Invalid
 from regretless.learners.base import Label
 from regretless.numerics.kernels import Floats, Ints, Matrix
 from regretless.reports import curves
 from regretless.reports.arrays import Arrays, Saved, padded, ratio, take
-from regretless.reports.base import (
-    DEFAULT_WINDOW,
-    ENOUGH_ROUNDS,
-    MAX_WINDOW,
-    Document,
-    Report,
-    Rounds,
-)
+from regretless.reports.base import DEFAULT_WINDOW, MAX_WINDOW, Document, Report, Rounds
+from regretless.reports.classified import mistakes, ranked, scored
+from regretless.reports.classifier_warnings import Serving, classifier_warnings
 
 MOST_CONFUSED = 100  # with more classes there is no confusion matrix
 
 _NONE = -1.0  # in place of a probability, where none was served
 _LEAST = float(np.finfo(np.float64).eps)  # keeps the log loss finite, as in scikit-learn
-_RANKS_WELL = 0.7
+_PLAINLY = Serving()
 
 
 class ClassifierReport(Report):
@@ -79,25 +73,25 @@ class ClassifierReport(Report):
         labels: Sequence[Label],
         window: int = DEFAULT_WINDOW,
         threshold: float | None = None,
-        has_threshold: bool = False,
+        serving: Serving = _PLAINLY,
     ) -> Document:
-        """`recent` is as if served at `threshold`. `has_threshold`: the session has its own."""
+        """`recent` is as if served at `threshold`."""
         held, latest = self._latest(self.rounds), self._latest(window)
         tried = latest if threshold is None else self._at(threshold, latest, labels)
         lifetime = self._lifetime_sums()
         if not self._folded:
-            lifetime["bins"] = curves.exact(*_ranked(held))
-        recent = self._sums(tried) | {"bins": curves.exact(*_ranked(latest))}
+            lifetime["bins"] = curves.exact(*ranked(held))
+        recent = self._sums(tried) | {"bins": curves.exact(*ranked(latest))}
         return self._document(
             _metrics(lifetime, labels),
             _metrics(recent, labels),
-            self._warnings(latest, labels, has_threshold),
+            self._warnings(window, labels, serving),
         )
 
-    def quality(self, labels: Sequence[Label], has_threshold: bool = False) -> Document:
+    def quality(self, labels: Sequence[Label], serving: Serving = _PLAINLY) -> Document:
         latest = self._latest(DEFAULT_WINDOW)
-        rates = (ratio(count, len(latest)) for count in _errors(latest))
-        warnings = self._warnings(latest, labels, has_threshold)
+        rates = (ratio(count, len(latest)) for count in mistakes(latest))
+        warnings = self._warnings(DEFAULT_WINDOW, labels, serving)
         return self._quality("error_rate", next(rates), next(rates), warnings)
 
     def dump(self) -> Arrays:
@@ -115,14 +109,14 @@ class ClassifierReport(Report):
 
     def _fold(self, oldest: Rounds) -> None:
         if not self._folded:
-            self._focus = curves.focus(_ranked(self._latest(MAX_WINDOW))[1])
+            self._focus = curves.focus(ranked(self._latest(MAX_WINDOW))[1])
         super()._fold(oldest)
 
     def _at(self, threshold: float, rounds: Rounds, labels: Sequence[Label]) -> Rounds:
         if len(labels) != 2:
             raise Invalid(f"threshold needs two classes, and there are {len(labels):,}; omit it.")
-        tried, scored = rounds.copy(), _scored(rounds)
-        tried["served"][scored] = rounds["of_second"][scored] >= threshold
+        tried, known = rounds.copy(), scored(rounds)
+        tried["served"][known] = rounds["of_second"][known] >= threshold
         return tried
 
     def _sums(self, rounds: Rounds) -> Arrays:
@@ -131,14 +125,14 @@ class ClassifierReport(Report):
         size = min(MOST_CONFUSED, 1 + max(label.max(initial=-1), served.max(initial=-1)))
         shown = answered & (label < size) & (served < size)
         pairs = np.bincount((label * size + served)[shown], minlength=size * size)
-        chances = rounds["of_label"][_scored(rounds)]
+        chances = rounds["of_label"][scored(rounds)]
         counts = {
             "support": np.bincount(label),
             "served": np.bincount(served[answered]),
             "correct": np.bincount(label[label == served]),
             "confusion": pairs.reshape(size, size),
             "log_loss": np.array([-np.log(chances.clip(_LEAST, 1 - _LEAST)).sum(), len(chances)]),
-            "bins": curves.binned(*_ranked(rounds), self._focus)
+            "bins": curves.binned(*ranked(rounds), self._focus)
             if size <= 2 and len(chances)
             else np.zeros((2, 0)),
         }
@@ -147,61 +141,9 @@ class ClassifierReport(Report):
     def _scores(self, rounds: Rounds) -> Floats:
         return np.asarray(rounds["label"] != rounds["served"], np.float64)
 
-    def _warnings(self, latest: Rounds, labels: Sequence[Label], has_threshold: bool) -> list[str]:
+    def _warnings(self, window: int, labels: Sequence[Label], serving: Serving) -> list[str]:
         rounds = self.rounds_before + self.rounds
-        if rounds >= ENOUGH_ROUNDS and len(labels) > rounds / 2:
-            return [
-                f"There are {len(labels):,} classes in {rounds:,} rounds. If y is an amount, "
-                "predict it with auto_regressor."
-            ]
-        if len(latest) < ENOUGH_ROUNDS:
-            return []
-        if _in_runs(self._latest(MAX_WINDOW)["label"]):
-            return [
-                "Labels arrive in long runs, so repeating the last one scores well and the error "
-                "rate flatters the model. If the rows were sorted by label, shuffle them."
-            ]
-        errors, baseline = _errors(latest)
-        if errors < baseline or errors == 0:
-            return []
-        commonest = show(labels[int(np.bincount(latest["label"]).argmax())])
-        said = (
-            f"In the last {len(latest):,} rounds the model made {errors:,} mistakes, which is no "
-            f"better than the baseline: always answering {commonest} makes {baseline:,}."
-        )
-        auc = curves.areas(curves.exact(*_ranked(latest)))["auc"] if len(labels) == 2 else None
-        if auc is None or auc < _RANKS_WELL:
-            return [f"{said} It may need more rounds, other features or another algorithm."]
-        if has_threshold:  # more mistakes were the price chosen for more recall
-            return []
-        return [
-            f"{said} Yet it ranks well (AUC {auc:.2f}), so set a threshold, and judge it by "
-            "precision and recall."
-        ]
-
-
-def _scored(rounds: Rounds) -> NDArray[np.bool_]:
-    return np.asarray((rounds["of_label"] >= 0) & (rounds["served"] >= 0))
-
-
-def _ranked(rounds: Rounds) -> tuple[Ints, Floats]:
-    """The labels and second class's probabilities of the rounds that have them."""
-    kept = _scored(rounds) & (rounds["label"] < 2)
-    return rounds["label"][kept].astype(np.int64), rounds["of_second"][kept].clip(0, 1)
-
-
-def _errors(rounds: Rounds) -> tuple[int, int]:
-    """The mistakes served, and those of always answering the commonest label of these rounds."""
-    label = rounds["label"]
-    commonest = int(np.bincount(label).max(initial=0))
-    return int(np.count_nonzero(label != rounds["served"])), len(label) - commonest
-
-
-def _in_runs(labels: Ints) -> bool:
-    """Whether the label changes under a tenth as often as it would if they were shuffled."""
-    counts = np.bincount(labels)
-    expected = len(labels) - counts @ counts / len(labels)
-    return bool(expected >= 30 and np.count_nonzero(labels[1:] != labels[:-1]) < expected / 10)
+        return classifier_warnings(self._latest(MAX_WINDOW), window, rounds, labels, serving)
 
 
 def _metrics(sums: Arrays, labels: Sequence[Label]) -> Document:

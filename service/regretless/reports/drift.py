@@ -3,6 +3,9 @@
 Each score is ranked among the earlier ones. While nothing changes, a high rank is as likely as a
 low one, so betting on high ranks is a fair game, and the sum of the wealths of bets begun at every
 round takes `_ALARM` rounds on average to reach `_ALARM`. A model that improves only loses the bet.
+
+In a time series, bad rounds come in spells, and each says less than an independent one would. The
+detector measures how much less, and asks for that many times the evidence.
 """
 
 from math import frexp
@@ -26,6 +29,12 @@ _BINS = 2 * _ZERO + 1
 
 _SEEN, _ORIGIN, _UNIT, _TOP, _WEALTH = range(5)  # places in the state
 
+# Spells show in how much the sums of neighbouring blocks of rounds differ. That outlasts an alarm.
+_BLOCK = 128
+_FADE = 1 - _BLOCK / _MEMORY
+_MOST_CLUSTERING = 30.0
+_ROUNDS, _SUM, _LAST_SUM, _DIFFERENCES, _SQUARES, _FACTOR = range(6)  # places in `spells`
+
 
 class DriftDetector:
     """`centred` measures scores from the first, for those that may vary little and far from 0."""
@@ -35,23 +44,26 @@ class DriftDetector:
         self.alarms: list[int] = []
         self._state = np.zeros(_WEALTH + len(_STAKES))
         self._counts = np.zeros(_BINS)
+        self._spells = np.zeros(_FACTOR + 1)
 
     def scan(self, scores: Floats, first_round: int) -> None:
         """Take the scores of consecutive rounds, higher being worse."""
         rows = np.empty(len(scores), np.int64)
-        raised = _scan(scores, self.centred, self._state, self._counts, rows)
+        raised = _scan(scores, self.centred, self._state, self._counts, self._spells, rows)
         self.alarms = [*self.alarms, *(rows[:raised] + first_round).tolist()][-MOST_ALARMS:]
 
     def dump(self) -> Arrays:
         return {
             "drift.state": self._state.copy(),
             "drift.counts": self._counts.copy(),
+            "drift.spells": self._spells.copy(),
             "drift.alarms": np.array(self.alarms, np.int64),
         }
 
     def restore(self, saved: Saved) -> None:
         self._state = take(saved, "drift.state", self._state.shape)
         self._counts = take(saved, "drift.counts", (_BINS,), 0, _MEMORY)
+        self._spells = take(saved, "drift.spells", self._spells.shape, -(2**53), 2**53)
         alarms = take(saved, "drift.alarms", (None,), 1, 2**53, np.int64)
         self.alarms = alarms[-MOST_ALARMS:].tolist()
         if not (self._state[_SEEN] >= 0 and 0 <= self._state[_TOP] < _BINS):
@@ -70,8 +82,26 @@ def _bin(score: float, state: Floats) -> int:
     return _ZERO + steps if distance > 0 else _ZERO - steps
 
 
+@subroutine
+def _measure_spells(surprise: float, spells: Floats) -> None:
+    """The factor is the variance of a block's sum, over what independent rounds would give it."""
+    spells[_ROUNDS] += 1
+    spells[_SUM] += surprise
+    spells[_SQUARES] += surprise * surprise
+    if int(spells[_ROUNDS]) % _BLOCK:
+        return
+    if spells[_ROUNDS] > _BLOCK:
+        spells[_DIFFERENCES] += (spells[_SUM] - spells[_LAST_SUM]) ** 2 / 2
+        spells[_FACTOR] = spells[_DIFFERENCES] / max(spells[_SQUARES], 1.0)
+    spells[_LAST_SUM], spells[_SUM] = spells[_SUM], 0.0
+    spells[_DIFFERENCES] *= _FADE
+    spells[_SQUARES] *= _FADE
+
+
 @kernel
-def _scan(scores: Floats, centred: bool, state: Floats, counts: Floats, rows: Ints) -> int:
+def _scan(
+    scores: Floats, centred: bool, state: Floats, counts: Floats, spells: Floats, rows: Ints
+) -> int:
     """Put the rows that raise an alarm in `rows`, and return how many there are."""
     raised = 0
     for row in range(len(scores)):
@@ -89,8 +119,9 @@ def _scan(scores: Floats, centred: bool, state: Floats, counts: Floats, rows: In
         wealth = 0.0
         for k in range(len(_STAKES)):
             state[_WEALTH + k] = (state[_WEALTH + k] + 1) * (1 + _STAKES[k] * surprise)
-            wealth += state[_WEALTH + k]
-        if wealth >= _ALARM * len(_STAKES):
+            wealth += state[_WEALTH + k] / len(_STAKES)
+        _measure_spells(surprise, spells)
+        if wealth >= _ALARM and wealth >= _ALARM ** min(spells[_FACTOR], _MOST_CLUSTERING):
             rows[raised] = row
             raised += 1
             state[:] = 0

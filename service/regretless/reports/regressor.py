@@ -8,7 +8,7 @@ import numpy as np
 from regretless.limits import MAX_MAGNITUDE
 from regretless.numerics.kernels import Floats
 from regretless.reports.arrays import Arrays, padded, ratio
-from regretless.reports.base import DEFAULT_WINDOW, ENOUGH_ROUNDS, Document, Report, Rounds
+from regretless.reports.base import DEFAULT_WINDOW, ENOUGH_ROUNDS, Document, Report, Rounds, verdict
 
 _FARTHEST = 1e100  # a wilder prediction counts as this, so that its square is finite
 _NONE = -1
@@ -92,13 +92,15 @@ def _warnings(latest: Rounds, recent: Document, lacks_intercept: bool) -> list[s
     if len(latest) < ENOUGH_ROUNDS or mae == 0:
         return []
     warnings = []
-    if mae >= baseline:
+    if poor := verdict(mae, baseline):
         warnings.append(
             f"In the last {len(latest):,} rounds the mean absolute error was {mae:.4g}, which is "
-            f"no better than the baseline: predicting the mean so far gives {baseline:.4g}. The "
+            f"{poor}: predicting the mean so far gives {baseline:.4g}. The "
             "model may need more rounds, other features or another algorithm."
         )
-    if lacks_intercept and mae > baseline / 4 and abs(targets.mean()) > 2 * targets.std():
+    level, spread = abs(targets.mean()), targets.std()
+    biased = abs(np.mean(targets - latest["served"])) > mae / 2
+    if lacks_intercept and mae > baseline / 4 and level > spread * (0.5 if biased else 2):
         warnings.append(
             f"The target averages {targets.mean():.4g}, far from 0, and the model has no "
             "intercept. Fork it with features.intercept true, or use auto_regressor."

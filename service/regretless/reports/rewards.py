@@ -8,7 +8,14 @@ import numpy as np
 from regretless.numerics.kernels import Floats
 from regretless.reports import gain
 from regretless.reports.arrays import Arrays, Saved, padded, ratio, take
-from regretless.reports.base import DEFAULT_WINDOW, ENOUGH_ROUNDS, Document, Report, Rounds
+from regretless.reports.base import (
+    DEFAULT_WINDOW,
+    ENOUGH_ROUNDS,
+    MAX_WINDOW,
+    Document,
+    Report,
+    Rounds,
+)
 
 NO_WEIGHT = -1.0
 _LARGEST = 1e40
@@ -42,6 +49,7 @@ class RewardReport(Report):
     sums: ClassVar[dict[str, tuple[int | None, ...]]] = {"reward": (1,), "gain": (gain.MOMENTS,)}
     centred_scores = True
     worsened = "Rewards fell"
+    noun: ClassVar[str] = "rounds"  # what warnings call them
 
     def __init__(
         self,
@@ -170,24 +178,42 @@ class RewardReport(Report):
         }
 
     def _warnings(self) -> list[str]:
+        if said := self._about_feedback():
+            return [said]
+        lifetime = self._metrics(self._lifetime_sums(), self.rounds, self._unanswered())["gain"]
+        if lifetime and lifetime["interval"][1] < 0:
+            return [
+                f"It has earned {-lifetime['value']:.3g} a round less than the baseline, uniform "
+                "choice. Check that higher rewards are better ones, and whether they have changed."
+            ]
+        return []
+
+    def _about_feedback(self) -> str | None:
         lowest, highest = self._state[_LOWEST], self._state[_HIGHEST]
         unanswered, lost = int(self._unanswered()[0]), int(self._state[_LOST])
+        silence = f"while {unanswered:,} {self.noun} went unanswered"
         remedy = "set feedback.default_reward to 0, with feedback.wait_seconds."
         if lowest > 0 and unanswered >= _ENOUGH_UNANSWERED and self.rounds >= 5:
             if lowest == highest:
-                return [
-                    f"Every reward has been {lowest:g} while {unanswered:,} pulls went "
-                    f"unanswered, so all choices look alike. If only clicks are reported, {remedy}"
-                ]
+                return (
+                    f"Every reward has been {lowest:g} {silence}, so all choices look alike. If "
+                    f"only clicks are reported, {remedy}"
+                )
             if unanswered > self.rounds:
-                return [
-                    f"No reward has been 0 while {unanswered:,} pulls went unanswered, so the "
-                    f"means are of successes alone. If only those are reported, {remedy}"
-                ]
+                return (
+                    f"No reward has been 0 {silence}, so the means are of successes alone. If "
+                    f"only those are reported, {remedy}"
+                )
         if lost >= ENOUGH_ROUNDS and lost > self.rounds / 4:
-            return [
-                f"{lost:,} pulls expired or were cancelled, against {self.rounds:,} rewarded, "
-                "which widens every interval. Lengthen feedback.wait_seconds, or set "
+            return (
+                f"{lost:,} {self.noun} expired or were cancelled, against {self.rounds:,} "
+                "rewarded, which widens every interval. Lengthen feedback.wait_seconds, or set "
                 "feedback.default_reward."
-            ]
-        return []
+            )
+        # Clicks may be rare, so it takes many more zeros to be suspicious.
+        if lowest == highest and self.rounds >= (ENOUGH_ROUNDS if lowest else MAX_WINDOW):
+            return (
+                f"All {self.rounds:,} rewards have been {lowest:g}, so there is nothing to learn. "
+                "Check that both good and bad outcomes are reported, within feedback.wait_seconds."
+            )
+        return None

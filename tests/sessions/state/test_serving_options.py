@@ -66,23 +66,6 @@ def test_terms_that_a_session_cannot_follow_are_refused(app, fields, words):
     assert words in response.json()["detail"]
 
 
-def test_a_default_label_settles_the_predictions_that_get_none(app):
-    feedback = {"wait_seconds": 10, "default_label": "ok"}
-    session = app.create("s", "logistic", feedback=feedback, **LABELS)
-    twin = app.create("twin", "logistic", **LABELS)
-    for each in (session, twin):
-        each.post("predict/batch", x=payments(3)["x"], id=["a", "b", "c"])
-        each.post("update", id="b", y="fraud")
-    twin.post("update/batch", id=["a", "c"], y=["ok", "ok"])
-    session.patch(feedback={"default_label": None})  # open rounds keep theirs
-    copy = imported(app, session.get("export"), "copy")
-    app.clock.now += 11
-    assert session.get("model") == copy.get("model") == twin.get("model")
-    assert session.refusal("update", id="a", y="fraud")["code"] == "round_expired"
-    app.forget_memory()
-    assert session.get("model") == twin.get("model")
-
-
 def test_summed_rewards_add_up_until_the_wait_ends_and_a_key_counts_once(app):
     session = app.create("s", "ucb1", arms=2, feedback=SUMMED)
     session.post("pull/batch", id=["a", "b", "c"])

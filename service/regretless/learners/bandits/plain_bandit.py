@@ -6,12 +6,12 @@ import numpy as np
 from pydantic import Field
 
 from regretless.errors import InvalidConfig, show
-from regretless.learners.bandits.arms import BanditParams, CountingBandit
+from regretless.learners.bandits.arms import Arms, BanditParams, CountingBandit
 from regretless.learners.bandits.fixed_means import estimate_pseudo_regret, pseudo_regret, refutes
 from regretless.learners.bandits.moving_means import STAKES, add_leads, place_bets, regret_limits
 from regretless.learners.base import Needs, Number, Setup, Shape, Slot, Tally
 from regretless.learners.kinds import Caveat, Feedback
-from regretless.numerics.kernels import Cube, Floats
+from regretless.numerics.kernels import Cube, Floats, Matrix
 
 _VOIDS = {
     Caveat.RESTRICTED: "a pull allowed only some of the arms",
@@ -42,12 +42,14 @@ class PlainBandit(CountingBandit[Q]):
     refuted: Floats  # 1 for each declared mean that the rewards have ruled out
     bets: Cube
     leads: Floats
+    orphans: Matrix  # for each arm, the count and the summed reward of `Feedback.orphan` rounds
 
     def __init__(self, params: Q, setup: Setup) -> None:
         super().__init__(params, setup)
         means = np.array(params.means or [], np.float64)
         self.gaps: Floats = (means.max(initial=self.low) - means) / self.span
         self._declared = [self.scaled(mean) for mean in means.tolist()]
+        self._has_orphans = False
 
     @classmethod
     def needs(cls, params: Q) -> Needs:
@@ -79,6 +81,17 @@ class PlainBandit(CountingBandit[Q]):
         return bool(self.params.half_life)
 
     @property
+    def evidence(self) -> Arms:
+        """The arms' counts, with orphans as pulls whose reward is unknown."""
+        if not self._has_orphans:
+            return self.arms
+        arms, (count, earned) = self.arms.copy(), self.orphans.T
+        arms["pulls"] -= count
+        arms["earned"] -= earned
+        arms["total"] = np.clip(arms["total"] - (earned - count * self.low) / self.span, 0, None)
+        return arms
+
+    @property
     def theorem_applies(self) -> bool:
         # As ints, because an IntFlag's own operators take a microsecond.
         return not (self.params.half_life or int(self.caveats) & int(self.voided_by))
@@ -88,20 +101,28 @@ class PlainBandit(CountingBandit[Q]):
             "refuted": Slot((len(self.gaps),), optional=True),
             "bets": Slot((shape.choices * self.means_move, 2, STAKES), optional=True),
             "leads": Slot((shape.choices * bool(self.params.half_life),), optional=True),
+            "orphans": Slot((shape.choices, 2), optional=True),
         }
 
     def learn(self, feedback: Feedback) -> None:
         super().learn(feedback)
         arm, reward = feedback.arm, self.scaled(float(feedback.reward))
+        if feedback.orphan:
+            self.orphans[arm] += 1, feedback.reward
+            self._has_orphans = True
         if arm < len(self.gaps):
             self._check_mean(arm)
-        if self.means_move and feedback.probability:
+        if self.means_move and feedback.probability and not feedback.orphan:
             place_bets(self.bets, arm, reward, float(feedback.probability))
         if self.params.half_life:
             add_leads(self.leads, self.arms, arm, reward)
 
     def restored(self) -> None:
         super().restored()
+        counts = self.orphans[:, 0]
+        if not ((counts >= 0) & (counts <= self.arms["pulls"])).all():
+            raise ValueError("the arms' orphans are impossible")
+        self._has_orphans = bool(counts.any())
         for arm in range(len(self.gaps)):  # a state saved without `refuted` was never checked
             self._check_mean(arm)
 
@@ -139,11 +160,11 @@ class PlainBandit(CountingBandit[Q]):
         return bool(np.count_nonzero(self.refuted))
 
     def _check_mean(self, arm: int) -> None:
-        if refutes(self.arms, arm, self.setup.arms, self._declared[arm]):
+        if refutes(self.evidence, arm, self.setup.arms, self._declared[arm]):
             self.refuted[arm] = 1
 
     def _estimated(self) -> Tally:
-        regret, low, high = estimate_pseudo_regret(self.arms, self.setup.arms)
+        regret, low, high = estimate_pseudo_regret(self.evidence, self.setup.arms)
         if self.means_move:
             low, high = regret_limits(self.arms, self.bets, self.setup.arms)
             moving = self.moving_estimate()
@@ -179,6 +200,11 @@ class PlainBandit(CountingBandit[Q]):
             said.append(
                 f"It is widened to allow any reward for the {self.unanswered:,} pulls that have "
                 "none. If only successes are reported, set feedback.default_reward."
+            )
+        if self._has_orphans:
+            said.append(
+                f"The {int(self.orphans[:, 0].sum()):,} pulls drawn before the history begins may "
+                "be a biased sample, so it allows any reward for each."
             )
         if Caveat.ELSEWHERE in self.caveats:
             said.append(

@@ -15,17 +15,18 @@ from regretless.learners.kinds import Outcomes
 from regretless.limits import Limits
 from regretless.reports.base import Report
 from regretless.reports.classifier import ClassifierReport
+from regretless.reports.classifier_warnings import Serving
 from regretless.sessions.state.call import Answers
 from regretless.sessions.state.config import Config
 from regretless.sessions.state.counter import Counter
+from regretless.sessions.state.held_labels import HoldingSession
 from regretless.sessions.state.predictions import OpenPrediction
 from regretless.sessions.state.saved import require
 from regretless.sessions.state.session import Outline
-from regretless.sessions.state.supervised import SupervisedSession
 from regretless.sessions.state.terms import Terms
 
 
-class ClassifierSession(SupervisedSession):
+class ClassifierSession(HoldingSession):
     kind = "classifier"
     measure = "mistakes"
 
@@ -60,7 +61,9 @@ class ClassifierSession(SupervisedSession):
         return ClassifierReport(rounds_before)
 
     def report_options(self) -> dict[str, Any]:
-        return {"labels": self.labels.values, "has_threshold": self.terms.threshold is not None}
+        terms, unanswered = self.terms, len(self.open) + self.totals.expired
+        serving = Serving(terms.threshold is not None, terms.default_label is not None, unanswered)
+        return {"labels": self.labels.values, "serving": serving}
 
     def outcome_columns(self, served: Outcomes) -> dict[str, Column]:
         columns = {"loss": served.loss, "probability": served.probabilities}

@@ -17,15 +17,21 @@ class OpenPrediction(OpenRound):
 
     served: the index of the class, a regressor's value, or None where a point was played.
     ticket: the float64s that the learner asked to have back, or the point.
+    held: a label and its weight, which came early and wait for the deadline.
     """
 
     served: int | float | None
     ticket: Numbers
     default_label: Label | float | None = None
+    held: tuple[Label | float, float | None] | None = None
 
     @property
     def nbytes(self) -> int:
         return self.size() + len(self.ticket)
+
+    @property
+    def answered(self) -> bool:
+        return self.held is not None
 
     @property
     def teaches_at_deadline(self) -> bool:

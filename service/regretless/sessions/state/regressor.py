@@ -19,16 +19,16 @@ from regretless.reports.optimiser import OptimiserReport
 from regretless.reports.regressor import RegressorReport
 from regretless.sessions.state.call import Call, Plan
 from regretless.sessions.state.config import Config
+from regretless.sessions.state.held_labels import HoldingSession
 from regretless.sessions.state.optimiser import OptimiserSession
 from regretless.sessions.state.predictions import OpenPrediction
 from regretless.sessions.state.saved import Saved, require
-from regretless.sessions.state.supervised import SupervisedSession
 from regretless.sessions.state.terms import Terms
 
 _LARGEST_PREDICTION = 1e150 / MAX_MAGNITUDE
 
 
-class RegressorSession(SupervisedSession):
+class RegressorSession(HoldingSession):
     kind: ClassVar[Kind] = "regressor"
     measure = "squared_error"
 

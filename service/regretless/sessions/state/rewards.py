@@ -163,11 +163,12 @@ def _learn(session: ArmedSession, call: Call, encoded: Encoded | None) -> Answer
             if done.source == "default":
                 session.note(Caveat.DEFAULTED)
             arm, x = session.arms.arm(done.arm, "arm", row), context(session, encoded, row)
-            session.learner.learn(
-                Feedback(arm, done.reward, x, done.probability, done.best_reward, opened is None)
-            )
+            outcome = done.reward, x, done.probability, done.best_reward
+            orphan = opened is None and done.source != "elsewhere"
+            session.learner.learn(Feedback(arm, *outcome, opened is None, orphan))
             session.totals.reward += done.reward
-            session.reporter.rewarded(arm, done.reward, b"" if opened is None else opened.ticket)
+            ticket = b"" if opened is None else opened.ticket
+            session.reporter.rewarded(arm, done.reward, ticket, orphan)
     if encoded is not None:
         batch = Batch(batch.count, batch.columns | {"x": encoded.given})
     session.log("reward", call.now, batch, learned=batch.count)

@@ -16,7 +16,7 @@ from regretless.inputs.fields import flags, weights
 from regretless.inputs.vocabulary import Classes
 from regretless.learners.base import Shape
 from regretless.learners.kinds import Lesson, Outcomes, Predictions, Supervised
-from regretless.limits import UNLIMITED, Limits
+from regretless.limits import Limits
 from regretless.numerics.kernels import Floats
 from regretless.numerics.rows import Rows
 from regretless.sessions.state.call import (
@@ -79,11 +79,6 @@ class SupervisedSession(PredictingSession):
         scores = 2 * len(self.choices) * (verb == "predict")
         explained = 4 * min(self.space.width, _MOST_EXPLAINED) * ("explain" in call.batch.columns)
         return super().reply_values(verb, call) + call.batch.count * (scores + explained)
-
-    def learn_at_deadline(self, due: list[OpenPrediction], now: float) -> None:
-        batch = Batch(len(due), {"y": [opened.default_label for opened in due]})
-        ids: list[str | None] = [opened.id for opened in due]
-        self.serve("update", Call(batch, ids, now, UNLIMITED, rows=False))
 
     def listed_open(self, opened: OpenPrediction) -> dict[str, Any]:
         served = None if opened.served is None else self.as_given(np.array([opened.served]))[0]

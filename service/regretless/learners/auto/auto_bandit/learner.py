@@ -160,7 +160,7 @@ class AutoBandit(PlainBandit[AutoBanditParams]):
         self._latest = None
 
     def _estimated(self) -> Tally:
-        (low, high, changes), arms, span = self.seen.item(), self.arms, self.span
+        (low, high, changes), arms, span = self.seen.item(), self.evidence, self.span
         if not self._has_range:
             low, arms = min(low, 0.0), arms.copy()
             span = max(high, 0.0) - low or 1.0
