@@ -19,6 +19,7 @@ from regretless.api.quality import quality_gauges
 from regretless.api.readiness import Readiness
 from regretless.api.routes import health, history, report, rounds, sessions
 from regretless.api.verbs import VerbRouter
+from regretless.history.live import following
 from regretless.inputs.features import packing, templates
 from regretless.inputs.formats.json import pieces, size
 from regretless.numerics.kernels import compile_kernels
@@ -63,6 +64,7 @@ def create_app(
         app.state.readiness = Readiness(store)
         app.state.metrics = Metrics(requests, memory, service)
         service.in_background(Sweeper(service).run_forever())
+        service.in_background(following.run_forever(service))
         try:
             yield
         finally:

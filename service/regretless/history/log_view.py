@@ -25,7 +25,7 @@ from regretless.sessions.state.config import Config
 from regretless.sessions.state.counter import Counter, completed
 from regretless.sessions.state.events import Event, learned
 from regretless.sessions.state.kinds import new_session
-from regretless.sessions.state.session import Session
+from regretless.sessions.state.session import Outline, Session
 from regretless.store.reader import Reader
 from regretless.store.records import Mark, SessionRow
 
@@ -90,6 +90,14 @@ class LogView:
         return self.row.identity.name
 
     @property
+    def incarnation(self) -> int:
+        return self.row.identity.incarnation
+
+    @property
+    def outline(self) -> Outline:
+        return Outline(self.labels, self.arms, self.retired, self.dimension)
+
+    @property
     def oldest(self) -> int:
         """The first round that is kept, or that will be."""
         return self.starts[0].rounds + 1
@@ -124,8 +132,7 @@ class LogView:
         """A private copy of the session as it was at one of `starts`."""
         if start == ORIGIN:
             return await workers.run(workers.MEDIUM, new_session, self.config, UNLIMITED)
-        incarnation = self.row.identity.incarnation
-        data = await self._read(start.seq, lambda reader: reader.snapshot(incarnation, start.seq))
+        data = await self._read(start.seq, lambda r: r.snapshot(self.incarnation, start.seq))
         if not data:
             return await self._replayed_to(start)
         try:
@@ -138,7 +145,7 @@ class LogView:
 
     async def seek(self, rounds: int) -> int:
         """The last place in the log with at most this many rounds behind it."""
-        span = self.row.identity.incarnation, rounds, self.row.base, self.row.head
+        span = self.incarnation, rounds, self.row.base, self.row.head
 
         def find(reader: Reader) -> int:
             place = reader.seek(*span)
@@ -149,21 +156,27 @@ class LogView:
 
     async def pages(self, after: int, until_round: int | None = None) -> AsyncIterator[list[Event]]:
         """The events after a place in the log, to the end or to the page with `until_round`."""
-        incarnation, head = self.row.identity.incarnation, self.row.head
         rounds = None
         while until_round is None or (rounds or 0) < until_round:
-
-            def page(reader: Reader, after: int = after) -> list[tuple[int, bytes]]:
-                return reader.log_page(incarnation, after, head, _PAGE_BYTES)
-
-            appends = await self._read(after, page)
-            if not appends:
+            if not (appends := await self._page(after)):
                 if rounds not in (None, self.latest):
                     raise damaged(self.name, f"its log ends at round {rounds} of {self.latest}")
                 return
             after = appends[-1][0]
             events, rounds = await workers.run(workers.SHORT, self._decode, appends, rounds)
             yield events
+
+    async def search(self, text: bytes) -> AsyncIterator[Event]:
+        """The events that are stored with these bytes, and some others. The rest is not decoded."""
+        after = self.row.base
+        while appends := await self._page(after):
+            self.check_time()
+            after = appends[-1][0]
+            for append in appends:
+                if text in append[1]:
+                    events, _ = await workers.run(workers.SHORT, self._decode, [append], None)
+                    for event in events:
+                        yield event
 
     async def scan(
         self, after: int, visit: Callable[[Event], None], until_round: int | None = None
@@ -194,6 +207,10 @@ class LogView:
         await before.scan(earlier.seq, redo)
         return session
 
+    async def _page(self, after: int) -> list[tuple[int, bytes]]:
+        span = self.incarnation, after, self.row.head
+        return await self._read(after, lambda reader: reader.log_page(*span, _PAGE_BYTES))
+
     async def _read(self, place: int, query: Callable[[Reader], _T]) -> _T:
         """Run a query that needs the log from `place` on, unless that has gone meanwhile."""
 
@@ -204,7 +221,7 @@ class LogView:
         return await self.service.store.read(checked)
 
     def _check_stored(self, reader: Reader, place: int) -> None:
-        now = reader.incarnation(self.row.identity.incarnation)
+        now = reader.incarnation(self.incarnation)
         if now is None:
             successor = reader.session(self.name)
             if successor is not None and successor.identity.ledger == self.row.identity.ledger:

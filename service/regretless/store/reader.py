@@ -27,6 +27,12 @@ _RECEIPT = select(_receipts.key, *(_receipts[name] for name in Receipt._fields))
 # Loading a session runs these, and building one costs more than running it.
 _SESSION = _SESSION_ROW.where(_sessions.name == bindparam("name"))
 _INCARNATION = _SESSION_ROW.where(_sessions.incarnation == bindparam("i"))
+_sources = tables.sessions.alias("sources").c
+_SOURCE_HEAD = select(_sources.head).where(_sources.incarnation == _links.source).scalar_subquery()
+_LAGGING = select(*_SESSION_ROW.selected_columns).where(
+    _sessions.incarnation == _links.incarnation,
+    _links.position < func.coalesce(_SOURCE_HEAD, 2**62),
+)
 _BASE = select(_sessions.base).where(_sessions.incarnation == bindparam("i")).scalar_subquery()
 _MARKS = (
     select(_snapshots.seq, _snapshots.rounds, _snapshots.log_bytes)
@@ -81,6 +87,21 @@ class Reader:
     def count(self, search: str) -> int:
         query = select(func.count()).select_from(tables.sessions).where(_named_like(search))
         return self._connection.scalar(query) or 0
+
+    def followers(self, source: int) -> list[SessionRow]:
+        query = _SESSION_ROW.where(_links.source == source, _links.position.is_not(None))
+        rows = self._connection.execute(query.order_by(_sessions.name))
+        return [_session_row(row) for row in rows]
+
+    def lagging(self) -> list[SessionRow]:
+        """The followers whose source has moved on, or is gone."""
+        return [_session_row(row) for row in self._connection.execute(_LAGGING)]
+
+    def log_bytes_between(self, incarnation: int, first: int, last: int) -> int:
+        """The size of the log between the outermost snapshots in this span."""
+        size = func.max(_snapshots.log_bytes) - func.min(_snapshots.log_bytes)
+        span = _snapshots.incarnation == incarnation, _snapshots.seq.between(first, last)
+        return self._connection.scalar(select(size).where(*span)) or 0
 
     def unswept(self) -> list[int]:
         """The incarnations with trimmed history that is still stored."""
@@ -155,6 +176,12 @@ class Reader:
             query = _RECEIPT.where(_receipts.incarnation == ledger, wanted)
             found |= {key: Receipt(*rest) for key, *rest in self._connection.execute(query)}
         return found
+
+    def receipts_page(self, ledger: int, after: bytes, limit: int) -> dict[bytes, Receipt]:
+        """In order of key."""
+        query = _RECEIPT.where(_receipts.incarnation == ledger, _receipts.key > after)
+        rows = self._connection.execute(query.order_by(_receipts.key).limit(limit))
+        return {key: Receipt(*rest) for key, *rest in rows}
 
     def all_receipts(self, ledger: int) -> Iterator[tuple[bytes, Receipt]]:
         query = _RECEIPT.where(_receipts.incarnation == ledger).order_by(_receipts.key)

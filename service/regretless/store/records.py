@@ -5,6 +5,8 @@ import secrets
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+import orjson
+
 from regretless.errors import Unavailable
 
 logger = logging.getLogger(__name__)
@@ -49,13 +51,15 @@ class Identity(NamedTuple):
 
 
 class Link(NamedTuple):
-    """A fork's tie to the incarnation that it was made from.
+    """A follower's tie to the incarnation that it follows.
 
-    position: the last of the source's appends that it has replayed; None unless it follows.
+    position: the last of the source's appends that it has replayed; None once it has stopped.
+    rounds: how many the source had learned from by then.
     """
 
     source: int
     position: int | None
+    rounds: int
     state: bytes
 
 
@@ -71,6 +75,15 @@ class SessionRow(NamedTuple):
     quality: bytes | None
     swept: int
     link: Link | None
+
+    @property
+    def rounds(self) -> int:
+        return int(orjson.loads(self.counter)["rounds"])
+
+    @property
+    def following(self) -> int | None:
+        """The incarnation whose rounds it receives."""
+        return None if self.link is None or self.link.position is None else self.link.source
 
 
 class Pieces(NamedTuple):
@@ -130,7 +143,6 @@ class Write:
 
     create: the session and its configuration, if it is new.
     delete: the session, with its receipts unless it `leaves_ledger` to a successor.
-    rename: its new name and ledger.
     staged: whether some of a new session's log and receipts were written ahead of it.
     staged_log: the owner under which a large batch's log was written ahead of it.
     superseded: snapshots to remove.
@@ -144,7 +156,6 @@ class Write:
     create: tuple[Identity, bytes] | None = None
     delete: bool = False
     leaves_ledger: bool = False
-    rename: Identity | None = None
     staged: bool = False
     staged_log: int | None = None
     appends: list[Append] = field(default_factory=list)

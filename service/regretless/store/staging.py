@@ -24,9 +24,9 @@ class Staging:
     def __init__(self, writer: Writer, statements: Statements) -> None:
         self._writer, self._statements = writer, statements
 
-    async def snapshot(self, data: bytes) -> bytes | Pieces:
+    async def snapshot(self, data: bytes, leave: int | None = None) -> bytes | Pieces:
         """What to put in an `Append`: a small snapshot as it is, or the pieces of a large one."""
-        if len(data) <= PIECE_BYTES:
+        if len(data) <= (leave or PIECE_BYTES):
             return data
         owner, view = new_id(), memoryview(data)
 
@@ -40,14 +40,17 @@ class Staging:
             await self._writer.run(partial(add, start))
         return Pieces(owner)
 
-    async def creation(self, write: Write) -> None:
-        """Take the bulk out of the write that will create a session. It may grow and come again."""
+    async def creation(self, write: Write, leave: int | None = None) -> None:
+        """Take the bulk out of the write that will create a session. It may grow and come again.
+
+        leave: the most bytes of a snapshot or of the log that stay in it; by default a piece.
+        """
         for append in write.appends:
             if isinstance(append.snapshot, bytes):
-                append.snapshot = await self.snapshot(append.snapshot)
+                append.snapshot = await self.snapshot(append.snapshot, leave)
         statements, incarnation = self._statements, write.chain.incarnation
         # The last append stays, since it may yet take more events.
-        for some in _full_pieces(write.appends[:-1]):
+        for some in _pieces(write.appends[:-1], leave or PIECE_BYTES):
             await self._begin(write)
             await self._writer.run(
                 partial(statements.add_appends, incarnation=incarnation, appends=some)
@@ -98,8 +101,8 @@ class Staging:
         cursor.execute(self._statements.add_garbage, (owner, kind, time.time()))
 
 
-def _full_pieces(appends: list[Append]) -> Iterator[list[Append]]:
-    """The appends that hold events, a piece's worth at a time. A smaller remainder is left."""
+def _pieces(appends: list[Append], leave: int) -> Iterator[list[Append]]:
+    """The appends that hold events, a piece's worth at a time."""
     piece, nbytes = [], 0
     for append in appends:
         if append.frames:
@@ -108,3 +111,5 @@ def _full_pieces(appends: list[Append]) -> Iterator[list[Append]]:
             if nbytes >= PIECE_BYTES:
                 yield piece
                 piece, nbytes = [], 0
+    if nbytes > leave:
+        yield piece

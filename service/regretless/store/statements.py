@@ -22,7 +22,7 @@ from sqlalchemy import (
 from sqlalchemy.dialects import postgresql, sqlite
 
 from regretless.store import tables
-from regretless.store.records import OUTLIVES_SESSIONS, Append, Pieces, Receipt, Stale, Write
+from regretless.store.records import OUTLIVES_SESSIONS, Append, Link, Pieces, Receipt, Stale, Write
 
 # Several receipts go in one statement, because the driver gives up the GIL for each one it runs.
 _LARGE_CHUNK, _SMALL_CHUNK = 512, 32
@@ -73,7 +73,7 @@ class Statements:
         self._set_link = self._sql(
             link.on_conflict_do_update(
                 index_elements=["incarnation"],
-                set_={name: link.excluded[name] for name in ("source", "position", "state")},
+                set_={name: link.excluded[name] for name in Link._fields},
             )
         )
         self._forget = self._delete(
@@ -81,7 +81,14 @@ class Statements:
         )
         # With its ledger, so that a session which has taken another name meanwhile is spared.
         self._delete_session = self._delete(tables.sessions, sessions.ledger == bindparam("ledger"))
-        self._delete_rest = [self._delete(table) for table in (tables.configs, tables.links)]
+        self._delete_config = self._delete(tables.configs)
+        self._delete_link = self._delete(tables.links)
+        links = tables.links.c
+        self.follower_names = self._sql(
+            select(sessions.name)
+            .join_from(tables.links, tables.sessions, links.incarnation == sessions.incarnation)
+            .where(links.source == bindparam("i"), links.position.is_not(None))
+        )
         self.find_receipts = cache(self._compile_find)
         self._upsert_receipts = cache(self._compile_upsert)
         self.prepared = cache(self._prepare)
@@ -106,7 +113,7 @@ class Statements:
         for seq in write.superseded:
             self.drop_snapshots(cursor, incarnation, seq, seq)
         if write.link is not None:
-            cursor.execute(self._set_link, (incarnation, *write.link))
+            self.set_link(cursor, incarnation, write.link)
         if write.receipts:
             self.add_receipts(cursor, write.chain.ledger, write.receipts)
         if write.lasting_receipts:
@@ -120,6 +127,12 @@ class Statements:
             elif (snapshot := append.snapshot) is not None:
                 stored = (b"", snapshot.owner) if isinstance(snapshot, Pieces) else (snapshot, None)
                 cursor.execute(self._add_snapshot, (incarnation, *append.mark, *stored))
+
+    def set_link(self, cursor: Any, incarnation: int, link: Link | None) -> None:
+        if link is None:
+            cursor.execute(self._delete_link, (incarnation,))
+        else:
+            cursor.execute(self._set_link, (incarnation, *link))
 
     def drop_snapshots(self, cursor: Any, incarnation: int, first: int, last: int) -> None:
         for (owner,) in cursor.execute(self._drop_snapshots, (incarnation, first, last)).fetchall():
@@ -139,13 +152,15 @@ class Statements:
             write.quality,
         )
         if write.create is not None:
+            if write.link is not None:
+                self._lock_source(cursor, write.link.source)
             (*named, ledger), config = write.create
             _change_rows(cursor, self._create, (*named, *state, ledger, 0))
             cursor.execute(self._add_config, (incarnation, config))
         elif write.delete:
             _change_rows(cursor, self._delete_session, (incarnation, write.chain.ledger))
-            for statement in self._delete_rest:
-                cursor.execute(statement, (incarnation,))
+            cursor.execute(self._delete_config, (incarnation,))
+            self.set_link(cursor, incarnation, None)
             self.drop_snapshots(cursor, incarnation, 0, 2**62)
             cursor.execute(self.add_garbage, (incarnation, tables.log.name, 0))
             if not write.leaves_ledger:
@@ -156,6 +171,16 @@ class Statements:
                 _change_rows(cursor, self._fence, values)
             else:
                 _change_rows(cursor, self._fence_without_lock, (*values, incarnation))
+
+    def _lock_source(self, cursor: Any, source: int) -> None:
+        """A new follower's source must still lead. A swap of it then waits, and sees the link."""
+        sessions, links = tables.sessions.c, tables.links.c
+        lock = update(tables.sessions).where(sessions.incarnation == source)
+        follows = select(links.source).where(links.incarnation == source, links.position >= 0)
+        if not self.execute(cursor, lock.values(head=sessions.head)).rowcount:
+            raise Stale
+        if self.execute(cursor, follows).fetchall():
+            raise Stale
 
     def add_receipts(self, cursor: Any, ledger: int, receipts: dict[bytes, Receipt]) -> None:
         rows = [(ledger, key, *receipt) for key, receipt in receipts.items()]

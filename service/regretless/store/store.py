@@ -4,8 +4,8 @@ import asyncio
 import time
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from types import SimpleNamespace
-from typing import Any, TypeVar
+from functools import partial
+from typing import TypeVar
 
 from sqlalchemy import Engine
 from sqlalchemy.exc import SQLAlchemyError
@@ -16,6 +16,7 @@ from regretless.store.reader import DriverReader, Reader
 from regretless.store.records import OUTLIVES_SESSIONS, Chain, Receipt, Write, unreadable
 from regretless.store.staging import Staging
 from regretless.store.statements import Statements
+from regretless.store.swaps import Swap
 from regretless.store.writer import Writer
 
 _T = TypeVar("_T")
@@ -38,21 +39,6 @@ class Store:
         self.stage_snapshot = self.staging.snapshot
         self.collector = Collector(self._backend, self.writer, self._statements, self.read)
         self.writer.on_garbage = self.collector.note
-
-    @property
-    def shared(self) -> bool:
-        return self.replicas is not None
-
-    @property
-    def turns(self) -> Any:
-        replicas = self.replicas
-        if replicas is None:
-            return SimpleNamespace(taken=0)
-        return SimpleNamespace(take=replicas.lock, taken=replicas.locks_taken)
-
-    async def head(self, incarnation: int) -> int | None:
-        assert self.replicas is not None
-        return await self.replicas.head(incarnation)
 
     async def read(self, query: Callable[[Reader], _T]) -> _T:
         return await asyncio.get_running_loop().run_in_executor(
@@ -84,11 +70,22 @@ class Store:
         rows = await self._backend.fetch(self._statements.find_receipts(len(keys)), (ledger, *keys))
         return {key: Receipt(*receipt) for key, *receipt in rows}
 
+    async def follower_names(self, source: int) -> list[str]:
+        rows = await self._backend.fetch(self._statements.follower_names, (source,))
+        return sorted(name for (name,) in rows)
+
     async def probe(self) -> None:
         """Commit a row and read it back. Raises `Unavailable` if either fails."""
         write = Write(Chain(OUTLIVES_SESSIONS), lasting_receipts={_PROBE: Receipt(time.time(), 0)})
         await self.writer.submit(write).committed()
         await self.read(lambda reader: reader.receipts(OUTLIVES_SESSIONS, [_PROBE]))
+
+    async def swap(self, swap: Swap) -> None:
+        """Raises `Stale` if nothing was written, `Unavailable` if that is not known."""
+        await self.writer.run(partial(swap.apply, self._statements))
+        for write in swap.writes:
+            if write.leaves_garbage:
+                self.collector.note(write)
 
     async def scrub(self) -> None:
         """Remove all deleted rows and, on SQLite, every trace of them in its files."""

@@ -93,13 +93,14 @@ receipts = Table(
     Index("receipts_by_time", "incarnation", "time"),
 )
 
-# A fork's tie to its source. `position` is the last append it has replayed, while it follows.
+# A follower's tie to its source. `position` is the last append it has replayed, until it stops.
 links = Table(
     "links",
     metadata,
     Column("incarnation", BigInteger, primary_key=True, autoincrement=False),
     Column("source", BigInteger, nullable=False),
     Column("position", BigInteger),
+    Column("rounds", BigInteger, nullable=False),
     Column("state", LargeBinary, nullable=False),
     Index("links_by_source", "source"),
 )

@@ -1,6 +1,7 @@
 """What is made from a session's log."""
 
-from typing import Annotated
+import re
+from typing import Annotated, Literal
 
 from fastapi import APIRouter, Query, Request, Response
 
@@ -11,13 +12,17 @@ from regretless.api.openapi import takes
 from regretless.api.routes.common import Name, Running, json_reply
 from regretless.api.schemas import history, shapes
 from regretless.api.streaming import preferred, streamed
-from regretless.errors import Malformed
+from regretless.errors import Invalid, Malformed, show
 from regretless.history.audit.regret import audit
 from regretless.history.evaluate.off_policy import Evaluate, evaluate
 from regretless.history.export import transfer
 from regretless.history.fork.config import Fork
-from regretless.history.fork.replay import fork
-from regretless.history.rounds import listing
+from regretless.history.fork.create import fork
+from regretless.history.live.comparing import compare
+from regretless.history.live.erasing import Erase, erase
+from regretless.history.live.replacing import Promote, promote, replace
+from regretless.history.rounds import finding, listing
+from regretless.sessions.requests import calls
 from regretless.sessions.state.validation import Strict
 
 router = APIRouter(prefix="/v1/sessions", tags=["history"])
@@ -29,6 +34,7 @@ _WRITERS = {
 }
 _FILES = {kind: {"schema": {"type": "string"}} for kind in _WRITERS if kind != JSON}
 _JSON_PAGE = 100
+_ROUND_NUMBER = re.compile("[0-9]{0,18}")
 
 
 @router.get("/{name}/rounds", response_model=history.Rounds, responses={200: {"content": _FILES}})
@@ -37,15 +43,35 @@ async def list_rounds(
     request: Request,
     service: Running,
     limit: Annotated[int | None, Query(ge=1, description="100 for JSON, else all")] = None,
-    after: Annotated[int, Query(ge=0, lt=2**62, description="the last round already read")] = 0,
+    after: Annotated[str, Query(description="the last round already read, or a `next`")] = "",
+    status: Annotated[Literal["learned", "open"], Query()] = "learned",
+    id: Annotated[str | None, Query(min_length=1, description="only rounds with this id")] = None,
 ) -> Response:
-    """The kept history, as JSON, NDJSON or CSV according to the Accept header."""
-    incoming.query(request.scope, ("limit", "after"))
+    """The kept history, as JSON, NDJSON or CSV by the Accept header; or open rounds, as JSON."""
+    if id is not None:
+        incoming.query(request.scope, ("id",))
+        return json_reply((await finding.rounds_with_id(service, name, id)).as_json())
+    incoming.query(request.scope, ("limit", "after", "status"))
+    if status == "open":
+        page = await finding.open_rounds(service, name, after, limit or _JSON_PAGE)
+        return json_reply(page.as_json())
+    if not _ROUND_NUMBER.fullmatch(after):
+        raise Invalid(f"after must be a round's number, or 0, not {show(after)}.")
     media_type = preferred(request.headers.get("accept", ""), list(_WRITERS))
     if limit is None and media_type == JSON:
         limit = _JSON_PAGE
-    span = await listing.Span.open(service, name, after, limit)
+    span = await listing.Span.open(service, name, int(after or 0), limit)
     return await streamed(_WRITERS[media_type](span), media_type)
+
+
+@router.delete("/{name}/rounds", response_model=shapes.Cancelled, openapi_extra=takes())
+async def cancel_round_by_query(
+    name: Name, id: Annotated[str, Query(min_length=1)], request: Request, service: Running
+) -> Response:
+    """Cancel an open round whose id is not safe in a path."""
+    incoming.query(request.scope, ("id",))
+    key = (await incoming.read(request.scope, request.receive, service.limits)).key
+    return json_reply(await calls.cancel(service, name, id, key))
 
 
 @router.get("/{name}/export", response_model=transfer.Export)
@@ -74,12 +100,44 @@ async def import_session(
 
 
 @router.post(
-    "/{name}/fork", status_code=201, response_model=shapes.Session, openapi_extra=takes(Fork)
+    "/{name}/fork",
+    status_code=201,
+    response_model=shapes.Session,
+    responses={200: {"model": shapes.Session, "description": "With `replace`"}},
+    openapi_extra=takes(Fork),
 )
 async def fork_session(name: Name, request: Request, service: Running) -> Response:
-    """Replay the history into a new session: to a round, without some, or as another learner."""
+    """Replay the history, changed or not, into a new session, a successor or a challenger."""
     asked, key = await incoming.read_model(request, Fork, service.limits)
+    if asked.replace:
+        return json_reply(await replace(service, name, asked, key))
     return json_reply(await fork(service, name, asked, key), 201)
+
+
+@router.get("/{name}/compare", response_model=history.Comparison)
+async def compare_sessions(
+    name: Name,
+    other: Annotated[str, Query(alias="with", description="its challenger, or its source")],
+    request: Request,
+    service: Running,
+) -> Response:
+    """Which of a challenger and its source has been better. It may be read at any time."""
+    incoming.query(request.scope, ("with",))
+    return json_reply(await compare(service, name, other))
+
+
+@router.post("/{name}/promote", response_model=shapes.Session, openapi_extra=takes(Promote))
+async def promote_challenger(name: Name, request: Request, service: Running) -> Response:
+    """Swap the models behind this name and a challenger's. The old one then follows the new."""
+    asked, key = await incoming.read_model(request, Promote, service.limits)
+    return json_reply(await promote(service, name, asked, key))
+
+
+@router.post("/{name}/erase", response_model=history.Erased, openapi_extra=takes(Erase))
+async def erase_value(name: Name, request: Request, service: Running) -> Response:
+    """Replace the session and its followers by ones without the rounds that hold a value."""
+    asked, key = await incoming.read_model(request, Erase, service.limits)
+    return json_reply(await erase(service, name, asked, key))
 
 
 @router.post("/{name}/audit", response_model=history.Audit)

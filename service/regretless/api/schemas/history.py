@@ -10,10 +10,15 @@ from regretless.learners.base import Label
 
 
 class Round(BaseModel):
-    round: int = Field(description="from 1, in the order of learning")
+    round: int | None = Field(None, description="once learned: from 1, in the order of learning")
     id: str | None
-    opened_at: Time
-    learned_at: Time
+    status: Literal["learned", "open", "expired", "cancelled"] | None = Field(
+        None, description="in a listing of open rounds, or by id"
+    )
+    opened_at: Time | None = Field(description="null if it ended unanswered, and that is trimmed")
+    learned_at: Time | None = None
+    expires_at: Time | None = Field(None, description="while it is open")
+    ended_at: Time | None = Field(None, description="if it expired or was cancelled")
     x: Any = None
     y: Label | float | None = None
     gradient: Point | None = None
@@ -31,8 +36,31 @@ class Round(BaseModel):
 
 class Rounds(Counted):
     rounds: list[Round]
-    next: int | None = Field(description="pass as `after` for the next page")
+    next: int | str | None = Field(description="pass as `after` for the next page")
     oldest_round: int = Field(description="where the kept history begins")
+
+
+class Difference(BaseModel):
+    value: float = Field(description="this session's mean loss less the other's")
+    interval: tuple[float, float] = Field(description="95%, however often it is read")
+    relative: bool = Field(description="in units of the typical loss, where losses are unbounded")
+
+
+class Comparison(Counted):
+    rounds: int = Field(description="on which both have been scored")
+    measure: Literal["mistakes", "squared_error", "loss", "negative_reward"]
+    loss: dict[str, float | None] = Field(description="each session's mean, by name")
+    difference: Difference
+    better: str | None = Field(description="a name, once the interval leaves out 0")
+    lag: int = Field(description="the source's rounds that the challenger has yet to learn from")
+    warnings: list[str]
+
+
+class Erased(Counted):
+    erased: int = Field(description="rounds removed: learned, open, expired or cancelled")
+    complete: bool = Field(description="false if rounds no longer kept may have shaped weights")
+    followers: list[str] = Field(description="that were erased with it")
+    warnings: list[str]
 
 
 class Comparator(BaseModel):

@@ -1,11 +1,11 @@
 """What a fork is asked for, and the configuration that it gets."""
 
 from dataclasses import asdict
-from typing import Annotated, Any
+from typing import Annotated, Any, Self
 
-from pydantic import Field
+from pydantic import Field, model_validator
 
-from regretless.errors import CannotReplay, show_all
+from regretless.errors import CannotReplay
 from regretless.fields import verbs_of
 from regretless.history.log_view import LogView
 from regretless.inputs.features.config import FeaturesSpec
@@ -16,6 +16,8 @@ from regretless.sessions.state.config import Config, Name, SessionSpec, resolve
 from regretless.sessions.state.validation import Strict, validate
 
 RoundNumber = Annotated[int, Field(ge=1, lt=2**62)]
+Correction = Label | float | list[float | None] | dict[str, float]
+_Digits = Annotated[str, Field(pattern="^[1-9][0-9]{0,17}$")]
 _FACTS_OF_THE_WORLD = ("reward_range", "means")
 
 
@@ -25,17 +27,44 @@ class Fork(Strict):
     at_round: int | None = Field(None, ge=0, lt=2**62, description="stop after this round")
     drop: Listed[RoundNumber] | None = Field(None, description="rounds to leave out")
     drop_ids: Listed[str | int] | None = Field(None, description="the same, by id")
+    drop_between: Annotated[list[str | float], Field(min_length=2, max_length=2)] | None = Field(
+        None, description="the same, by when they were learned: two times, both included"
+    )
+    relabel: dict[str, Correction] | None = Field(None, description="labels or rewards, by id")
+    relabel_rounds: dict[_Digits, Correction] | None = Field(
+        None, description="the same, by round number"
+    )
     algorithm: str | None = None
     params: dict[str, Any] | None = Field(
         None, description="for the same algorithm, laid over the session's own"
     )
     labels: Listed[Label] | None = None
     features: FeaturesSpec | None = Field(None, description="laid over the session's own")
+    replace: bool | None = Field(None, description="catch up, then take this session's name")
+    keep_as: Name | None = Field(None, description="a name for the session that is replaced")
+    follow: bool | None = Field(None, description="go on receiving this session's rounds")
+
+    @property
+    def live(self) -> bool:
+        """Whether the fork goes on with its source's traffic."""
+        return bool(self.replace or self.follow)
+
+    @model_validator(mode="after")
+    def _is_coherent(self) -> Self:
+        if self.replace and self.follow:
+            raise ValueError("send replace or follow; to do both in turn, follow and then promote")
+        if self.replace and self.name is not None:
+            raise ValueError("with replace the fork takes this session's name, so leave out name")
+        if self.keep_as is not None and not self.replace:
+            raise ValueError("keep_as names the session that is replaced, so it needs replace")
+        return self
 
 
 def configure(kept: LogView, fork: Fork, limits: Limits) -> Config:
     """The source's own `Config`, the very object, unless the fork asks for something else."""
     source = kept.config
+    if (fork.algorithm, fork.params, fork.labels, fork.features) == (None,) * 4:
+        return source
     document = source.document()
     if fork.algorithm in (None, source.algorithm):
         document["params"] |= fork.params or {}
@@ -65,8 +94,8 @@ def _for_another_algorithm(kept: LogView, name: str, given: dict[str, Any]) -> d
         return {"algorithm": name}  # which `resolve` refuses, listing the known ones
     if (verbs := verbs_of(algorithm.kind)) != (logged := verbs_of(source.learner.kind)):
         raise CannotReplay(
-            f"{name} cannot read the history of {source.algorithm}: it takes {show_all(verbs)}, "
-            f"and that took {show_all(logged)}. Choose one of the same sort."
+            f"{name} cannot read the history of {source.algorithm}: its rounds are {verbs[0]}s, "
+            f"and those were {logged[0]}s. Choose one of the same sort."
         )
     shared = source.params.model_dump(include=set(_FACTS_OF_THE_WORLD))
     params = {k: v for k, v in shared.items() if k in algorithm.params_model.model_fields} | given

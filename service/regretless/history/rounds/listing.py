@@ -1,6 +1,5 @@
 """The kept rounds as JSON, NDJSON or CSV, made a little at a time."""
 
-import asyncio
 from collections.abc import AsyncIterator, Callable, Iterator
 from typing import Any, NamedTuple
 
@@ -12,10 +11,10 @@ from regretless.history.log_view import LogView
 from regretless.history.rounds.spreadsheet import Sheet
 from regretless.inputs.batch import Batch, NamedRows, SparseRows
 from regretless.inputs.fields import iso_time
+from regretless.sessions.runtime import workers
 from regretless.sessions.runtime.service import Service
 from regretless.sessions.state.events import Event, learned, part
 from regretless.sessions.state.kinds import session_class
-from regretless.sessions.state.session import Outline
 
 Round = dict[str, Any]
 
@@ -48,7 +47,7 @@ class Span(NamedTuple):
             return
         async for events in self.kept.pages(await self.kept.seek(self.after), self.last):
             written = map(write, self._pieces(events))
-            while chunk := await asyncio.to_thread(_some, written):
+            while chunk := await workers.run(workers.SHORT, _some, written):
                 yield chunk
 
     def _pieces(self, events: list[Event]) -> Iterator[Event]:
@@ -64,7 +63,7 @@ async def as_json(span: Span) -> AsyncIterator[bytes]:
     kept = span.kept
 
     def write(event: Event) -> bytes:
-        return b"," * (event.rounds > span.after) + orjson.dumps(_rounds(kept, event))[1:-1]
+        return b"," * (event.rounds > span.after) + orjson.dumps(learned_rounds(kept, event))[1:-1]
 
     opening = b'{"rounds":['
     async for chunk in span.chunks(write):
@@ -77,7 +76,7 @@ async def as_json(span: Span) -> AsyncIterator[bytes]:
 
 def as_ndjson(span: Span) -> AsyncIterator[bytes]:
     def write(event: Event) -> bytes:
-        return b"".join([orjson.dumps(one) + b"\n" for one in _rounds(span.kept, event)])
+        return b"".join([orjson.dumps(one) + b"\n" for one in learned_rounds(span.kept, event)])
 
     return span.chunks(write)
 
@@ -91,7 +90,7 @@ async def as_csv(span: Span) -> AsyncIterator[bytes]:
         return b""
 
     def write(event: Event) -> bytes:
-        return b"".join(map(sheet.line, _rounds(span.kept, event)))
+        return b"".join(map(sheet.line, learned_rounds(span.kept, event)))
 
     async for _ in span.chunks(survey):
         pass
@@ -106,15 +105,14 @@ def _fields(kept: LogView) -> list[str]:
     return ["round", "id", "opened_at", "learned_at", *own]
 
 
-def _rounds(kept: LogView, event: Event) -> list[Round]:
+def learned_rounds(kept: LogView, event: Event) -> list[Round]:
     batch, learned_at = event.batch, iso_time(event.time)
-    outline = Outline(kept.labels, kept.arms, kept.retired, kept.dimension)
     columns = {
         "round": list(range(event.rounds + 1, event.rounds + 1 + batch.count)),
         "id": batch.cells("id"),
         "opened_at": [learned_at if t is None else iso_time(t) for t in batch.cells("opened_at")],
         "learned_at": [learned_at] * batch.count,
-        **session_class(kept.config).listed(kept.config, outline, batch),
+        **session_class(kept.config).listed(kept.config, kept.outline, batch),
     }
     return [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
 

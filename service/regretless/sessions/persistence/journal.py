@@ -33,6 +33,7 @@ class Entry:
     seconds: float = 0.0
     receipts: dict[bytes, Receipt] = field(default_factory=dict)
     time: float = 0.0  # of its last event
+    link: Link | None = None  # how far a follower has come
 
     @classmethod
     def drain(cls, session: Session) -> "Entry":
@@ -60,6 +61,11 @@ class Journal:
         if self._starts[-1] != latest:
             self.tail_seconds = 0.0
 
+    def moved(self, link: Link | None, calls: int) -> None:
+        """Take note of a swap, which takes one step of the sequence and appends nothing."""
+        self.head = self.head._replace(seq=self.head.seq + 1)
+        self.link, self.calls = link, calls
+
     @property
     def following(self) -> bool:
         """Whether the session is a challenger, whose rounds and deadlines come from its source."""
@@ -71,6 +77,11 @@ class Journal:
                 f"The session {show(name)} follows another, so it takes no calls that write. Send "
                 "them to the session that it is `following`, or promote it."
             )
+
+    @property
+    def oldest_round(self) -> int:
+        """The first round that is kept, or that will be."""
+        return self._starts[0].rounds + 1 if self._starts else self.head.rounds + 1
 
     @property
     def tail_bytes(self) -> int:
@@ -92,6 +103,8 @@ class Journal:
         self.head = write.appends[-1].mark
         self.tail_seconds += entry.seconds
         self.updated_at = max(self.updated_at, entry.time)
+        if entry.link is not None:
+            self.link = write.link = entry.link
         again = entry.receipts.keys() & write.receipts.keys()
         merged = {key: entry.receipts[key].over(write.receipts[key]) for key in again}
         write.receipts.update(entry.receipts)

@@ -15,6 +15,7 @@ from regretless.errors import (
     InvalidConfig,
     Problem,
     SessionExists,
+    Unavailable,
     UnknownField,
     UnknownSession,
     show,
@@ -37,6 +38,7 @@ from regretless.store.records import (
     OUTLIVES_SESSIONS,
     Chain,
     Identity,
+    Link,
     SessionRow,
     Stale,
     Write,
@@ -44,6 +46,7 @@ from regretless.store.records import (
 )
 
 _LOADED_TO_DESCRIBE_BYTES = 64 * MIB
+_LEADS = {"following": None, "lag": None}
 _PART_OF_A_NAME = re.compile("[A-Za-z0-9._-]*")
 
 
@@ -66,15 +69,17 @@ class UnsavedSession:
         if self.journal.snapshot_due(self.session):
             self.journal.record_snapshot(self.write, self.session, snapshot.dump(self.session))
 
-    def named(self, name: str, now: float) -> Recovered:
+    def named(self, name: str, now: float, created_at: float | None = None) -> Recovered:
         """Make its write the one that creates it under this name."""
         config, write = self.session.config, self.write
-        chain = write.chain
+        chain, born = write.chain, now if created_at is None else created_at
         identity = Identity(
-            chain.incarnation, name, config.algorithm, config.learner.kind, now, chain.ledger
+            chain.incarnation, name, config.algorithm, config.learner.kind, born, chain.ledger
         )
         write.create = identity, orjson.dumps(config.stored())
         write.link = self.journal.link
+        if self.journal.following:
+            write.next_deadline = None
         write.updated_at = self.journal.updated_at = now
         return Recovered(identity, self.session, self.journal)
 
@@ -101,7 +106,9 @@ async def install(
     unsaved = await build()
     await service.store.staging.creation(unsaved.write)
     recovered = unsaved.named(name, service.clock())
-    reply = await description(service, *recovered)
+    link = unsaved.journal.link
+    ties = await service.store.read(partial(_following, link)) if link else {}
+    reply = await description(recovered.identity, recovered.session, ties)
     async with service.cache.entry(name) as entry:
         if await _commit(service, name, unsaved.write, key, reply):
             await entry.unload()
@@ -110,6 +117,8 @@ async def install(
     if first is None:
         await service.store.staging.abandon(unsaved.write)
         if (first := await first_reply(service, name, key)) is None:
+            if link and not await service.store.read(lambda reader: reader.session(name)):
+                raise Unavailable("The session to follow was replaced or deleted meanwhile; retry.")
             raise taken(name)
     await service.cache.wait_for_room()
     return first
@@ -168,7 +177,7 @@ def _check_agrees(name: str, spec: SessionSpec, config: Config, limits: Limits) 
 
 def document_of(session: Session, identity: Identity) -> dict[str, Any]:
     named = {"name": identity.name, "kind": session.kind}
-    return named | {"created_at": iso_time(identity.created_at)} | session.describe()
+    return named | {"created_at": iso_time(identity.created_at)} | _LEADS | session.describe()
 
 
 async def describe(service: Service, name: str) -> bytes:
@@ -176,15 +185,26 @@ async def describe(service: Service, name: str) -> bytes:
 
 
 async def _described(service: Service, loaded: LoadedSession) -> bytes:
-    return await description(service, loaded.identity, loaded.session, loaded.journal)
+    identity, link = loaded.identity, loaded.journal.link
+    ties: dict[str, Any] = {}
+    if loaded.journal.following:
+        ties = await service.store.read(partial(_following, link))
+    elif followers := await service.store.follower_names(identity.incarnation):
+        ties = {"followers": followers}
+    return await description(identity, loaded.session, ties)
 
 
-async def description(
-    service: Service, identity: Identity, session: Session, journal: Journal
-) -> bytes:
-    """Made in a thread, since params can be a large table."""
+async def description(identity: Identity, session: Session, ties: dict[str, Any]) -> bytes:
+    """`ties` name the session that it follows, or those that follow it."""
+    # In a thread, since params can be a large table.
     document = await workers.run(workers.SHORT, document_of, session, identity)
-    return orjson.dumps(document)
+    return orjson.dumps(document | ties)
+
+
+def _following(link: Link | None, reader: Reader) -> dict[str, Any]:
+    if link is None or link.position is None or not (source := reader.incarnation(link.source)):
+        return {}
+    return {"following": source.identity.name, "lag": max(0, source.rounds - link.rounds)}
 
 
 async def delete(service: Service, name: str, key: Key | None) -> bytes:
@@ -229,17 +249,18 @@ async def listing(
         except ValueError:
             raise Invalid("after must be the `next` of a page with the same sort.") from None
 
-    def read(reader: Reader) -> tuple[list[SessionRow], int]:
+    def read(reader: Reader) -> tuple[list[SessionRow], list[dict[str, Any]], int]:
         if not _PART_OF_A_NAME.fullmatch(search):
-            return [], 0  # no name holds it, and the databases differ on such text
-        return reader.sessions(after, limit + 1, search, before), reader.count(search)
+            return [], [], 0  # no name holds it, and the databases differ on such text
+        rows = reader.sessions(after, limit + 1, search, before)
+        listed = [_summary(row) | _following(row.link, reader) for row in rows[:limit]]
+        return rows, listed, reader.count(search)
 
-    rows, total = await service.store.read(read)
+    rows, sessions, total = await service.store.read(read)
     cursor = None
     if len(rows) > limit:
         last = rows[limit - 1]
         cursor = last.identity.name if before is None else f"{last.updated_at}_{last.identity.name}"
-    sessions = list(map(_summary, rows[:limit]))
     return orjson.dumps({"sessions": sessions, "next": cursor, "total": total})
 
 
@@ -251,6 +272,7 @@ def _summary(row: SessionRow) -> dict[str, Any]:
         "kind": identity.kind,
         "created_at": iso_time(identity.created_at),
         "updated_at": iso_time(row.updated_at),
+        **_LEADS,
         "quality": row.quality and orjson.Fragment(row.quality),
         "counter": orjson.Fragment(row.counter),
     }

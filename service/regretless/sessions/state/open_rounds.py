@@ -2,7 +2,7 @@
 
 import heapq
 from collections.abc import Iterator
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field, fields, replace
 from functools import cache
 from typing import Annotated, Any, Generic, Self, TypeVar, cast
 
@@ -14,9 +14,11 @@ from regretless.errors import IdReused, Invalid, TooManyOpenRounds, show
 from regretless.limits import Limits
 from regretless.sessions.state.call import Call, compact_json
 from regretless.sessions.state.saved import STRICT, Id, Time
+from regretless.sessions.state.terms import Terms
 
 _BYTES_PER_ROUND = 450
 _SLACK = 1_000
+_DEFAULTS = ("default_label", "default_reward")
 _FLOATS = TypeAdapter(list[float], config=STRICT)
 
 # Kept as bytes, which take a fraction of the memory of Python's objects.
@@ -63,6 +65,13 @@ class OpenRound:
     @property
     def teaches_at_deadline(self) -> bool:
         return False
+
+    def terms(self, present: Terms) -> Terms:
+        """The terms under which it was opened, given the session's present ones."""
+        own = {name: getattr(self, name) for name in _DEFAULTS if hasattr(self, name)}
+        if self.opened_at + present.wait_seconds != self.deadline:
+            own["wait_seconds"] = self.deadline - self.opened_at
+        return replace(present, rewards="sum" if self.accumulates else "first", **own)
 
     def features(self) -> Any:
         return orjson.loads(self.x)

@@ -31,6 +31,7 @@ def upgrade() -> None:
         sa.Column("incarnation", sa.BigInteger, primary_key=True, autoincrement=False),
         sa.Column("source", sa.BigInteger, nullable=False),
         sa.Column("position", sa.BigInteger),
+        sa.Column("rounds", sa.BigInteger, nullable=False),
         sa.Column("state", sa.LargeBinary, nullable=False),
     )
     op.create_index("links_by_source", "links", ["source"])

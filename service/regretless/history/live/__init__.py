@@ -1,0 +1,1 @@
+"""Changing a model while it serves: challengers, replacement, promotion and erasure."""

@@ -1,0 +1,133 @@
+"""`fork` with `replace`, and `promote`: two ways to put another model behind a name."""
+
+from typing import Any
+
+from pydantic import Field
+
+from regretless.errors import NotFollowing, show
+from regretless.history.fork.config import Fork
+from regretless.history.fork.create import refuse_follower
+from regretless.history.fork.draft import Draft
+from regretless.history.fork.link import Following
+from regretless.history.fork.scores import Scores
+from regretless.history.live.swapping import Paused, swap
+from regretless.history.log_view import LogView, turn
+from regretless.sessions.persistence.recovery import Recovered, find
+from regretless.sessions.requests import lifecycle
+from regretless.sessions.requests.idempotency import Key, id_key
+from regretless.sessions.runtime.service import Service
+from regretless.sessions.state.config import Name, check_name
+from regretless.sessions.state.validation import Strict
+from regretless.store.reader import Reader
+from regretless.store.records import SessionRow, Stale, new_id
+
+_EVER = 1e300  # later than any receipt
+
+
+class Promote(Strict):
+    session: Name = Field(description="a challenger that follows this session")
+
+
+async def replace(service: Service, name: str, request: Fork, key: Key | None) -> bytes:
+    if (first := await lifecycle.first_reply(service, name, key)) is not None:
+        return first
+
+    async def check_free() -> None:
+        if request.keep_as is not None:
+            wanted = check_name(request.keep_as)
+            if await service.store.read(lambda reader: reader.session(wanted)):
+                raise lifecycle.taken(wanted)
+
+    async def plan(paused: Paused) -> bytes:
+        await check_free()
+        row = paused.row
+        if request.keep_as is None:
+            paused.delete(row)
+        else:
+            paused.move(row, None, name=request.keep_as, ledger=new_id())
+        new = paused.succeed(row, draft)
+        forget_dropped_ids(draft, row)
+        return await _lead(
+            paused, new, new.journal.head.seq, paused.followers, draft.replay.diverged
+        )
+
+    await check_free()
+    service.refuse_if_overloaded()
+    async with turn(service):
+        source = await LogView.open(service, name)
+        refuse_follower(source.row, "replaced")
+        async with Draft.of(source, request) as draft:
+            await draft.build()
+            return await swap(service, source.row.identity, [draft], plan, key)
+
+
+def forget_dropped_ids(draft: Draft, row: SessionRow) -> None:
+    """So that the right feedback can be sent under them."""
+    ledger, ids = row.identity.ledger, draft.replay.edits.dropped_ids
+    draft.unsaved.write.forgotten = [(ledger, id_key(round_id), _EVER) for round_id in ids]
+
+
+async def promote(service: Service, name: str, request: Promote, key: Key | None) -> bytes:
+    if (first := await lifecycle.first_reply(service, name, key)) is not None:
+        return first
+
+    def read(reader: Reader) -> tuple[SessionRow, SessionRow]:
+        return find(reader, name), find(reader, request.session)
+
+    async def plan(paused: Paused) -> bytes:
+        old = paused.row
+        row = next((r for r in paused.followers if r.identity.name == request.session), None)
+        if row is None:
+            raise _not_following(*await service.store.read(read))
+        if (loaded := paused.loaded.get(row.identity.incarnation)) is None:
+            raise Stale
+        session, state, now = loaded.session, Following.of(row.link), service.clock()
+        identity, head = row.identity._replace(**_name_of(old)), row.head + 1
+        deadline = session.open.next_deadline()
+        paused.move(
+            row, None, **_name_of(old), calls=old.calls, next_deadline=deadline, updated_at=now
+        )
+        mirrored = state.scores.mirrored(session.outline().labels.values, now)
+        link = Following(row.rounds, mirrored, state.diverged).at(identity.incarnation, head)
+        paused.move(old, link, **_name_of(row), calls=row.calls, next_deadline=None, updated_at=now)
+        others = [follower for follower in paused.followers if follower is not row]
+        return await _lead(
+            paused, Recovered(identity, session, loaded.journal), head, others, state.diverged
+        )
+
+    champion, challenger = await service.store.read(read)
+    if challenger.following != champion.identity.incarnation:
+        # The first try of this call may have just changed their places.
+        if (first := await lifecycle.first_reply(service, name, key)) is not None:
+            return first
+        raise _not_following(champion, challenger)
+    return await swap(service, champion.identity, [], plan, key)
+
+
+def _name_of(row: SessionRow) -> dict[str, Any]:
+    """What belongs to a name, whichever model is behind it."""
+    return {key: getattr(row.identity, key) for key in ("name", "created_at", "ledger")}
+
+
+async def _lead(
+    paused: Paused, new: Recovered, position: int, followers: list[SessionRow], diverged: bool
+) -> bytes:
+    """Have these followers go on with the name's new model, compared with it from now on."""
+    identity, session, _ = new
+    labels, now = session.outline().labels.values, paused.service.clock()
+    for follower in followers:
+        state = Following.of(follower.link)
+        state.rounds, state.diverged = session.totals.rounds, state.diverged or diverged
+        state.scores = Scores((state.scores.measures[0], session.measure), labels, now)
+        paused.move(follower, state.at(identity.incarnation, position))
+    names = [follower.identity.name for follower in paused.followers]
+    return await lifecycle.description(identity, session, {"followers": names} if names else {})
+
+
+def _not_following(champion: SessionRow, challenger: SessionRow) -> NotFollowing:
+    stopped = challenger.link and Following.of(challenger.link).stopped
+    advice = f"It has stopped: {stopped}" if stopped else "Make a challenger by fork with follow."
+    return NotFollowing(
+        f"{show(challenger.identity.name)} does not follow {show(champion.identity.name)}, so it "
+        f"would lack rounds. {advice}"
+    )

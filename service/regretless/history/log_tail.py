@@ -1,0 +1,81 @@
+"""The events that a session has added since a place in its log, for those who keep up with it."""
+
+from functools import partial
+from typing import NamedTuple
+
+from regretless.errors import HistoryTrimmed, show
+from regretless.limits import MIB
+from regretless.sessions.persistence.frames import from_frames
+from regretless.sessions.persistence.recovery import damaged
+from regretless.sessions.runtime import workers
+from regretless.sessions.runtime.service import Service
+from regretless.sessions.state.events import Event, learned
+from regretless.sessions.state.session import Session
+from regretless.store.reader import Reader
+from regretless.store.records import SessionRow
+
+_PAGE_BYTES = MIB // 4
+_SECONDS_PER_EVENT = 1e-4  # to check, journal and score it, whatever its rows
+
+
+class Tail(NamedTuple):
+    """A page of events, which ends at `position` in the log of `source`."""
+
+    source: SessionRow
+    events: list[Event]
+    position: int
+
+    @property
+    def rounds(self) -> int:
+        return sum(map(learned, self.events))
+
+    @property
+    def is_last(self) -> bool:
+        return self.position == self.source.head
+
+    def cost(self, session: Session) -> float:
+        """Roughly the seconds that this session will take to replay it."""
+        rounds = sum(event.batch.count for event in self.events)
+        per_round: float = session.seconds_per_row + session.learner.seconds_per_round()
+        return len(self.events) * _SECONDS_PER_EVENT + rounds * per_round
+
+
+async def read_tail(service: Service, incarnation: int, after: int) -> Tail | None:
+    """None if the session is gone. It is never loaded or locked."""
+    found = await service.store.read(partial(_read, service, incarnation, after))
+    if found is None:
+        return None
+    source, rows, position = found
+    try:
+        events = await workers.run(4 * workers.parsing(sum(map(len, rows))), _decode, rows)
+    except ValueError as error:
+        raise damaged(source.identity.name, str(error)) from error
+    return Tail(source, events, position)
+
+
+def _read(
+    service: Service, incarnation: int, after: int, reader: Reader
+) -> tuple[SessionRow, list[bytes], int] | None:
+    if (source := reader.incarnation(incarnation)) is None:
+        return None
+    if after < source.base:
+        name = show(source.identity.name)
+        if after < source.swept:
+            raise HistoryTrimmed(
+                f"The history of {name} was trimmed while it was being read. Retry, or raise "
+                "history.max_mb."
+            )
+        held = reader.log_bytes_between(incarnation, after, source.base)
+        subject = f"Bytes of the trimmed history of {name} that wait to be replayed"
+        service.limits.enforce("max_fork_bytes", held, subject, "Choose a quicker algorithm")
+    if after >= source.head:
+        return source, [], after
+    page = reader.log_page(incarnation, after, source.head, _PAGE_BYTES)
+    last = page[-1][0] if page else source.head
+    if last < source.head and not reader.log_page(incarnation, last, source.head, 1):
+        last = source.head  # the appends that are left hold no events
+    return source, [data for _, data in page], last
+
+
+def _decode(rows: list[bytes]) -> list[Event]:
+    return [event for data in rows for event in from_frames(data)]

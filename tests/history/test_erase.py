@@ -1,0 +1,132 @@
+"""After `erase`, a value is nowhere."""
+
+import base64
+from pathlib import Path
+
+import pytest
+
+from regretless.store import backup
+from tests.support.cases import CASES, play
+from tests.support.exports import bits, imported
+from tests.support.feeding import checkpoint
+from tests.support.following import challenger, level
+from tests.support.inprocess import App
+
+EMAIL = "ada.lovelace@example.com"
+ADA = {"user": {"email": EMAIL}, "amount": 3}
+WHERE = {"user.email": EMAIL}
+
+
+def other(number):
+    return {"user": {"email": f"user{number % 7}@example.com"}, "amount": number % 5}
+
+
+def everything_shown(session):
+    replies = [session.request("GET", route).content for route in ("", "model", "report", "rounds")]
+    replies.append(session.request("GET", "rounds", params={"status": "open"}).content)
+    return b"".join([*replies, base64.b64decode(session.get("export")["snapshot"])])
+
+
+def leave_traces(session):
+    """A learned, an expired, a cancelled and an open round, a table's row and an explanation."""
+    session.post("update", id="learned", x=ADA, y="yes")
+    session.post("predict", id="expired", x=ADA)
+    session.app.clock.now += 101
+    explained = {"json": {"id": "cancelled", "x": ADA, "explain": True}}
+    assert (
+        EMAIL
+        in session.request("POST", "predict", headers={"idempotency-key": "k"}, **explained).text
+    )
+    session.request("DELETE", "rounds/cancelled")
+    session.post("predict", id=f"order-of-{EMAIL}", x=ADA)
+    table = f"user.email,amount,y\n{EMAIL},1,no\nbob@example.com,2,no\n"
+    posted = {"content": table, "headers": {"content-type": "text/csv"}}
+    assert session.request("POST", "update/batch", **posted).is_success
+
+
+@pytest.mark.parametrize("trimmed", [False, True])
+def test_the_value_is_in_no_reply_export_backup_or_file(tmp_path, trimmed):
+    with App(tmp_path) as app:
+        session = app.create("s", "logistic", labels=["no", "yes"], feedback={"wait_seconds": 100})
+        follower = challenger(session, params={"half_life": 50})
+        session.post("update/batch", x=[other(n) for n in range(300)], y=["no", "yes"] * 150)
+        leave_traces(session)
+        if trimmed:
+            session.patch(history={"max_mb": 0})
+            checkpoint(session)
+            checkpoint(level(follower))
+        session.post("predict", id="other", x=other(1))
+
+        def files():
+            return b"".join(path.read_bytes() for path in tmp_path.glob("regretless.db*"))
+
+        assert all(
+            EMAIL.encode() in found for found in (files(), everything_shown(level(follower)))
+        )
+        reply = session.post("erase", where=WHERE)
+        assert (reply["erased"], reply["complete"]) == ((1, False) if trimmed else (5, True))
+        assert (reply["followers"], reply["warnings"]) == ([follower.name], [])
+        stored = files()
+        backup.copy(app.settings.database, str(tmp_path / "copy.db"))
+        copy = Path(tmp_path, "copy.db").read_bytes()
+        for found in (stored, copy, everything_shown(session), everything_shown(follower)):
+            assert b"lovelace" not in found
+            assert b"user1@example.com" in found
+        rounds = session.post("update", id="other", y="no")["counter"]["rounds"]
+        assert level(follower).counter["rounds"] == rounds == (304 if trimmed else 302)
+        assert imported(app, session.get("export"), "again").get("model") == session.get("model")
+
+
+@pytest.mark.usefixtures("both_databases")
+def test_an_erased_session_and_its_follower_never_met_the_value(app):
+    session, control = (app.create(name, "perceptron", seed=1) for name in ("s", "control"))
+    follower, twin = (
+        challenger(session, algorithm="svm"),
+        challenger(control, "twin", algorithm="svm"),
+    )
+    for number in range(12):
+        calls = [("predict", {"id": number, "x": other(number) if number % 4 else ADA})]
+        calls += [("update", {"id": number, "y": (-1) ** number})] * (number < 8)
+        play(session, calls)
+        play(control, calls if number % 4 else [])
+    repeat = {"json": {"where": WHERE}, "headers": {"idempotency-key": "once"}}
+    first, again = (session.request("POST", "erase", **repeat).json() for _ in range(2))
+    assert (first["erased"], first["complete"], again) == (3, True, first)
+    for one in (session, control):
+        one.post("update", id=9, y=1)
+    app.forget_memory()
+    assert bits(session) == bits(control)
+    assert bits(level(follower)) == bits(level(twin))
+    # Neither a late label nor a retry brings it back.
+    assert session.refusal("update", id=8, x=ADA, y=1)["code"] == "round_cancelled"
+    assert session.refusal("predict", id=0, x=ADA)["code"] == "id_reused"
+
+
+@pytest.mark.parametrize("title", ["thompson", "linucb"])
+def test_a_bandit_s_pulls_and_held_rewards_are_erased(app, title):
+    case = next(case for case in CASES if case.title == title)
+    session = case.create(app, "s", feedback={"wait_seconds": 10, "default_reward": 0})
+    for number, x in enumerate([ADA, other(1), ADA]):
+        session.post("pull", id=number, x=x)
+        session.post("reward", id=number, reward=1)
+        app.clock.now += 6
+    assert session.post("erase", where=WHERE)["erased"] == 2
+    app.clock.now += 10
+    assert (session.counter["rounds"], session.counter["reward"]) == (1, 1)
+    assert EMAIL.encode() not in everything_shown(session)
+
+
+def test_a_value_that_remains_elsewhere_is_reported_without_being_quoted(app):
+    session = app.create("s", "logistic")
+    session.post("update", x={"customer": 1234567, "price": 0.51234567}, y=1)
+    session.post("update", x={"customer": 7654321, "referrer": "7654321"}, y=1)
+    session.post("update", x={"customer": 912345678, "price": 0.1234567, "friend": 7654321}, y=1)
+    assert session.post("erase", where={"customer": "1234567"})["warnings"] == []
+    reply = session.post("erase", where={"customer": 7654321})
+    (warning,) = reply["warnings"]
+    assert (reply["erased"], '"customer"' in warning, "7654321" in warning) == (1, True, False)
+
+
+@pytest.mark.parametrize("where", [{}, {"a": None}, {"a": [1]}, {"": 1}])
+def test_an_erasure_must_name_a_value(app, where):
+    assert app.create("s", "logistic").refusal("erase", where=where)["status"] == 422
