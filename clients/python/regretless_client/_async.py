@@ -1,32 +1,27 @@
-"""The asyncio shell."""
+"""The client for asyncio. It holds only the I/O; the calls are flows of its base classes."""
 
 import asyncio
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator
 from contextlib import aclosing, closing
 from typing import Any, Self
 
 import httpx
 
-from ._client import ClientCalls
-from ._exchange import Pause, Plan, Send, Server, T
-from ._session import SessionCalls
-from .replies import Round, SessionInfo, SessionSummary
+from ._client import BaseClient
+from ._flows import Async, Flow, Paginator, Send, Sleep, T
+from ._session import BaseSession
+from .replies import SessionInfo
 
 
-class AsyncClient(ClientCalls):
+class AsyncSession(BaseSession, Async["AsyncSession"]):
+    """One learner on the server. Get it from `AsyncClient.session`."""
+
+
+class AsyncClient(BaseClient[httpx.AsyncBaseTransport], Async[AsyncSession]):
     """`Client` for asyncio: the same arguments and methods, awaited."""
 
-    def __init__(
-        self,
-        url: str | None = None,
-        *,
-        api_key: str | None = None,
-        timeout: float | None = 60.0,
-        retry_for: float | None = None,
-        transport: httpx.AsyncBaseTransport | None = None,
-    ) -> None:
-        self._server = Server(url, api_key, timeout, retry_for)
-        self._http = httpx.AsyncClient(transport=transport)
+    _http: httpx.AsyncClient
+    _http_class, _transport_class = httpx.AsyncClient, httpx.AsyncHTTPTransport
 
     async def __aenter__(self) -> Self:
         return self
@@ -37,37 +32,26 @@ class AsyncClient(ClientCalls):
     async def aclose(self) -> None:
         await self._http.aclose()
 
-    def sessions(self, *, page_size: int | None = None) -> AsyncIterator[SessionSummary]:
-        """Every session with its counter, fetched a page at a time."""
-        return self._pages(self._sessions_page, page_size, None)
-
-    def _open(self, info: SessionInfo) -> "AsyncSession":
+    def _open(self, info: SessionInfo) -> AsyncSession:
         return AsyncSession(self, info)
 
-    async def _pages(
-        self, page: Callable[..., Plan[tuple[list[T], Any]]], size: int | None, after: Any
-    ) -> AsyncIterator[T]:
-        while True:
-            items, after = await self._run(page(size, after))
-            for item in items:
+    async def _paginate(self, paginator: Paginator[T]) -> AsyncIterator[T]:
+        while not paginator.exhausted:
+            for item in await self._run(paginator.next_page()):
                 yield item
-            if after is None:
-                return
 
-    async def _run(self, plan: Plan[T]) -> T:
-        with closing(plan):
+    async def _run(self, flow: Flow[T]) -> T:
+        outcome = None
+        with closing(flow):
             try:
-                step = next(plan)
                 while True:
-                    outcome = await self._do(step)
-                    failed = isinstance(outcome, Exception)
-                    step = plan.throw(outcome) if failed else plan.send(outcome)
+                    outcome = await self._perform(flow.send(outcome))
             except StopIteration as finished:
                 result: T = finished.value
                 return result
 
-    async def _do(self, step: Send | Pause) -> Any:
-        if isinstance(step, Pause):
+    async def _perform(self, step: Send | Sleep) -> Any:
+        if isinstance(step, Sleep):
             return await asyncio.sleep(step.seconds)
         try:
             async with aclosing(await self._http.send(step.request, stream=True)) as response:
@@ -79,15 +63,3 @@ class AsyncClient(ClientCalls):
         except httpx.RequestError as error:
             return error
         return response
-
-
-class AsyncSession(SessionCalls):
-    """One learner on the server. Get it from `AsyncClient.session`."""
-
-    def __init__(self, client: AsyncClient, info: SessionInfo) -> None:
-        super().__init__(client._server, info)
-        self._run, self._open, self._pages = client._run, client._open, client._pages
-
-    def rounds(self, *, after: int | None = None, page_size: int = 1000) -> AsyncIterator[Round]:
-        """The kept history in learning order, after round `after`, fetched a page at a time."""
-        return self._pages(self._rounds_page, page_size, after)

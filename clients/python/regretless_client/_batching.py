@@ -1,22 +1,14 @@
 """Any source of examples, cut into request bodies of bounded size."""
 
 from collections.abc import Iterable, Iterator, Sized
-from itertools import zip_longest
+from dataclasses import dataclass
+from itertools import islice, zip_longest
 from typing import Any, Protocol
 
-from ._encoding import (
-    Body,
-    Csr,
-    as_csr,
-    as_dense,
-    as_sparse_row,
-    batch_body,
-    is_dense,
-    is_sparse,
-    is_table,
-    one_x,
-    to_json,
-)
+from ._arrays import Csr, as_csr, as_dense, as_sparse_row, is_dense, is_sparse
+from ._encoding import Body, to_json
+from ._features import as_matrix, batch_body, is_matrix_frame, one_x
+from ._frames import Table, is_frame
 from .errors import Unsendable
 
 BATCH_ROWS = 20_000
@@ -25,52 +17,110 @@ BATCH_BYTES = 4 * 2**20
 _ENDED = object()
 
 
-def batches(source: Any, y: Any, max_rows: int, max_bytes: int) -> Iterator[Body]:
-    """Bodies for `source`, which is `(x, y)` pairs if `y` is `None`, and else the x's alone."""
-    if max_rows < 1 or max_bytes < 1:
-        raise ValueError("batch_rows and batch_bytes must be at least 1")
-    is_matrix = is_sparse(source) or (is_dense(source) and source.ndim > 1)
-    if y is None:
-        if is_matrix or is_table(source):
+@dataclass
+class Batcher:
+    """Makes the batches of one `learn`. `weights` is read in step with the examples."""
+
+    max_rows: int
+    max_bytes: int
+    positional: bool
+    weights: Iterator[Any] | None
+
+    def __post_init__(self) -> None:
+        if self.max_rows < 1 or self.max_bytes < 1:
+            raise ValueError("batch_rows and batch_bytes must be at least 1")
+
+    def bodies(self, source: Any, y: Any) -> Iterator[Body]:
+        """`source` is `(x, y)` pairs if `y` is `None`, and else the x's alone."""
+        if not is_two_dimensional(source):
+            return self._from_examples(source if y is None else _paired(source, y))
+        if y is None:
             raise Unsendable("a matrix or table needs its labels: call learn(X, y)")
-        return _from_examples(source, max_rows, max_bytes)
-    if isinstance(y, Sized) and (is_matrix or isinstance(source, Sized)):
-        count = source.shape[0] if is_matrix else len(source)
-        if count != len(y):
-            raise Unsendable(f"there are {count} examples in X and {len(y)} labels in y")
-    if is_matrix:
         labels = y if hasattr(y, "__array_interface__") else list(y)
-        if not isinstance(y, Sized):
-            return batches(source, labels, max_rows, max_bytes)
-        slices = _sparse_slices if is_sparse(source) else _dense_slices
-        return slices(source, labels, max_rows, max_bytes)
-    rows = _table_rows(source) if is_table(source) else source
-    return _from_examples(_paired(rows, y), max_rows, max_bytes)
+        check_length(source, labels, "labels in y")
+        if is_frame(source) and not is_matrix_frame(source, self.positional):
+            return self._table_slices(source, labels)
+        if is_sparse(source):
+            return self._sparse_slices(as_csr(source), labels)
+        return self._dense_slices(as_matrix(source) if is_frame(source) else source, labels)
+
+    def _next_weights(self, count: int) -> list[Any] | None:
+        if self.weights is None:
+            return None
+        weights = list(islice(self.weights, count))
+        if len(weights) < count:
+            raise Unsendable("there are fewer weights than examples")
+        return weights
+
+    def _body(self, x: Any, y: Any) -> Body:
+        return batch_body(x, y, self._next_weights(len(y)))
+
+    def _dense_slices(self, x: Any, y: Any) -> Iterator[Body]:
+        step = max(1, min(self.max_rows, self.max_bytes // max(1, x[:1].nbytes)))
+        for start in range(0, len(x), step):
+            yield self._body(x[start : start + step], y[start : start + step])
+
+    def _sparse_slices(self, matrix: Csr, y: Any) -> Iterator[Body]:
+        max_values = self.max_bytes // (matrix.data.itemsize + matrix.indices.itemsize)
+        for start, stop in self._spans(matrix.indptr, max_values):
+            yield self._body(matrix.rows(start, stop), y[start:stop])
+
+    def _table_slices(self, frame: Any, y: Any) -> Iterator[Body]:
+        import numpy as np
+
+        for first in range(0, len(frame), self.max_rows):
+            table = Table.of(frame.iloc[first : first + self.max_rows])
+            offsets = np.concatenate([[0], table.row_bytes().cumsum()])
+            for start, stop in self._spans(offsets, self.max_bytes):
+                yield self._body(table.rows(start, stop), y[first + start : first + stop])
+
+    def _spans(self, offsets: Any, max_size: int) -> Iterator[tuple[int, int]]:
+        """Runs of rows, given each row's start in the units of `max_size`, and the last's end."""
+        start = 0
+        while start < len(offsets) - 1:
+            ends = offsets[start + 1 : start + 1 + self.max_rows] - offsets[start]
+            stop = start + max(1, int((ends <= max_size).sum()))
+            yield start, stop
+            start = stop
+
+    def _from_examples(self, examples: Iterable[Any]) -> Iterator[Body]:
+        buffer: _Buffer = _JsonRows()
+        buffered_form = None
+        rows = size = 0
+        for example in examples:
+            if not isinstance(example, tuple | list) or len(example) != 2:
+                raise Unsendable(f"each example must be a pair (x, y), not {example!r:.60}")
+            x, y = example
+            form = _form(x)
+            if rows and form != buffered_form:
+                yield buffer.body(self._next_weights(rows))
+                rows = 0
+            if not rows:
+                buffer, buffered_form, size = form[0](), form, 0
+            size += buffer.add(one_x(x, self.positional) if form[0] is _JsonRows else x, y)
+            rows += 1
+            if rows >= self.max_rows or size >= self.max_bytes:
+                yield buffer.body(self._next_weights(rows))
+                rows = 0
+        if rows:
+            yield buffer.body(self._next_weights(rows))
 
 
-def _dense_slices(x: Any, y: Any, max_rows: int, max_bytes: int) -> Iterator[Body]:
-    step = max(1, min(max_rows, max_bytes // max(1, x[:1].nbytes)))
-    for start in range(0, len(x), step):
-        yield batch_body(x[start : start + step], y[start : start + step])
+def is_two_dimensional(source: Any) -> bool:
+    return is_frame(source) or is_sparse(source) or (is_dense(source) and source.ndim > 1)
 
 
-def _sparse_slices(x: Any, y: Any, max_rows: int, max_bytes: int) -> Iterator[Body]:
-    matrix = as_csr(x)
-    max_values = max_bytes // (matrix.data.itemsize + matrix.indices.itemsize)
-    start = 0
-    while start < matrix.shape[0]:
-        ends = matrix.indptr[start + 1 : start + 1 + max_rows] - matrix.indptr[start]
-        stop = start + max(1, int((ends <= max_values).sum()))
-        yield batch_body(matrix.rows(start, stop), y[start:stop])
-        start = stop
-
-
-def _table_rows(table: Any, step: int = 1000) -> Iterator[dict[str, Any]]:
-    for start in range(0, len(table), step):
-        yield from table.iloc[start : start + step].to_dict("records")
+def check_length(source: Any, values: Any, what: str) -> None:
+    """Refuses values that are too few or too many, where that can be known before reading."""
+    is_matrix = is_two_dimensional(source)
+    if isinstance(values, Sized) and (is_matrix or isinstance(source, Sized)):
+        count = source.shape[0] if is_matrix else len(source)
+        if count != len(values):
+            raise Unsendable(f"there are {count} examples in X and {len(values)} {what}")
 
 
 def _paired(xs: Iterable[Any], ys: Iterable[Any]) -> Iterator[tuple[Any, Any]]:
+    check_length(xs, ys, "labels in y")
     for x, y in zip_longest(xs, ys, fillvalue=_ENDED):
         if x is _ENDED or y is _ENDED:
             raise Unsendable("X and y are not of the same length")
@@ -83,7 +133,7 @@ class _Buffer(Protocol):
     def add(self, x: Any, y: Any) -> int:
         """Keeps an example, and returns the bytes that it adds."""
 
-    def body(self) -> Body: ...
+    def body(self, weights: list[Any] | None) -> Body: ...
 
 
 class _JsonRows:
@@ -93,12 +143,13 @@ class _JsonRows:
 
     def add(self, x: Any, y: Any) -> int:
         row = len(self.xs)
-        self.xs.append(to_json(one_x(x), f"x[{row}]"))
+        self.xs.append(to_json(x, f"x[{row}]"))
         self.ys.append(to_json(y, f"y[{row}]"))
         return len(self.xs[row]) + len(self.ys[row]) + 2
 
-    def body(self) -> Body:
-        return Body(f'{{"x":[{",".join(self.xs)}],"y":[{",".join(self.ys)}]}}'.encode())
+    def body(self, weights: list[Any] | None) -> Body:
+        weighted = "" if weights is None else f',"weight":{to_json(weights, "weight")}'
+        return Body(f'{{"x":[{",".join(self.xs)}],"y":[{",".join(self.ys)}]{weighted}}}'.encode())
 
 
 class _DenseRows:
@@ -111,10 +162,10 @@ class _DenseRows:
         self.ys.append(y)
         return int(x.nbytes)
 
-    def body(self) -> Body:
+    def body(self, weights: list[Any] | None) -> Body:
         import numpy as np
 
-        return batch_body(np.array(self.xs), self.ys)
+        return batch_body(np.array(self.xs), self.ys, weights)
 
 
 class _SparseRows:
@@ -132,12 +183,12 @@ class _SparseRows:
         self.width = row.shape[1]
         return int(row.data.nbytes + row.indices.nbytes)
 
-    def body(self) -> Body:
+    def body(self, weights: list[Any] | None) -> Body:
         import numpy as np
 
         indptr = np.cumsum([0, *map(len, self.data)])
         data, indices = np.concatenate(self.data), np.concatenate(self.indices)
-        return batch_body(Csr(data, indices, indptr, (len(self.ys), self.width)), self.ys)
+        return batch_body(Csr(data, indices, indptr, (len(self.ys), self.width)), self.ys, weights)
 
 
 def _form(x: Any) -> tuple[type[_Buffer], object]:
@@ -148,25 +199,3 @@ def _form(x: Any) -> tuple[type[_Buffer], object]:
         if is_sparse(x):
             return _SparseRows, x.shape[-1]
     return _JsonRows, None
-
-
-def _from_examples(examples: Iterable[Any], max_rows: int, max_bytes: int) -> Iterator[Body]:
-    buffer: _Buffer = _JsonRows()
-    buffered_form = None
-    rows = size = 0
-    for example in examples:
-        if not isinstance(example, tuple | list) or len(example) != 2:
-            raise Unsendable(f"each example must be a pair (x, y), not {example!r:.60}")
-        form = _form(example[0])
-        if rows and form != buffered_form:
-            yield buffer.body()
-            rows = 0
-        if not rows:
-            buffer, buffered_form, size = form[0](), form, 0
-        size += buffer.add(*example)
-        rows += 1
-        if rows >= max_rows or size >= max_bytes:
-            yield buffer.body()
-            rows = 0
-    if rows:
-        yield buffer.body()

@@ -1,14 +1,16 @@
 """The calls that are not about one open session."""
 
-import os
-from collections.abc import Iterable, Mapping
-from pathlib import Path
-from typing import IO, Any, TypedDict, Unpack
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any, Generic, Literal, TypedDict, TypeVar, Unpack
 
-from ._encoding import Body, json_body
-from ._exchange import Plan, Server, key_for, segment
-from ._methods import opening, operation
-from .replies import Algorithm, Arm, Label, SessionInfo, SessionSummary
+from ._addresses import is_loopback, session_path
+from ._encoding import Body, Source, json_body, read_source
+from ._exchange import Endpoint, new_key
+from ._flows import Flow, Paginator, operation, paginated, returns_session
+from .replies import Algorithm, Arm, Label, ListedSession, SessionInfo, SessionsPage
+
+Transport = TypeVar("Transport")
+Sort = Literal["name", "updated"]
 
 
 class SessionFields(TypedDict, total=False):
@@ -20,64 +22,110 @@ class SessionFields(TypedDict, total=False):
     arms: Iterable[Arm] | int | None
     features: Mapping[str, Any] | None
     feedback: Mapping[str, Any] | None
+    threshold: float | None
     seed: int | None
     history: Mapping[str, Any] | None
 
 
-class ClientCalls:
-    _server: Server
+class BaseClient(Generic[Transport]):
+    """What `Client` and `AsyncClient` share. They name httpx's classes, and run the flows."""
+
+    _http_class: Callable[..., Any]
+    _transport_class: Callable[[], Transport]
+    _run: Callable[..., Any]
+    _open: Callable[..., Any]
+    _paginate: Callable[..., Any]
+
+    def __init__(
+        self,
+        url: str | None = None,
+        *,
+        api_key: str | None = None,
+        timeout: float | None = 60.0,
+        job_timeout: float | None = None,
+        retry_for: float | None = None,
+        transport: Transport | None = None,
+    ) -> None:
+        self._endpoint = Endpoint(url, api_key, timeout, job_timeout, retry_for)
+        if transport is None and is_loopback(self.url):
+            transport = self._transport_class()  # given one, httpx ignores the proxy variables
+        try:
+            self._http = self._http_class(transport=transport)
+        except ImportError as error:  # a SOCKS proxy, which needs httpx[socks]
+            raise ValueError(f"cannot use the proxy that the environment names: {error}") from None
 
     def __repr__(self) -> str:
-        return f"<{type(self).__name__} of {self._server}>"
+        return f"<{type(self).__name__} of {self._endpoint}>"
 
     @property
     def url(self) -> str:
-        return self._server.url
+        return self._endpoint.url
 
     @operation
-    def algorithms(self) -> Plan[list[Algorithm]]:
+    def algorithms(self) -> Flow[list[Algorithm]]:
         """Every algorithm, with the JSON schema of its params and what it guarantees."""
-        reply = yield from self._server.call("GET", "/v1/algorithms")
+        reply = yield from self._endpoint.call("GET", "/v1/algorithms")
         return [Algorithm(algorithm) for algorithm in reply["algorithms"]]
 
-    @opening
-    def session(self, name: str, **fields: Unpack[SessionFields]) -> Plan[SessionInfo]:
+    @returns_session
+    def session(self, name: str, **fields: Unpack[SessionFields]) -> Flow[SessionInfo]:
         """Gets the session, creating it from `fields` if it is not there.
 
         Raises `Conflict` if it was created with other fields. With no fields it only gets, and
         raises `NotFound`.
         """
-        path = f"/v1/sessions/{segment(name)}"
+        path = session_path(name)
         if all(value is None for value in fields.values()):
-            return SessionInfo((yield from self._server.call("GET", path)))
+            return SessionInfo((yield from self._endpoint.call("GET", path)))
         body = json_body(**fields)
-        return SessionInfo((yield from self._server.call("PUT", path, body, key=key_for())))
+        return SessionInfo((yield from self._endpoint.call("PUT", path, body, key=new_key())))
 
-    @opening
+    @returns_session
     def create_session(
-        self, name: str | None = None, **fields: Unpack[SessionFields]
-    ) -> Plan[SessionInfo]:
+        self,
+        name: str | None = None,
+        *,
+        idempotency_key: str | None = None,
+        **fields: Unpack[SessionFields],
+    ) -> Flow[SessionInfo]:
         """Creates a session, under a generated name if none is given, or raises `Conflict`."""
-        body = json_body(name=name, **fields)
-        reply = yield from self._server.call("POST", "/v1/sessions", body, key=key_for())
-        return SessionInfo(reply)
+        body, key = json_body(name=name, **fields), idempotency_key or new_key()
+        return SessionInfo((yield from self._endpoint.call("POST", "/v1/sessions", body, key=key)))
 
-    @opening
+    @returns_session
     def import_session(
-        self, source: str | os.PathLike[str] | IO[bytes] | bytes, name: str | None = None
-    ) -> Plan[SessionInfo]:
+        self, source: Source, name: str | None = None, *, idempotency_key: str | None = None
+    ) -> Flow[SessionInfo]:
         """Creates a session from an export: a path, a binary file or the bytes themselves."""
-        if isinstance(source, str | os.PathLike):
-            source = Path(source).read_bytes()
-        body = Body(source if isinstance(source, bytes) else source.read())
-        reply = yield from self._server.call(
-            "POST", "/v1/sessions/import", body, query={"name": name}, key=key_for()
+        body, key = Body(read_source(source)), idempotency_key or new_key()
+        reply = yield from self._endpoint.call(
+            "POST", "/v1/sessions/import", body, query={"name": name}, key=key, job=True
         )
         return SessionInfo(reply)
 
-    def _sessions_page(
-        self, limit: int | None, after: Any
-    ) -> Plan[tuple[list[SessionSummary], Any]]:
-        query = {"limit": limit, "after": after}
-        page = yield from self._server.call("GET", "/v1/sessions", query=query)
-        return [SessionSummary(session) for session in page["sessions"]], page.get("next")
+    @paginated
+    def sessions(
+        self, *, search: str | None = None, sort: Sort | None = None, page_size: int | None = None
+    ) -> Paginator[ListedSession]:
+        """Every session whose name contains `search`, with its counter, a page at a time."""
+
+        def fetch(after: str | None) -> Flow[tuple[list[ListedSession], Any]]:
+            page = yield from self._list(search=search, sort=sort, limit=page_size, after=after)
+            return page.sessions, page.next
+
+        return Paginator(fetch)
+
+    @operation
+    def sessions_page(
+        self,
+        *,
+        search: str | None = None,
+        sort: Sort | None = None,
+        limit: int | None = None,
+        after: str | None = None,
+    ) -> Flow[SessionsPage]:
+        """One page of `sessions`, with the `total` that match. Pass its `next` as `after`."""
+        return self._list(search=search, sort=sort, limit=limit, after=after)
+
+    def _list(self, **query: Any) -> Flow[SessionsPage]:
+        return SessionsPage((yield from self._endpoint.call("GET", "/v1/sessions", query=query)))

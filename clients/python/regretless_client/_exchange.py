@@ -1,79 +1,64 @@
-"""One call to the server, retries included, as a plan that does no I/O itself.
+"""One exchange with the server: the request, its retries, and the reply or the error."""
 
-A plan is a generator. It yields the steps that it needs done; a shell does them, blocking or
-awaiting, and sends back the response or throws in the transport's error.
-"""
-
+import math
 import os
 import random
 import time
 import uuid
-from collections.abc import Generator, Mapping
-from dataclasses import dataclass
-from typing import IO, Any, TypeVar
-from urllib.parse import quote
+from collections.abc import Mapping
+from typing import IO, Any
 
 import httpx
 
 from . import errors
-from ._encoding import Body
+from ._addresses import DEFAULT_URL, checked_url
+from ._encoding import JSON, Body
+from ._flows import Flow, Send, Sleep
 
-DEFAULT_URL = "http://127.0.0.1:8000"
 RETRY_SECONDS = 30.0
 FIRST_CONTACT_SECONDS = 3.0
+JOB_SECONDS = 3600.0
 _FIRST_PAUSE = 0.05
 _LONGEST_PAUSE = 2.0
 _CONNECT_SECONDS = 5.0
 
 _NEVER_SENT = (httpx.ConnectError, httpx.ConnectTimeout, httpx.PoolTimeout)
-_PASSING = (httpx.NetworkError, httpx.TimeoutException, httpx.RemoteProtocolError, httpx.ProxyError)
+_TRANSIENT = (
+    httpx.NetworkError,
+    httpx.TimeoutException,
+    httpx.RemoteProtocolError,
+    httpx.ProxyError,
+)
 
 # Not the module's generator: retries must neither follow nor disturb the caller's `random.seed`.
 _jitter = random.SystemRandom()
 
 
-@dataclass(frozen=True)
-class Send:
-    request: httpx.Request
-    sink: IO[bytes] | None = None
-    """Where a successful reply's body is streamed, in place of being held in memory."""
+def new_key() -> str:
+    """An Idempotency-Key, which makes a call that writes safe to retry."""
+    return uuid.uuid4().hex
 
 
-@dataclass(frozen=True)
-class Pause:
-    seconds: float
-
-
-T = TypeVar("T")
-Plan = Generator[Send | Pause, Any, T]
-
-
-def segment(text: str) -> str:
-    """A name or id as one segment of a path. Dots are escaped so that `..` is not resolved."""
-    if not isinstance(text, str) or not text:
-        raise errors.Unsendable(f"a name or id must be a string that is not empty, not {text!r}")
-    return quote(text, safe="") if text.strip(".") else "%2E" * len(text)
-
-
-def key_for(given: str | None = None, *, id: str | None = None) -> str | None:
-    """The Idempotency-Key of a call that writes. A round's id already makes it safe to repeat."""
-    return given or (uuid.uuid4().hex if id is None else None)
-
-
-class Server:
+class Endpoint:
     """Where the server is, how to be let in, and how long to keep trying."""
 
     def __init__(
-        self, url: str | None, api_key: str | None, timeout: float | None, retry_for: float | None
+        self,
+        url: str | None,
+        api_key: str | None,
+        timeout: float | None,
+        job_timeout: float | None,
+        retry_for: float | None,
     ) -> None:
-        self.url = _checked_url(url or os.environ.get("REGRETLESS_URL") or DEFAULT_URL)
+        self.url = checked_url(url or os.environ.get("REGRETLESS_URL") or DEFAULT_URL)
         self._headers = {"Accept-Encoding": "gzip", "User-Agent": "regretless-client"}
         if api_key := (api_key or os.environ.get("REGRETLESS_API_KEY", "")).strip():
             if not (api_key.isascii() and api_key.isprintable()):
                 raise ValueError("the API key must be printable ASCII")
             self._headers["Authorization"] = f"Bearer {api_key}"
-        connect = min(timeout or _CONNECT_SECONDS, _CONNECT_SECONDS)
-        self._timeout = httpx.Timeout(timeout, connect=connect).as_dict()
+        if job_timeout is None:
+            job_timeout = max(timeout or math.inf, JOB_SECONDS)
+        self._timeouts, self._job_timeouts = _timeouts(timeout), _timeouts(job_timeout)
         self._retry_for = retry_for
         self._has_answered = False
 
@@ -88,20 +73,26 @@ class Server:
         *,
         query: Mapping[str, Any] | None = None,
         key: str | None = None,
-        gone_is_done: bool = False,
-    ) -> Plan[dict[str, Any]]:
-        """A JSON reply. With `gone_is_done`, a 404 after a lost reply counts as success."""
-        request = self._request(method, path, body, query, key, "application/json")
+        job: bool = False,
+        missing_ok: bool = False,
+    ) -> Flow[dict[str, Any]]:
+        """A JSON reply.
+
+        job: the call reads a whole history. It gets longer, and is not sent again if it times out,
+            since the server is probably still working on it.
+        missing_ok: a 404 after a lost reply counts as success.
+        """
+        request = self._request(method, path, body, query, key, JSON, job)
         try:
-            response = yield from self._exchange(Send(request), gone_is_done)
+            response = yield from self._exchange(Send(request), job, missing_ok)
             return self._document(response)
         except errors.RegretlessError as error:
             error.idempotency_key = key
             raise
 
-    def download(self, path: str, accept: str, sink: IO[bytes]) -> Plan[None]:
-        request = self._request("GET", path, None, None, None, accept)
-        response = yield from self._exchange(Send(request, sink), gone_is_done=False)
+    def download(self, path: str, accept: str, sink: IO[bytes]) -> Flow[None]:
+        request = self._request("GET", path, None, None, None, accept, job=False)
+        response = yield from self._exchange(Send(request, sink), job=False, missing_ok=False)
         if not response.headers.get("Content-Type", "").startswith(accept):
             raise self._unexpected(response)
 
@@ -113,9 +104,12 @@ class Server:
         query: Mapping[str, Any] | None,
         key: str | None,
         accept: str,
+        job: bool,
     ) -> httpx.Request:
         headers = {**self._headers, "Accept": accept}
         if key is not None:
+            if not (key.isascii() and key.isprintable() and key == key.strip()):
+                raise errors.Unsendable(f"idempotency_key must be printable ASCII, not {key!r}")
             headers["Idempotency-Key"] = key
         if body is not None:
             headers["Content-Type"] = body.content_type
@@ -128,46 +122,46 @@ class Server:
             params=params or None,
             headers=headers,
             content=body.content if body else None,
-            extensions={"timeout": self._timeout},
+            extensions={"timeout": self._job_timeouts if job else self._timeouts},
         )
 
-    def _exchange(self, send: Send, gone_is_done: bool) -> Plan[httpx.Response]:
+    def _exchange(self, send: Send, job: bool, missing_ok: bool) -> Flow[httpx.Response]:
         failing_since: float | None = None
         maybe_applied = False
         pause = _FIRST_PAUSE
         failure: errors.RegretlessError
         while True:
-            asked_wait = 0.0
-            try:
-                response: httpx.Response = yield send
-            except httpx.RequestError as error:
-                maybe_applied |= not isinstance(error, _NEVER_SENT)
-                failure = self._no_reply(error, maybe_applied)
-                if not isinstance(error, _PASSING):
-                    raise failure from error
+            outcome: httpx.Response | httpx.RequestError = yield send
+            if isinstance(outcome, httpx.RequestError):
+                maybe_applied |= not isinstance(outcome, _NEVER_SENT)
+                failure = self._no_reply(outcome, maybe_applied)
+                is_transient, asked_wait = isinstance(outcome, _TRANSIENT), 0.0
+                timed_out = isinstance(outcome, httpx.ReadTimeout)
             else:
                 self._has_answered = True
-                gone = gone_is_done and maybe_applied and response.status_code == 404
-                if response.is_success or gone:
-                    return response
-                failure = self._refusal(response)
-                if not _may_pass(failure):
-                    raise failure
+                missing = missing_ok and maybe_applied and outcome.status_code == 404
+                if outcome.is_success or missing:
+                    return outcome
+                failure = self._refusal(outcome)
                 maybe_applied |= isinstance(failure, errors.Unavailable)
-                asked_wait = _retry_after(response)
+                is_transient, asked_wait = _is_transient(failure), _retry_after(outcome)
+                timed_out = outcome.status_code == 504
+            if job and timed_out:
+                failure.add_note("The job may still finish, so it was not started again.")
+                raise failure
 
             now = time.monotonic()
             failing_since = now if failing_since is None else failing_since
-            left = self._patience(maybe_applied) - (now - failing_since)
-            if left <= asked_wait:
+            left = self._retry_budget(maybe_applied) - (now - failing_since)
+            if not is_transient or left <= asked_wait:
                 raise failure
-            yield Pause(min(left, asked_wait + _jitter.uniform(pause / 2, pause)))
+            yield Sleep(min(left, asked_wait + _jitter.uniform(pause / 2, pause)))
             pause = min(2 * pause, _LONGEST_PAUSE)
             if send.sink is not None:
                 send.sink.seek(0)
                 send.sink.truncate()
 
-    def _patience(self, connected: bool) -> float:
+    def _retry_budget(self, connected: bool) -> float:
         """A server that was once there is probably restarting; one that never was, mistyped."""
         if self._retry_for is not None:
             return self._retry_for
@@ -207,17 +201,13 @@ class Server:
         )
 
 
-def _checked_url(url: str) -> str:
-    try:
-        parsed = httpx.URL(url)
-    except httpx.InvalidURL:
-        parsed = httpx.URL()
-    if parsed.scheme not in ("http", "https") or not parsed.host or parsed.query or parsed.fragment:
-        raise ValueError(f"{url!r} is not a server's address: write it like {DEFAULT_URL}")
-    return url.rstrip("/")
+def _timeouts(seconds: float | None) -> dict[str, float | None]:
+    """As httpx takes them. `None`, 0 and infinity all mean no limit."""
+    limit = None if seconds in (0, math.inf) else seconds
+    return httpx.Timeout(limit, connect=min(limit or math.inf, _CONNECT_SECONDS)).as_dict()
 
 
-def _may_pass(failure: errors.RegretlessError) -> bool:
+def _is_transient(failure: errors.RegretlessError) -> bool:
     busy = (errors.TooManyRequests, errors.Unavailable)
     return isinstance(failure, busy) and failure.code != "session_damaged"
 

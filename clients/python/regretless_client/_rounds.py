@@ -1,33 +1,47 @@
-"""The calls that play rounds: the four verbs, singly and in batches."""
+"""The calls that play one round."""
 
-from collections.abc import Iterable, Sequence
-from datetime import datetime
-from typing import Any, Literal
+from collections.abc import Iterable
+from typing import Any
 
 from . import replies
-from ._batching import BATCH_BYTES, BATCH_ROWS, batches
-from ._encoding import Body, batch_body, json_body, many_x, one_x
-from ._exchange import Plan, Server, key_for, segment
-from ._methods import operation
-from .errors import RegretlessError
-from .replies import Arm
+from ._addresses import checked_id
+from ._encoding import Time, in_utc, json_body
+from ._exchange import new_key
+from ._features import Candidates, as_candidates, one_x
+from ._flows import Flow, operation
+from ._resource import SessionResource
+from .replies import Arm, Id
 
 
-class RoundCalls:
-    """`x` is a list, a dict of named features, a numpy array or a scipy sparse row.
+class RoundCalls(SessionResource):
+    """`x` is a list, a dict of named features, a numpy array, a scipy sparse row or a pandas row.
 
     Every call that writes is safe to retry, by its round's id or else by an Idempotency-Key made
     for it. Pass `idempotency_key` to keep that safety across restarts of your own program.
     """
 
-    _server: Server
-    _path: str
+    _reward_was_held = False
 
     @operation
-    def predict(self, x: Any = None, *, id: str | None = None) -> Plan[replies.Prediction]:
-        """Predicts. With `id` it also opens a round, which `update(id=id, y=...)` settles."""
-        reply = yield from self._post("predict", json_body(x=one_x(x), id=id), None)
-        return replies.Prediction(reply)
+    def predict(
+        self,
+        x: Any = None,
+        *,
+        id: Id | None = None,
+        explain: bool = False,
+        candidates: Candidates = None,
+    ) -> Flow[replies.Prediction]:
+        """Predicts. With `id` it also opens a round, which `update(id=id, y=...)` settles.
+
+        A ranker takes `candidates`, and replies with their `scores`.
+        """
+        body = json_body(
+            x=(yield from self._one(x)),
+            id=id,
+            explain=explain or None,
+            candidates=as_candidates(candidates),
+        )
+        return replies.Prediction((yield from self._post("/predict", body, None)))
 
     @operation
     def update(
@@ -35,190 +49,123 @@ class RoundCalls:
         x: Any = None,
         y: Any = None,
         *,
-        id: str | None = None,
+        id: Id | None = None,
+        weight: float | None = None,
         gradient: Any = None,
         losses: Any = None,
         idempotency_key: str | None = None,
-    ) -> Plan[replies.Update]:
+    ) -> Flow[replies.Update]:
         """Plays a whole round with `x` and `y`, or settles the open round `id` with `y`."""
-        body = json_body(x=one_x(x), y=y, id=id, gradient=one_x(gradient), losses=losses)
-        reply = yield from self._post("update", body, key_for(idempotency_key, id=id))
-        return replies.Update(reply)
+        body = json_body(
+            x=(yield from self._one(x)),
+            y=y,
+            id=id,
+            weight=weight,
+            gradient=(yield from self._one(gradient)),
+            losses=(yield from self._one(losses)),
+        )
+        return replies.Update((yield from self._post("/update", body, _key(idempotency_key, id))))
 
     @operation
     def pull(
         self,
         x: Any = None,
         *,
-        id: str | None = None,
+        id: Id | None = None,
         arms: Iterable[Arm] | None = None,
         idempotency_key: str | None = None,
-    ) -> Plan[replies.Pull]:
+    ) -> Flow[replies.Pull]:
         """Chooses an arm, from `arms` if given, and opens a round for its reward."""
-        body = json_body(x=one_x(x), id=id, arms=arms)
-        return replies.Pull((yield from self._post("pull", body, key_for(idempotency_key, id=id))))
+        body = json_body(x=(yield from self._one(x)), id=id, arms=arms)
+        return replies.Pull((yield from self._post("/pull", body, _key(idempotency_key, id))))
+
+    @operation
+    def rank(
+        self,
+        candidates: Candidates,
+        x: Any = None,
+        *,
+        slots: int | None = None,
+        id: Id | None = None,
+        defer: bool = False,
+        idempotency_key: str | None = None,
+    ) -> Flow[replies.Ranking]:
+        """Fills `slots` from the candidates in the context `x`, and opens a round for the rewards.
+
+        Candidates are `{"id": ..., "x": {...}}`, or the rows of a DataFrame with a column `id`.
+        With `defer`, the round teaches nothing unless `activate` is called.
+        """
+        body = json_body(
+            candidates=as_candidates(candidates),
+            x=one_x(x),
+            slots=slots,
+            id=id,
+            defer=defer or None,
+        )
+        return replies.Ranking((yield from self._post("/rank", body, _key(idempotency_key, id))))
+
+    @operation
+    def activate(self, id: Id, *, idempotency_key: str | None = None) -> Flow[replies.Activation]:
+        """Says that a deferred ranking was shown."""
+        key = idempotency_key or new_key()
+        return replies.Activation((yield from self._post("/activate", json_body(id=id), key)))
 
     @operation
     def reward(
         self,
-        id: str | None = None,
+        id: Id | None = None,
         reward: float | None = None,
         *,
+        slot: int | None = None,
+        rewards: Iterable[float | None] | None = None,
         best_reward: float | None = None,
         arm: Arm | None = None,
         x: Any = None,
         probability: float | None = None,
-        time: datetime | str | None = None,
+        time: Time | None = None,
         idempotency_key: str | None = None,
-    ) -> Plan[replies.Reward]:
-        """Settles the pull `id`; or, with `arm`, reports a pull that was made elsewhere."""
+    ) -> Flow[replies.Reward]:
+        """Rewards the pull or ranking `id`; or, with `arm`, reports a pull made elsewhere.
+
+        A ranking takes `reward` for one `slot`, by default the first, or `rewards` for them all.
+        """
         body = json_body(
             id=id,
             reward=reward,
+            slot=slot,
+            rewards=rewards,
             best_reward=best_reward,
             arm=arm,
-            x=one_x(x),
+            x=(yield from self._one(x)),
             probability=probability,
-            time=time,
+            time=in_utc(time),
         )
-        reply = yield from self._post("reward", body, key_for(idempotency_key, id=id))
-        return replies.Reward(reply)
+        key = _key(idempotency_key, None if self._may_reward_twice() else id)
+        reply = replies.Reward((yield from self._post("/reward", body, key)))
+        self._reward_was_held |= reply.status == "held"
+        return reply
 
     @operation
-    def cancel(self, id: str) -> Plan[replies.Cancellation]:
+    def cancel(self, id: Id, *, idempotency_key: str | None = None) -> Flow[replies.Cancellation]:
         """Closes an open round without learning from it."""
-        path = f"{self._path}/rounds/{segment(id)}"
-        return replies.Cancellation((yield from self._server.call("DELETE", path, key=key_for())))
-
-    @operation
-    def predict_batch(
-        self,
-        x: Any = None,
-        *,
-        id: Sequence[str] | None = None,
-        rows: bool = True,
-        idempotency_key: str | None = None,
-    ) -> Plan[replies.PredictionBatch]:
-        """`predict` for each row of `x`, in one request."""
-        key = None if id is None else key_for(idempotency_key)
-        reply = yield from self._batch("predict", batch_body(x, id=id), rows, key)
-        return replies.PredictionBatch(reply)
-
-    @operation
-    def update_batch(
-        self,
-        x: Any = None,
-        y: Any = None,
-        *,
-        id: Sequence[str] | None = None,
-        gradient: Any = None,
-        losses: Any = None,
-        rows: bool = True,
-        idempotency_key: str | None = None,
-    ) -> Plan[replies.UpdateBatch]:
-        """`update` for each row, in one request that is applied whole or not at all."""
-        body = batch_body(x, y, id=id, gradient=many_x(gradient), losses=losses)
-        reply = yield from self._batch("update", body, rows, key_for(idempotency_key))
-        return replies.UpdateBatch(reply)
-
-    @operation
-    def pull_batch(
-        self,
-        count: int | None = None,
-        *,
-        x: Any = None,
-        id: Sequence[str] | None = None,
-        arms: Sequence[Sequence[Arm] | None] | None = None,
-        rows: bool = True,
-        idempotency_key: str | None = None,
-    ) -> Plan[replies.PullBatch]:
-        """`count` pulls, or one for each row of `x`, `id` or `arms`, in one request."""
-        body = batch_body(x, count=count, id=id, arms=arms)
-        reply = yield from self._batch("pull", body, rows, key_for(idempotency_key))
-        return replies.PullBatch(reply)
-
-    @operation
-    def reward_batch(
-        self,
-        id: Sequence[str] | None = None,
-        reward: Any = None,
-        *,
-        best_reward: Any = None,
-        arm: Any = None,
-        x: Any = None,
-        probability: Any = None,
-        time: Sequence[datetime | str] | None = None,
-        rows: bool = True,
-        idempotency_key: str | None = None,
-    ) -> Plan[replies.RewardBatch]:
-        """`reward` for each row, in one request that is applied whole or not at all."""
-        body = json_body(
-            id=id,
-            reward=reward,
-            best_reward=best_reward,
-            arm=arm,
-            x=many_x(x),
-            probability=probability,
-            time=time,
+        query, key = {"id": checked_id(id)}, idempotency_key or new_key()
+        reply = yield from self._endpoint.call(
+            "DELETE", f"{self._path}/rounds", query=query, key=key
         )
-        reply = yield from self._batch("reward", body, rows, key_for(idempotency_key))
-        return replies.RewardBatch(reply)
+        return replies.Cancellation(reply)
 
-    @operation
-    def send_batch(
-        self,
-        /,
-        content: bytes | str,
-        content_type: str,
-        *,
-        verb: Literal["predict", "update", "pull", "reward"] = "update",
-        content_encoding: str | None = None,
-        rows: bool = True,
-        idempotency_key: str | None = None,
-        **options: str | int | None,
-    ) -> Plan[replies.Batch]:
-        """Sends a body as it is: CSV, TSV, NDJSON, LIBSVM or npz.
+    def _one(self, x: Any) -> Flow[Any]:
+        return None if x is None else one_x(x, (yield from self._takes_positions(x)))
 
-        `options` go in the query: `target`, `ignore`, `columns`, `map`, `index_base`.
+    def _may_reward_twice(self) -> bool:
+        """Whether an id alone cannot mark a retry: a round has slots, or rewards may add up.
+
+        Only held rewards add up. One that was held shows that `info` is out of date.
         """
-        content = content.encode() if isinstance(content, str) else content
-        body = Body(content, content_type, content_encoding)
-        reply = yield from self._batch(verb, body, rows, key_for(idempotency_key), **options)
-        return replies.Batch(reply)
+        holds = (self.info.feedback or {}).get("default_reward") is not None
+        return holds or self._reward_was_held or self.info.kind == "ranker"
 
-    @operation
-    def learn(
-        self,
-        examples: Any,
-        y: Any = None,
-        *,
-        batch_rows: int = BATCH_ROWS,
-        batch_bytes: int = BATCH_BYTES,
-    ) -> Plan[replies.Batch]:
-        """Learns from any iterable of `(x, y)` pairs, or from `X` and `y`, in bounded memory.
 
-        Examples go in order, a batch at a time: binary for arrays and sparse matrices, else JSON.
-        After an error the earlier batches stay learned; the error's `learned` says how many
-        examples they held.
-        """
-        count, reply = 0, None
-        try:
-            for body in batches(examples, y, batch_rows, batch_bytes):
-                reply = yield from self._batch("update", body, False, key_for())
-                count += reply["count"]
-        except RegretlessError as error:
-            error.learned = count
-            if count:
-                error.add_note(f"The first {count} examples were learned; rows count from there.")
-            raise
-        reply = reply or (yield from self._server.call("GET", self._path))
-        return replies.Batch({"count": count, "counter": reply["counter"]})
-
-    def _batch(
-        self, verb: str, body: Body, rows: bool, key: str | None, /, **query: Any
-    ) -> Plan[dict[str, Any]]:
-        query["rows"] = None if rows else False
-        return self._server.call("POST", f"{self._path}/{verb}/batch", body, query=query, key=key)
-
-    def _post(self, route: str, body: Body, key: str | None) -> Plan[dict[str, Any]]:
-        return self._server.call("POST", f"{self._path}/{route}", body, key=key)
+def _key(given: str | None, id: Id | None) -> str | None:
+    """A round's id already makes the call safe to retry, and spares the server a stored key."""
+    return given or (new_key() if id is None else None)

@@ -1,41 +1,38 @@
-"""The blocking shell."""
+"""The client that blocks. It holds only the I/O; the calls are flows of its base classes."""
 
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import closing
 from typing import Any, Self
 
 import httpx
 
-from ._client import ClientCalls
-from ._exchange import Pause, Plan, Send, Server, T
-from ._session import SessionCalls
-from .replies import Round, SessionInfo, SessionSummary
+from ._client import BaseClient
+from ._flows import Flow, Paginator, Send, Sleep, Sync, T
+from ._session import BaseSession
+from .replies import SessionInfo
 
 
-class Client(ClientCalls):
+class Session(BaseSession, Sync["Session"]):
+    """One learner on the server. Get it from `Client.session`."""
+
+
+class Client(BaseClient[httpx.BaseTransport], Sync[Session]):
     """A connection to a Regretless server. Threads may share one.
 
     Args:
         url: by default `REGRETLESS_URL`, or else http://127.0.0.1:8000.
         api_key: by default `REGRETLESS_API_KEY`.
         timeout: seconds that an attempt waits for the server; `None` waits for ever.
+        job_timeout: the same for a call that reads a whole history, such as `fork`. By default an
+            hour, or `timeout` if that is longer.
         retry_for: seconds for which a failing call is retried; 0 turns retries off. By default
             30, but 3 while the server has never answered, so that a wrong URL fails soon.
         transport: an httpx transport, for TLS settings, a proxy, a socket file or tests.
     """
 
-    def __init__(
-        self,
-        url: str | None = None,
-        *,
-        api_key: str | None = None,
-        timeout: float | None = 60.0,
-        retry_for: float | None = None,
-        transport: httpx.BaseTransport | None = None,
-    ) -> None:
-        self._server = Server(url, api_key, timeout, retry_for)
-        self._http = httpx.Client(transport=transport)
+    _http: httpx.Client
+    _http_class, _transport_class = httpx.Client, httpx.HTTPTransport
 
     def __enter__(self) -> Self:
         return self
@@ -46,36 +43,25 @@ class Client(ClientCalls):
     def close(self) -> None:
         self._http.close()
 
-    def sessions(self, *, page_size: int | None = None) -> Iterator[SessionSummary]:
-        """Every session with its counter, fetched a page at a time."""
-        return self._pages(self._sessions_page, page_size, None)
-
-    def _open(self, info: SessionInfo) -> "Session":
+    def _open(self, info: SessionInfo) -> Session:
         return Session(self, info)
 
-    def _pages(
-        self, page: Callable[..., Plan[tuple[list[T], Any]]], size: int | None, after: Any
-    ) -> Iterator[T]:
-        while True:
-            items, after = self._run(page(size, after))
-            yield from items
-            if after is None:
-                return
+    def _paginate(self, paginator: Paginator[T]) -> Iterator[T]:
+        while not paginator.exhausted:
+            yield from self._run(paginator.next_page())
 
-    def _run(self, plan: Plan[T]) -> T:
-        with closing(plan):
+    def _run(self, flow: Flow[T]) -> T:
+        outcome = None
+        with closing(flow):
             try:
-                step = next(plan)
                 while True:
-                    outcome = self._do(step)
-                    failed = isinstance(outcome, Exception)
-                    step = plan.throw(outcome) if failed else plan.send(outcome)
+                    outcome = self._perform(flow.send(outcome))
             except StopIteration as finished:
                 result: T = finished.value
                 return result
 
-    def _do(self, step: Send | Pause) -> Any:
-        if isinstance(step, Pause):
+    def _perform(self, step: Send | Sleep) -> Any:
+        if isinstance(step, Sleep):
             return time.sleep(step.seconds)
         try:
             with closing(self._http.send(step.request, stream=True)) as response:
@@ -86,15 +72,3 @@ class Client(ClientCalls):
         except httpx.RequestError as error:
             return error
         return response
-
-
-class Session(SessionCalls):
-    """One learner on the server. Get it from `Client.session`."""
-
-    def __init__(self, client: Client, info: SessionInfo) -> None:
-        super().__init__(client._server, info)
-        self._run, self._open, self._pages = client._run, client._open, client._pages
-
-    def rounds(self, *, after: int | None = None, page_size: int = 1000) -> Iterator[Round]:
-        """The kept history in learning order, after round `after`, fetched a page at a time."""
-        return self._pages(self._rounds_page, page_size, after)

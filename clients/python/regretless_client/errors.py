@@ -37,6 +37,7 @@ class APIError(RegretlessError):
         self.detail: str = problem.get("detail", "")
         self.row: int | None = problem.get("row")
         self.line: int | None = problem.get("line")
+        self.cause: str | None = problem.get("cause")
         self.limit: Any = problem.get("limit")
 
     def __str__(self) -> str:
@@ -98,3 +99,10 @@ BY_STATUS: Mapping[int, type[APIError]] = {
     503: Unavailable,
     504: Unavailable,
 }
+
+
+def not_finite(path: str, value: float) -> Unsendable:
+    return Unsendable(
+        f"{path} is {value}, and only finite numbers can be sent. "
+        "For a named feature that is missing, use None or leave it out."
+    )

@@ -6,8 +6,10 @@ from typing import TYPE_CHECKING, Any, Literal, get_args, get_type_hints
 
 Label = str | int | bool
 Arm = str | int
+Id = str | int
 BoundOn = Literal["model_errors", "regret"]
 BoundStatus = Literal["proved", "conditional", "expected", "violated"]
+Rival = Literal["best_fixed", "best_penalised", "best_per_round", "best_member", "baseline"]
 
 
 class Reply(Mapping[str, Any]):
@@ -45,9 +47,14 @@ class Reply(Mapping[str, Any]):
             value, nested = self._document.get(key), declared.get(key)
             if nested is None or value is None:
                 return value
-            value = [*map(nested, value)] if isinstance(value, list) else nested(value)
-            self.__dict__[key] = value
+            value = self.__dict__[key] = _wrapped(value, nested)
             return value
+
+
+def _wrapped(value: Any, reply: type[Reply]) -> Any:
+    if isinstance(value, list):
+        return [_wrapped(item, reply) for item in value]
+    return None if value is None else reply(value)
 
 
 @cache
@@ -72,7 +79,7 @@ class Counter(Reply):
     reward: float | None
     regret: float | None
     regret_kind: Literal["exact", "upper_bound", "estimate"] | None
-    regret_against: Literal["best_fixed", "best_per_round"] | None
+    regret_against: Rival | None
     regret_interval: list[float] | None
     bound: float | None
     bound_on: BoundOn | None
@@ -103,9 +110,35 @@ class Algorithm(Reply):
 class SessionSummary(Reply):
     name: str
     algorithm: str
-    kind: Literal["classifier", "regressor", "optimiser", "bandit"]
+    kind: Literal["classifier", "regressor", "optimiser", "bandit", "ranker"]
     created_at: str
+    following: str | None
+    """A challenger's source."""
+    lag: int | None
+    """How many of its source's rounds a challenger has yet to learn from."""
     counter: Counter
+
+
+class Quality(Reply):
+    """The headline of a report's `recent`."""
+
+    rounds: int
+    metric: Literal["error_rate", "mae", "mean_loss", "mean_reward"]
+    value: float | None
+    baseline: float | None
+    drifting: bool
+    warnings: int
+
+
+class ListedSession(SessionSummary):
+    updated_at: str
+    quality: Quality | None
+
+
+class SessionsPage(Reply):
+    sessions: list[ListedSession]
+    total: int
+    next: str | None
 
 
 class SessionInfo(SessionSummary):
@@ -115,49 +148,87 @@ class SessionInfo(SessionSummary):
     retired_arms: list[Arm] | None
     features: dict[str, Any]
     feedback: dict[str, Any]
+    threshold: float | None
     seed: int
     history: dict[str, Any]
     guarantee: str
+    followers: list[str] | None
 
 
-class Prediction(Reply):
+class Played(Reply):
+    """The reply to a verb. It has `warnings` if the call was accepted but is probably a slip."""
+
+    warnings: list[str] | None
+    counter: Counter
+
+
+class Contribution(Reply):
+    feature: str
+    value: float
+
+
+class Explanation(Reply):
+    """Contributions, largest first. Unless `approximate`, they add up with `base` to the score."""
+
+    base: float
+    contributions: list[Contribution]
+    approximate: bool
+
+
+class Prediction(Played):
     prediction: Any
     id: str | None
     score: float | None
     scores: list[float] | None
     probabilities: list[float] | None
     labels: list[Label] | None
-    counter: Counter
+    interval: list[float | None] | None
+    """Low and high. An end is `None` if it is unbounded."""
+    explanation: Explanation | None
 
 
-class Update(Reply):
+class Update(Played):
     prediction: Any
     mistake: bool | None
     loss: float | None
     id: str | None
-    counter: Counter
 
 
-class Pull(Reply):
+class Pull(Played):
     id: str
     arm: Arm
     probability: float
-    counter: Counter
 
 
-class Reward(Reply):
+class Slot(Reply):
+    """A candidate in a ranking. Its `probability` is given the slots before it."""
+
+    id: Id
+    probability: float
+    score: float
+
+
+class Ranking(Played):
+    id: str
+    ranking: list[Slot]
+
+
+class Activation(Played):
+    id: str
+
+
+class Reward(Played):
     id: str
     arm: Arm
+    """A ranker's reply has none."""
     status: Literal["learned", "held"]
     learn_at: str | None
-    counter: Counter
 
 
-class Batch(Reply):
+class Batch(Played):
     """The reply to a batch. Its subclasses hold a list for each field, unless `rows=False`."""
 
     count: int
-    counter: Counter
 
 
 class PredictionBatch(Batch):
@@ -167,6 +238,8 @@ class PredictionBatch(Batch):
     scores: list[list[float]] | None
     probabilities: list[list[float]] | None
     labels: list[Label] | None
+    interval: list[list[float | None]] | None
+    explanation: list[Explanation | None] | None
 
 
 class UpdateBatch(Batch):
@@ -180,6 +253,15 @@ class PullBatch(Batch):
     id: list[str]
     arm: list[Arm]
     probability: list[float]
+
+
+class RankingBatch(Batch):
+    id: list[str]
+    ranking: list[list[Slot]]
+
+
+class ActivationBatch(Batch):
+    id: list[str]
 
 
 class RewardBatch(Batch):
@@ -213,12 +295,17 @@ class Model(Reply):
 
 
 class Round(Reply):
-    """A round of the history, with those inputs and outcomes that its kind of learner has."""
+    """A round, with those inputs and outcomes that its kind of learner has.
+
+    `status` comes from `open_rounds` and `find_round`. One that is not learned has no number.
+    """
 
     round: int
     id: str | None
     opened_at: str
     learned_at: str
+    status: Literal["learned", "open", "expired", "cancelled"] | None
+    expires_at: str | None
     x: Any
     y: Any
     gradient: Any
@@ -263,6 +350,34 @@ class Evaluation(Reply):
     snips: Estimate
     effective_samples: float
     logged_value: float
+    warnings: list[str]
+    counter: Counter
+
+
+class Difference(Estimate):
+    """This session's loss less the other's; if `relative`, in units of the typical loss."""
+
+    relative: bool
+
+
+class Comparison(Reply):
+    rounds: int
+    measure: Literal["mistakes", "squared_error", "loss", "negative_reward"]
+    loss: dict[str, float | None]
+    """Each session's mean loss, by name."""
+    difference: Difference
+    better: str | None
+    """`None` until a test that may be read at any time names one."""
+    lag: int
+    warnings: list[str]
+    counter: Counter
+
+
+class Erasure(Reply):
+    erased: int
+    complete: bool
+    """False if rounds that are no longer kept may still have shaped the model."""
+    followers: list[str]
     warnings: list[str]
     counter: Counter
 
