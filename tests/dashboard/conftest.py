@@ -1,8 +1,9 @@
 import pytest
-from playwright.sync_api import sync_playwright
+from playwright.sync_api import expect, sync_playwright
 
 from regretless_client import Client
 from tests.support import needs
+from tests.support.server import Server
 
 QUIET_CHROMIUM = [
     "--disable-background-networking",
@@ -12,25 +13,34 @@ QUIET_CHROMIUM = [
     "--disable-sync",
 ]
 
+expect.set_options(timeout=60_000)  # the first use of an algorithm compiles it
+
 
 # Not for the whole session: Playwright holds the thread's event loop, which other tests need.
-@pytest.fixture(scope="module")
+@pytest.fixture(scope="package")
 def browser():
     chromium = needs.program("chromium")
     with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=chromium, args=QUIET_CHROMIUM)
+        yield playwright.chromium.launch(
+            executable_path=chromium,
+            args=QUIET_CHROMIUM,
+            ignore_default_args=["--disable-back-forward-cache"],
+        )
 
 
-@pytest.fixture(scope="module")
-def context(browser, shared_server):
-    """Shared, so that its cache spares each page compiling the libraries again."""
+@pytest.fixture(scope="package")
+def tab(browser, shared_server):
+    """One for all tests, as loading the dashboard costs more than most tests do."""
     with browser.new_context(base_url=shared_server.url) as context:
-        yield context
+        context.set_default_timeout(60_000)
+        page = context.new_page()
+        page.goto("/")
+        yield page
 
 
 @pytest.fixture
-def page(context, shared_server):
-    """A page that fails its test on a script error, a policy violation or a foreign request."""
+def page(tab, shared_server):
+    """The tab, which fails a test on a script error, a policy violation or a foreign request."""
     faults = []
 
     def note_error(message):
@@ -41,15 +51,30 @@ def page(context, shared_server):
         if not request.url.startswith((shared_server.url, "data:", "blob:")):
             faults.append(request.url)
 
-    with context.new_page() as page:
-        page.on("console", note_error)
-        page.on("pageerror", lambda error: faults.append(error))
-        page.on("request", note_request)
-        yield page
+    listeners = {
+        "console": note_error,
+        "pageerror": lambda error: faults.append(error),
+        "request": note_request,
+    }
+    for event, listener in listeners.items():
+        tab.on(event, listener)
+    tab.set_viewport_size({"width": 1100, "height": 700})
+    tab.mouse.move(0, 0)
+    yield tab
+    tab.unroute_all(behavior="ignoreErrors")
+    for event, listener in listeners.items():
+        tab.remove_listener(event, listener)
     assert faults == []
 
 
-@pytest.fixture(scope="module")
+@pytest.fixture(scope="package")
 def client(shared_server):
     with Client(shared_server.url) as client:
         yield client
+
+
+@pytest.fixture(scope="package")
+def locked_server(tmp_path_factory):
+    """It needs a key: "sesame" may write, and "barley" only read."""
+    with Server(tmp_path_factory.mktemp("locked"), api_keys="sesame", read_keys="barley") as server:
+        yield server

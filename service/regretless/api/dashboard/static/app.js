@@ -1,43 +1,59 @@
 // Routing, and the loop that keeps the page on show up to date.
 // A page is {title, element, refresh, close?}; `refresh` returns false once it need not run again.
 
-import { withKey } from "./api.js";
-import { createPage } from "./create.js";
-import { overviewPage } from "./overview.js";
-import { ConnectionError } from "./regretless.js";
-import { sessionPage } from "./session.js";
+import { createPage } from "./create/page.js";
+import { filePage } from "./file/page.js";
+import { ask } from "./lib/api.js";
+import { reportTrouble } from "./lib/connection.js";
+import { button, h, notice } from "./lib/dom.js";
+import { KeyDeclined, storedKey, withKey } from "./lib/key.js";
+import { listPage } from "./list/page.js";
+import { sessionPage } from "./session/page.js";
 
 const REFRESH_MS = 1000;
 
 const main = document.querySelector("main");
-const connection = document.querySelector("#connection");
-let shown;
+// These are made once, so that coming back finds what was typed and the place that was reached.
+const lasting = { "": listPage(), new: createPage(), file: filePage() };
+let shown, visit, checkedKey;
 
 function pageFor(hash) {
   const [, section, name] = hash.split("/");
-  if (section === "new") return createPage();
-  return section === "sessions" && name ? sessionPage(name) : overviewPage();
+  if (section === "sessions" && name) return sessionPage(name);
+  return Object.hasOwn(lasting, section) ? lasting[section] : lasting[""];
 }
 
 function navigate() {
+  if (shown) shown.scrolledTo = scrollY;
   shown?.close?.();
+  for (const dialog of document.querySelectorAll("dialog[aria-label]")) dialog.close();
   shown = pageFor(location.hash);
   document.title = `${shown.title} · Regretless`;
   main.replaceChildren(shown.element);
-  keepFresh(shown);
+  scrollTo(0, shown.scrolledTo ?? 0);
+  keepFresh(shown, (visit = Symbol()));
 }
 
-async function keepFresh(page) {
-  while (page === shown) {
+/** The styles then hide what writes from a key that may only read. */
+async function checkAccess() {
+  const key = storedKey();
+  if (key === checkedKey) return;
+  const access = await (await ask("dashboard/access")).json();
+  document.body.dataset.access = access.read_only ? "read" : "write";
+  checkedKey = key;
+}
+
+async function keepFresh(page, thisVisit) {
+  while (visit === thisVisit) {
     const started = performance.now();
     try {
-      const again = await withKey(page.refresh);
-      connection.textContent = "";
+      const again = await withKey(() => checkAccess().then(page.refresh));
+      reportTrouble(null);
       if (again === false) return;
     } catch (error) {
-      if (page !== shown) return;
-      connection.textContent =
-        error instanceof ConnectionError ? "No reply from the server. Retrying…" : error.message;
+      if (visit !== thisVisit) return;
+      if (error instanceof KeyDeclined) return main.replaceChildren(locked());
+      reportTrouble(error);
     }
     // A slow server is asked less often, and a hidden tab, which gets no frames, not at all.
     const took = performance.now() - started;
@@ -48,9 +64,16 @@ async function keepFresh(page) {
   }
 }
 
+const locked = () =>
+  notice(
+    "Locked",
+    h("p", {}, "This server shows its sessions only to someone with a key."),
+    button("Enter a key", navigate, ".primary"),
+  );
+
+history.scrollRestoration = "manual";
 addEventListener("hashchange", () => {
   navigate();
   main.focus({ preventScroll: true });
-  scrollTo(0, 0);
 });
 navigate();

@@ -1,16 +1,8 @@
 // The API reference: Swagger UI on the server's own OpenAPI document.
 
-import { client, withKey } from "./api.js";
-
-const authorization = () => (client.apiKey ? { Authorization: `Bearer ${client.apiKey}` } : {});
-
-async function fetchSpec() {
-  const response = await fetch("openapi.json", { headers: authorization() });
-  if (response.ok) return response.json();
-  throw Object.assign(new Error(`openapi.json answered ${response.status}`), {
-    status: response.status,
-  });
-}
+import { ask, authorization, client } from "./lib/api.js";
+import { reportTrouble } from "./lib/connection.js";
+import { withKey } from "./lib/key.js";
 
 const dark = matchMedia("(prefers-color-scheme: dark)");
 const followScheme = () => document.documentElement.classList.toggle("dark-mode", dark.matches);
@@ -18,9 +10,10 @@ dark.addEventListener("change", followScheme);
 followScheme();
 
 try {
+  const spec = await (await withKey(() => ask("openapi.json"))).json();
   SwaggerUIBundle({
     dom_id: "#reference",
-    spec: { ...(await withKey(fetchSpec)), servers: [{ url: client.url }] },
+    spec: { ...spec, servers: [{ url: client.url }] },
     deepLinking: true,
     validatorUrl: null,
     defaultModelsExpandDepth: 0,
@@ -30,5 +23,5 @@ try {
     }),
   });
 } catch (error) {
-  document.querySelector("#connection").textContent = error.message;
+  reportTrouble(error);
 }

@@ -1,0 +1,42 @@
+// One session's row in the list.
+
+import { h } from "../lib/dom.js";
+import { fromNow, moment, plural } from "../lib/format.js";
+import { health, healthBadge, METRICS } from "../lib/health.js";
+
+export const TITLES = ["Session", "Status", "Recent quality", "Activity"];
+
+export function summary({ name, algorithm, following, counter, quality, updated_at }) {
+  return [
+    h(
+      "div",
+      {},
+      h("h2", {}, name),
+      h("small", {}, h("code", {}, algorithm), following && ` · challenges ${following}`),
+    ),
+    h("div", {}, healthBadge(quality, counter)),
+    h("div.against", { "data-tone": health(quality, counter).tone }, againstBaseline(quality)),
+    h(
+      "div.activity",
+      {},
+      h("span", {}, plural(counter.rounds, "round")),
+      h("small", { title: moment(updated_at) }, fromNow(updated_at)),
+    ),
+  ];
+}
+
+function againstBaseline(quality) {
+  if (quality?.value == null) return null;
+  const { metric, value, baseline } = quality;
+  const { name, format } = METRICS[metric];
+  const drawn = baseline != null && Math.min(value, baseline) >= 0;
+  const line = (label, amount, className) => {
+    const width = `${(100 * amount) / (Math.max(value, baseline) || 1)}%`;
+    return [
+      h("small", {}, label),
+      h(`span.${className}`, {}, format(amount)),
+      h(`div.${className}`, {}, drawn && h("i", { style: { width } })),
+    ];
+  };
+  return [line(name, value, "value"), baseline != null && line("Baseline", baseline, "baseline")];
+}

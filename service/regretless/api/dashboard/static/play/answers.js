@@ -1,0 +1,87 @@
+// The answer to a round, which is a label, a target or rewards: asking for it, and sending it.
+
+import { earnsRewards } from "../lib/catalogue.js";
+import { fill, h } from "../lib/dom.js";
+import { fromNow } from "../lib/format.js";
+import { field, textBox } from "../lib/forms.js";
+import { parseLabel, parseNumber } from "../lib/parse.js";
+
+const MOST_SUGGESTED = 200;
+let lists = 0;
+
+/** `{fields, read}`. The fields start empty, so that no press of Enter teaches an unmeant answer. */
+export function answerFields(session, round = {}) {
+  const { kind, params } = session.info;
+  const [minimum, maximum] = params.reward_range ?? [];
+  const amount = (label, missing) =>
+    field(label, textBox(), { missing, parse: (text) => parseNumber(text, { minimum, maximum }) });
+
+  if (kind === "ranker") {
+    const fields = round.ranking.map(({ id }) => amount(`Reward for ${id}`));
+    function read() {
+      const rewards = fields.map((slot) => slot.read() ?? null);
+      if (rewards.some((reward) => reward != null)) return rewards;
+      throw fields[0].fault("Enter what it earned.");
+    }
+    return { fields, read };
+  }
+  const one =
+    kind === "classifier"
+      ? labelField(session)
+      : kind === "bandit"
+        ? amount("Reward", "Enter what it earned.")
+        : amount("True value", "Enter the true value.");
+  return { fields: [one], read: one.read };
+}
+
+function labelField(session) {
+  const labels = h("datalist", { id: `labels-${++lists}` });
+  const offer = () =>
+    fill(
+      labels,
+      session.info.labels
+        .slice(0, MOST_SUGGESTED)
+        .map((label) => h("option", { value: `${label}` })),
+    );
+  const label = field("True label", textBox({ list: labels.id, onfocus: offer }), {
+    missing: "Enter the true label.",
+    parse: (text) => parseLabel(text, session.info.labels),
+  });
+  label.element.append(labels);
+  return label;
+}
+
+/** Gives an open round its answer, and says what came of that. */
+export async function settle(session, id, answer) {
+  const { kind } = session.info;
+  const sent = earnsRewards(kind)
+    ? session.reward({ id, [kind === "ranker" ? "rewards" : "reward"]: answer })
+    : session.update({ id, y: answer });
+  const outcome = ({ status, learn_at }) =>
+    status === "held" && learn_at
+      ? `Recorded. It will be learned when its wait ends, ${fromNow(learn_at)}.`
+      : status === "open"
+        ? "Recorded. The round is open until every slot has its reward."
+        : "Learned.";
+  return sent.then(outcome, (error) => howItEnded(session, id, error));
+}
+
+export const cancel = (session, id) =>
+  session.cancel(id).then(
+    () => "The round was cancelled, and teaches nothing.",
+    (error) => howItEnded(session, id, error),
+  );
+
+/** A round may end by itself while it is on the screen. Any other refusal is thrown again. */
+async function howItEnded(session, id, error) {
+  if (error.code === "round_expired") return "Too late: its wait had ended, and it taught nothing.";
+  if (error.code === "round_cancelled") return "It had already been cancelled.";
+  if (error.code === "unknown_round") return "The session no longer knows this round.";
+  if (error.code !== "id_reused") throw error;
+  const round = await session.findRound(id);
+  const answer = round?.reward ?? round?.y;
+  if (round?.source === "default") {
+    return `Too late: its wait had ended, so it was learned with the default reward of ${answer}.`;
+  }
+  return `Too late: it already has its answer${answer == null ? "" : `, ${answer}`}.`;
+}

@@ -1,0 +1,20 @@
+// Playing one round by hand, in the way that the session's kind of learner takes it.
+
+import { card, h } from "../lib/dom.js";
+import { optimiserForms } from "./optimiser.js";
+import { rewardedForms } from "./rewarded.js";
+import { supervisedForms } from "./supervised.js";
+
+const FORMS = { bandit: rewardedForms, ranker: rewardedForms, optimiser: optimiserForms };
+
+export function playCard(session, changed) {
+  const { kind, following } = session.info;
+  const { elements, show } = (FORMS[kind] ?? supervisedForms)(session, changed);
+  const notes = [
+    h("small.if-read-only", {}, "This key may only read, so it cannot teach the session."),
+    following && h("small", {}, `It learns only from the rounds of ${following}.`),
+  ];
+  const element = card("play", "Play a round", null, h("div.stack", {}, notes, elements));
+  element.classList.toggle("follows", Boolean(following));
+  return { element, show };
+}

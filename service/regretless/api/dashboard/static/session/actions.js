@@ -1,0 +1,82 @@
+// What can be done to a session as a whole: challenge, export and delete it.
+
+import { besideItsField } from "../create/request.js";
+import { nameField } from "../create/settings.js";
+import { client } from "../lib/api.js";
+import { button, h } from "../lib/dom.js";
+import { plural } from "../lib/format.js";
+import { confirm, field, form, menu, textBox } from "../lib/forms.js";
+import { parseJson } from "../lib/parse.js";
+
+export function actions(session, changed) {
+  const challenging = form(
+    "writes",
+    () => challenge(session, changed),
+    h("button", {}, "Add a challenger…"),
+  );
+  challenging.hidden = Boolean(session.info.following);
+  return h(
+    "div.tools",
+    {},
+    challenging,
+    form("export", () => download(session), h("button", {}, "Export")),
+    button("Delete…", () => remove(session), ".writes"),
+  );
+}
+
+async function download(session) {
+  const href = URL.createObjectURL(await session.export());
+  h("a", { href, download: `${session.name}.json` }).click();
+  setTimeout(() => URL.revokeObjectURL(href), 60_000);
+}
+
+function remove(session) {
+  const rounds = plural(session.info.counter.rounds, "round");
+  confirm({
+    title: `Delete ${session.name}?`,
+    body: h(
+      "p",
+      {},
+      `Its model and the history of its ${rounds} go for good. Export keeps a copy of the model.`,
+    ),
+    verb: "Delete",
+    danger: true,
+    action: async () => {
+      await session.delete();
+      location.hash = "#/";
+    },
+  });
+}
+
+async function challenge(session, changed) {
+  const { kind, algorithm: own } = session.info;
+  const alike = (await client.algorithms()).filter((algorithm) => algorithm.kind === kind);
+  const names = [...new Set([...alike.map(({ name }) => name), own])];
+  const name = { ...nameField("Its name", null), path: "name" };
+  const algorithm = field("Algorithm", menu(names.map((each) => [each, each])));
+  const params = field("Params", textBox({ placeholder: 'e.g. {"half_life": 1000}' }), {
+    hint: "Optional.",
+    parse: (text) => parseJson(text, '{"half_life": 1000}'),
+  });
+  name.control.value = `${session.name.slice(0, 117)}-challenger`;
+  algorithm.control.value = names.find((each) => each !== own && each.startsWith("auto_")) ?? own;
+  confirm({
+    title: "Add a challenger",
+    body: [
+      h(
+        "p",
+        {},
+        "It replays this session's history, then learns from each new round. It serves nothing.",
+      ),
+      [name, algorithm, params].map(({ element }) => element),
+    ],
+    verb: "Add",
+    action: async () => {
+      const fork = { name: name.read(), algorithm: algorithm.read(), params: params.read() };
+      await session.fork({ ...fork, follow: true }).catch((error) => {
+        throw besideItsField(error, [name, { ...params, path: "params" }]);
+      });
+      changed();
+    },
+  });
+}

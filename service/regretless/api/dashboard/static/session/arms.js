@@ -1,0 +1,66 @@
+// A bandit's arms, the best first.
+
+import { badge, card, h } from "../lib/dom.js";
+import { number, percent, range } from "../lib/format.js";
+import { cells, longTable, nameCell } from "../lib/table.js";
+
+export function armsCard() {
+  const table = longTable("arms", "arms");
+  const note = h("small");
+
+  function show({ info, report, model }) {
+    // A contextual bandit's report has no arms, as an arm's mean depends on who was shown it.
+    const arms = report.arms ?? model?.arms;
+    if (!arms) return;
+    const retired = new Set(info.retired_arms);
+    const merit = (arm) => [
+      !retired.has(arm.arm),
+      arm.arm === report.winner,
+      arm.mean ?? -Infinity,
+    ];
+    const bestFirst = (a, b) => merit(a).reduce((order, x, i) => order || merit(b)[i] - x, 0);
+    const bar = intervalBars(arms);
+    const row = (arm) => {
+      const marks = [
+        arm.arm === report.winner && badge("winner", "good"),
+        retired.has(arm.arm) && badge("retired", "none"),
+      ];
+      const tested = report.arms && cells(range(arm.interval), percent(arm.chance_best));
+      const figures = cells(number(arm.pulls), number(arm.mean));
+      return h("tr", {}, nameCell(arm.arm, marks), h("td.track", {}, bar(arm)), figures, tested);
+    };
+    table.show({
+      head: ["Arm", "", "Pulls", "Mean", ...(report.arms ? ["95% interval", "Chance best"] : [])],
+      items: arms.toSorted(bestFirst),
+      name: ({ arm }) => String(arm),
+      row,
+    });
+    note.textContent = report.arms
+      ? "The chance of being best is an estimate. End a test when a winner is named."
+      : "Each mean is over the contexts in which the arm was chosen.";
+  }
+  return { element: card("wide", "Arms", null, table.element, note), show };
+}
+
+/** Makes an arm's mean a dot inside its interval, on a scale that all the arms share. */
+function intervalBars(arms) {
+  const pulled = arms.filter(({ mean }) => mean != null);
+  const means = pulled.map(({ mean }) => mean);
+  const ends = pulled.flatMap(({ mean, interval }) => interval ?? [mean]);
+  // One barely tried arm's interval must not squeeze all the others into a corner.
+  const [least, most] = [Math.min(...means), Math.max(...means)];
+  const margin = Math.max(most - least, Math.abs(most)) || Infinity;
+  const low = Math.max(Math.min(...ends), least - margin);
+  const high = Math.min(Math.max(...ends), most + margin);
+  const place = (value) => 100 * Math.max(0, Math.min(1, (value - low) / (high - low || 1)));
+  return ({ mean, interval }) => {
+    if (mean == null) return null;
+    const [from, to] = (interval ?? [mean, mean]).map(place);
+    return h(
+      "div.interval",
+      { title: interval && `95% interval ${range(interval)}` },
+      h("i", { style: { left: `${from}%`, width: `${to - from}%` } }),
+      h("b", { style: { left: `${place(mean)}%` } }),
+    );
+  };
+}

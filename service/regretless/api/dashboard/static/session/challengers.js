@@ -1,0 +1,98 @@
+// A challenger against its champion, on the rounds that both have seen.
+
+import { client } from "../lib/api.js";
+import { badge, button, card, fill, h } from "../lib/dom.js";
+import { number, percent, plural, range, sessionLink, signed } from "../lib/format.js";
+import { confirm } from "../lib/forms.js";
+import { cells, headRow } from "../lib/table.js";
+
+const MEASURES = {
+  mistakes: ["Error rate", percent],
+  squared_error: ["Mean squared error", number],
+  loss: ["Mean loss", number],
+  negative_reward: ["Estimated mean reward", (loss) => number(loss == null ? null : -loss)],
+};
+
+export function challengersCard(session, changed) {
+  const body = h("div.contests");
+  const element = card("wide", "Champion and challenger", null, body);
+  element.hidden = true;
+
+  async function show({ info: { name, following, followers } }) {
+    const pairs = (followers ?? []).map((follower) => [name, follower]);
+    if (following) pairs.unshift([following, name]);
+    const contests = await Promise.all(pairs.map((pair) => contest(...pair)));
+    element.hidden = !pairs.length;
+    fill(body, contests);
+  }
+
+  async function contest(champion, challenger) {
+    const isChampion = champion === session.name;
+    try {
+      const comparison = await session.compare(isChampion ? challenger : champion);
+      const promotion = button("Promote…", () => promote(champion, challenger), ".small.writes");
+      return h(
+        "div.contest",
+        {},
+        scores(champion, challenger, comparison),
+        h("div.verdict", {}, verdict(comparison, challenger, isChampion), promotion),
+      );
+    } catch (error) {
+      if (![404, 409, 410, 422].includes(error.status)) throw error;
+      return h("p", {}, `${challenger} against ${champion}: ${error.message}`);
+    }
+  }
+
+  function promote(champion, challenger) {
+    confirm({
+      title: `Promote ${challenger}?`,
+      body: h(
+        "p",
+        {},
+        `Its model will serve every call to ${champion} from now on. The present model takes the `,
+        `name ${challenger} and goes on learning, so promoting that undoes this.`,
+      ),
+      verb: "Promote",
+      action: async () => {
+        await (await client.session(champion)).promote(challenger);
+        changed();
+      },
+    });
+  }
+  return { element, show };
+}
+
+function scores(champion, challenger, { measure, loss, better }) {
+  const [title, format] = MEASURES[measure];
+  const row = (name, role) => {
+    const link = h("a", { href: sessionLink(name) }, name);
+    const session = h("th", { scope: "row" }, link, name === better && badge("better", "good"));
+    return h("tr", {}, session, cells(role, format(loss[name])));
+  };
+  const rows = h("tbody", {}, row(champion, "champion"), row(challenger, "challenger"));
+  return h("table", {}, headRow(["Session", "Role", title]), rows);
+}
+
+function verdict({ rounds, difference, better, lag, warnings }, challenger, isChampion) {
+  const said =
+    better == null
+      ? "Too close to call yet"
+      : `The ${better === challenger ? "challenger" : "champion"} is better`;
+  const lines = [
+    difference?.value != null && lead(difference, isChampion ? 1 : -1),
+    lag > 0 && `The challenger is ${plural(lag, "round")} behind.`,
+    ...(warnings ?? []),
+  ];
+  return [
+    h("b", {}, `${said}, after ${plural(rounds, "round")}.`),
+    lines.filter(Boolean).map((line) => h("small", {}, line)),
+  ];
+}
+
+/** `difference` is this session's loss less the other's; `sign` makes it the challenger's lead. */
+function lead({ value, interval, relative }, sign) {
+  const ends = interval.map((end) => (end == null ? null : sign * end));
+  const unit = relative ? "of the typical loss" : "a round";
+  const held = range(sign > 0 ? ends : ends.reverse(), signed);
+  return `The challenger's lead is ${signed(sign * value)} ${unit} (95% interval ${held}).`;
+}

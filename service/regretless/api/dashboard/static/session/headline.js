@@ -1,0 +1,71 @@
+// The top of a session's report: its warnings, and its main figures as tiles.
+
+import { fill, h } from "../lib/dom.js";
+import { number, percent, plural, range, signed } from "../lib/format.js";
+import { health, METRICS, qualityOf } from "../lib/health.js";
+
+export function headline() {
+  const warnings = h("ul.warnings", { "aria-label": "Warnings" });
+  const tiles = h("dl.tiles");
+  const period = h("p.period");
+
+  function show({ info, report }) {
+    const quality = qualityOf(report);
+    const { tone } = health(quality, info.counter);
+    warnings.dataset.tone = tone === "poor" ? tone : "fair";
+    fill(
+      warnings,
+      report.warnings.map((warning) => h("li", {}, warning)),
+    );
+    fill(tiles, qualityTile(quality, report, tone), otherTiles(report), roundsTile(info.counter));
+    fill(period, quality.rounds > 0 && `Over the last ${plural(quality.rounds, "round")}`);
+  }
+  return { element: h("div.headline", {}, warnings, period, tiles), show };
+}
+
+function qualityTile({ metric, value, baseline }, { lifetime, since_round }, tone) {
+  const { name, format, baseline: rule } = METRICS[metric];
+  const ever = since_round > 1 ? `since round ${number(since_round)}` : "over its life";
+  const notes = [
+    baseline != null && `${format(baseline)} by ${rule}`,
+    value != null && `${format(lifetime[metric])} ${ever}`,
+  ];
+  return tile(name, format(value), notes, tone);
+}
+
+function otherTiles({ recent, arms, winner }) {
+  const { auc, average_precision, log_loss, rmse, coverage, gain } = recent;
+  return [
+    auc != null && tile("AUC", number(auc), [`average precision ${number(average_precision)}`]),
+    log_loss != null && tile("Log loss", number(log_loss), ["of the probabilities served"]),
+    rmse != null && tile("Root mean squared error", number(rmse)),
+    coverage != null && tile("Coverage", percent(coverage), ["of targets fell in their interval"]),
+    gain &&
+      tile("Gain over random choice", signed(gain.value), [
+        "estimated reward a round",
+        `95% interval ${range(gain.interval, signed)}`,
+      ]),
+    arms && winnerTile(arms, winner),
+  ];
+}
+
+function winnerTile(arms, winner) {
+  if (winner != null)
+    return tile("Winner", h("bdi", {}, String(winner)), ["the test can end"], "good");
+  const leader = arms.reduce((best, arm) => (arm.chance_best > best.chance_best ? arm : best));
+  return tile("Winner", "None yet", [leader.pulls > 0 && `${leader.arm} leads`]);
+}
+
+function roundsTile(counter) {
+  const unsettled = { pending: "open", expired: "expired", cancelled: "cancelled" };
+  const counts = Object.keys(unsettled)
+    .filter((key) => counter[key] > 0)
+    .map((key) => `${number(counter[key])} ${unsettled[key]}`);
+  return tile("Rounds", number(counter.rounds), ["learned in all", counts.join(", ")]);
+}
+
+function tile(name, value, notes = [], tone = null) {
+  const lines = notes.filter(Boolean).map((note) => h("small", {}, note));
+  const figure = h("dd", {}, h("strong", {}, value), lines);
+  return h("div.card", { "data-tone": tone }, h("dt", {}, name), figure);
+}
