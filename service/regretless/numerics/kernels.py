@@ -25,15 +25,9 @@ _SCALARS = {int: numba.int64, float: numba.float64, bool: numba.boolean}
 
 # No fastmath: reordered sums would give a batch other bits than single rounds. Bounds are
 # checked because an imported state is a user's input.
-_jit = numba.njit(nogil=True, boundscheck=True, error_model="numpy")
+_OPTIONS = {"nogil": True, "boundscheck": True, "error_model": "numpy", "no_cfunc_wrapper": True}
 
 KERNELS: list[Any] = []
-
-
-def _compile(function: Callable[..., Any]) -> Any:
-    compiled = _jit(function)
-    compiled._cache = CompiledCache(function)
-    return compiled
 
 
 def record(*names: str) -> np.dtype[np.void]:
@@ -43,14 +37,25 @@ def record(*names: str) -> np.dtype[np.void]:
 
 def kernel(function: _Function) -> _Function:
     """Compile a loop that Python calls."""
-    compiled = _compile(function)
+    compiled = numba.njit(**_OPTIONS)(function)
+    compiled._cache = CompiledCache(function)
     KERNELS.append(compiled)
-    return cast(_Function, compiled)
+    return cast(_Function, _for_any_constant(compiled))
 
 
 def subroutine(function: _Function) -> _Function:
-    """Compile a function that only kernels call."""
-    return cast(_Function, _compile(function))
+    """Compile a function that only kernels call. It is cached as part of each of them."""
+    compiled = numba.njit(**_OPTIONS, no_cpython_wrapper=True)(function)
+    return cast(_Function, _for_any_constant(compiled))
+
+
+def _for_any_constant(compiled: Any) -> Any:
+    """numba would compile a function again for each constant that it is called with."""
+    template = compiled.get_call_template
+    compiled.get_call_template = lambda arguments, named: template(
+        tuple(map(numba.types.unliteral, arguments)), named
+    )
+    return compiled
 
 
 def compile_kernels(modules: set[str] | None = None) -> None:

@@ -5,6 +5,7 @@ from numba's cache.
 """
 
 import asyncio
+import gc
 import os
 import subprocess
 import sys
@@ -42,7 +43,7 @@ class _OnlyFromCache(event.Listener):  # type: ignore[misc]
 
 
 async def ready(algorithm: str | None) -> None:
-    """Wait for the kernels without taking a worker. An unknown algorithm is for others to refuse."""
+    """Wait for the kernels without taking a worker. Others refuse an unknown algorithm."""
     if algorithm in ALGORITHMS:
         await asyncio.shield(asyncio.wrap_future(_preparing(algorithm)))
 
@@ -78,6 +79,7 @@ def _compile(algorithm: str) -> None:
 
 
 if __name__ == "__main__":
+    gc.disable()  # a fifth of the compiler's time, in a process that is about to end
     if hasattr(os, "nice"):
         os.nice(_NICENESS)
     _compile(sys.argv[1])
