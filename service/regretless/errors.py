@@ -186,6 +186,10 @@ class Internal(Problem):
     code = "internal_error"
 
 
+class Unimplemented(Problem):
+    code = "not_implemented"
+
+
 class Unavailable(Problem):
     """The call may or may not have committed: retry with the same id or key."""
 

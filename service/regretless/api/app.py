@@ -15,6 +15,7 @@ from regretless.api.metrics import Metrics, Requests
 from regretless.api.middleware.access import AccessControl
 from regretless.api.middleware.admission import Admission
 from regretless.api.middleware.monitoring import Monitoring
+from regretless.api.personalizer import routes as personalizer
 from regretless.api.quality import quality_gauges
 from regretless.api.readiness import Readiness
 from regretless.api.routes import health, history, report, rounds, sessions
@@ -84,7 +85,7 @@ def create_app(
     guarded = AccessControl(Admission(VerbRouter(app.framework), memory), settings)
     app.front = Monitoring(guarded, requests, log=settings.access_log)
     problems.install(app)
-    for routes in (sessions, report, rounds, history, health):
+    for routes in (sessions, report, rounds, history, personalizer, health):
         app.include_router(routes.router)
     dashboard.mount(app)
     return app

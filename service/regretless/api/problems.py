@@ -26,6 +26,7 @@ STATUSES: dict[type[Problem], int] = {
     errors.Invalid: 422,
     errors.TooManyOpenRounds: 429,
     errors.Internal: 500,
+    errors.Unimplemented: 501,
     errors.Unavailable: 503,
 }
 

@@ -8,6 +8,7 @@ from ipaddress import ip_address
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from regretless.api import problems
+from regretless.api.personalizer import errors as personalizer
 from regretless.errors import Forbidden, ForeignOrigin, Problem, Unauthorized, UnknownSession, show
 from regretless.settings import Settings
 
@@ -19,6 +20,7 @@ _READING_POST = re.compile(r"/v1/sessions/[^/]+/(predict|predict/batch|audit|eva
 _NAME_WITH_SLASH = re.compile(rb"/v1/sessions/[^/]*%2[Ff]")
 _HOST = re.compile(r"(?:\[([0-9a-f:.]+)\]|([^:\[\]]+))(?::[0-9]*)?")
 _HOSTS_REMEMBERED = 64
+_PERSONALIZER_KEY = b"ocp-apim-subscription-key"
 
 
 def is_loopback(host: str) -> bool:
@@ -41,7 +43,8 @@ class AccessControl:
                 if b"%" in (path := scope.get("raw_path") or b""):
                     _check_session_name(path)
             except Problem as problem:
-                await problems.respond(problem)(scope, receive, send)
+                shape = personalizer if personalizer.PATH.match(scope["path"]) else problems
+                await shape.respond(problem)(scope, receive, send)
                 return
         await self._app(scope, receive, send)
 
@@ -61,8 +64,11 @@ class _Keys:
         path = scope["path"]
         if path in OPEN_PATHS or path.startswith(_STATIC):
             return
-        scheme, _, key = dict(scope["headers"]).get(b"authorization", b"").partition(b" ")
-        if scheme.lower() != b"bearer":
+        headers = dict(scope["headers"])
+        scheme, _, key = headers.get(b"authorization", b"").partition(b" ")
+        if _PERSONALIZER_KEY in headers and personalizer.PATH.match(path):
+            key = headers[_PERSONALIZER_KEY]
+        elif scheme.lower() != b"bearer":
             raise Unauthorized("This service needs a key; send Authorization: Bearer KEY.")
         given, may_write = blake2s(key.strip()).digest(), None
         for digest, full in self._keys:

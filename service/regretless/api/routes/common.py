@@ -3,9 +3,17 @@
 from typing import Annotated, cast
 
 from fastapi import Depends, Path, Request, Response
+from starlette.convertors import PathConvertor, register_url_convertor
 
 from regretless.api.incoming import JSON
 from regretless.sessions.runtime.service import Service
+
+
+class _AnyText(PathConvertor):
+    regex = "(?s:.*)"  # an id may hold slashes and line breaks
+
+
+register_url_convertor("any_text", _AnyText())
 
 
 async def _service(request: Request) -> Service:

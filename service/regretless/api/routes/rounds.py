@@ -3,7 +3,6 @@
 from typing import Any
 
 from fastapi import APIRouter, Request, Response
-from starlette.convertors import PathConvertor, register_url_convertor
 
 from regretless.api import incoming, verbs
 from regretless.api.openapi import takes
@@ -15,13 +14,6 @@ from regretless.inputs.formats import MEDIA_TYPES
 from regretless.sessions.requests import calls
 
 router = APIRouter(prefix="/v1/sessions/{name}", tags=["rounds"])
-
-
-class _AnyText(PathConvertor):
-    regex = "(?s:.*)"  # an id may hold slashes and line breaks
-
-
-register_url_convertor("any_text", _AnyText())
 
 
 def _option(name: str, description: str, **schema: Any) -> dict[str, Any]:
