@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from regretless.sessions.persistence import snapshot
 from regretless.store import collector, staging
 from regretless.store.backup import copy
 from regretless.store.records import Append, Chain, Identity, Mark, Stale, Write
@@ -41,8 +42,12 @@ def test_a_large_snapshot_is_stored_copied_and_replaced_in_pieces(app, tmp_path)
         state = bits(session)
         app.restart()
         collect(app)
-        assert (rows(app)["pieces"], rows(app)["log"]) == (10, 0)  # 5,000 weights of 8 bytes
         assert bits(session) == state
+        whole = len(snapshot.dump(app.service.cache.peek("s").session))
+        stored = sql(app.settings.database, "SELECT length(data) FROM pieces ORDER BY seq")
+        assert whole > 5000 * 8
+        assert [size for (size,) in stored] == [4096] * (whole // 4096) + [whole % 4096]
+        assert rows(app)["log"] == 0
     copy(app.settings.database, str(tmp_path / "copy.db"))
     with App(tmp_path, database=str(tmp_path / "copy.db")) as restored:
         assert bits(Handle(restored, "s")) == state

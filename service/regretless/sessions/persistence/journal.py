@@ -118,7 +118,7 @@ class Journal:
         if weight > _SNAPSHOTS_PER_TAIL * size + _LIGHTEST_TAIL:
             return True
         gap = self.head.log_bytes - self._last_trim_point(session).log_bytes
-        return gap > _spacing(session) and self.tail_bytes > size
+        return gap > max(_spacing(session), size)
 
     def record_snapshot(self, write: Write, session: Session, data: bytes | Pieces) -> int:
         if self._last_trim_point(session) is not self._starts[-1]:

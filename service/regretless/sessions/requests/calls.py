@@ -58,7 +58,12 @@ async def amend(
             reply = orjson.dumps(document_of(session, loaded.identity))
             return _counted(loaded, key, reply, now, {})
 
-        return await loaded.change(max(workers.SHORT, loaded.snapshot_seconds), act)
+        had_history = session.terms.history_bytes > 0
+        reply = await loaded.change(max(workers.SHORT, loaded.snapshot_seconds), act)
+        if had_history and not session.terms.history_bytes and loaded.journal.tail_bytes:
+            # Otherwise the latest rounds would stay until they outweighed a snapshot.
+            await service.cache.save(loaded)
+        return reply
 
     return await service.run(name, step)
 
