@@ -13,6 +13,11 @@ from tests.support.needs import ROOT, missing, program
 from tests.support.server import Server
 
 
+@pytest.fixture(autouse=True)
+def away_from_the_checkout(monkeypatch):
+    monkeypatch.delenv("PYTHONPATH", raising=False)
+
+
 def run(*command, cwd=None):
     done = subprocess.run(list(map(str, command)), cwd=cwd, capture_output=True, text=True)
     assert done.returncode == 0, done.stdout + done.stderr
@@ -65,7 +70,8 @@ def test_an_installed_package_serves_and_learns(tmp_path, source):
         http.put("/v1/sessions/s", json={"algorithm": "perceptron"}).raise_for_status()
         http.post("/v1/sessions/s/update", json={"x": [1, 2], "y": 1}).raise_for_status()
         assert http.get("/v1/sessions/s/model").json()["weights"] == [1, 2]
-        assert http.get("/").status_code == 200
+        for path in "/", "/static/regretless.js", "/static/chart.js", "/static/lib/api.js":
+            assert http.get(path).status_code == 200
 
 
 def test_the_client_installs_alone_with_only_httpx(tmp_path, shared_server):

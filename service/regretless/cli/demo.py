@@ -12,6 +12,7 @@ from regretless_client import Client, Conflict, Session
 
 HEAD_START = 2000
 TICK_SECONDS = 0.5
+COMPILING_SECONDS = 600  # far more than a first use takes, even on a slow and busy machine
 
 
 @click.command()
@@ -29,7 +30,7 @@ def demo(url: str | None, seconds: float) -> None:
     Their names begin with demo-. Running it again carries on where they stopped.
     """
     try:
-        client = Client(url)
+        client = Client(url, timeout=COMPILING_SECONDS)
     except ValueError as error:
         raise click.UsageError(str(error)) from error
     try:

@@ -19,7 +19,9 @@ def request_of(verb: Verb, *, batch: bool = False) -> type[BaseModel]:
     shapes = {name: _shape(field, batch) for name, field in takes.items()}
     if batch:
         shapes["count"] = _COUNT
-        example = {name: [value] for name, value in example.items()}
+        example = {name: [value, value] for name, value in example.items()}
+        if "id" in example:  # or it would be taken for a retry of the single call's example
+            example["id"] = ["visit-2", "visit-3"]
     config = Strict.model_config | ConfigDict(json_schema_extra={"examples": [example]})
     return create_model(verb.title() + "Batch" * batch, __config__=config, **shapes)
 

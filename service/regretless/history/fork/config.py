@@ -3,7 +3,7 @@
 from dataclasses import asdict
 from typing import Annotated, Any, Self
 
-from pydantic import Field, model_validator
+from pydantic import ConfigDict, Field, model_validator
 
 from regretless.errors import CannotReplay
 from regretless.fields import verbs_of
@@ -22,6 +22,8 @@ _FACTS_OF_THE_WORLD = ("reward_range", "means")
 
 
 class Fork(Strict):
+    model_config = ConfigDict(json_schema_extra={"examples": [{"name": "rival", "follow": True}]})
+
     name: Name | None = None
     from_round: RoundNumber | None = Field(None, description="start untrained at this round")
     at_round: int | None = Field(None, ge=0, lt=2**62, description="stop after this round")

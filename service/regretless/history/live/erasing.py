@@ -4,7 +4,7 @@ from contextlib import AsyncExitStack
 from typing import Annotated, Any
 
 import orjson
-from pydantic import Field
+from pydantic import ConfigDict, Field
 
 from regretless.errors import Unavailable, show
 from regretless.history.fork.config import Fork
@@ -30,9 +30,10 @@ Where = dict[Annotated[str, Field(min_length=1)], bool | int | float | str]
 
 
 class Erase(Strict):
+    model_config = ConfigDict(json_schema_extra={"examples": [{"where": {"user.id": "u-42"}}]})
+
     where: Annotated[Where, Field(min_length=1, max_length=16)] = Field(
-        description="fields of x, as dotted paths, each with the value that a round must hold",
-        examples=[{"email": "ada@example.com"}],
+        description="fields of x, as dotted paths, each with the value that a round must hold"
     )
 
 

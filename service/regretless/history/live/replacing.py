@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from pydantic import Field
+from pydantic import ConfigDict, Field
 
 from regretless.errors import NotFollowing, show
 from regretless.history.fork.config import Fork
@@ -25,6 +25,8 @@ _EVER = 1e300  # later than any receipt
 
 
 class Promote(Strict):
+    model_config = ConfigDict(json_schema_extra={"examples": [{"session": "rival"}]})
+
     session: Name = Field(description="a challenger that follows this session")
 
 
