@@ -34,6 +34,7 @@ from regretless.store.swaps import Move, Swap
 
 _TRIES = 8
 _CLOSE_ENOUGH_SECONDS, _LONGEST_PAUSE_SECONDS = 0.01, 1.0
+_PAUSE_PER_SECOND_TRIED = 0.1
 _LEFT_FOR_THE_PAUSE_BYTES = 2**14
 
 
@@ -115,7 +116,9 @@ async def _come_close(service: Service, identity: Identity, drafts: Sequence[Dra
             await draft.catch_up()
             await service.store.staging.creation(draft.unsaved.write, _LEFT_FOR_THE_PAUSE_BYTES)
         took = time.monotonic() - start
-        if took < _CLOSE_ENOUGH_SECONDS or 0.8 * previous < took < _LONGEST_PAUSE_SECONDS:
+        # On an overloaded machine no pass is quick, and a longer pause is better than no swap.
+        longest = max(_LONGEST_PAUSE_SECONDS, _PAUSE_PER_SECOND_TRIED * (start - began))
+        if took < _CLOSE_ENOUGH_SECONDS or 0.8 * previous < took < longest:
             return
         previous = took
         subject = "Seconds spent catching up with the session"

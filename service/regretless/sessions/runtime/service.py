@@ -12,7 +12,7 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any, Generic, TypeVar
 
-from regretless.errors import Overloaded, Problem
+from regretless.errors import Overloaded, Problem, UnknownSession
 from regretless.limits import Limits
 from regretless.sessions.persistence.recovery import find, recover
 from regretless.sessions.requests.idempotency import deadline_receipts
@@ -167,6 +167,8 @@ class Service:
 
         try:
             await self.run(name, step)
+        except UnknownSession:
+            pass
         except Problem as problem:  # the session's next write asks for it again
             logger.warning("Session %s got no snapshot: %s", name, problem)
 
