@@ -154,8 +154,8 @@ export interface PullFields {
 export interface RewardFields {
   reward: number;
   id?: Id;
-  /** The slot of a ranking that earned it, from 0. */
-  slot?: number;
+  /** The slot of a ranking that earned it: its position, from 0, or its id. */
+  slot?: number | string;
   best_reward?: number;
   arm?: Arm;
   x?: X;
@@ -177,7 +177,8 @@ export interface ScoreFields {
   x?: Features;
 }
 export interface RankFields extends ScoreFields {
-  slots?: number;
+  /** How many, or each with its own features and the candidates that it must not show. */
+  slots?: number | { id?: string; x?: Features; exclude?: Id[] }[];
   id?: Id;
   /** Learn nothing from the round unless `activate` says that it was shown. */
   defer?: boolean;
@@ -249,6 +250,9 @@ export interface Update {
   id: string | null;
   mistake?: boolean;
   loss?: number;
+  /** Where the session has a default label, which holds labels until their wait ends. */
+  status?: "learned" | "held";
+  learn_at?: string | null;
 }
 export interface Pull {
   id: string;
@@ -259,8 +263,9 @@ export interface Reward {
   id: string;
   /** Absent from a ranker's reply. */
   arm: Arm;
+  /** "held" until its wait ends, or until a ranking's other slots have their rewards. */
   status: "learned" | "held";
-  learn_at?: string;
+  learn_at?: string | null;
 }
 export interface Slot {
   id: Id;
@@ -278,6 +283,8 @@ export interface Scores {
 }
 export interface Activation {
   id: string;
+  status: "open" | "held" | "learned";
+  learn_at: string | null;
 }
 export type Weights = number[] | Record<string, number>;
 export interface Model extends Counted {
@@ -286,6 +293,8 @@ export interface Model extends Counted {
   average_weights?: Weights;
   intercept?: number | number[];
   alive?: number;
+  /** For `auto_classifier` and `auto_regressor`: each member's share of the blend. */
+  members?: Record<string, number>;
   arms?: { arm: Arm; pulls: number; mean: number | null; retired: boolean }[];
 }
 export interface Round {

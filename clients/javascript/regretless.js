@@ -238,11 +238,9 @@ function openSession(send, info) {
     rank: play("/rank"),
     activate: write("/activate"),
     reward,
+    // Not in the path, where a proxy may decode "../" and reach another route.
     cancel: async (id, options) =>
-      send("DELETE", `${path}/rounds/${encodeURIComponent(checked(id))}`, {
-        ...options,
-        writes: true,
-      }),
+      send("DELETE", `${path}/rounds`, { ...options, query: { id: checked(id) }, writes: true }),
 
     predictBatch: (/** @type {any} */ fields, /** @type {any} */ options) =>
       post("/predict/batch", { writes: !!fields.id })(fields, options),

@@ -11,18 +11,24 @@ const refused = new TypeError("fetch failed");
 
 /** A session whose next requests meet `outcomes` in turn, and then succeed. */
 async function scripted(outcomes, options) {
-  const keys = [];
+  const [keys, urls] = [[], []];
   const script = [ok(), ...outcomes];
   async function fetch(url, init) {
     keys.push(init.headers.get("Idempotency-Key"));
+    urls.push(url);
     const outcome = script.shift() ?? ok();
     if (outcome instanceof Error) throw outcome;
     return typeof outcome === "function" ? outcome(init) : outcome;
   }
   const session = await new Client({ url: "http://127.0.0.1:1", fetch, ...options }).session("s");
-  keys.length = 0;
-  return { session, keys };
+  keys.length = urls.length = 0;
+  return { session, keys, urls };
 }
+
+const hang = ({ signal }) =>
+  new Promise((_, reject) => signal.addEventListener("abort", () => reject(signal.reason)));
+const slow = (init) =>
+  Promise.race([hang(init), new Promise((resolve) => setTimeout(() => resolve(ok()), 30))]);
 
 test("a write keeps one key through passing faults, and the next has another", async () => {
   const { session, keys } = await scripted([
@@ -73,8 +79,6 @@ test("retrying ends with the budget, and the error gives the key", async () => {
 });
 
 test("an attempt that hangs is cut off and made again", async () => {
-  const hang = ({ signal }) =>
-    new Promise((_, reject) => signal.addEventListener("abort", () => reject(signal.reason)));
   const { session, keys } = await scripted([hang], { timeoutMs: 20 });
   assert.equal((await session.pull()).counter.rounds, 1);
   assert.equal(keys.length, 2);
@@ -103,4 +107,31 @@ test("what would change its meaning on the way is not sent", async () => {
   await assert.rejects(session.update({ x: Float32Array.of(1, Infinity), y: 1 }), /Infinity/);
   await assert.rejects(session.cancel(".."), TypeError);
   assert.deepEqual(keys, []);
+});
+
+test("a timeout of 0 or Infinity is no limit", async () => {
+  for (const timeoutMs of [0, Infinity]) {
+    const { session } = await scripted([slow], { timeoutMs, retryForMs: 0 });
+    assert.equal((await session.pull()).counter.rounds, 1);
+  }
+});
+
+test("a job outlasts the usual timeout, and is never started twice", async () => {
+  const patient = await scripted([slow], { timeoutMs: 5 });
+  await patient.session.audit();
+  assert.equal(patient.keys.length, 1);
+  for (const outcome of [hang, new Response("<html>", { status: 504 })]) {
+    const { session, keys } = await scripted([outcome], { jobTimeoutMs: 5 });
+    await assert.rejects(session.fork({ name: "copy" }), /The job may still finish/);
+    assert.equal(keys.length, 1);
+  }
+});
+
+test("no id or name can reach another route, even through a proxy that decodes paths", async () => {
+  const { session, urls } = await scripted([], { url: "http://127.0.0.1:1/prefix/" });
+  await session.cancel("../../victim");
+  assert.equal(urls[0].pathname, "/prefix/v1/sessions/s/rounds");
+  assert.equal(urls[0].searchParams.get("id"), "../../victim");
+  const client = new Client({ fetch: () => assert.fail("nothing may be sent") });
+  await assert.rejects(client.session("p/export"), { status: 404, code: "unknown_session" });
 });

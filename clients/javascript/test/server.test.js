@@ -112,3 +112,90 @@ test("a policy is evaluated on a bandit's log", async () => {
   });
   assert.equal((await session.evaluate({ policy: { type: "arm", arm: 1 } })).ips.value, 0.5);
 });
+
+test("sessions are searched, sorted and counted", async () => {
+  const stem = fresh();
+  const fields = { algorithm: "perceptron" };
+  await client.session(`${stem}-a`, fields);
+  await (await client.session(`${stem}-b`, fields)).update({ x: [1], y: 1 });
+  const search = stem.toUpperCase();
+  const found = await collect(client.sessions({ search, sort: "updated", pageSize: 1 }));
+  assert.deepEqual(
+    found.map(({ name }) => name.at(-1)),
+    ["b", "a"],
+  );
+  assert.equal((await client.sessionsPage({ search, limit: 1 })).total, 2);
+});
+
+test("an event is learned, explained and reported", async () => {
+  const session = await perceptron();
+  const x = { user: new Map([["age", 2]]), tags: new Set(["new"]) };
+  await session.updateBatch({ x: [x, x, x, x], y: [1, 1, 1, 1] });
+  const { score, explanation } = await session.predict({ x, explain: true });
+  assert.equal(score, 5);
+  assert.deepEqual(explanation.contributions[0], { feature: "user.age", value: 4 });
+  const { lifetime, recent } = await session.report({ window: 2 });
+  assert.deepEqual([lifetime.error_rate, recent.rounds, recent.error_rate], [0.25, 2, 0]);
+});
+
+test("open rounds are listed, and any round is found by its id", async () => {
+  const session = await perceptron();
+  const id = ["https://shop.example/a?b=1", "../../victim", "third"];
+  await session.predictBatch({ x: [[1], [2], [3]], id });
+  const open = await collect(session.openRounds({ pageSize: 2 }));
+  assert.deepEqual(new Set(open.map((round) => round.id)), new Set(id));
+  await session.update({ id: id[0], y: 1 });
+  await session.cancel(id[1]);
+  const found = await Promise.all([...id, "none"].map((one) => session.findRound(one)));
+  assert.deepEqual(
+    found.map((round) => round?.status),
+    ["learned", "cancelled", "open", undefined],
+  );
+});
+
+test("candidates are ranked, activated, rewarded by slot and scored", async () => {
+  const session = await client.createSession({ algorithm: "auto_ranker" });
+  const candidates = [{ id: "a" }, { id: "b", x: { topic: "art" } }];
+  const { id, ranking } = await session.rank({ candidates, slots: 2, defer: true });
+  assert.deepEqual(ranking.map((slot) => slot.id).sort(), ["a", "b"]);
+  assert.equal((await session.activate({ id })).status, "open");
+  assert.equal((await session.reward({ id, reward: 1 })).status, "held");
+  assert.equal((await session.reward({ id, reward: 1, slot: 1 })).counter.reward, 2);
+
+  const both = [candidates, candidates];
+  const many = await session.rankBatch({ candidates: both, defer: [true, true] });
+  await session.activateBatch({ id: many.id });
+  const { counter } = await session.rewardBatch({ id: many.id, rewards: [[1], [0]] });
+  assert.deepEqual([counter.rounds, counter.reward], [3, 3]);
+  assert.equal((await session.predict({ candidates })).scores.length, 2);
+  assert.equal((await session.evaluate({ policy: { type: "baseline" } })).to_round, 3);
+});
+
+test("a live session is corrected, cut by time and rid of one user", async () => {
+  const session = await perceptron();
+  const x = [{ a: 1 }, { b: 2 }, { user: "u-1" }];
+  await session.updateBatch({ x, y: [1, 1, 1], id: [1, 2, 3] });
+  const keep_as = fresh();
+  await session.fork({ relabel: { 1: -1 }, replace: true, keep_as });
+  assert.equal((await session.model()).weights.a, -1);
+  assert.equal((await (await client.session(keep_as)).model()).weights.a, 1);
+
+  const cut = await session.fork({ drop_between: [new Date(0), new Date("2999-01-01")] });
+  assert.equal(cut.info.counter.rounds, 0);
+
+  const { erased, complete } = await session.erase({ where: { user: "u-1" } });
+  assert.deepEqual([erased, complete], [1, true]);
+  assert.deepEqual((await session.model()).weights, { a: -1, b: 2 });
+});
+
+test("a challenger follows, is compared and is promoted", async () => {
+  const session = await perceptron();
+  await session.updateBatch({ x: [[1], [1]], y: [1, 1] });
+  const challenger = await session.fork({ name: fresh(), algorithm: "svm", follow: true });
+  assert.equal(challenger.info.following, session.name);
+  const { rounds, loss, better } = await session.compare(challenger);
+  assert.deepEqual([rounds, loss[session.name], better], [2, 0.5, null]);
+  await session.promote(challenger);
+  assert.equal(session.info.algorithm, "svm");
+  assert.equal((await challenger.refresh()).algorithm, "perceptron");
+});
