@@ -295,6 +295,8 @@ export interface Model extends Counted {
   alive?: number;
   /** For `auto_classifier` and `auto_regressor`: each member's share of the blend. */
   members?: Record<string, number>;
+  /** For the same: the features that matter most, each with its share. */
+  importances?: Record<string, number>;
   arms?: { arm: Arm; pulls: number; mean: number | null; retired: boolean }[];
 }
 export interface Round {

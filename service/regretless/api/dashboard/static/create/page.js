@@ -60,6 +60,7 @@ function sessionForm(algorithms, onCreated) {
     jobChoice("", { title: "A textbook algorithm", when: "Perceptron, SVM, UCB1 and others" }),
   );
   jobs.querySelector("input").checked = true;
+  shared.name.element.classList.add("whole-row");
   shared.defaultReward.control.addEventListener("input", () => (rewardTyped = true));
 
   function choose() {

@@ -14,6 +14,10 @@ const LIKE_AN_ID = /(^|[\W_])id$/i;
 const LIKE_A_TARGET = /^(y|label|class|target|outcome)$/i;
 const MOST_NUMBERED_CLASSES = 10;
 
+/** A real header's names are not among their own columns' values. */
+export const lacksHeader = (columns) =>
+  columns.some(({ name, examples }) => examples.includes(name));
+
 /** The column that is most likely the one to predict. */
 export const likelyTarget = (columns) =>
   columns.find(({ name }) => LIKE_A_TARGET.test(name)) ??

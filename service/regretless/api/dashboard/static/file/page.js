@@ -8,7 +8,7 @@ import { fill, h, heading, put } from "../lib/dom.js";
 import { sessionLink } from "../lib/format.js";
 import { field, form, menu, textBox } from "../lib/forms.js";
 import { withKey } from "../lib/key.js";
-import { columnTable, likelyKind, likelyTarget } from "./columns.js";
+import { columnTable, lacksHeader, likelyKind, likelyTarget } from "./columns.js";
 import { startFeed } from "./feed.js";
 import { readColumns, readRounds } from "./reading.js";
 
@@ -36,7 +36,7 @@ function fileForm(onStarted) {
   const drop = h("label.drop", {}, chooser, chosen, h("small", {}, "Each row is one example."));
   const problem = h("p.problem", { role: "alert" });
   const names = field("Column names", textBox({ onchange: () => preview() }), {
-    hint: "Only if the first row is not a header. Put commas between them.",
+    hint: "Only if it has no header, with commas between.",
   });
   const decimal = field("Decimal mark", menu(DECIMALS));
   const dialect = h("div.fields", { hidden: true }, names.element, decimal.element);
@@ -60,7 +60,7 @@ function fileForm(onStarted) {
     place,
     h("div.buttons", {}, h("button.primary", {}, "Start learning")),
   );
-  const element = h("div.card.stack", {}, drop, problem, learning, dialect);
+  const element = h("div.card.stack", {}, drop, problem, dialect, learning);
   let file, columns, table;
   let asked = 0;
   learning.hidden = true;
@@ -92,6 +92,9 @@ function fileForm(onStarted) {
     problem.textContent = found.message ?? "";
     if (learning.hidden) return;
     columns = found;
+    if (!names.control.value && lacksHeader(columns)) {
+      names.fault("The first row looks like data. If it is, name the columns here.").show();
+    }
     table = columnTable(columns);
     put(place, table.element);
     fill(

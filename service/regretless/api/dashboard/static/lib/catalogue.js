@@ -65,4 +65,6 @@ export const TEXTBOOK = {
 };
 
 export const readsEvents = (algorithm) => Boolean((JOBS[algorithm] ?? TEXTBOOK[algorithm])?.events);
+/** The test for a winner needs pulls that are drawn at random. */
+export const namesWinner = (algorithm) => algorithm !== "ucb1";
 export const earnsRewards = (kind) => kind === "bandit" || kind === "ranker";

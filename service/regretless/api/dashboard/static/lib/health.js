@@ -9,7 +9,7 @@ export const METRICS = {
   error_rate: { name: "Error rate", format: percent, baseline: "guessing the commonest label" },
   mae: { name: "Mean absolute error", format: number, baseline: "guessing the mean" },
   mean_loss: { name: "Mean loss", format: number },
-  mean_reward: { name: "Mean reward", format: number, baseline: "choosing at random" },
+  mean_reward: { name: "Mean reward", format: number, baseline: "random choice, estimated" },
 };
 
 /** A report in the brief form that the listing has. */

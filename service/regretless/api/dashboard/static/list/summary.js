@@ -38,5 +38,6 @@ function againstBaseline(quality) {
       h(`div.${className}`, {}, drawn && h("i", { style: { width } })),
     ];
   };
-  return [line(name, value, "value"), baseline != null && line("Baseline", baseline, "baseline")];
+  const rival = metric === "mean_reward" ? "Baseline, estimated" : "Baseline";
+  return [line(name, value, "value"), baseline != null && line(rival, baseline, "baseline")];
 }

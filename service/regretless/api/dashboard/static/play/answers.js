@@ -57,12 +57,11 @@ export async function settle(session, id, answer) {
   const sent = earnsRewards(kind)
     ? session.reward({ id, [kind === "ranker" ? "rewards" : "reward"]: answer })
     : session.update({ id, y: answer });
-  const outcome = ({ status, learn_at }) =>
-    status === "held" && learn_at
-      ? `Recorded. It will be learned when its wait ends, ${fromNow(learn_at)}.`
-      : status === "open"
-        ? "Recorded. The round is open until every slot has its reward."
-        : "Learned.";
+  function outcome({ status = "learned", learn_at }) {
+    if (status === "learned") return "Learned.";
+    if (!learn_at) return "Recorded. The round is open until every slot has its reward.";
+    return `Recorded. It will be learned by the end of its wait, ${fromNow(learn_at)}.`;
+  }
   return sent.then(outcome, (error) => howItEnded(session, id, error));
 }
 
@@ -74,14 +73,17 @@ export const cancel = (session, id) =>
 
 /** A round may end by itself while it is on the screen. Any other refusal is thrown again. */
 async function howItEnded(session, id, error) {
-  if (error.code === "round_expired") return "Too late: its wait had ended, and it taught nothing.";
   if (error.code === "round_cancelled") return "It had already been cancelled.";
   if (error.code === "unknown_round") return "The session no longer knows this round.";
-  if (error.code !== "id_reused") throw error;
+  if (error.code !== "round_expired" && error.code !== "id_reused") throw error;
+  // A round that took its default is also refused as expired, so only the history can tell.
   const round = await session.findRound(id);
+  if (round?.status === "expired") return "Too late: its wait had ended, and it taught nothing.";
   const answer = round?.reward ?? round?.y;
   if (round?.source === "default") {
-    return `Too late: its wait had ended, so it was learned with the default reward of ${answer}.`;
+    const what = round.y == null ? "reward of" : "label";
+    return `Too late: its wait had ended, so it was learned with the default ${what} ${answer}.`;
   }
-  return `Too late: it already has its answer${answer == null ? "" : `, ${answer}`}.`;
+  if (answer != null) return `Too late: it already has its answer, ${answer}.`;
+  return error.message;
 }

@@ -1,6 +1,7 @@
 // The features of a round: a box for each of the session's own fields, or else one for JSON.
 
 import { button, h, put, toggle } from "../lib/dom.js";
+import { isObject, leaves } from "../lib/events.js";
 import { clipped } from "../lib/format.js";
 import { field, textBox } from "../lib/forms.js";
 import { parseJson, parseNumber, parseVector } from "../lib/parse.js";
@@ -8,8 +9,6 @@ import { latestRounds } from "../session/history.js";
 
 const SAMPLE_ROUNDS = 20;
 const MOST_BOXES = 60;
-
-const isObject = (value) => value?.constructor === Object;
 
 /**
  * `read()` gives x. `show(view)` finds the fields, in the settings and in the latest rounds.
@@ -110,12 +109,6 @@ export function featureEditor(session, { label = "Features", optional, onSample 
   const focus = () => grid.querySelector("input").select();
   return { element, read, show, focus };
 }
-
-/** Each value in an event that is not itself an object, with the path to it. */
-const leaves = (object, above = []) =>
-  Object.entries(object).flatMap(([key, value]) =>
-    isObject(value) ? leaves(value, [...above, key]) : [[[...above, key], value]],
-  );
 
 /** A box that reads its text as the same type as `example`. */
 function box(name, example, isText) {

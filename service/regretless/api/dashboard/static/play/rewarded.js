@@ -102,7 +102,7 @@ function ranker(session) {
   }
   const context = featureEditor(session, { label: "Context", optional: true, onSample });
   return {
-    inputs: [context.element, candidates.element, slots.element],
+    inputs: [context.element, candidates.element, h("div.inline", {}, slots.element)],
     verb: "Rank",
     choose: () =>
       session.rank({ x: context.read(), candidates: candidates.read(), slots: slots.read() }),

@@ -20,7 +20,12 @@ export function supervisedForms(session, changed) {
   const served = (prediction) => shown(classifies ? String(prediction ?? "nothing") : prediction);
 
   async function predict() {
-    const reply = await session.predict({ x: features.read(), explain: true });
+    const x = features.read();
+    // A learner with no score refuses to explain. If x is at fault, the second call says so.
+    const reply = await session.predict({ x, explain: true }).catch((error) => {
+      if (error.status === 422) return session.predict({ x });
+      throw error;
+    });
     outcome.say(["Predicts ", served(reply.prediction), confidence(reply), "."], reply.warnings);
     fill(reasons, explanation(reply.explanation));
     answer.control.focus();

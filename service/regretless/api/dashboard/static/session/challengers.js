@@ -73,13 +73,14 @@ function scores(champion, challenger, { measure, loss, better }) {
   return h("table", {}, headRow(["Session", "Role", title]), rows);
 }
 
-function verdict({ rounds, difference, better, lag, warnings }, challenger, isChampion) {
+function verdict(comparison, challenger, isChampion) {
+  const { rounds, difference, better, lag, warnings } = comparison;
   const said =
     better == null
       ? "Too close to call yet"
       : `The ${better === challenger ? "challenger" : "champion"} is better`;
   const lines = [
-    difference?.value != null && lead(difference, isChampion ? 1 : -1),
+    difference?.value != null && gap(comparison, isChampion),
     lag > 0 && `The challenger is ${plural(lag, "round")} behind.`,
     ...(warnings ?? []),
   ];
@@ -89,10 +90,13 @@ function verdict({ rounds, difference, better, lag, warnings }, challenger, isCh
   ];
 }
 
-/** `difference` is this session's loss less the other's; `sign` makes it the challenger's lead. */
-function lead({ value, interval, relative }, sign) {
-  const ends = interval.map((end) => (end == null ? null : sign * end));
-  const unit = relative ? "of the typical loss" : "a round";
+/** `difference` is this session's loss less the other's. This says how the challenger differs. */
+function gap({ measure, difference: { value, interval, relative } }, isChampion) {
+  const sign = (isChampion ? -1 : 1) * (measure === "negative_reward" ? -1 : 1);
+  const scale = sign * (relative || measure === "mistakes" ? 100 : 1);
+  const unit = relative ? "% of the typical loss" : measure === "mistakes" ? " points" : "";
+  const ends = interval.map((end) => (end == null ? null : scale * end));
   const held = range(sign > 0 ? ends : ends.reverse(), signed);
-  return `The challenger's lead is ${signed(sign * value)} ${unit} (95% interval ${held}).`;
+  const by = `${signed(scale * value)}${unit}`;
+  return `Challenger minus champion: ${by} (95% interval ${held}).`;
 }

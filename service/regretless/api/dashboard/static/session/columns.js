@@ -1,5 +1,6 @@
 // A round in a few words: what came in, what was served, and the answer.
 
+import { isObject, leaves } from "../lib/events.js";
 import { clipped, precise } from "../lib/format.js";
 
 const MOST_CHARACTERS = 140;
@@ -9,15 +10,14 @@ const text = (value) => (typeof value === "object" ? JSON.stringify(value) : Str
 export function inputsOf({ x, gradient, losses }) {
   const given = x ?? gradient ?? losses;
   if (given == null) return null;
-  const named = ([name, value]) => `${name}: ${text(value)}`;
-  const all =
-    given.constructor === Object ? Object.entries(given).map(named).join(", ") : text(given);
+  const named = ([path, value]) => `${path.join(".")}: ${text(value)}`;
+  const all = isObject(given) ? leaves(given).map(named).join(", ") : text(given);
   return clipped(all, MOST_CHARACTERS);
 }
 
 const byDefault = ({ source }) => (source === "default" ? " (default)" : "");
 const reward = (round) => (round.reward == null ? null : `${round.reward}${byDefault(round)}`);
-const truth = ({ y }) => (y == null ? null : String(y));
+const truth = (round) => (round.y == null ? null : `${round.y}${byDefault(round)}`);
 const ifNumber = (value) => (typeof value === "number" ? precise(value) : null);
 
 /** By the kind of session: each column's title, and how to read it from a round. */

@@ -1,5 +1,6 @@
 // The top of a session's report: its warnings, and its main figures as tiles.
 
+import { namesWinner } from "../lib/catalogue.js";
 import { fill, h } from "../lib/dom.js";
 import { number, percent, plural, range, signed } from "../lib/format.js";
 import { health, METRICS, qualityOf } from "../lib/health.js";
@@ -17,7 +18,8 @@ export function headline() {
       warnings,
       report.warnings.map((warning) => h("li", {}, warning)),
     );
-    fill(tiles, qualityTile(quality, report, tone), otherTiles(report), roundsTile(info.counter));
+    const ofLife = [orderSentTile(info.counter), roundsTile(info.counter)];
+    fill(tiles, qualityTile(quality, report, tone), otherTiles(report, info), ofLife);
     fill(period, quality.rounds > 0 && `Over the last ${plural(quality.rounds, "round")}`);
   }
   return { element: h("div.headline", {}, warnings, period, tiles), show };
@@ -33,7 +35,7 @@ function qualityTile({ metric, value, baseline }, { lifetime, since_round }, ton
   return tile(name, format(value), notes, tone);
 }
 
-function otherTiles({ recent, arms, winner }) {
+function otherTiles({ recent, arms, winner }, { algorithm }) {
   const { auc, average_precision, log_loss, rmse, coverage, gain } = recent;
   return [
     auc != null && tile("AUC", number(auc), [`average precision ${number(average_precision)}`]),
@@ -45,15 +47,27 @@ function otherTiles({ recent, arms, winner }) {
         "estimated reward a round",
         `95% interval ${range(gain.interval, signed)}`,
       ]),
-    arms && winnerTile(arms, winner),
+    arms && winnerTile(arms, winner, algorithm),
   ];
 }
 
-function winnerTile(arms, winner) {
+function winnerTile(arms, winner, algorithm) {
   if (winner != null)
     return tile("Winner", h("bdi", {}, String(winner)), ["the test can end"], "good");
   const leader = arms.reduce((best, arm) => (arm.chance_best > best.chance_best ? arm : best));
-  return tile("Winner", "None yet", [leader.pulls > 0 && `${leader.arm} leads`]);
+  const leads = leader.pulls > 0 && `${leader.arm} leads`;
+  if (namesWinner(algorithm)) return tile("Winner", "None yet", [leads]);
+  return tile("Winner", "Not tested", [leads, `${algorithm} never names one`]);
+}
+
+/** A ranker's regret is against the order sent, so its negative is what ranking has added. */
+function orderSentTile({ regret_against, regret, regret_interval: interval, rounds }) {
+  if (regret_against !== "baseline" || !rounds) return null;
+  const gain = (total) => -total / rounds;
+  return tile("Gain over the order sent", signed(gain(regret)), [
+    "estimated reward a round, over its life",
+    interval && `95% interval ${range(interval.map(gain).reverse(), signed)}`,
+  ]);
 }
 
 function roundsTile(counter) {
