@@ -45,7 +45,9 @@ def load(name):
         return Stream(name, [{"text": text} for text in texts], list(y), ("text",))
     if name == "mnist_3v5":
         with np.load(DATA / "mnist_3v5.npz") as arrays:
-            return Stream(name, arrays["x_train"].reshape(-1, 784).tolist(), arrays["y_train"].tolist())
+            return Stream(
+                name, arrays["x_train"].reshape(-1, 784).tolist(), arrays["y_train"].tolist()
+            )
     if name in WIDE:
         lines = next(DATA.glob(f"{name}*")).read_text().splitlines()
         rows = [(y, (pair.split(":") for pair in pairs)) for y, *pairs in map(str.split, lines)]

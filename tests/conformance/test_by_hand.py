@@ -20,6 +20,27 @@ def weights(session):
 
 
 @worked
+def auto_classifier(create):
+    # Untrained, all six members give each of three classes 1/3, so none of them leads.
+    session = create(labels=["a", "b", "c"])
+    assert session.post("predict", x=[3.0])["probabilities"] == approx([1 / 3] * 3)
+    counter = session.post("update", x=[3.0], y="b")["counter"]
+    assert (counter["loss"], counter["bound"]) == approx((log(3), log(2 * 6)))
+    assert counter["regret"] == approx(0, abs=1e-9)
+    assert session.post("predict", x=[3.0])["prediction"] == "b"
+
+
+@worked
+def auto_regressor(create):
+    # Untrained, it says 0 and promises nothing. After one target, no member may leave it.
+    session = create()
+    assert session.post("predict", x=[3.0])["interval"] == [None, None]
+    counter = session.post("update", x=[3.0], y=7)["counter"]
+    assert (counter["loss"], counter["regret"]) == (49, 0)
+    assert session.post("predict", x=[5.0])["prediction"] == 7
+
+
+@worked
 def logistic(create):
     # Untrained, each of three classes has 1/3, so the first round loses ln 3.
     session = create(labels=["a", "b", "c"])
@@ -188,9 +209,10 @@ def linucb(create):
     # The widths are equal, and w is 0 for arm 0 and 0.75 / (1 + 2) for arm 1.
     session = create(arms=2, features={"intercept": False})
     session.post("reward/batch", arm=[0, 0, 1, 1], reward=[0, 0, 0.5, 0.25], x=[[1]] * 4)
+    assert session.counter["regret"] == 4 - 0.75
     assert session.post("pull", x=[1])["arm"] == 1
     assert session.post("pull", x=[-1])["arm"] == 0
-    assert session.counter["regret"] == 4 - 0.75
+    assert session.counter["regret"] == 6 - 0.75  # a pull that still waits may have lost all
 
 
 @worked

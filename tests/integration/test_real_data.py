@@ -1,7 +1,6 @@
 """The main job on real input, against figures from independent implementations."""
 
 import gzip
-from statistics import geometric_mean
 
 import numpy as np
 import pytest
@@ -58,28 +57,31 @@ def test_perceptron_on_mnist(app, mnist):
     assert (counter["mistakes"], counter["model_errors"]) == (856, 857)
 
 
-# A file, how to read it, its rounds, and the fewest mistakes of five River and VW set-ups.
-PEERS = [
-    ("phishing.csv", "text/csv", {"target": "is_phishing"}, 1250, 134),
-    ("agaricus.txt.train", "text/x-libsvm", {}, 6513, 27),
-    ("heart_scale", "text/x-libsvm", {}, 270, 46),
-    ("a1a.t", "text/x-libsvm", {}, 30_956, 4796),
-    ("sms_spam.tsv", "text/tab-separated-values", {"columns": "y,text"}, 5574, 104),
-    ("mnist_3v5.npz", "application/x-npz", {"map": "x:x_train,y:y_train"}, 11_552, 540),
-    ("segment.csv", "text/csv", {"target": "category"}, 2310, 404),
+# A file, how to read it, its rounds, and the mistakes that `logistic` made in the first release.
+FILES = [
+    ("phishing.csv", "text/csv", {"target": "is_phishing"}, 1250, 131),
+    ("agaricus.txt.train", "text/x-libsvm", {}, 6513, 24),
+    ("heart_scale", "text/x-libsvm", {}, 270, 48),
+    ("a1a.t", "text/x-libsvm", {}, 30_956, 4784),
+    ("sms_spam.tsv", "text/tab-separated-values", {"columns": "y,text"}, 5574, 105),
+    ("mnist_3v5.npz", "application/x-npz", {"map": "x:x_train,y:y_train"}, 11_552, 532),
+    ("segment.csv", "text/csv", {"target": "category"}, 2310, 212),
 ]
 
 
-def test_logistic_at_its_defaults_makes_fewer_mistakes_than_the_best_peers(app):
-    ratios = {}
-    for name, media_type, options, rounds, fewest in PEERS:
+@pytest.mark.parametrize(("name", "media_type", "options", "rounds", "released"), FILES)
+def test_the_classifiers_at_their_defaults(app, name, media_type, options, rounds, released):
+    def mistakes(algorithm):
         features = {"text": ["text"]} if name == "sms_spam.tsv" else {}
-        session = app.create(name, "logistic", features=features)
+        session = app.create(algorithm, algorithm, features=features, seed=0)
         counter = upload(session, shared_data(name).read_bytes(), media_type, **options)
         assert counter["rounds"] == rounds
-        ratios[name] = counter["mistakes"] / fewest
-    assert geometric_mean(ratios.values()) <= 1, ratios
-    assert max(ratios.values()) <= 1.25, ratios
+        return counter["mistakes"]
+
+    linear = mistakes("logistic")
+    assert linear <= released if name == "sms_spam.tsv" else linear == released  # text is re-read
+    if rounds < 6000:  # `python -m benchmarks quality` has the rest
+        assert mistakes("auto_classifier") <= 1.05 * linear + 5
 
 
 def test_hedge_reports_its_exact_regret_on_five_pollsters(app):

@@ -30,8 +30,6 @@ from regretless.learners.linear.winnow import Winnow
 from regretless.numerics.kernels import KERNELS, compile_kernels
 
 _LEARNERS: list[type[Learner[Any]]] = [
-    AutoClassifier,
-    AutoRegressor,
     Logistic,
     Perceptron,
     MulticlassPerceptron,
@@ -45,13 +43,15 @@ _LEARNERS: list[type[Learner[Any]]] = [
     Ridge,
     WeightedMajority,
     Hedge,
-    AutoBandit,
     EpsilonGreedy,
     Ucb1,
     Thompson,
     Exp3,
     LinUcb,
     SquareCb,
+    AutoClassifier,
+    AutoRegressor,
+    AutoBandit,
     AutoRanker,
 ]
 

@@ -37,15 +37,24 @@ def record(*names: str) -> np.dtype[np.void]:
 
 def kernel(function: _Function) -> _Function:
     """Compile a loop that Python calls."""
-    compiled = numba.njit(**_OPTIONS)(function)
+    compiled = numba.njit(**_OPTIONS, _nrt=True)(function)
     compiled._cache = CompiledCache(function)
     KERNELS.append(compiled)
     return cast(_Function, _for_any_constant(compiled))
 
 
 def subroutine(function: _Function) -> _Function:
-    """Compile a function that only kernels call. It is cached as part of each of them."""
-    compiled = numba.njit(**_OPTIONS, no_cpython_wrapper=True)(function)
+    """Compile a function that only kernels call, and that makes no array and returns none.
+
+    It counts no references to its arguments, which would cost more than most of them do.
+    """
+    compiled = numba.njit(**_OPTIONS, no_cpython_wrapper=True, _nrt=False)(function)
+    return cast(_Function, _for_any_constant(compiled))
+
+
+def allocating_subroutine(function: _Function) -> _Function:
+    """Compile a function that only kernels call, and that may make arrays."""
+    compiled = numba.njit(**_OPTIONS, no_cpython_wrapper=True, _nrt=True)(function)
     return cast(_Function, _for_any_constant(compiled))
 
 

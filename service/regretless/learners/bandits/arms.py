@@ -9,7 +9,14 @@ from pydantic import Field, model_validator
 from regretless.learners.base import Listed, Number, Params, Positive, Setup, Shape, Slot
 from regretless.learners.kinds import Bandit, Feedback
 from regretless.limits import MAX_MAGNITUDE
-from regretless.numerics.kernels import Floats, Ints, kernel, record, subroutine
+from regretless.numerics.kernels import (
+    Floats,
+    Ints,
+    allocating_subroutine,
+    kernel,
+    record,
+    subroutine,
+)
 from regretless.numerics.rows import Rows
 
 # issued counts pulls made elsewhere too; pulls counts those learned from. earned is their reward
@@ -154,7 +161,7 @@ def leader(arms: Arms, allowed: Ints, scores: Floats) -> int:
     return best
 
 
-@subroutine
+@allocating_subroutine
 def recent_means(arms: Arms, allowed: Ints) -> Floats:
     """Each allowed arm's mean. One with no reward yet is taken to be as good as the best."""
     means = np.zeros(len(allowed))

@@ -14,7 +14,16 @@ import numpy as np
 
 from regretless.learners.linear.running_length import add_row, length, two_sum
 from regretless.learners.linear.scaled_ball import Flags, Scale, project_step, shrink_and_add
-from regretless.numerics.kernels import Columns, Floats, Ints, Matrix, kernel, record, subroutine
+from regretless.numerics.kernels import (
+    Columns,
+    Floats,
+    Ints,
+    Matrix,
+    allocating_subroutine,
+    kernel,
+    record,
+    subroutine,
+)
 
 BALL, BOX, SIMPLEX = range(3)
 LINEAR, SQUARED, ABSOLUTE, HINGE, LOGISTIC = range(5)
@@ -114,7 +123,7 @@ def _step_in_box(
     sums[0], sums[1] = reach
 
 
-@subroutine
+@allocating_subroutine
 def _step_on_simplex(point: Floats, eta: float, columns: Columns, gradient: Floats) -> None:
     dense = np.zeros(len(point))
     for k in range(len(columns)):

@@ -14,6 +14,7 @@ from regretless.numerics.kernels import (
     Floats,
     Ints,
     Matrix,
+    allocating_subroutine,
     kernel,
     record,
     subroutine,
@@ -30,7 +31,7 @@ _KAPPA_SHARE = 0.01  # the least that a round weighs in the recent kappa
 _MEMORY = 10_000.0  # the most values that a scale or a centre rests on
 
 
-@subroutine
+@allocating_subroutine
 def _entries(seats: Matrix, indptr: Ints) -> tuple[Columns, Floats]:
     """Room for the standardised form of any of these rows."""
     longest = 0

@@ -9,7 +9,7 @@ from regretless.learners.auto.supervised.sheet import MEMBER_ROWS, SERVED
 from regretless.learners.base import Shape, Slot, Stateful, Tally
 from regretless.numerics.kernels import Cube, Floats, kernel, record
 
-TOTALS = record("loss", "gap", "mass", "delay_penalty")
+TOTALS = record("loss", "gap", "delay_penalty")
 _SIZE = len(MEMBER_ROWS)
 
 
@@ -50,7 +50,7 @@ class AdaHedge(Stateful):
         return run_ada_hedge(*state, sheets, y, clipped, weights, late)
 
     def tally(self) -> Tally:
-        loss, gap, _, penalty = self.totals.item()
+        loss, gap, penalty = self.totals.item()
         bound = 2 * gap + max(0.0, *self.hidden.tolist()) + penalty
         regret = max(self.regrets.tolist())
         return Tally(

@@ -1,6 +1,6 @@
 """The classifier's stack: a softmax regression on the members' probabilities and recent labels."""
 
-from math import exp, log, pi, sqrt
+from math import exp, log, sqrt
 
 import numpy as np
 
@@ -9,10 +9,20 @@ from regretless.learners.auto.supervised.kalman import condition, project
 from regretless.learners.base import Shape, Slot, Stateful
 from regretless.numerics.kernels import Cube, Floats, Ints, Matrix, kernel
 
-_LOGGED = sheet.FINE_RES  # the rows before this are probabilities, and their logs are inputs too
+_LOGGED = sheet.LAST  # the rows before this are probabilities, and their logs are inputs too
 _INPUTS = sheet.STACK + _LOGGED
-_FADING = (1.0, 0.2, 0.02, 1.0, 0.1, 0.01)  # the latest round's share in each row from `LAST` on
-_PRIOR, _WANDER = 0.1, 1e-6
+# The stack starts as this geometric mean, and learns how to do better.
+_START = {
+    sheet.LINEAR: 0.1,
+    sheet.ADDITIVE: 0.2,
+    sheet.NETWORK: 0.2,
+    sheet.FINE: 0.25,
+    sheet.SHARP: 0.1,
+    sheet.SMOOTH: 0.1,
+}
+_VOTE_PRIOR, _RECENT_PRIOR, _LOG_PRIOR = 0.1, 0.25, 0.03  # variances
+_WANDER = 3e-7
+_MODERATION = 0.15
 
 
 class ClassStack(Stateful):
@@ -26,15 +36,16 @@ class ClassStack(Stateful):
         return {
             "weights": Slot((_INPUTS,)),
             "covariance": Slot((_INPUTS, _INPUTS)),
-            "recent": Slot((shape.choices, len(_FADING))),
+            "recent": Slot((shape.choices, len(sheet.FADING))),
         }
 
     def grow(self, shape: Shape) -> None:
         new = not hasattr(self, "weights")
         super().grow(shape)
         if new:
-            self.weights[sheet.STACK + np.array([sheet.LINEAR, sheet.FINE, sheet.AVERAGED])] = 0.35
-            np.fill_diagonal(self.covariance, _PRIOR)
+            self.weights[sheet.STACK + np.array(list(_START))] = list(_START.values())
+            priors = [_VOTE_PRIOR] * _LOGGED + [_RECENT_PRIOR] * len(sheet.FADING)
+            np.fill_diagonal(self.covariance, priors + [_LOG_PRIOR] * _LOGGED)
 
     def run(self, sheets: Cube, y: Ints, weights: Floats, late: bool) -> None:
         run_class_stack(self.weights, self.covariance, self.recent, sheets, y, weights, late)
@@ -57,14 +68,13 @@ def run_class_stack(
     for i in range(len(sheets)):
         top, total = -1e300, 0.0
         for k in range(classes):
-            for row in range(0 if late else len(_FADING)):
+            for row in range(0 if late else len(sheet.FADING)):
                 sheets[i, sheet.LAST + row, k] = recent[k, row]
             for row in range(sheet.STACK):
                 inputs[k, row] = 2 * sheets[i, row, k]
             for row in range(_LOGGED):
-                inputs[k, sheet.STACK + row] = log(
-                    sheets[i, row, k] + (1e-4 if row < sheet.FINE else 0.05 / classes)
-                )
+                doubt = 1e-4 if row < sheet.FINE else 0.02 / classes  # a vote is often unanimous
+                inputs[k, sheet.STACK + row] = log(sheets[i, row, k] + doubt)
             score = 0.0
             for j in range(_INPUTS):
                 score += weights[j] * inputs[k, j]
@@ -81,9 +91,9 @@ def run_class_stack(
         label, weight = y[i], importance[i]
         for k in range(len(recent)):
             miss = (k == label) - (chances[k] if k < classes else 0.0)
-            for row in range(len(_FADING)):
+            for row in range(len(sheet.FADING)):
                 value = miss if sheet.LAST + row >= sheet.MISS else 1.0 * (k == label)
-                recent[k, row] += _FADING[row] * (value - recent[k, row])
+                recent[k, row] += sheet.FADING[row] * (value - recent[k, row])
         if label >= classes or classes < 2:
             continue
         # One logistic step on the true class's lead over the others, moderated as MacKay does.
@@ -97,7 +107,7 @@ def run_class_stack(
             for j in range(_INPUTS):
                 lead[j] -= share * inputs[k, j]
         variance = project(covariance, lead, gain)
-        kappa = 1 / sqrt(1 + pi / 8 * variance)
+        kappa = 1 / sqrt(1 + _MODERATION * variance)
         wrong = 1 / (1 + (chances[label] / others) ** kappa)
         curvature = kappa * kappa * wrong * (1 - wrong)
         copies = weight / (1 + max(weight - 1, 0.0) * kappa * kappa * variance / 4)

@@ -19,7 +19,7 @@ _NO_LABELS, _NO_WEIGHTS = np.empty(0, np.int64), np.empty(0)
 
 
 class AutoClassifier(Ensemble[Params], Classifier[Params]):
-    """A fixed-share mixture of `logistic`, a forest, nearest neighbours, a network and a stack.
+    """A fixed-share mixture of `logistic`, four non-linear members and a stack of them.
 
     >>> from regretless.learners.base import Shape
     >>> learner = AutoClassifier(Params(), Setup())
@@ -34,7 +34,7 @@ class AutoClassifier(Ensemble[Params], Classifier[Params]):
     params_model = Params
     kernel_modules = ("regretless.learners.auto.supervised", "regretless.learners.linear.logistic")
     promise = (
-        "The regret is exact: the log loss of what was served, less that of the best of its N = 5 "
+        "The regret is exact: the log loss of what was served, less that of the best of its N = 6 "
         "members. On any stream it is at most ln 2N, plus the delay penalty when labels are late. "
         "A round's weight multiplies its loss, and the bound grows with the largest weight."
     )
@@ -75,7 +75,7 @@ class AutoClassifier(Ensemble[Params], Classifier[Params]):
         )
 
     def model(self) -> dict[str, Any]:
-        return {"members": dict(zip(sheet.MEMBERS, self.mixture.shares.tolist(), strict=True))}
+        return self._model(self.mixture.shares)
 
     def _linear_forecasts(self, rows: Rows, dense: Dense) -> Matrix:
         chances = self.linear.predict(rows).probabilities
@@ -86,10 +86,17 @@ class AutoClassifier(Ensemble[Params], Classifier[Params]):
     def _teach_linear(self, lesson: Lesson, dense: Dense) -> tuple[Matrix, Matrix]:
         rows, y, known, _, weights = lesson
         chances = self.linear.learn(Lesson(rows, y, known, None, weights)).probabilities
-        assert chances is not None
+        assert chances is not None and weights is not None
         dense[:, window.LINEAR] = _summary(chances[:, :known])
-        residuals = 1 - chances[np.arange(len(y)), y]
-        return chances[:, :known], window.targets(y, 1.0, weights, residuals)
+        return chances[:, :known], window.targets(y, 1.0, weights)
+
+    def _explained(self, served: Matrix) -> Floats:
+        if served.shape[1] < 2:
+            return np.zeros(len(served))
+        scores = np.log(served)
+        return (
+            scores[:, 1] - scores[:, 0] if served.shape[1] == 2 else scores[:, served[0].argmax()]
+        )
 
     def _combine(self, sheets: Cube) -> None:
         self.stack.run(sheets, _NO_LABELS, _NO_WEIGHTS, False)

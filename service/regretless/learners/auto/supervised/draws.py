@@ -19,3 +19,10 @@ def below(key: int, limit: int) -> int:
     z = (z ^ (z >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
     z = (z ^ (z >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
     return np.int64(((z >> np.uint64(32)) * np.uint64(limit)) >> np.uint64(32))  # type: ignore[return-value]
+
+
+@subroutine
+def mixed(first: int, second: int) -> int:
+    """A hash of two whole numbers."""
+    z = (first ^ (second * 0x2545F4914F6CDD1D)) * 0x1B03738712FAD5C9
+    return z ^ (z >> 31)

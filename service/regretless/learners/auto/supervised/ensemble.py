@@ -1,7 +1,7 @@
 """What `auto_classifier` and `auto_regressor` share: their members, and the order they run in.
 
 A round's forecasts are gathered in a *sheet*, with a row for each signal and a column for each
-class, or one for a number. The linear member, the forest and the network fill the first rows.
+class, or one for a number. The other members fill the first rows.
 The stack combines those into one more, and the mixture's row is what is served.
 """
 
@@ -9,26 +9,27 @@ from abc import abstractmethod
 from typing import Any, ClassVar
 
 import numpy as np
-from numpy.typing import NDArray
 
 from regretless.learners.auto.supervised import sheet
+from regretless.learners.auto.supervised.additive import Additive
 from regretless.learners.auto.supervised.forest import Forest
 from regretless.learners.auto.supervised.network import Network
+from regretless.learners.auto.supervised.occlusion import MOST_FEATURES, explain_by_occlusion
 from regretless.learners.auto.supervised.window import (
     FIRST_SLOT,
     LATEST,
-    LINEAR,
     Dense,
     Window,
     block_length,
 )
-from regretless.learners.base import P, Setup, Shape, Slot
-from regretless.learners.kinds import Lesson, Outcomes, Supervised
+from regretless.learners.base import P, Setup, Shape, Slot, TopFeatures
+from regretless.learners.kinds import Explanation, Lesson, Outcomes, Supervised
 from regretless.numerics.kernels import Cube, Floats, Matrix
 from regretless.numerics.rows import Rows
 
 # A ticket has the dense row's columns before the slots, the rounds learned, and then the sheet.
 _ISSUED, _HEADER = FIRST_SLOT, FIRST_SLOT + 1
+_LISTED, _JUDGED, _PREDICTIONS = 20, 32, 1024  # features, and rows and predictions to find them by
 
 
 class Ensemble(Supervised[P]):
@@ -39,6 +40,7 @@ class Ensemble(Supervised[P]):
     def __init__(self, params: P, setup: Setup) -> None:
         super().__init__(params, setup)
         self.window = self.members["window"] = Window()
+        self.additive = self.members["additive"] = Additive()
         self.forest = self.members["forest"] = Forest(setup.seed)
         self.network = self.members["network"] = Network(setup.seed)
 
@@ -58,8 +60,13 @@ class Ensemble(Supervised[P]):
     def _settle(self, sheets: Cube, lesson: Lesson, served: Cube | None, delay: int) -> Outcomes:
         """Teach the stack and the mixture. `served` is the sheet of a late round's ticket."""
 
+    @abstractmethod
+    def _explained(self, served: Matrix) -> Floats:
+        """The score to explain, of each of one row's variants. The row itself is the first."""
+
     def _refit(self) -> None:
         self.window.refit()
+        self.additive.refit(self.window)
         self.forest.refit(self.window)
         self.network.refit(self.window)
 
@@ -71,6 +78,30 @@ class Ensemble(Supervised[P]):
 
     def seconds_per_round(self) -> float:
         return 5e-5 + 1e-6 * (self.window.used + self.shape.choices)
+
+    def predictions_per_explanation(self) -> int:
+        return min(self.shape.width, MOST_FEATURES)
+
+    def explain(self, rows: Rows) -> Explanation:
+        def scores_of(variants: Rows) -> Floats:
+            return self._explained(self._forecast(variants)[0][:, sheet.SERVED])
+
+        return explain_by_occlusion(rows, scores_of, self.window.typical())
+
+    def _importances(self) -> TopFeatures:
+        """The features with the largest shares in the explanations of some recent examples."""
+        sizes, positions = np.zeros(self.shape.width), self.window.sample()
+        if len(positions):
+            wanted = min(_PREDICTIONS // self.window.used, _JUDGED)
+            examples = self.window.examples(positions[:: -(-len(positions) // wanted)])
+            _, columns, parts = self.explain(examples).contributions
+            np.add.at(sizes, columns, np.abs(parts))
+        top = np.argsort(-sizes, kind="stable")[: min(np.count_nonzero(sizes), _LISTED)]
+        return TopFeatures(top, sizes[top] / sizes.sum())
+
+    def _model(self, shares: Floats) -> dict[str, Any]:
+        members = dict(zip(sheet.MEMBERS, shares.tolist(), strict=True))
+        return {"members": members, "importances": self._importances()}
 
     def forget_examples(self) -> None:
         self.window = self.members["window"] = self.window.emptied()
@@ -103,7 +134,7 @@ class Ensemble(Supervised[P]):
             if stop == due:
                 self._refit()
             start = stop
-        return joined(blocks)
+        return _joined(blocks)
 
     def _learn_block(self, lesson: Lesson) -> Outcomes:
         window, ticket, first = self.window, lesson.ticket, self.window.rounds
@@ -125,12 +156,13 @@ class Ensemble(Supervised[P]):
         sheets = np.zeros((len(dense), sheet.ROWS, outputs))
         sheets[:, sheet.LINEAR] = linear
         if outputs or learn:
+            self.additive.run(self.window, dense, first, learn, sheets)
             self.forest.run(self.window, dense, first, learn, sheets)
             self.network.run(self.window, dense, first, learn, sheets)
         return sheets
 
 
-def joined(runs: list[Outcomes]) -> Outcomes:
+def _joined(runs: list[Outcomes]) -> Outcomes:
     if len(runs) == 1:
         return runs[0]
     parts: list[Any] = [

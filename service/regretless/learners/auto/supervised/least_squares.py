@@ -22,6 +22,12 @@ _CLIP, _HUBER = 12.0, 4.0
 
 
 class LeastSquares(Stateful):
+    """A full covariance for the window's dense columns, and a variance each for the others.
+
+    scales: those of the window that the weights were learned at.
+    error: the recent mean absolute error, at some multiple of which errors are cut; and the rounds.
+    """
+
     weights: Floats
     covariance: Matrix
     scales: Matrix
@@ -39,6 +45,7 @@ class LeastSquares(Stateful):
         }
 
     def refit(self, window: Window) -> None:
+        """Restate the weights of the columns whose scales have changed, and doubt them again."""
         (changed,) = np.nonzero((self.scales != window.scales).any(axis=1))
         changed = changed[changed != _CONSTANT]
         if not len(changed):

@@ -1,6 +1,6 @@
 """The network member: two layers of ReLUs, trained on each example and on a few from the window."""
 
-from math import exp, sqrt
+from math import exp
 from typing import Annotated
 
 import numba
@@ -26,19 +26,20 @@ from regretless.numerics.kernels import Cube, Floats, Matrix, kernel, subroutine
 
 Layers = Annotated[NDArray[np.float32], numba.float32[:, :, ::1]]
 
-FAST, AVERAGED, COPIES = range(3)
+FAST, AVERAGED, COPIES = range(3)  # the weights that are trained, and the mean of them that serves
 UNITS = 64
+# The rows of the weights: the second layer's, the two biases, and then the first layer's.
 _BIAS_2, _BIAS_1, _INPUTS = range(UNITS, UNITS + 3)
 _FIRST, _SECOND, _TOP, _BACK_2, _BACK_1, _WORK_ROWS = range(6)
 _REPLAYS = 4
-_RATE = 0.5
-_RRATE = 0.2
-_MEMORY = 200.0
-_INIT = 0.3
-_CLIP = 4.0
+_CLASS_RATE, _VALUE_RATE = 0.5, 0.2
+_AVERAGED_ROUNDS = 200.0
+_CLIP = 4.0  # units, of a standardised input
 
 
 class Network(Stateful):
+    """The output reads the sum of both layers. Steps are normalised, so no scale needs tuning."""
+
     weights: Layers
     heads: Layers
     target_scale: Matrix
@@ -62,7 +63,7 @@ class Network(Stateful):
             drawn = raw / 2.0**63 - 1
             drawn[:_BIAS_1] *= 0.2
             drawn[_BIAS_1] *= 0.5
-            drawn[_INPUTS:] *= _INIT
+            drawn[_INPUTS:] *= 0.3
             self.weights[held:] = drawn[held:]
 
     def refit(self, window: Window) -> None:
@@ -71,14 +72,19 @@ class Network(Stateful):
 
     def run(self, window: Window, dense: Dense, first: int, learn: bool, sheets: Cube) -> None:
         run_network(
-            self.weights, self.heads, self.target_scale[0], window.rows, window.targets, window.scales,
-            window.used, dense, first, sheets, self.shape.choices > 0, learn, self._key,
-            _REPLAYS, _RATE if self.shape.choices else _RRATE, _MEMORY,
+            self.weights, self.heads, self.target_scale[0], window.rows, window.targets,
+            window.scales, window.used, dense, first, sheets, self.shape.choices > 0, learn,
+            self._key,
         )  # fmt: skip
 
 
 @subroutine
-def _forward(weights, heads, copy, scales, x, z, work, scores, classify):
+def _forward(
+    weights: Layers, heads: Layers, copy: int, scales: Matrix, x: NDArray[np.float32],
+    z: NDArray[np.float32], work: Dense, scores: Floats, classify: bool,
+) -> None:  # fmt: skip
+    """Fill in `z`, which is x standardised, the layers' rows of `work`, and the `scores`."""
+    # Sizes that are asserted once need no check in the loops, which can then be vectorised.
     assert weights.shape[2] == heads.shape[2] == work.shape[1] == UNITS
     for unit in range(UNITS):
         work[_FIRST, unit] = weights[_BIAS_1, copy, unit]
@@ -115,7 +121,10 @@ def _forward(weights, heads, copy, scales, x, z, work, scores, classify):
 
 
 @subroutine
-def _descend(weights, heads, z, work, errors, rate):
+def _descend(
+    weights: Layers, heads: Layers, z: NDArray[np.float32], work: Dense, errors: Floats, rate: float
+) -> None:
+    """Backpropagate after `_forward`. Each layer's step is divided by its input's squared norm."""
     assert weights.shape[2] == heads.shape[2] == work.shape[1] == UNITS
     top = first = inputs = 1.0
     for unit in range(UNITS):
@@ -155,7 +164,7 @@ def _descend(weights, heads, z, work, errors, rate):
 
 
 @subroutine
-def _average(layers, count, share):
+def _average(layers: Layers, count: int, share: np.float32) -> None:
     assert layers.shape[2] == UNITS
     for row in range(count):
         for unit in range(UNITS):
@@ -179,39 +188,22 @@ def run_network(
     classify: bool,
     learn: bool,
     seed: int,
-    replays: int,
-    rate: float,
-    memory: float,
 ) -> None:
     z, work = np.zeros(used, np.float32), np.zeros((_WORK_ROWS, UNITS), np.float32)
-    errors = np.zeros(len(heads))
+    errors, rate = np.zeros(len(heads)), _CLASS_RATE if classify else _VALUE_RATE
     centre, inverse = target_scale[0], target_scale[1]
     for i in range(len(dense)):
-        for copy in range(COPIES):
-            _forward(
-                weights,
-                heads,
-                copy,
-                scales,
-                dense[i],
-                z,
-                work,
-                sheets[i, sheet.FAST + copy],
-                classify,
-            )
-            if not classify:
-                sheets[i, sheet.FAST + copy, 0] = centre + (
-                    sheets[i, sheet.FAST + copy, 0] / inverse if inverse > 0 else 0
-                )
+        scores = sheets[i, sheet.NETWORK]
+        _forward(weights, heads, AVERAGED, scales, dense[i], z, work, scores, classify)
+        if not classify:
+            scores[0] = centre + (scores[0] / inverse if inverse > 0 else 0)
         if not learn:
             continue
         now = first + i
-        for replay in range(replays, -1, -1):
+        for replay in range(_REPLAYS, -1, -1):
             age = below(seed + now * 16 + replay, min(now + 1, REACH)) if replay else 0
             row = (now - age) % CAPACITY
-            _forward(
-                weights, heads, min(replay, FAST), scales, rows[row], z, work, errors, classify
-            )
+            _forward(weights, heads, FAST, scales, rows[row], z, work, errors, classify)
             for output in range(len(errors)):
                 errors[output] = -errors[output]
             value = targets[row, VALUE]
@@ -219,6 +211,6 @@ def run_network(
             errors[output] += value if classify else (value - centre) * inverse
             errors[output] = min(max(errors[output], -1.0), 1.0)
             _descend(weights, heads, z, work, errors, rate * min(targets[row, WEIGHT], 4.0))
-        share = np.float32(max(8 / (now + 8), 1 / memory))
+        share = np.float32(max(8 / (now + 8), 1 / _AVERAGED_ROUNDS))
         _average(weights, _INPUTS + used, share)
         _average(heads, len(heads), share)

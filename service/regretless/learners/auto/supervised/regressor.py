@@ -15,7 +15,7 @@ from regretless.learners.auto.supervised.value_stack import ValueStack
 from regretless.learners.auto.supervised.window import Dense
 from regretless.learners.base import Needs, Params, Setup, Tally
 from regretless.learners.kinds import Lesson, Outcomes, Predictions, Regressor
-from regretless.numerics.kernels import Cube, Matrix
+from regretless.numerics.kernels import Cube, Floats, Matrix
 from regretless.numerics.rows import Rows
 
 _NONE = np.empty(0)
@@ -28,14 +28,14 @@ class AutoRegressorParams(Params):
 
 
 class AutoRegressor(Ensemble[AutoRegressorParams], Regressor[AutoRegressorParams]):
-    """An AdaHedge mixture of least squares, a forest, nearest neighbours, a network and a stack."""
+    """An AdaHedge mixture of least squares, four non-linear members and a stack of them."""
 
     name = "auto_regressor"
     params_model = AutoRegressorParams
     kernel_modules = ("regretless.learners.auto.supervised",)
     promise = (
         "The regret is exact: the squared error of what was served, less that of the best of its "
-        "five members. On any stream it is at most twice the summed mixability gaps, plus what "
+        "six members. On any stream it is at most twice the summed mixability gaps, plus what "
         "clipping outlying targets hid, plus the delay penalty when labels are late. Intervals "
         "cover their share of the labelled rounds in the long run, not of each kind of row."
     )
@@ -63,7 +63,7 @@ class AutoRegressor(Ensemble[AutoRegressorParams], Regressor[AutoRegressorParams
         return self.promise
 
     def model(self) -> dict[str, Any]:
-        return {"members": dict(zip(sheet.MEMBERS, self.mixture.shares.tolist(), strict=True))}
+        return self._model(self.mixture.shares)
 
     def _refit(self) -> None:
         super()._refit()
@@ -80,7 +80,10 @@ class AutoRegressor(Ensemble[AutoRegressorParams], Regressor[AutoRegressorParams
         self._clipped, self._limits = y, limits = self.range.observe(lesson.y)
         forecasts = self.linear.run(self.window, dense, lesson.rows, y, lesson.weights)
         dense[:, window.LINEAR] = forecasts = np.clip(forecasts, *limits.T)
-        return forecasts[:, None], window.targets(0, y, lesson.weights, y - forecasts)
+        return forecasts[:, None], window.targets(0, y, lesson.weights)
+
+    def _explained(self, served: Matrix) -> Floats:
+        return served[:, 0]
 
     def _combine(self, sheets: Cube) -> None:
         self.stack.run(sheets, _NONE, _NONE, False)

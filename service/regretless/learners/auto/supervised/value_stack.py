@@ -10,12 +10,16 @@ from regretless.learners.base import Shape, Slot, Stateful
 from regretless.numerics.kernels import Cube, Floats, Matrix, kernel
 
 _INPUTS = sheet.STACK
-_FADING = (1.0, 0.2, 0.02, 1.0, 0.1, 0.01)  # the latest round's share in each row from `LAST` on
-_ERROR, _ROUNDS = len(_FADING), len(_FADING) + 1
+_ERROR, _ROUNDS = len(sheet.FADING), len(sheet.FADING) + 1
 _PRIOR, _WANDER, _HUBER = 0.03, 1e-7, 1.5
 
 
 class ValueStack(Stateful):
+    """Corrects the mean of three members by how far each signal lies from it.
+
+    recent: the sheet's fading means, and then the mean absolute error and the rounds.
+    """
+
     weights: Floats
     covariance: Matrix
     recent: Floats
@@ -50,16 +54,16 @@ def run_value_stack(
     """Fill in each sheet unless it is `late`, and learn from it if there are targets."""
     inputs, gain = np.zeros(_INPUTS), np.zeros(_INPUTS)
     for i in range(len(sheets)):
-        for row in range(0 if late else len(_FADING)):
+        for row in range(0 if late else len(sheet.FADING)):
             sheets[i, sheet.LAST + row, 0] = recent[row]
-        base = sheets[i, sheet.LINEAR, 0] + sheets[i, sheet.FINE, 0] + sheets[i, sheet.AVERAGED, 0]
+        base = sheets[i, sheet.ADDITIVE, 0] + sheets[i, sheet.FINE, 0] + sheets[i, sheet.NETWORK, 0]
         base /= 3
         forecast, discord = base, 0.0
         for row in range(_INPUTS):
-            residual = sheet.FINE_RES <= row < sheet.LAST or row >= sheet.MISS
+            residual = row >= sheet.MISS
             inputs[row] = sheets[i, row, 0] - (0.0 if residual else base)
             forecast += weights[row] * inputs[row]
-            discord += inputs[row] ** 2 * (row < sheet.FINE_RES)
+            discord += inputs[row] ** 2 * (row < sheet.LAST)
         if not late:
             sheets[i, sheet.STACK, 0] = forecast
         if len(y) == 0:
@@ -67,12 +71,13 @@ def run_value_stack(
         miss = y[i] - forecast if recent[_ROUNDS] > 0 else 0.0
         recent[_ROUNDS] += 1
         recent[_ERROR] += max(1 / recent[_ROUNDS], 0.02) * (abs(miss) - recent[_ERROR])
-        for row in range(len(_FADING)):
+        for row in range(len(sheet.FADING)):
             if sheet.LAST + row >= sheet.MISS:
-                recent[row] += _FADING[row] * (miss - recent[row])
+                recent[row] += sheet.FADING[row] * (miss - recent[row])
             else:
-                recent[row] += max(_FADING[row], 1 / recent[_ROUNDS]) * (y[i] - recent[row])
-        unit = sqrt(recent[_ERROR] ** 2 + discord / sheet.FINE_RES)
+                recent[row] += max(sheet.FADING[row], 1 / recent[_ROUNDS]) * (y[i] - recent[row])
+        # A round counts for less where the members disagree, and less again if it is an outlier.
+        unit = sqrt(recent[_ERROR] ** 2 + discord / sheet.LAST)
         if unit < 1e-100:
             continue
         for row in range(_INPUTS):

@@ -25,8 +25,8 @@ SLOTS = 256
 # A dense row starts with the linear member's forecast and the latest target, then the slots.
 LINEAR, LATEST, FIRST_SLOT = range(3)
 # An example's target is VALUE in the output numbered OUTPUT: 1 for its class, or a number for
-# output 0. RESIDUAL is what the linear member's forecast of that output fell short by.
-OUTPUT, VALUE, WEIGHT, RESIDUAL, TARGET_FIELDS = range(5)
+# output 0.
+OUTPUT, VALUE, WEIGHT, TARGET_FIELDS = range(4)
 MISSING = -(2.0**126)  # below every value, so that a tree can split it off
 
 _RECURRENCE = 64  # a column earns a slot by appearing twice within this many rounds
@@ -40,15 +40,10 @@ def window_columns(shape: Shape) -> int:
     return FIRST_SLOT + min(-(-shape.width // 16) * 16, SLOTS)
 
 
-def targets(output: ArrayLike, value: ArrayLike, weight: ArrayLike, residual: Floats) -> Matrix:
+def targets(output: ArrayLike, value: ArrayLike, weight: Floats) -> Matrix:
     """Rows for `Window.targets`."""
-    rows = np.empty((len(residual), TARGET_FIELDS))
-    rows[:, OUTPUT], rows[:, VALUE], rows[:, WEIGHT], rows[:, RESIDUAL] = (
-        output,
-        value,
-        weight,
-        residual,
-    )
+    rows = np.empty((len(weight), TARGET_FIELDS))
+    rows[:, OUTPUT], rows[:, VALUE], rows[:, WEIGHT] = output, value, weight
     return rows
 
 
@@ -66,6 +61,7 @@ class Window(Stateful):
     places: for each of the session's columns, its slot, or minus the round that last held it.
     occupants: for each slot, the session's column plus 1, or 0; and the round that last held it.
     scales: each column's centre, and the inverse of its unit, or 0 while it has never varied.
+    counts: the rounds, and the slots in use. last: the latest target.
     """
 
     rows: Dense
@@ -74,6 +70,7 @@ class Window(Stateful):
     occupants: Table
     scales: Matrix
     counts: Ints
+    last: Floats
 
     def layout(self, shape: Shape) -> dict[str, Slot]:
         columns = window_columns(shape)
@@ -142,6 +139,21 @@ class Window(Stateful):
         steps = np.arange(size)
         ages = steps + steps * steps * (len(self.rows) - size) // (size * size)
         return (self.rounds - 1 - ages) % CAPACITY
+
+    def typical(self) -> Floats:
+        """For each of the session's columns, its median if it has a slot, or else 0."""
+        values = np.where(self.places > 0, self.scales[self.places.clip(0), 0], 0.0)
+        if self.shape.intercept >= 0:
+            values[self.shape.intercept] = 1.0
+        return values
+
+    def examples(self, positions: Ints) -> Rows:
+        """These rows of the ring in the session's columns, less the features that have no slot."""
+        dense = self.rows[positions, FIRST_SLOT:].astype(np.float64)
+        rows, slots = np.nonzero(dense)
+        values = np.where(dense == MISSING, np.nan, dense)[rows, slots]
+        columns = (self.occupants[FIRST_SLOT + slots, 0] - 1).astype(np.int32)
+        return Rows(np.searchsorted(rows, np.arange(len(positions) + 1)), columns, values)
 
     def refit(self) -> None:
         """Free idle slots and revise the scales."""

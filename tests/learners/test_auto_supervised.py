@@ -1,0 +1,133 @@
+"""What the default classifier and regressor must learn with nothing tuned."""
+
+from math import log
+
+import numpy as np
+import pytest
+from pytest import approx
+
+from regretless.learners.auto.supervised import sheet
+from regretless.learners.auto.supervised.ada_hedge import AdaHedge
+from regretless.learners.auto.supervised.fixed_share import FixedShare
+from regretless.learners.base import Shape
+
+MEMBERS = list(sheet.MEMBER_ROWS)
+
+
+@pytest.fixture
+def rng():
+    return np.random.default_rng(0)
+
+
+def named(**columns):
+    cells = zip(*(np.asarray(column).tolist() for column in columns.values()), strict=True)
+    return [dict(zip(columns, row, strict=True)) for row in cells]
+
+
+def late_errors(session, xs, ys, last=300):
+    served = session.post("update/batch", x=xs, y=list(ys))["prediction"]
+    return np.mean(np.array(served[-last:]) != np.array(ys[-last:]))
+
+
+def test_it_learns_a_curve_at_any_scale_among_nulls_and_noise(app, rng):
+    a, b = rng.normal(size=(2, 1500))
+    xs = named(pressure=1013 + 5 * a, tiny=1e-6 * b, noise=rng.normal(size=1500))
+    for x in xs[::30]:
+        x["pressure"] = None
+    session = app.create("s", "auto_classifier", seed=0)
+    assert late_errors(session, xs, (a * a + b * b > 1.4).tolist()) < 0.1  # a line gets 0.5
+    model = session.get("model")
+    assert sum(model["members"].values()) == approx(1)
+    assert model["importances"].get("noise", 0) < min(0.15, model["importances"]["tiny"])
+    told = session.post("predict", x={"pressure": 1025, "tiny": 0, "noise": 0}, explain=True)
+    explanation = told["explanation"]
+    assert (explanation["approximate"], told["prediction"]) == (True, True)
+    assert explanation["contributions"][0]["feature"] == "pressure"
+    parts = sum(part["value"] for part in explanation["contributions"])
+    assert explanation["base"] + parts == approx(told["score"])
+
+
+def test_it_recovers_from_a_reversal_and_takes_in_a_new_class(app, rng):
+    session = app.create("s", "auto_classifier", seed=0)
+    for classes in (["low", "high"], ["high", "low"], ["high", "new"]):
+        a = rng.normal(size=700)
+        assert late_errors(session, named(a=a), [classes[int(v > 0)] for v in a], 200) < 0.06
+
+
+def test_labels_that_come_late_are_not_taken_for_the_next_label(app, rng):
+    """Labels come in runs of ten, so the last one is a good guess only while it is fresh."""
+    y = np.repeat(rng.integers(2, size=100), 10)
+    xs, ids = named(a=y + rng.normal(0, 0.4, len(y))), list(range(len(y)))
+    session, served = app.create("s", "auto_classifier", seed=0, labels=[0, 1]), []
+    for start in ids[::20]:
+        now, due = slice(start, start + 20), slice(start - 100, start - 80)
+        served += session.post("predict/batch", id=ids[now], x=xs[now])["prediction"]
+        if start >= 100:
+            session.post("update/batch", id=ids[due], y=y[due].tolist())
+    assert np.mean(np.array(served[400:]) != y[400:]) < 0.14  # the best possible is 0.106
+
+
+def test_a_new_id_in_every_event_stops_growing_the_model(app, rng):
+    session, sizes = app.create("s", "auto_classifier", features={"hash_after": 64}), []
+    for batch in range(2):
+        a = rng.normal(size=500)
+        xs = named(a=a, user=[f"u{batch}-{i}" for i in range(500)])
+        errors = late_errors(session, xs, (a > 0).tolist())
+        sizes.append(app.service.cache.peek("s").session.learner.shape.width)
+    assert errors < 0.05
+    assert sizes[0] == sizes[1] < 128
+
+
+@pytest.mark.parametrize("algorithm", ["auto_classifier", "auto_regressor"])
+def test_a_new_model_is_small(app, algorithm):
+    app.create("s", algorithm).post("update", x=[1.0] * 20, y=1)
+    assert app.service.cache.peek("s").session.nbytes < 100 * 2**10
+
+
+def test_the_regressor_fits_a_line_far_from_zero_and_covers_nine_targets_in_ten(app, rng):
+    a = rng.uniform(0, 1e4, 2000)
+    y = 5e6 + 3 * a + rng.normal(0, 10, 2000)
+    y[700] = 1e12  # one wild target
+    session = app.create("s", "auto_regressor", seed=0)
+    session.post("update/batch", x=named(a=a), y=y.tolist())
+    report = session.get("report")
+    assert report["recent"]["mae"] < 1.25 * 10 * (2 / np.pi) ** 0.5
+    assert report["lifetime"]["coverage"] == approx(0.9, abs=0.02)
+    assert report["counter"]["regret"] <= report["counter"]["bound"]
+
+
+def test_counts_are_never_predicted_below_zero(app, rng):
+    a = rng.normal(size=400)
+    session = app.create("s", "auto_regressor", seed=0)
+    session.post("update/batch", x=named(a=a), y=rng.poisson(np.exp(a)).tolist())
+    assert min(session.post("predict/batch", x=named(a=[-2, -5, -50]))["prediction"]) >= 0
+
+
+def test_fixed_share_is_its_plain_rule_and_keeps_its_bound_against_an_adversary(rng):
+    mixture, size = FixedShare(), len(MEMBERS)
+    mixture.grow(Shape(choices=2))
+    shares, losses = np.full(size, 1 / size), np.zeros(size + 1)
+    for turn in range(1, 301):
+        sheets, chances = np.zeros((1, sheet.ROWS, 2)), rng.dirichlet([1, 1], size)
+        sheets[0, MEMBERS] = chances
+        y = (shares @ chances).argmin()
+        mixture.run(sheets, np.array([y]), np.ones(1), False)
+        losses -= np.log([*chances[:, y], shares @ chances[:, y]])
+        switch = 1 / (turn + 1) ** 2
+        shares = (1 - switch) * shares * chances[:, y] / (shares @ chances[:, y]) + switch / size
+    tally = mixture.tally()
+    assert mixture.shares == approx(shares, abs=1e-3)
+    assert tally.regret == approx(losses[-1] - losses[:-1].min(), abs=1e-2)
+    assert tally.regret <= tally.bound == approx(log(2 * size))
+
+
+@pytest.mark.parametrize("scale", [1e-6, 1e6])
+def test_adahedge_keeps_its_bound_at_any_scale(rng, scale):
+    mixture, y = AdaHedge(), scale * rng.normal(size=300)
+    mixture.grow(Shape())
+    sheets = np.zeros((300, sheet.ROWS, 1))
+    sheets[:, MEMBERS, 0] = y[:, None] + scale * rng.normal(size=(300, len(MEMBERS)))
+    losses = mixture.run(sheets, y, y, np.ones(300), False)
+    errors, tally = (sheets[:, MEMBERS, 0] - y[:, None]) ** 2, mixture.tally()
+    assert tally.regret == approx(losses.sum() - errors.sum(axis=0).min())
+    assert tally.regret <= tally.bound <= (4 * log(len(MEMBERS)) + 2) * errors.max()
