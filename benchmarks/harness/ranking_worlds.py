@@ -1,7 +1,7 @@
 """Ranking problems whose true values are known, each hard in one way.
 
-A world yields requests: the context, the candidates, each one's chance of a click in the first
-slot, and perhaps the mean amount that a click on it pays.
+A world yields requests: the context, the candidates, and each one's chance of a click in the
+first slot.
 """
 
 from itertools import count
@@ -52,19 +52,6 @@ def bare_ids(rng):
         yield x, items, sigmoid(-2 + slopes @ hidden)
 
 
-def amounts(rng):
-    """A sale pays about its price. Cheap items sell most often, but earn least."""
-    (items, topic, appeal), liking = _catalogue(rng, 200, 5), rng.normal(0, 0.7, (4, 5))
-    prices = rng.lognormal(3.5, 0.8, 200).round(2)
-    for item, price in zip(items, prices, strict=True):
-        item["x"]["price"] = float(price)
-    while True:
-        segment, offer = rng.integers(4), rng.choice(200, 15, replace=False)
-        score = liking[segment, topic[offer]] + appeal[offer] - 0.5 * np.log(prices[offer] / 33)
-        x = {"segment": f"s{segment}"}
-        yield x, [items[i] for i in offer], sigmoid(-2.8 + score), prices[offer]
-
-
 def clutter(rng):
     """One field of the context matters. Twelve do not, and one is new in every request."""
     (items, topic, appeal), liking = _catalogue(rng, 100, 6), rng.normal(size=(4, 6))
@@ -84,6 +71,5 @@ WORLDS = {
     "rare clicks": (rare_clicks, 30_000, 2),
     "drift": (drift, 16_000, 2),
     "bare ids": (bare_ids, 8_000, 1),
-    "amounts": (amounts, 10_000, 2),
     "clutter": (clutter, 8_000, 2),
 }

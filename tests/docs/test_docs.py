@@ -56,9 +56,9 @@ def test_every_setting_is_documented():
 
 def test_every_algorithm_and_param_is_documented():
     for name, learner in ALGORITHMS.items():
-        assert f"### `{name}`" in page("algorithms.md")
+        (text,) = [p.read_text() for p in PAGES if f"## `{name}`\n" in p.read_text()]
         for param in learner.params_model.model_fields:
-            assert f"`{param}`" in page("algorithms.md")
+            assert f"`{param}`" in text
 
 
 def test_every_command_is_in_the_readme():

@@ -96,6 +96,10 @@ class Supervised(Learner[P]):
         """The most numbers in a ticket at the present shape. All of them must be finite."""
         return self.shape.choices + 4
 
+    def predictions_per_explanation(self) -> int:
+        """Roughly what `explain` costs for a row."""
+        return 1
+
     def explain(self, rows: Rows) -> Explanation | None:
         """Changes nothing. None where the algorithm has no score to take apart."""
         return None
@@ -170,6 +174,11 @@ class Bandit(Learner[P]):
     @property
     @abstractmethod
     def reward_range(self) -> tuple[float, float]: ...
+
+    @property
+    def reward_limits(self) -> tuple[float, float]:
+        """The range that intervals assume, for a learner that needs none to be declared."""
+        return self.reward_range
 
     @property
     @abstractmethod

@@ -67,7 +67,9 @@ async def personalizer(name: str, path: str, request: Request) -> Response:
         if verb == "activate":
             return await session.give("activate", event, [{}], None)
         reward: messages.Reward | messages.MultiSlotReward
-        reward, key = await session.read(messages.MultiSlotReward if multi_slot else messages.Reward)
+        reward, key = await session.read(
+            messages.MultiSlotReward if multi_slot else messages.Reward
+        )
         return await session.give("reward", event, reward.rows(), key)
     except Problem as problem:
         return errors.respond(problem, _INVALID[verb])

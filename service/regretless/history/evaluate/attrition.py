@@ -23,9 +23,9 @@ class Attrition:
 
     def visit(self, event: Event) -> None:
         """Take in an event that holds none of the range's rounds."""
-        if event.verb == "pull":
-            numbers = range(self._pulls, self._pulls + event.batch.count)
-            self._open.update(zip(event.batch.cells("id"), numbers, strict=True))
+        if shown := self._shown(event):
+            numbers = range(self._pulls, self._pulls + len(shown))
+            self._open.update(zip(shown, numbers, strict=True))
             self._pulls = numbers.stop
             if event.rounds < self._first - 1:
                 self._start = self._pulls
@@ -43,3 +43,13 @@ class Attrition:
         self._start, self._stop = min(self._start, number), max(self._stop, number + 1)
         self._answered += 1
         return True
+
+    def _shown(self, event: Event) -> list[str]:
+        """The rounds that this event makes count. A deferred ranking counts once it is active."""
+        cells = event.batch.cells
+        if event.verb in ("pull", "rank"):
+            return [one for one, held in zip(cells("id"), cells("defer"), strict=True) if not held]
+        if event.verb != "hold":
+            return []
+        active = (one for one, active in zip(cells("id"), cells("active"), strict=True) if active)
+        return [one for one in dict.fromkeys(active) if one not in self._open]

@@ -1,6 +1,6 @@
-"""What another policy would have earned on a bandit's log."""
+"""What another policy would have earned on a bandit's or a ranker's log."""
 
-from typing import Any, cast
+from typing import cast
 
 import numpy as np
 import orjson
@@ -8,17 +8,22 @@ import orjson
 from regretless.errors import CannotEvaluate, Invalid
 from regretless.history.evaluate.estimates import SMALLEST_PROBABILITY, Sample, estimate
 from regretless.history.evaluate.overlap import was_trained
-from regretless.history.evaluate.policies import Learned, PolicySpec, policy_for
+from regretless.history.evaluate.policies import PolicySpec, SessionPolicy, rival_for
+from regretless.history.evaluate.slates import SlateWeighing
 from regretless.history.evaluate.weighing import Weighing
 from regretless.history.fork.config import RoundNumber
 from regretless.history.log_view import LogView, turn
-from regretless.learners.kinds import Bandit
 from regretless.sessions.runtime import workers
 from regretless.sessions.runtime.service import Service
+from regretless.sessions.state.rewarded import RewardedSession
 from regretless.sessions.state.validation import Strict
 
 FEW_SAMPLES = 100
 _NOTABLE_SHARE = 0.01
+_WEIGHINGS: dict[str, type[Weighing | SlateWeighing]] = {
+    "bandit": Weighing,
+    "ranker": SlateWeighing,
+}
 
 
 class Evaluate(Strict):
@@ -29,17 +34,35 @@ class Evaluate(Strict):
 
 async def evaluate(service: Service, name: str, request: Evaluate) -> bytes:
     async with turn(service):
-        log = await LogView.open(service, name)
+        log, spec = await LogView.open(service, name), request.policy
         rounds = _range(log, request)
-        sample, warnings = await _weigh_pulls(log, request.policy, *rounds)
-        reward_range = await service.view(name, lambda s: cast(Bandit[Any], s.learner).reward_range)
+        rival = await rival_for(log, spec)
+        weighing = _WEIGHINGS[log.config.learner.kind](log, spec, rival, *rounds)
+        await log.scan(log.starts[0].seq, weighing.visit, rounds[1] + 1)
+        warnings = []
+        if (
+            isinstance(spec, SessionPolicy)
+            and rival is not None
+            and await was_trained(spec.name, rival, log, weighing.trail)
+        ):
+            warnings.append(
+                "The policy was trained on some of these rounds, which flatters it. Evaluate it on "
+                "rounds that it has not seen."
+            )
+        if dropped := weighing.attrition.dropped:
+            warnings.append(
+                f"Rounds that expired or were cancelled are left out ({dropped:,}). If failures go "
+                "unreported, the estimates are too high; feedback.default_reward counts them."
+            )
+        low, high = await service.view(name, lambda s: cast(RewardedSession, s).reward_limits)
+        limits = min(low, low * weighing.most_slots), max(high, high * weighing.most_slots)
         return await workers.run(
-            workers.MEDIUM, _report, log, rounds, sample, reward_range, warnings
+            workers.MEDIUM, _report, log, rounds, weighing.sample(), limits, warnings
         )
 
 
 def _range(log: LogView, request: Evaluate) -> tuple[int, int]:
-    if log.config.learner.kind != "bandit":
+    if log.config.learner.kind not in _WEIGHINGS:
         raise CannotEvaluate(
             f"{log.config.algorithm} is not a bandit. It saw every outcome, so POST /fork can "
             "replay its history into another algorithm."
@@ -54,27 +77,6 @@ def _range(log: LogView, request: Evaluate) -> tuple[int, int]:
     return first, last
 
 
-async def _weigh_pulls(
-    log: LogView, spec: PolicySpec, first: int, last: int
-) -> tuple[Sample, list[str]]:
-    """A bandit's rounds as a sample, and the warnings that only its log can give."""
-    policy = await policy_for(log, spec)
-    weighing = Weighing(log, policy, first, last)
-    await log.scan(log.starts[0].seq, weighing.visit, last + 1)
-    warnings = []
-    if isinstance(policy, Learned) and await was_trained(policy, log, weighing.trail):
-        warnings.append(
-            "The policy was trained on some of these rounds, which flatters it. Evaluate it on "
-            "rounds that it has not seen."
-        )
-    if dropped := weighing.attrition.dropped:
-        warnings.append(
-            f"Rounds that expired or were cancelled are left out ({dropped:,}). If failures go "
-            "unreported, the estimates are too high; feedback.default_reward counts them."
-        )
-    return weighing.sample(), warnings
-
-
 def _report(
     log: LogView,
     rounds: tuple[int, int],
@@ -85,7 +87,7 @@ def _report(
     (first, last), weights = rounds, sample.weights
     if not weights.max() > SMALLEST_PROBABILITY:
         raise CannotEvaluate(
-            f"None of the rounds {first} to {last} pulled an arm that the policy would, so they "
+            f"None of the rounds {first} to {last} chose what the policy would, so they "
             "say nothing of it. Log more rounds."
         )
     with np.errstate(under="ignore"):

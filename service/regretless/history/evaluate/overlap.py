@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from regretless.history.evaluate.policies import Learned
 from regretless.history.log_view import LogView
 from regretless.sessions.runtime import workers
 from regretless.sessions.state.events import Event, learned
+from regretless.sessions.state.session import Session
 
 # Rounds of one batch that have no ids look much alike, so only a run of them tells.
 _RUN = 64
@@ -46,11 +46,10 @@ class Trail:
         return runs
 
 
-async def was_trained(policy: Learned, log: LogView, judged: Trail) -> bool:
-    if policy.name == log.name:
+async def was_trained(name: str, session: Session, log: LogView, judged: Trail) -> bool:
+    if name == log.name:
         return True
-    own, trail = await LogView.open(log.service, policy.name), Trail()
-    session = policy.session
+    own, trail = await LogView.open(log.service, name), Trail()
     if own.oldest > 1 and session.config.seed == log.config.seed:
         # Its early rounds are gone, but forks and imports keep the seed and the curve's times.
         times = [session.totals.learned_at, *(point["time"] for point in session.curve.points())]

@@ -30,12 +30,18 @@ class UniformPolicy(Strict):
     type: Literal["uniform"]
 
 
+class BaselinePolicy(Strict):
+    type: Literal["baseline"]
+
+
 class SessionPolicy(Strict):
     type: Literal["session"]
     name: str
 
 
-PolicySpec = Annotated[ArmPolicy | UniformPolicy | SessionPolicy, Field(discriminator="type")]
+PolicySpec = Annotated[
+    ArmPolicy | UniformPolicy | BaselinePolicy | SessionPolicy, Field(discriminator="type")
+]
 
 
 class Policy(ABC):
@@ -88,19 +94,28 @@ class Learned(Policy):
         return self.session.distribution(x, allowed, self._limits)
 
 
-async def policy_for(log: LogView, spec: PolicySpec) -> Policy:
-    if isinstance(spec, UniformPolicy):
-        return Uniform()
-    if isinstance(spec, ArmPolicy):
-        return Fixed(log, spec.arm)
+async def rival_for(log: LogView, spec: PolicySpec) -> Session | None:
+    """A private copy of the session that the policy names, if it names one."""
+    if not isinstance(spec, SessionPolicy):
+        return None
+    kind = log.config.learner.kind
 
     def saved(session: Session) -> bytes:
-        if not isinstance(session, BanditSession):
+        if session.kind != kind:
             raise CannotEvaluate(
-                f"policy.name: {show(spec.name)} is a {session.kind}; name a bandit."
+                f"policy.name: {show(spec.name)} is a {session.kind}; name a {kind}."
             )
         return snapshot.dump(session)
 
     data = await log.service.view(spec.name, saved)
-    session = await workers.run(workers.MEDIUM, snapshot.load, data, UNLIMITED)
-    return Learned(log, spec.name, cast(BanditSession, session), log.service.limits)
+    return await workers.run(workers.MEDIUM, snapshot.load, data, UNLIMITED)
+
+
+def policy_for(log: LogView, spec: PolicySpec, rival: Session | None) -> Policy:
+    if isinstance(spec, UniformPolicy):
+        return Uniform()
+    if isinstance(spec, ArmPolicy):
+        return Fixed(log, spec.arm)
+    if isinstance(spec, BaselinePolicy):
+        raise CannotEvaluate("Only a ranker has a baseline; for a bandit, evaluate an arm.")
+    return Learned(log, spec.name, cast(BanditSession, rival), log.service.limits)

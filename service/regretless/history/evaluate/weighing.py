@@ -8,10 +8,11 @@ from regretless.errors import CannotEvaluate, Invalid, show
 from regretless.history.evaluate.attrition import Attrition
 from regretless.history.evaluate.estimates import SMALLEST_PROBABILITY, Sample
 from regretless.history.evaluate.overlap import Trail
-from regretless.history.evaluate.policies import Offer, Policy
+from regretless.history.evaluate.policies import Offer, PolicySpec, policy_for
 from regretless.history.log_view import LogView
 from regretless.sessions.state.events import Event, learned, part, pieces
 from regretless.sessions.state.rewards import Rewarded
+from regretless.sessions.state.session import Session
 
 _ROUNDS_AT_ONCE = 256
 _ROUNDING = 1e-12
@@ -20,7 +21,12 @@ _ROUNDING = 1e-12
 class Weighing:
     """Is shown a bandit's log from its beginning, and weighs the rounds `first` to `last`."""
 
-    def __init__(self, log: LogView, policy: Policy, first: int, last: int) -> None:
+    most_slots = 1
+
+    def __init__(
+        self, log: LogView, spec: PolicySpec, rival: Session | None, first: int, last: int
+    ) -> None:
+        policy = policy_for(log, spec, rival)
         self.trail, self.attrition = Trail(), Attrition(first, last)
         self._log, self._policy, self._first, self._last = log, policy, first, last
         self._weights, self._rewards, self._traced = array("d"), array("d"), array("b")

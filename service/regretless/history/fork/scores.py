@@ -160,7 +160,7 @@ class Scoreboard:
             return event._replace(batch=Batch(batch.count, batch.columns | weights))
         if learned(event):
             (low, high), ids, earned = (
-                session.reward_range,
+                session.reward_limits,
                 batch.cells("id"),
                 session.earned(event),
             )
@@ -168,7 +168,7 @@ class Scoreboard:
             for row in self._scored_rows(event):
                 opened, reward = session.open.get(ids[row]), earned[row]
                 if opened is not None and opened.importance is not None and reward is not None:
-                    share = (reward - low) / scores.unit
+                    share = min(max((reward - low) / scores.unit, 0.0), 1.0)  # a range may yet grow
                     excess = min(opened.importance, _LARGEST_WEIGHT) - 1
                     scores.own.add(-reward, excess * share, opened.importance)
                     scores.source.add(-reward, excess * (1 - share))

@@ -27,6 +27,12 @@ class RewardedSession(Session):
         low, high = self.learner.reward_range
         return low, high
 
+    @property
+    def reward_limits(self) -> tuple[float, float]:
+        """The range that intervals assume: as declared, or else that of the rewards so far."""
+        low, high = self.learner.reward_limits
+        return low, high
+
     def counter(self) -> Counter:
         counter = super().counter()
         counter["reward"] = self.totals.reward

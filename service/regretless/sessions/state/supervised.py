@@ -75,6 +75,10 @@ class SupervisedSession(PredictingSession):
     def check(self, verb: str, call: Call) -> Plan:
         return self._check_predict(call) if verb == "predict" else self._check_update(call)
 
+    def cost(self, verb: str, batch: Batch) -> float:
+        more = self.learner.predictions_per_explanation() if "explain" in batch.columns else 0
+        return super().cost(verb, batch) + batch.count * more * self.learner.seconds_per_round()
+
     def reply_values(self, verb: str, call: Call) -> int:
         scores = 2 * len(self.choices) * (verb == "predict")
         explained = 4 * min(self.space.width, _MOST_EXPLAINED) * ("explain" in call.batch.columns)

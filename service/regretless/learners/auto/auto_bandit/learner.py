@@ -71,6 +71,13 @@ class AutoBandit(PlainBandit[AutoBanditParams]):
         return Needs(reads="nothing", transforms=False, salted=True)
 
     @property
+    def reward_limits(self) -> tuple[float, float]:
+        if self._has_range:
+            return self.reward_range
+        lowest, highest, _ = self.seen.item()
+        return (lowest, highest) if highest > lowest else (lowest, lowest + max(abs(lowest), 1))
+
+    @property
     def randomised(self) -> bool:
         return True
 

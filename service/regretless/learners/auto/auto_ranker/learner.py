@@ -7,7 +7,17 @@ import numpy as np
 from pydantic import Field, model_validator
 
 from regretless.learners.auto.auto_ranker import slates
-from regretless.learners.auto.auto_ranker.regression import FIT, WEIGHT, Fit, Weights, learn, score
+from regretless.learners.auto.auto_ranker.regression import (
+    FIT,
+    GROUPS,
+    PRIORS,
+    WEIGHT,
+    Fit,
+    Priors,
+    Weights,
+    learn,
+    score,
+)
 from regretless.learners.auto.auto_ranker.regret import BaselineRegret
 from regretless.learners.auto.auto_ranker.table import rehash
 from regretless.learners.auto.auto_ranker.terms import SCALE, Scales, observe
@@ -54,6 +64,7 @@ class AutoRanker(Ranker[AutoRankerParams]):
     most_uniform_weight = 1 / slates.UNIFORM_SHARE
 
     weights: Weights
+    priors: Priors
     scales: Scales
     fit: Fit
     seen: Annotated[Any, SEEN]
@@ -81,7 +92,8 @@ class AutoRanker(Ranker[AutoRankerParams]):
 
     def layout(self, shape: Shape) -> dict[str, Slot]:
         tables = {name: Slot((most,), row, grows=True) for name, (row, most) in _TABLES.items()}
-        return tables | {"fit": Slot((1,), FIT), "seen": Slot((1,), SEEN)}
+        totals = {"fit": Slot((1,), FIT), "seen": Slot((1,), SEEN)}
+        return tables | {"priors": Slot((GROUPS,), PRIORS)} | totals
 
     def grow(self, shape: Shape) -> None:
         super().grow(shape)
@@ -119,7 +131,7 @@ class AutoRanker(Ranker[AutoRankerParams]):
         self._regret.settle(rewards, weight, number)
         targets = np.array([nan if reward is None else self._target(reward) for reward in rewards])
         self.fit["scales"] += observe(self.scales, offer.entries, self.fit.item()[0])
-        learn(self.weights, self.scales, self.fit, *offer, np.array(shown), targets)
+        learn(self.weights, self.priors, self.scales, self.fit, *offer, np.array(shown), targets)
         for name in _TABLES:
             self._make_room(name)
 
@@ -157,7 +169,9 @@ class AutoRanker(Ranker[AutoRankerParams]):
     def _fill(
         self, offer: Offer, slots: Slots, uniforms: Floats, shown: Ints
     ) -> tuple[Matrix, Matrix]:
-        scores, spreads = score(self.weights, self.scales, self.fit, *offer, len(shown))
+        scores, spreads = score(
+            self.weights, self.priors, self.scales, self.fit, *offer, len(shown)
+        )
         return scores, slates.fill(scores, spreads, *slots, uniforms, shown)
 
     def _expected(self, scores: Floats) -> Floats:

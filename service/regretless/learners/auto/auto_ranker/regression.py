@@ -1,6 +1,8 @@
-"""Bayesian logistic regression on every product of a context's term and a candidate's.
+"""Bayesian logistic regression on the products, with a Gaussian belief about each weight.
 
-Each weight has its own Gaussian belief, updated by assumed density filtering.
+A weight stores only its evidence, apart from its prior. So the prior variance of each group can
+be learned as well, and a change to it reaches all of the group's weights at once: groups that
+predict nothing fade, and those that matter learn quickly.
 """
 
 from math import exp, sqrt
@@ -8,41 +10,62 @@ from typing import Annotated, Any
 
 import numpy as np
 
-from regretless.learners.auto.auto_ranker.table import find, pair, vacancy
-from regretless.learners.auto.auto_ranker.terms import (
-    KEY,
-    TERMS_PER_ENTRY,
-    VALUE,
-    Scales,
-    expand,
-    put,
-)
+from regretless.learners.auto.auto_ranker.products import GROUP, PRIOR, of_candidate, of_context
+from regretless.learners.auto.auto_ranker.table import find, vacancy
+from regretless.learners.auto.auto_ranker.terms import KEY, VALUE, Scales, expand
 from regretless.learners.ranking import Entries
-from regretless.numerics.kernels import Cube, Floats, Ints, kernel, record, subroutine
+from regretless.numerics.kernels import Cube, Floats, Ints, Matrix, kernel, record, subroutine
 
-WEIGHT = record("key", "worth", "mean", "variance")
-FIT = record("updates", "weights", "scales", "offset")
+# precision, shift: the evidence, as a Gaussian's natural parameters.
+# surprise, noise: the fading sum of recent gradients, and its variance if nothing has changed.
+WEIGHT = record("key", "worth", "precision", "shift", "surprise", "noise")
+# excess: the factor on a group's prior variance, less 1. certainty: the evidence on its logarithm.
+PRIORS = record("excess", "certainty")
+# errors, variances: fading sums of squared errors, and of what they would be for clicks.
+FIT = record("updates", "weights", "scales", "offset", "errors", "variances")
 Weights = Annotated[Any, WEIGHT]
+Priors = Annotated[Any, PRIORS]
 Fit = Annotated[Any, FIT]
 
-_PRIOR = 0.1
+GROUPS = 1024  # two groups that hash alike only share a prior
+_FACTOR_PRECISION, _MOST_CERTAINTY = 0.4, 5.0  # of the logarithm of a group's factor
+_LEAST_FACTOR, _MOST_FACTOR = 0.02, 100.0
+_FADING = 0.98  # of a weight's surprise
+_ALARM, _KEPT = 9.0, 0.8  # a squared surprise, in variances; the evidence that outlives one
+_WORTH = 1e4  # how many updates longer a weight is kept for each unit of its precision
 
 
 @subroutine
-def _sigmoid(score: float) -> float:
-    return 1 / (1 + exp(-min(max(score, -30.0), 30.0)))
+def _prior(priors: Priors, products: Matrix, k: int) -> float:
+    return products[k, PRIOR] * (1 + priors[_group(products, k)].excess)  # type: ignore[no-any-return]
 
 
 @subroutine
-def _terms(scales: Scales, entries: Entries, ends: Ints, item: int, slot: int) -> Any:
-    terms = np.empty((TERMS_PER_ENTRY * (ends[item + 1] - ends[item]) + 1, 3))
-    first = put(terms, slot * 0, 1.0, 1.0, 1.0)
-    return terms[: expand(scales, entries, ends[item], ends[item + 1], terms, first)]
+def _group(products: Matrix, k: int) -> int:
+    return (int(products[k, GROUP]) >> 1) % GROUPS
+
+
+@subroutine
+def _belief(weights: Weights, priors: Priors, products: Matrix) -> tuple[float, float]:
+    """The mean and variance of these products' part of the log-odds."""
+    mean = variance = 0.0
+    for k in range(len(products)):
+        row, x, own = (
+            find(weights, products[k, KEY]),
+            products[k, VALUE],
+            _prior(priors, products, k),
+        )
+        if row >= 0:
+            own /= 1 + own * weights[row].precision
+            mean += own * weights[row].shift * x
+        variance += own * x * x
+    return mean, variance
 
 
 @kernel
 def score(
     weights: Weights,
+    priors: Priors,
     scales: Scales,
     fit: Fit,
     entries: Entries,
@@ -50,27 +73,28 @@ def score(
     contexts: int,
     slots: int,
 ) -> Cube:
-    """The log-odds of each candidate in each slot, and their standard deviations."""
+    """The log-odds of each candidate in each slot, and how unsure its own part of them is."""
     scores = np.zeros((2, slots, len(ends) - 1 - contexts))
+    common = np.zeros(slots)
     for slot in range(slots):
-        context = _terms(scales, entries, ends, min(slot, contexts - 1), slot)
-        for candidate in range(scores.shape[2]):
-            terms = _terms(scales, entries, ends, contexts + candidate, slot)
-            total, uncertainty = fit[0].offset, 0.0
-            for j in range(len(terms)):
-                for i in range(len(context)):
-                    x = context[i, VALUE] * terms[j, VALUE]
-                    row = find(weights, pair(context[i, KEY], terms[j, KEY]))
-                    total += weights[row].mean * x if row >= 0 else 0.0
-                    uncertainty += (weights[row].variance if row >= 0 else _PRIOR) * x * x
-            scores[0, slot, candidate] = total
-            scores[1, slot, candidate] = sqrt(uncertainty / (1 + uncertainty))
+        own = min(slot, contexts - 1)
+        context = expand(scales, entries[ends[own] : ends[own + 1]])
+        common[slot] = fit[0].offset + _belief(weights, priors, of_context(context, slot))[0]
+        for at in range(scores.shape[2]):
+            if slot == own:
+                terms = expand(scales, entries[ends[contexts + at] : ends[contexts + at + 1]])
+                mean, variance = _belief(weights, priors, of_candidate(context, terms))
+                scores[0, slot, at], scores[1, slot, at] = common[slot] + mean, sqrt(variance)
+            else:
+                scores[0, slot, at] = scores[0, own, at] - common[own] + common[slot]
+                scores[1, slot, at] = scores[1, own, at]
     return scores
 
 
 @kernel
 def learn(
     weights: Weights,
+    priors: Priors,
     scales: Scales,
     fit: Fit,
     entries: Entries,
@@ -80,29 +104,86 @@ def learn(
     rewards: Floats,
 ) -> None:
     """Learn that the candidate in each slot earned its reward, from 0 to 1. NaN teaches nothing."""
+    totals, leverage = fit[0], np.zeros(GROUPS)
     for slot in range(len(shown)):
         if np.isnan(rewards[slot]):
             continue
-        fit[0].updates += 1
-        context = _terms(scales, entries, ends, min(slot, contexts - 1), slot)
-        terms = _terms(scales, entries, ends, contexts + shown[slot], slot)
-        rows = np.empty((len(terms), len(context)), np.int64)
-        total, uncertainty = fit[0].offset, 0.0
-        for j in range(len(terms)):
-            for i in range(len(context)):
-                key, x = pair(context[i, KEY], terms[j, KEY]), context[i, VALUE] * terms[j, VALUE]
-                row = find(weights, key)
-                if row < 0:
-                    row = vacancy(weights, key)
-                    fit[0].weights += weights[row].key == 0
-                    weights[row].key, weights[row].mean, weights[row].variance = key, 0.0, _PRIOR
-                weights[row].worth, rows[j, i] = fit[0].updates, row
-                total += weights[row].mean * x
-                uncertainty += weights[row].variance * x * x
-        p = _sigmoid(total)
-        damping = 1 / (1 + p * (1 - p) * uncertainty)
-        for j in range(len(terms)):
-            for i in range(len(context)):
-                weight, x = weights[rows[j, i]], context[i, VALUE] * terms[j, VALUE]
-                weight.mean += weight.variance * x * (rewards[slot] - p) * damping
-                weight.variance -= (weight.variance * x) ** 2 * p * (1 - p) * damping
+        own, at = min(slot, contexts - 1), contexts + shown[slot]
+        context = expand(scales, entries[ends[own] : ends[own + 1]])
+        terms = expand(scales, entries[ends[at] : ends[at + 1]])
+        parts = of_context(context, slot), of_candidate(context, terms)
+        mean, variance = totals.offset, 0.0
+        for products in parts:
+            part, unsure = _belief(weights, priors, products)
+            mean, variance = mean + part, variance + unsure
+        p = 1 / (1 + exp(-min(max(mean, -30.0), 30.0)))
+        # Amounts that are small beside the largest vary less than clicks would.
+        totals.errors += (rewards[slot] - p) ** 2 - totals.errors / 4096
+        totals.variances += p * (1 - p) - totals.variances / 4096
+        dispersion = min(max((totals.errors + 1) / (totals.variances + 1), 0.01), 1.0)
+        gradient, curvature = (rewards[slot] - p) / dispersion, p * (1 - p) / dispersion
+        totals.updates += 1
+        for products in parts:
+            _revise(weights, priors, fit, products, gradient, curvature, variance, leverage)
+        for products in parts:
+            _revise_priors(priors, products, gradient, curvature, leverage)
+
+
+@subroutine
+def _revise(
+    weights: Weights,
+    priors: Priors,
+    fit: Fit,
+    products: Matrix,
+    gradient: float,
+    curvature: float,
+    variance: float,
+    leverage: Floats,
+) -> None:
+    """Add one round's evidence to each weight, allowing for the uncertainty of the others.
+
+    `leverage` gathers the derivative of the log-odds by the logarithm of each group's prior.
+    """
+    for k in range(len(products)):
+        key, x, prior = products[k, KEY], products[k, VALUE], _prior(priors, products, k)
+        if x == 0:
+            continue
+        row = find(weights, key)
+        if row < 0:
+            row = vacancy(weights, key)
+            fit[0].weights += weights[row].key == 0
+            weight = weights[row]
+            weight.key, weight.precision, weight.shift = key, 0.0, 0.0
+            weight.surprise = weight.noise = 0.0
+        weight = weights[row]
+        own = prior / (1 + prior * weight.precision)
+        mean = own * weight.shift
+        leverage[_group(products, k)] += x * mean * own / prior
+        damping = 1 / (1 + curvature * max(variance - own * x * x, 0.0))
+        pull, gain = x * gradient * damping, x * x * curvature * damping
+        # Gradients that keep one sign mean that the weight has moved, so old evidence fades.
+        weight.surprise = _FADING * weight.surprise + pull
+        weight.noise = _FADING * _FADING * weight.noise + (gain + pull * pull) / 2
+        if weight.surprise**2 > _ALARM * weight.noise:
+            weight.precision *= _KEPT
+            weight.shift = mean * (1 / prior + weight.precision)
+        weight.precision += gain
+        weight.shift += pull + gain * mean
+        weight.worth = fit[0].updates + _WORTH * min(weight.precision, 100.0)
+
+
+@subroutine
+def _revise_priors(
+    priors: Priors, products: Matrix, gradient: float, curvature: float, leverage: Floats
+) -> None:
+    """A Newton step on the logarithm of each group's prior, down this round's loss."""
+    for k in range(len(products)):
+        group = _group(products, k)
+        if leverage[group] != 0:
+            prior = priors[group]
+            prior.certainty = min(
+                prior.certainty + curvature * leverage[group] ** 2, _MOST_CERTAINTY
+            )
+            step = gradient * leverage[group] / (_FACTOR_PRECISION + prior.certainty)
+            factor = (1 + prior.excess) * exp(min(max(step, -0.5), 0.5))
+            prior.excess, leverage[group] = min(max(factor, _LEAST_FACTOR), _MOST_FACTOR) - 1, 0.0

@@ -16,8 +16,7 @@ BASELINE_SHARE = 0.025
 UNIFORM_SHARE = 0.015
 FLOOR = 0.005  # of each slot's chance, shared evenly by the candidates that it may hold
 
-_OPTIMISM = 0.5
-_HEAT = 0.25
+_OPTIMISM, _HEAT = 0.5, 0.07  # in standard deviations of the scores
 
 
 @subroutine

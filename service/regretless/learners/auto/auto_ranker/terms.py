@@ -3,9 +3,11 @@
 from math import copysign, floor, log1p, sqrt
 from typing import Annotated, Any
 
+import numpy as np
+
 from regretless.learners.auto.auto_ranker.table import find, pair, vacancy
 from regretless.learners.ranking import CATEGORY, COMPONENT, NUMERAL, Entries
-from regretless.numerics.kernels import Matrix, kernel, record, subroutine
+from regretless.numerics.kernels import Matrix, allocating_subroutine, kernel, record, subroutine
 
 # Running moments of one number, as it is and on a log scale that turns linear below `unit`.
 SCALE = record(
@@ -13,13 +15,12 @@ SCALE = record(
 )
 Scales = Annotated[Any, SCALE]
 
-KEY, FIELD, VALUE = 0, 1, 2  # the columns of a term
-TERMS_PER_ENTRY = 3
+KEY, FIELD, NAME, VALUE, TERM_COLUMNS = range(5)  # the first three are those of its entry
 _MEMORY = 4096.0  # values that the moments follow
 _CLIP = 4.0  # standard deviations
 _LAST_KNOT = 2.0
 _SKEWED = 0.4  # variance over the squared mean; a uniform amount has 1/3
-_BINS = 7.0  # tells a field's bins from its slope
+_CONSTANT, _BINS = 1.0, 7.0  # the key of the constant, and what tells bins from a slope
 _LOG_SPAN = 16.0
 
 
@@ -75,32 +76,37 @@ def _standardised(scale: Any, value: float) -> float:
 
 
 @subroutine
-def put(terms: Matrix, at: int, key: float, field: float, value: float) -> int:
-    terms[at, KEY], terms[at, FIELD], terms[at, VALUE] = key, field, value
+def _put(terms: Matrix, at: int, key: float, field: float, name: float, value: float) -> int:
+    terms[at, KEY], terms[at, FIELD], terms[at, NAME], terms[at, VALUE] = key, field, name, value
     return at + 1
 
 
-@subroutine
-def expand(scales: Scales, entries: Entries, start: int, stop: int, terms: Matrix, at: int) -> int:
-    """Write the terms of some entries from row `at` on, and return the row after them.
+@allocating_subroutine
+def expand(scales: Scales, entries: Entries) -> Matrix:
+    """The terms of a context or a candidate: the constant first, and vectors' components last.
 
-    A number gives its slope and its share of the two nearest bins; a vector's component gives
-    only a slope. A number that has no scale yet gives nothing.
+    A number gives its slope and its share of the two nearest bins; a component gives only a
+    slope. A number that has no scale yet gives nothing.
     """
-    for k in range(start, stop):
-        entry = entries[k]
+    terms = np.empty((3 * len(entries) + 1, TERM_COLUMNS))
+    at = _put(terms, 0, _CONSTANT, _CONSTANT, 0.0, 1.0)
+    for k in range(2 * len(entries)):
+        entry = entries[k % len(entries)]
+        if (entry.kind == COMPONENT) != (k >= len(entries)):
+            continue
         key = entry.field if entry.kind == NUMERAL else entry.key
         row = -1 if entry.kind == CATEGORY else find(scales, key)
         if row < 0:
             if entry.kind in (CATEGORY, NUMERAL):
-                at = put(terms, at, entry.key, entry.field, entry.share)
+                at = _put(terms, at, entry.key, entry.field, entry.name, entry.share)
             continue
         z = _standardised(scales[row], entry.value)
-        at = put(terms, at, key, entry.field, z * entry.share)
+        name = entry.name if entry.kind == COMPONENT else 0.0
+        at = _put(terms, at, key, entry.field, name, z * entry.share)
         if entry.kind != COMPONENT:
             place = min(max(z, -_LAST_KNOT), _LAST_KNOT) + _LAST_KNOT
             knot, bins = float(floor(place)), pair(entry.field, _BINS)
-            at = put(terms, at, pair(key, knot + 1), bins, knot + 1 - place)
+            at = _put(terms, at, pair(key, knot + 1), bins, 0.0, knot + 1 - place)
             if place > knot:
-                at = put(terms, at, pair(key, knot + 2), bins, place - knot)
-    return at
+                at = _put(terms, at, pair(key, knot + 2), bins, 0.0, place - knot)
+    return terms[:at]
