@@ -3,7 +3,7 @@
 import pytest
 from click.testing import CliRunner
 
-from regretless.cli import demo
+from regretless.cli import demo, demo_scenes
 from regretless_client import Client
 
 
@@ -27,7 +27,7 @@ def test_the_perceptron_stays_under_a_proved_bound(client):
 
 def test_errors_jump_when_tastes_change_and_then_fall(client):
     mistakes = {p.rounds: p.mistakes for p in client.session("demo-drift").curve().points}
-    change = demo.ROUNDS_A_SEASON
+    change = demo_scenes.ROUNDS_A_SEASON
     before, during, after = (
         mistakes[change + at + 100] - mistakes[change + at] for at in (-100, 0, 600)
     )
@@ -46,6 +46,24 @@ def test_the_bandits_find_the_best_banner(client):
         assert max(model.arms, key=lambda arm: arm.pulls).arm == "ocean"
         assert model.counter.regret_kind == kind
     assert model.counter.bound_status == "expected"
+
+
+def test_the_classifier_of_events_beats_its_linear_challenger(client):
+    assert client.session("demo-churn").compare("demo-churn-challenger").better == "demo-churn"
+
+
+def test_the_regressors_intervals_hold_nine_targets_in_ten(client):
+    coverage = client.session("demo-delivery").report().recent.coverage
+    assert coverage == pytest.approx(0.9, abs=0.03)
+
+
+def test_the_test_names_its_winner(client):
+    assert client.session("demo-test").report().winner == "ocean"
+
+
+def test_the_ranker_learns_who_reads_what(client):
+    # Random choice earns 0.2, and always the favourite topic 0.5.
+    assert client.session("demo-stories").report().recent.mean_reward > 0.4
 
 
 def test_a_second_run_carries_on(client):

@@ -4,6 +4,7 @@ from typing import cast
 
 import numpy as np
 import orjson
+from pydantic import ConfigDict
 
 from regretless.errors import CannotEvaluate, Invalid
 from regretless.history.evaluate.estimates import SMALLEST_PROBABILITY, Sample, estimate
@@ -27,6 +28,8 @@ _WEIGHINGS: dict[str, type[Weighing | SlateWeighing]] = {
 
 
 class Evaluate(Strict):
+    model_config = ConfigDict(json_schema_extra={"examples": [{"policy": {"type": "uniform"}}]})
+
     policy: PolicySpec
     from_round: RoundNumber | None = None
     to_round: RoundNumber | None = None
