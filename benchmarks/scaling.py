@@ -7,21 +7,18 @@ a cap on time.
 
 import gzip
 import io
-import re
 import resource
 import sys
 import tempfile
 import time
 import zipfile
-from collections import Counter
-from concurrent.futures import ThreadPoolExecutor
 from itertools import count
-from pathlib import Path
 
 import numpy as np
 import orjson
 
 from benchmarks.harness.bench import PRODUCT
+from benchmarks.harness.machine import peak_resident_mib, reset_peak
 from regretless.limits import MIB, Limits
 from tests.support.server import Server
 
@@ -118,15 +115,6 @@ TOO_MUCH = [
     ("id length", BANDIT, "pull", JSON, lambda: fields(id="a" * (BODY - 100))),
 ]  # fmt: skip
 
-# The same, for the most that the limits let in.
-LARGEST = [
-    ("JSON values", PERCEPTRON, BATCH, JSON, lambda: dense(22_000, 1)),
-    ("CSV values", PERCEPTRON, TABLE, CSV, lambda: table(9_500, 1000)),
-    ("npz values", PERCEPTRON, BATCH, NPZ, lambda: packed_ones(50_000, 1000)),
-    ("named features", PERCEPTRON, "update", JSON, lambda: named(2_000_000)),
-    ("open rounds", BANDIT, "pull/batch", JSON, lambda: fields(count=10**6 - 1)),
-]
-
 
 def call(http, spec, route, media_type, body):
     """The reply and its time. A bandit begins with one round open."""
@@ -145,14 +133,6 @@ def call(http, spec, route, media_type, body):
     return reply, seconds
 
 
-def peak_mib(server):
-    """The most resident memory since this was last asked."""
-    process = Path(f"/proc/{server.process.pid}")
-    peak = int(re.search(r"VmHWM:\s*(\d+)", (process / "status").read_text())[1])
-    (process / "clear_refs").write_text("5")
-    return peak // 1024
-
-
 def grows_in_proportion(http, title, usual, *request, body):
     def fastest(size):
         sent = body(size)
@@ -166,21 +146,12 @@ def grows_in_proportion(http, title, usual, *request, body):
 
 def try_size(server, http, title, *request, body):
     sent = body()
-    peak_mib(server)
+    reset_peak(server)
     reply, seconds = call(http, *request, sent)
     outcome = reply.json().get("limit") or reply.json().get("code", "")
-    print(f"{title:16} {reply.status_code} {outcome:20} {seconds:6.2f} s {peak_mib(server):5} MiB")
+    peak = peak_resident_mib(server)
+    print(f"{title:16} {reply.status_code} {outcome:20} {seconds:6.2f} s {peak:5.0f} MiB")
     return reply
-
-
-def survives_a_crowd(server, http):
-    body = dense(8000, 0.25)
-    peak_mib(server)
-    with ThreadPoolExecutor(32) as pool:
-        calls = list(pool.map(lambda _: call(http, PERCEPTRON, BATCH, JSON, body), range(32)))
-    statuses = Counter(reply.status_code for reply, _ in calls)
-    print(f"32 bodies of {len(body) // MIB} MiB at once: {dict(statuses)}, {peak_mib(server)} MiB")
-    return 200 in statuses and statuses.keys() <= {200, 503}
 
 
 def main(word=""):
@@ -200,13 +171,6 @@ def main(word=""):
             for case in TOO_MUCH
             if word in f"refused {case[0]}"
         ]
-        passed += [
-            try_size(server, http, *case[:-1], body=case[-1]).is_success
-            for case in LARGEST
-            if word in f"largest {case[0]}"
-        ]
-        if word in "crowd":
-            passed.append(survives_a_crowd(server, http))
     return 0 if all(passed) else 1
 
 

@@ -1,5 +1,6 @@
 -- wrk's script, for one thread. Its arguments are key=value:
 --   bodies    a file of JSON objects, one a line, which are sent in turn
+--   method    in place of POST, for calls with no body
 --   ids       put a new id, starting with this, in each
 --   sessions  the path holds a %d: go round this many sessions, from the one numbered `first`
 --   rewards   the path is a pull: post a reward for each reply to this path
@@ -26,6 +27,9 @@ function init(arguments)
   for body in io.lines(options.bodies) do
     bodies[#bodies + 1] = body
     prepared[#bodies] = wrk.format(nil, nil, nil, body)
+  end
+  if options.method then
+    bodies[1], prepared[1] = "", wrk.format(options.method)
   end
   io.write("ready\n")
   io.flush()

@@ -51,6 +51,15 @@ def peak_resident_mib(server):
     return _mebibytes(f"/proc/{server.process.pid}/status", "VmHWM")
 
 
+def reset_peak(server):
+    Path(f"/proc/{server.process.pid}/clear_refs").write_text("5")
+
+
+def allocated_mib(server):
+    """What `RLIMIT_DATA` counts."""
+    return _mebibytes(f"/proc/{server.process.pid}/status", "VmData")
+
+
 def _mebibytes(path, field):
     return int(re.search(rf"{field}:\s*(\d+) kB", Path(path).read_text())[1]) / 1024
 

@@ -9,6 +9,7 @@ from hypothesis import settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, rule, run_state_machine_as_test
 
+from regretless.sessions.persistence import journal
 from regretless.sessions.runtime.sweeper import Sweeper
 from tests.support.faults import faulty_drivers
 from tests.support.inprocess import App, Clock
@@ -223,6 +224,8 @@ class Machine(RuleBasedStateMachine):
 def machine(request, tmp_path, monkeypatch):
     """On PostgreSQL there are two replicas, and each call may go to either."""
     monkeypatch.setattr(Sweeper, "run_forever", lambda _: asyncio.Event().wait())
+    # So that a few rounds outweigh a snapshot, and history is trimmed.
+    monkeypatch.setattr(journal, "_snapshot_bytes", lambda _: 1000)
     replicas = [{}]
     if request.param == "postgresql":
         replicas = [{"database": request.getfixturevalue("postgres").new_database()}] * 2
@@ -237,21 +240,30 @@ def test_any_sequence_of_calls_and_faults_agrees_with_a_plain_model(machine):
     run_state_machine_as_test(machine, settings=settings(max_examples=12, stateful_step_count=40))
 
 
-@pytest.mark.parametrize("afterwards", [False, True], ids=["before", "after"])
-def test_a_fault_at_each_storage_call_leaves_memory_and_disk_agreeing(machine, afterwards):
+def test_a_fault_at_each_storage_call_leaves_memory_and_disk_agreeing(machine):
     state = machine()
-    for call in count():
-        fault, fired = (call, afterwards), state.fault.fired
+
+    def each_fault():
+        """Later and later ones, until the calls are over before their fault is due."""
+        for afterwards in (False, True):
+            for call in count():
+                fired = state.fault.fired
+                yield call, afterwards
+                if state.fault.fired == fired:
+                    break
+
+    for fault in each_fault():
         state.recreate(0, fault)
-        state.predict(0, fault, "a", [1, 2])
-        state.pull(0, fault, "a")
+    for number, fault in enumerate(each_fault()):
+        state.predict(0, fault, f"r{number}", [1, 2])
+        state.pull(0, fault, f"r{number}")
         state.lose_memory(0, "crash")
-        state.update(0, fault, "a", 1)
-        state.reward(1, fault, "a", 1)
-        for _ in range(6):  # enough for a snapshot and a trim
-            state.update_batch(0, fault, [([1, -2], 1), ([2, 1], -1)] * 15)
+        state.update(0, fault, f"r{number}", 1)
+        state.reward(1, fault, f"r{number}", 1)
+        before = state.linear.counter["rounds"]
+        state.update_batch(0, fault, [([1, -2], 1), ([2, 1], -1)] * 60)
+        oldest = state.send(0, None, "GET", "linear/rounds?limit=1").json()["oldest_round"]
+        assert oldest > before, "the batch is to bring a snapshot and a trim"
         state.time_passes(WAIT, sweep=False)
         state.models_agree(0, fault)
         state.teardown()
-        if state.fault.fired == fired:
-            break

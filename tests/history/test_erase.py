@@ -3,14 +3,16 @@
 import base64
 from pathlib import Path
 
+import numpy as np
 import pytest
 
-from regretless.store import backup
-from tests.support.cases import CASES, play
-from tests.support.exports import bits, imported
+from regretless.store import backup, tables
+from tests.support.cases import CASES, as_batches, each_case, play
+from tests.support.exports import bits, imported, opened_up
 from tests.support.feeding import checkpoint
 from tests.support.following import challenger, level
 from tests.support.inprocess import App
+from tests.support.sql import sql
 
 EMAIL = "ada.lovelace@example.com"
 ADA = {"user": {"email": EMAIL}, "amount": 3}
@@ -114,6 +116,81 @@ def test_a_bandit_s_pulls_and_held_rewards_are_erased(app, title):
     app.clock.now += 10
     assert (session.counter["rounds"], session.counter["reward"]) == (1, 1)
     assert EMAIL.encode() not in everything_shown(session)
+
+
+def stored_rows(app):
+    rows = (sql(app.settings.database, f"SELECT * FROM {name}") for name in tables.metadata.tables)
+    cells = [cell for table in rows for row in table for cell in row]
+    return b"".join(cell for cell in cells if isinstance(cell, bytes))
+
+
+def round_of(case, number, x):
+    opening, settling = case.verbs
+    asked = {"candidates": [{"id": "a"}, {"id": "b"}]} if case.ranker else {}
+    told = {"y" if settling == "update" else "reward": number % 2}
+    return [(opening, {"id": number, "x": x, **asked}), (settling, {"id": number, **told})]
+
+
+@pytest.mark.usefixtures("both_databases")
+@pytest.mark.parametrize("trimmed", [False, True], ids=["whole", "trimmed"])
+@each_case([case for case in CASES if case.algorithm.startswith("auto_")])
+def test_every_kind_of_session_and_its_follower_lose_the_value_and_go_on(app, case, trimmed):
+    session = case.create(app, "s")
+    follower = challenger(session)
+    calls = [round_of(case, n, other(n) if n % 3 else ADA) for n in range(8)]
+    play(session, as_batches([opening for opening, _ in calls] + [told for _, told in calls[:6]]))
+    if trimmed:
+        session.patch(history={"max_mb": 0})
+        checkpoint(level(follower))
+    assert b"lovelace" in stored_rows(app)
+    reply = session.post("erase", where=WHERE)
+    assert (reply["erased"], reply["complete"]) == ((1, False) if trimmed else (3, True))
+    for found in (stored_rows(app), everything_shown(session), everything_shown(follower)):
+        assert b"lovelace" not in found
+    app.forget_memory()
+    play(session, [calls[7][1], *round_of(case, 8, other(8))])
+    assert level(follower).counter["rounds"] == session.counter["rounds"] == (8 if trimmed else 6)
+
+
+@pytest.mark.parametrize("algorithm", ["auto_classifier", "auto_regressor"])
+def test_a_row_that_a_model_keeps_is_erased_though_its_round_is_trimmed(app, algorithm):
+    """Its amount is not the value asked for, and is stored as a number, where no search looks."""
+    session, amount = app.create("s", algorithm), 2.71875 + 2**-17
+    x = [ADA | {"amount": amount} if number == 20 else other(number) for number in range(60)]
+    session.post("update/batch", x=x, y=[0, 1] * 30)
+    session.patch(history={"max_mb": 0})
+
+    def holders():
+        model = opened_up(session.get("export"))["model"]
+        return [name for name, array in model.items() if np.any(array == amount)]
+
+    assert holders()
+    session.post("erase", where=WHERE)
+    assert holders() == []
+    assert session.post("update", x=other(1), y=1)["counter"]["rounds"] == 61
+
+
+def test_a_ranking_is_erased_by_one_of_its_candidates(app):
+    session = app.create("s", "auto_ranker")
+    for number, seller in enumerate([EMAIL, "bob@example.com"]):
+        candidates = [{"id": f"by-{seller}", "x": {"seller": seller}}, {"id": "other"}]
+        session.post("rank", id=number, candidates=candidates)
+        session.post("reward", id=number, reward=1)
+    assert session.post("erase", where={"candidates.x.seller": EMAIL})["erased"] == 1
+    assert EMAIL.encode() not in everything_shown(session)
+    assert session.post("erase", where={"candidates.id": "other"})["counter"]["rounds"] == 0
+
+
+def test_starting_again_from_the_oldest_kept_round_completes_an_erasure(app):
+    session, control = (app.create(name, "logistic", labels=[0, 1]) for name in ("s", "control"))
+    session.post("update", x=ADA, y=1)
+    for max_mb in (0, 1):
+        session.patch(history={"max_mb": max_mb})
+    for one in (session, control):
+        one.post("update/batch", x=[other(n) for n in range(6)], y=[0, 1] * 3)
+    assert session.post("erase", where=WHERE)["complete"] is False
+    session.post("fork", from_round=session.get("rounds")["oldest_round"], replace=True)
+    assert session.get("model") == control.get("model")
 
 
 def test_a_value_that_remains_elsewhere_is_reported_without_being_quoted(app):

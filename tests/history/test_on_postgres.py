@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.history import test_fork, test_rounds
+from tests.history import test_follow, test_fork, test_replace, test_rounds
 from tests.history.test_every_algorithm import (
     test_an_import_and_a_fork_continue_like_the_original as import_and_fork,
 )
@@ -27,6 +27,18 @@ def running(running_on_postgres):
 )
 def test_rounds_and_forks(app, test):
     test(app)
+
+
+@pytest.mark.parametrize(
+    "title", ["auto-classifier", "auto-regressor", "auto-bandit", "auto-ranker"]
+)
+def test_following_and_promoting(app, title):
+    test_follow.test_a_follower_equals_a_session_that_was_sent_the_same_calls(app, BY_TITLE[title])
+
+
+def test_relabelling(app):
+    test = test_replace.test_a_relabelled_session_equals_one_that_had_the_right_labels
+    test(app, BY_TITLE["logistic"])
 
 
 def test_export_and_import(app):

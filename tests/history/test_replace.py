@@ -5,7 +5,7 @@ import pytest
 from regretless.history.fork.draft import Draft
 from regretless.inputs.fields import iso_time
 from tests.history.test_fork import stream
-from tests.support.cases import SUPERVISED, as_batches, each_case, play, script
+from tests.support.cases import CASES, SUPERVISED, as_batches, each_case, play, script
 from tests.support.exports import bits, forked
 from tests.support.feeding import checkpoint, fed
 from tests.support.inprocess import Handle
@@ -32,6 +32,20 @@ def test_a_relabelled_session_equals_one_that_had_the_right_labels(app, case):
     session.post("fork", relabel=by_id, relabel_rounds={number: whole[field]}, replace=True)
     assert bits(session) == bits(control)
     assert session.get("rounds") == control.get("rounds")
+
+
+@each_case([case for case in CASES if case not in SUPERVISED])
+def test_a_corrected_reward_teaches_what_the_right_one_would_have(app, case):
+    """It is the last reward, since any draw after it would have been another."""
+    *earlier, (_, last) = script(case, 6, late=False)
+    (field,) = last.keys() - {"id"}
+    wrong = [0.5] * len(last[field]) if case.ranker else 0.5
+    session, control = case.create(app, "s"), case.create(app, "control")
+    play(session, [*earlier, ("reward", last | {field: wrong})])
+    play(control, [*earlier, ("reward", last)])
+    assert bits(session) != bits(control)
+    session.post("fork", relabel={last["id"]: last[field]}, replace=True)
+    assert bits(session) == bits(control)
 
 
 def test_a_learned_a_default_and_a_held_reward_are_corrected(app):

@@ -106,19 +106,31 @@ CASES = [
 ]
 
 
+@pytest.fixture(scope="module")
+def running(tmp_path_factory):
+    with App(tmp_path_factory.mktemp("limits")) as app:
+        yield app
+
+
+@pytest.fixture
+def app(running):
+    yield running
+    running.request("DELETE", PATH)
+
+
 @pytest.mark.parametrize(
     ("limit", "value", "spec", "within", "past"), CASES, ids=[case[0] for case in CASES]
 )
-def test_limit(tmp_path, limit, value, spec, within, past):
-    with App(tmp_path, **{limit: value}) as app:
-        app.ok("PUT", PATH, json=spec)
-        app.ok(*within[:2], **within[2])
-        before = app.ok("GET", f"{PATH}/model")
-        refusal = app.request(*past[:2], **past[2])
-        assert refusal.status_code == (429 if "open" in limit else 413), refusal.text
-        assert f"REGRETLESS_{limit.upper()}" in refusal.json()["detail"]
-        assert app.ok("GET", f"{PATH}/model") == before
-        assert metric(app.request("GET", "/metrics").text, "regretless_pending_bytes") == 0
+def test_limit(app, monkeypatch, limit, value, spec, within, past):
+    monkeypatch.setattr(app.settings, limit, value)
+    app.ok("PUT", PATH, json=spec)
+    app.ok(*within[:2], **within[2])
+    before = app.ok("GET", f"{PATH}/model")
+    refusal = app.request(*past[:2], **past[2])
+    assert refusal.status_code == (429 if "open" in limit else 413), refusal.text
+    assert f"REGRETLESS_{limit.upper()}" in refusal.json()["detail"]
+    assert app.ok("GET", f"{PATH}/model") == before
+    assert metric(app.request("GET", "/metrics").text, "regretless_pending_bytes") == 0
 
 
 def test_an_import_has_its_own_limit(tmp_path):

@@ -5,7 +5,6 @@ import resource
 import signal
 import socket
 import sqlite3
-import sys
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 
@@ -16,9 +15,8 @@ from regretless.cli.main import main
 from regretless.sessions.persistence.recovery import DISAGREEMENTS
 from regretless.store.database import open_engine
 from regretless.store.records import CannotOpen
-from tests.support.holding import HELD
+from tests.support.holding import HELD, hold_for_good
 from tests.support.inprocess import App
-from tests.support.needs import ROOT
 from tests.support.server import Server
 from tests.support.traffic import Traffic, metric, wait_until
 
@@ -147,13 +145,8 @@ def test_sigterm_drains_snapshots_and_exits_0_and_no_key_is_logged(tmp_path):
 
 def test_a_drain_ends_on_time_with_503s(tmp_path):
     """The server's worker thread never finishes, and one caller never sends its body."""
-    program = (
-        "import pytest; from tests.support.holding import hold_perceptrons;"
-        "hold_perceptrons(pytest.MonkeyPatch()); from regretless.cli.main import main; main()"
-    )
-    command = [sys.executable, "-c", f"import sys; sys.path.append({str(ROOT)!r}); {program}"]
     with (
-        Server(tmp_path, command=command, drain_seconds=0) as server,
+        Server(tmp_path, prepare=hold_for_good, drain_seconds=0) as server,
         server.http() as http,
         ThreadPoolExecutor() as pool,
         socket.create_connection(("127.0.0.1", server.settings["port"])) as silent,

@@ -17,7 +17,7 @@ from tests.support.holding import held_batches
 from tests.support.inprocess import App, Clock
 from tests.support.postgres import Postgres, free_port
 from tests.support.server import Server
-from tests.support.traffic import Traffic, metric, wait_until
+from tests.support.traffic import PLAIN, Traffic, metric, wait_until
 
 
 @pytest.fixture(scope="module")
@@ -177,7 +177,7 @@ def nginx(folder, replicas, prefix=""):
 
     def answers():
         try:
-            return httpx.get(f"{url}/healthz", trust_env=False).is_success
+            return httpx.get(f"{url}/healthz", **PLAIN).is_success
         except httpx.TransportError:
             assert process.poll() is None, (folder / "error.log").read_text()
             return False
@@ -197,7 +197,7 @@ def test_nginx_keeps_a_session_on_one_replica(replicas, pair, tmp_path):
         return [metric(page, "regretless_requests_total", route="update") for page in pages]
 
     homes = set()
-    with nginx(tmp_path, replicas) as url, httpx.Client(base_url=url, trust_env=False) as http:
+    with nginx(tmp_path, replicas) as url, httpx.Client(base_url=url, **PLAIN) as http:
         for n in range(24):
             path, before = f"/v1/sessions/hashed-{n}", updates()
             ok(http.put(path, json={"algorithm": "perceptron"}, headers={"Origin": url}))
@@ -214,7 +214,7 @@ def test_nginx_keeps_a_session_on_one_replica(replicas, pair, tmp_path):
 
 def test_under_a_path_prefix_an_id_reaches_only_its_own_round(replicas, tmp_path):
     ids = ["../../victim", "https://example.com/a//b?c"]
-    with nginx(tmp_path, replicas, "/ml") as url, httpx.Client(trust_env=False) as http:
+    with nginx(tmp_path, replicas, "/ml") as url, httpx.Client(**PLAIN) as http:
         path = f"{url}/v1/sessions/prefixed"
         for each in (path, f"{url}/v1/sessions/victim"):
             ok(http.put(each, json={"algorithm": "ucb1", "arms": 2}))
@@ -249,10 +249,10 @@ def test_replicas_are_killed_under_load(replicas, tmp_path):
             replicas[1].kill()
             traffic.advance()
         # nginx leaves a replica alone for its fail_timeout, which may outlast the restart.
-        wait_until(lambda: httpx.get(f"{url}/readyz", trust_env=False).is_success)
+        wait_until(lambda: httpx.get(f"{url}/readyz", **PLAIN).is_success)
         traffic.assert_each_counted_once(url)
         replicas[0].kill()
-        reply = httpx.post(f"{url}/v1/sessions/killed/update", json={}, trust_env=False)
+        reply = httpx.post(f"{url}/v1/sessions/killed/update", json={}, **PLAIN)
     assert (reply.status_code, reply.headers["retry-after"]) == (503, "1")
     assert reply.headers["content-type"] == "application/problem+json"
     assert reply.json()["code"] == "storage_unavailable"

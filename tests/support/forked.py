@@ -14,8 +14,9 @@ _CONTEXT.set_forkserver_preload(["tests.support.preloaded"])
 class Forked:
     """The part of `subprocess.Popen` that the tests use."""
 
-    def __init__(self, arguments, folder, environment, log):
-        self._process = _CONTEXT.Process(target=_run, args=(arguments, folder, environment, log))
+    def __init__(self, arguments, folder, environment, log, prepare=None):
+        given = arguments, folder, environment, log, prepare
+        self._process = _CONTEXT.Process(target=_run, args=given)
         self._process.daemon = True
         self._process.start()
         self.pid = self._process.pid
@@ -34,7 +35,7 @@ class Forked:
         return self.poll()
 
 
-def _run(arguments, folder, environment, log):
+def _run(arguments, folder, environment, log, prepare):
     from regretless.cli.main import main
 
     os.chdir(folder)
@@ -43,4 +44,6 @@ def _run(arguments, folder, environment, log):
     with log.open("ab") as file:
         os.dup2(file.fileno(), 1)
         os.dup2(file.fileno(), 2)
+    if prepare is not None:
+        prepare()
     main(arguments)

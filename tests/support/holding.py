@@ -4,6 +4,8 @@ import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 
+import pytest
+
 from regretless.learners.registry import ALGORITHMS
 from tests.support.traffic import wait_until
 
@@ -24,6 +26,11 @@ def hold_perceptrons(monkeypatch):
     monkeypatch.setattr(perceptron, "learn", slowly)
     monkeypatch.setattr(perceptron, "seconds_per_round", lambda _: 60.0)
     return release, held
+
+
+def hold_for_good():
+    """For a server's own process."""
+    hold_perceptrons(pytest.MonkeyPatch())
 
 
 @contextmanager

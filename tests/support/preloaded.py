@@ -2,8 +2,10 @@
 
 import uvicorn  # noqa: F401
 
-import regretless.api.app  # noqa: F401
-from regretless.inputs.features import packing
-from regretless.numerics.kernels import compile_kernels
+from regretless.api.app import compile_readers
+from regretless.learners.registry import ALGORITHMS, compile_learner
+from regretless.reports.compiling import compile_report
 
-compile_kernels({packing.__name__})  # the first kernel also starts numba
+compile_readers()
+compile_learner(ALGORITHMS["perceptron"])
+compile_report("classifier")

@@ -10,6 +10,7 @@ from pathlib import Path
 import httpx
 
 from tests.support.forked import Forked
+from tests.support.traffic import PLAIN
 
 _START_SECONDS = 120
 
@@ -18,12 +19,13 @@ class Server:
     """`with Server(folder) as server:` serves `server.url`. It keeps its port across restarts.
 
     Keyword arguments are settings, as in `Server(folder, max_body_bytes=100)`. A `command`
-    starts it as a user would, in a new interpreter.
+    starts it as a user would, in a new interpreter. Otherwise it is forked, and first calls
+    `prepare`, a function that it can import.
     """
 
-    def __init__(self, folder, *, command=None, **settings):
+    def __init__(self, folder, *, command=None, prepare=None, **settings):
         self.folder = Path(folder)
-        self.command = command
+        self.command, self._prepare = command, prepare
         self.settings = {"database": self.folder / "regretless.db", "port": 0, **settings}
         self.process = None
         self.url = None
@@ -40,7 +42,7 @@ class Server:
         environment |= {f"REGRETLESS_{k.upper()}": str(v) for k, v in self.settings.items()}
         with self._log.open("wb") as log:
             if self.command is None:
-                self.process = Forked(["serve"], self.folder, environment, self._log)
+                self.process = Forked(["serve"], self.folder, environment, self._log, self._prepare)
             else:
                 self.process = subprocess.Popen(
                     [*self.command, "serve"],
@@ -78,5 +80,4 @@ class Server:
         return self._log.read_text()
 
     def http(self, **arguments):
-        plain = {"trust_env": False, "verify": False}  # loading certificates takes longest
-        return httpx.Client(base_url=self.url, timeout=_START_SECONDS, **plain, **arguments)
+        return httpx.Client(base_url=self.url, timeout=_START_SECONDS, **PLAIN, **arguments)

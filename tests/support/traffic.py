@@ -9,6 +9,7 @@ import httpx
 from prometheus_client.parser import text_string_to_metric_families
 
 _PATIENCE_SECONDS = 60
+PLAIN = {"trust_env": False, "verify": False}  # for httpx, where loading certificates takes longest
 
 
 def wait_until(condition):
@@ -38,7 +39,7 @@ class Traffic:
         self._clients = clients
         self._numbers = count()
         self._stopping = threading.Event()
-        self._http = httpx.Client(timeout=_PATIENCE_SECONDS, trust_env=False)
+        self._http = httpx.Client(timeout=_PATIENCE_SECONDS, **PLAIN)
 
     def __enter__(self):
         spec = {"algorithm": "perceptron", "history": {"max_mb": 0.05}}
@@ -60,7 +61,7 @@ class Traffic:
         return self
 
     def assert_each_counted_once(self, url):
-        model = httpx.get(f"{url}{self._path}/model", trust_env=False).raise_for_status().json()
+        model = httpx.get(f"{url}{self._path}/model", **PLAIN).raise_for_status().json()
         assert model["weights"] == dict.fromkeys(self.acknowledged, 1)
         assert sorted(self.acknowledged.values()) == list(range(1, model["counter"]["rounds"] + 1))
 

@@ -47,6 +47,11 @@ class _Application(FastAPI):
         await super().__call__(scope, receive, send)
 
 
+def compile_readers() -> None:
+    """The kernels that read requests, which every algorithm needs."""
+    compile_kernels({pieces.__name__, size.__name__, packing.__name__, templates.__name__})
+
+
 def create_app(
     settings: Settings, *, engine: Engine | None = None, clock: Callable[[], float] = time.time
 ) -> FastAPI:
@@ -55,7 +60,7 @@ def create_app(
 
     @asynccontextmanager
     async def lifespan(app: FastAPI) -> AsyncIterator[None]:
-        compile_kernels({pieces.__name__, size.__name__, packing.__name__, templates.__name__})
+        compile_readers()
         store = Store(engine or open_engine(settings.database, settings.database_timeout_seconds))
         parts = store, settings, settings.memory_bytes, clock
         service = ReplicatedService(*parts, store.replicas) if store.replicas else Service(*parts)
