@@ -4,6 +4,7 @@ import asyncio
 import copy
 import io
 import random
+import socket
 
 import httpx
 import pytest
@@ -221,3 +222,30 @@ def test_the_url_and_key_come_from_the_environment(monkeypatch):
 def test_what_is_no_address_is_refused_at_once(url):
     with pytest.raises(ValueError, match="write it like"):
         rc.Client(url)
+
+
+@pytest.mark.parametrize("outcome", [httpx.ReadTimeout("slow"), httpx.Response(504)])
+@pytest.mark.parametrize("call", ["fork", "audit"])
+def test_a_job_gets_an_hour_and_is_not_started_twice(call, outcome):
+    script = Script(outcome)
+    with pytest.raises(rc.RegretlessError, match="may still finish"):
+        getattr(script.session(), call)()
+    assert [request.extensions["timeout"]["read"] for request in script.requests] == [3600]
+
+
+def test_an_id_stays_out_of_the_path():
+    script = Script()
+    script.session().cancel("../../victim")
+    [request] = script.requests
+    assert request.url.path == "/v1/sessions/s/rounds"
+    assert request.url.params["id"] == "../../victim"
+
+
+@pytest.mark.parametrize("scheme", ["http", "socks5"])
+def test_a_server_on_this_machine_is_not_called_through_a_proxy(shared_server, monkeypatch, scheme):
+    with socket.create_server(("127.0.0.1", 0)) as proxy:
+        for name in ("no_proxy", "NO_PROXY", "http_proxy", "HTTP_PROXY"):
+            monkeypatch.delenv(name, raising=False)
+        monkeypatch.setenv("all_proxy", f"{scheme}://127.0.0.1:{proxy.getsockname()[1]}")
+        with rc.Client(shared_server.url, timeout=5, retry_for=0) as client:
+            assert client.sessions_page(search="no such session").total == 0
