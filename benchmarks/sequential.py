@@ -1,6 +1,6 @@
 """How often the report's sequential tests are wrong, how soon they end, and what auto_bandit earns.
 
-    python -m benchmarks.sequential [--quick] [NAME]...
+    python -m benchmarks.sequential [NAME]...
 
 Every run is seeded and nothing is timed, so the figures do not depend on the machine.
 """
@@ -9,8 +9,6 @@ import click
 import numpy as np
 
 from regretless.learners.auto.auto_bandit.learner import AutoBandit
-from regretless.learners.bandits.exp3 import Exp3
-from regretless.learners.bandits.thompson import Thompson
 from regretless.reports.drift import DriftDetector
 from tests.support.report_traffic import Traffic
 
@@ -36,49 +34,37 @@ def revenue(traffic, chances, count):
     return arms
 
 
-def false_winners(runs):
-    """Share of tests between equal arms that name a winner in 10,000 pulls (at most 5%)"""
+def false_winners(runs=60):
+    """Tests between equal arms that name a winner in 2,500 pulls, of which 40% pay"""
 
     def clicks(rate, reporting="in order"):
         return lambda t, pulls: t.clicks(np.full(len(t.allowed), rate(pulls)), BATCH, reporting)
 
-    steady, drifting = (lambda _: 0.1), (lambda pulls: 0.11 + 0.09 * np.sin(pulls / 1000))
-    for title, algorithm, arms, batch in [
-        ("auto_bandit", AutoBandit, 2, clicks(steady)),
-        ("thompson", Thompson, 2, clicks(steady)),
-        ("exp3, 3 arms", Exp3, 3, clicks(steady)),
-        ("auto_bandit, only clicks reported", AutoBandit, 2, clicks(steady, "clicks only")),
-        ("thompson, only clicks reported", Thompson, 2, clicks(steady, "clicks only")),
-        ("auto_bandit, rewards sorted by arm", AutoBandit, 2, clicks(steady, "by arm")),
-        ("auto_bandit, rates drift together", AutoBandit, 2, clicks(drifting)),
-        ("thompson, rates drift together", Thompson, 2, clicks(drifting)),
-        ("auto_bandit, revenue", AutoBandit, 2, lambda t, _: revenue(t, [0.2, 0.2], BATCH)),
-        (
-            "auto_bandit, 2 equal arms above 38 others",
-            AutoBandit,
-            40,
-            lambda t, _: t.clicks([0.5, 0.5] + [0.01] * 38, BATCH),
-        ),
+    steady, drifting = (lambda _: 0.4), (lambda pulls: 0.4 + 0.3 * np.sin(pulls / 300))
+    for title, batch in [
+        ("steady rates", clicks(steady)),
+        ("only clicks reported", clicks(steady, "clicks only")),
+        ("rates drift together", clicks(drifting)),
+        ("revenue", lambda t, _: revenue(t, [0.4, 0.4], BATCH)),
     ]:
-        ends = [until_winner(Traffic(algorithm, arms, s), batch, 10_000) for s in range(runs)]
-        yield title, f"{np.mean([winner is not None for winner, _ in ends]):.1%}"
+        ends = [until_winner(Traffic(AutoBandit, 2, s), batch, 2_500) for s in range(runs)]
+        yield title, f"{sum(winner is not None for winner, _ in ends)} of {runs}"
 
 
-def time_to_winner(runs):
-    """Median pulls until the right arm is named (at 3% against 4%, at most 40,000)"""
+def time_to_winner(runs=15):
+    """Median pulls until the right arm is named"""
     for title, arms, batch in [
         ("3% against 4%", 2, lambda t, _: t.clicks([0.03, 0.04], BATCH)),
-        ("the same, only clicks", 2, lambda t, _: t.clicks([0.03, 0.04], BATCH, "clicks only")),
         ("revenue, half as much again", 3, lambda t, _: revenue(t, [0.2, 0.2, 0.3], BATCH)),
     ]:
-        ends = [until_winner(Traffic(AutoBandit, arms, s), batch, 60_000) for s in range(runs // 2)]
+        ends = [until_winner(Traffic(AutoBandit, arms, s), batch, 60_000) for s in range(runs)]
         wrong = sum(winner not in (None, arms - 1) for winner, _ in ends)
         pulls = np.median([pulls if winner == arms - 1 else np.inf for winner, pulls in ends])
         yield title, f"{pulls:,.0f}; wrong in {wrong} of {len(ends)}"
 
 
-def earnings(runs):
-    """What auto_bandit earns with no params, beside thompson: mean (least)"""
+def earnings(runs=3):
+    """What auto_bandit earns with no params: mean (least)"""
 
     def on_revenue(traffic):
         return np.mean([revenue(traffic, [0.2, 0.2, 0.3], 500) == 2 for _ in range(40)])
@@ -89,44 +75,43 @@ def earnings(runs):
         return np.mean(earned[15:]) / rates.mean()
 
     def on_swap(traffic):
-        for _ in range(200):
+        for _ in range(100):
             traffic.clicks([0.1, 0.05], 100)
         return np.mean([traffic.clicks([0.05, 0.1], 100) for _ in range(100)])
 
-    for title, arms, measure, params in [
-        ("revenue: share on the best arm (0.8)", 3, on_revenue, {"reward_range": [0, 1000]}),
-        ("1,000 arms: clicks over random's (1.8)", 1000, on_many_arms, {}),
-        ("rates swap: share on the new best in 10,000 pulls", 2, on_swap, {}),
+    for title, arms, measure in [
+        ("revenue: share on the best arm", 3, on_revenue),
+        ("1,000 arms: clicks over random's", 1000, on_many_arms),
+        ("rates swap: share on the new best in 10,000 pulls", 2, on_swap),
     ]:
-        for algorithm, given in ((AutoBandit, {}), (Thompson, params)):
-            got = [measure(Traffic(algorithm, arms, s, **given)) for s in range(runs // 10)]
-            yield f"{title}, {algorithm.name}", f"{np.mean(got):.2f} ({min(got):.2f})"
+        got = [measure(Traffic(AutoBandit, arms, s)) for s in range(runs)]
+        yield title, f"{np.mean(got):.2f} ({min(got):.2f})"
 
 
-def intervals(runs):
-    """Share of runs in which an interval ever misses (at most 5%), and the last one"""
+def intervals(runs=30):
+    """Share of runs in which an interval ever misses in 3,000 pulls"""
     rates = np.array([0.02, 0.03, 0.08])
-    for reporting in ("in order", "clicks first", "clicks only"):
+    for reporting in ("in order", "clicks only"):
         arm_missed = gain_missed = 0
-        for seed in range(runs // 2):
+        for seed in range(runs):
             traffic, gained, missed = Traffic(AutoBandit, 3, seed), [], np.zeros(4, bool)
-            for _ in range(20):
+            for _ in range(12):
                 chances = traffic.learner.distribution(None, traffic.allowed)
                 gained.append(chances @ rates - rates.mean())
-                traffic.clicks(rates, 1000, reporting)
+                traffic.clicks(rates, BATCH, reporting)
                 document = traffic.report.document()
                 gain = (document["lifetime"]["gain"] or {"interval": [-1, 1]})["interval"]
                 low, high = np.array([*(arm["interval"] for arm in document["arms"]), gain]).T
                 truth = np.append(rates, np.mean(gained))
                 missed |= (truth < low) | (truth > high)
-            arm_missed += missed[:3].mean() / (runs // 2)
-            gain_missed += missed[3] / (runs // 2)
-        yield f"an arm's mean, {reporting}", f"{arm_missed:.1%}; {low[2]:.3f} to {high[2]:.3f}"
-        yield f"gain, {reporting}", f"{gain_missed:.1%}; {low[3]:.3f} to {high[3]:.3f}"
+            arm_missed += missed[:3].mean() / runs
+            gain_missed += missed[3] / runs
+        yield f"an arm's mean, {reporting}", f"{arm_missed:.1%}"
+        yield f"gain, {reporting}", f"{gain_missed:.1%}"
 
 
-def drift(runs):
-    """Median rounds to an alarm (10% to 20%: at most 1,000), and alarms in 100,000 (under 1)"""
+def drift(runs=100):
+    """Median rounds to an alarm, and false alarms in 100,000 rounds"""
     rng = np.random.default_rng(0)
 
     def alarms(scores):
@@ -166,11 +151,10 @@ PARTS = {f.__name__: f for f in (false_winners, time_to_winner, earnings, interv
 
 @click.command(help=__doc__, epilog=f"NAME is one of: {', '.join(PARTS)}.")
 @click.argument("names", nargs=-1, type=click.Choice(list(PARTS)), metavar="[NAME]...")
-@click.option("--quick", is_flag=True, help="A tenth of the runs.")
-def main(names, quick):
+def main(names):
     for name in names or PARTS:
         click.echo(f"### {PARTS[name].__doc__}\n\n| Case | Result |\n| --- | --- |")
-        for case, result in PARTS[name](20 if quick else 200):
+        for case, result in PARTS[name]():
             click.echo(f"| {case} | {result} |")
         click.echo()
 

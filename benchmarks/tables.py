@@ -1,7 +1,8 @@
 """The table has 18 numbers and two categories a row, and `logistic` learns it. Every figure of ours
 includes HTTP, checking, the log and its commits. The peer is Vowpal Wabbit's own file driver with
 logistic loss, on the same rows in its text format; it keeps nothing. `regretless stream` is a new
-process, timed from its start to its exit.
+process, timed from its start to its exit. The bandit has 10 arms, and each `pull/batch` of 5,000 is
+followed by its `reward/batch`; its rounds are set against the peer's rows.
 """
 
 import io
@@ -24,6 +25,7 @@ from regretless.inputs.formats import CSV, PARQUET
 TITLE = "Tables and named batches, against Vowpal Wabbit reading a file"
 ROWS = 200_000
 _REQUEST_ROWS = 50_000
+_PULLS = 5_000
 _CATEGORIES = {"country": 40, "device": 5}
 
 
@@ -43,6 +45,7 @@ def run(bench):
             "Parquet to the batch route": batches(as_parquet, PARQUET),
             "JSON with names to the batch route": batches(as_json, "application/json"),
             "`regretless stream` on the CSV": partial(stream_rate, server, csv_path, len(table)),
+            "`thompson`, pulls then rewards": partial(bandit_rate, server, len(table) // 10),
         }
         for measure in ours.values():
             measure()  # compiling and importing are done once in a server's life
@@ -104,6 +107,21 @@ def stream_rate(server, path, rows):
     with Session(server, "table", "logistic") as session:
         check_rounds(session.rounds(), rows)
     return rows / seconds
+
+
+def bandit_rate(server, rounds):
+    rng, count = np.random.default_rng(0), min(_PULLS, rounds)
+
+    def play(session):
+        pulls = session.post("pull/batch", orjson.dumps({"count": count}))
+        clicks = rng.random(count) < 0.02 + 0.01 * np.array(pulls["arm"])
+        body = orjson.dumps({"id": pulls["id"], "reward": (1 * clicks).tolist()})
+        session.post("reward/batch?rows=false", body)
+
+    with Session(server, algorithm="thompson", arms=10) as session:
+        seconds = sum(seconds_taken(play, session) for _ in range(rounds // count))
+        check_rounds(session.rounds(), rounds)
+    return rounds / seconds
 
 
 def vowpal_rate(path, rows):

@@ -2,11 +2,15 @@
 
 import json
 from datetime import date, timedelta
+from unittest.mock import Mock
 
 import numpy as np
 import pytest
+from click.testing import CliRunner
 
+from regretless.cli.report import report
 from regretless.cli.streaming import source
+from regretless_client import ConnectionFailed, Session
 from tests.support.files import npz, parquet
 from tests.support.streaming import Streamer
 
@@ -38,8 +42,9 @@ def learned(cli):
         (ROWS, MIXED, "only numbers the rows", "--ignore a"),
         ([f"0{2100 + n % 7}" for n in ROWS], MIXED, '"02100" has a leading zero', "--categories a"),
         (["free entry in a weekly draw"] * 120, MIXED, "the words in", "--text a"),
+        ([f"{n % 28 + 1}/03/2024" for n in ROWS], MIXED, "dates such as", "--ignore a"),
     ],
-    ids=["sorted", "prices", "ids", "dates", "row numbers", "codes", "prose"],
+    ids=["sorted", "prices", "ids", "dates", "row numbers", "codes", "prose", "local dates"],
 )
 def test_a_warning_names_the_option_that_ends_it(cli, a, y, warning, remedy):
     path = cli.file(table(a, y).replace("\n", ",1\n").replace("y,1", "y,b", 1))
@@ -50,6 +55,12 @@ def test_a_warning_names_the_option_that_ends_it(cli, a, y, warning, remedy):
     result = cli.run(path, *remedy.split())
     assert result.exit_code == 0, result.stderr
     assert "Warning" not in result.stderr
+
+
+@pytest.mark.parametrize("other", ["OSLO", "Oslo.", "\uff2fslo"])
+def test_two_spellings_of_a_category_are_named(cli, other):
+    printed = cli.run(cli.file(table(["Oslo", "Bergen", other], [0, 1, 0]))).stderr
+    assert f'holds both "Oslo" and "{other}"' in printed
 
 
 def test_labels_that_follow_the_time_are_not_called_sorted(cli):
@@ -121,3 +132,29 @@ def test_an_empty_limit_variable_is_unset(cli, monkeypatch):
     assert cli.counter(cli.file("a,y\n1,0\n2,1\n"))["rounds"] == 2
     monkeypatch.setenv("REGRETLESS_MAX_CLASSES", "many")
     assert "REGRETLESS_MAX_CLASSES: " in cli.refusal(cli.file("a,y\n1,0\n"))
+
+
+def test_a_column_of_times_is_called_so(cli):
+    path = cli.file(table([date(2020, 1, 1) + timedelta(n) for n in ROWS], MIXED))
+    assert 'Times: "a".' in cli.run(path, "--time", "a").stderr
+
+
+def test_it_ends_with_the_report_that_the_report_command_prints(cli):
+    path = cli.file(table([1] * 120, [0, 1, 1, 1] * 30))
+    closing = cli.run(path, "--algorithm", "perceptron", "--no-intercept").stdout
+    # The weight is 0 or 1: wrong at each 0, and at the 1 that follows it.
+    rows = [" ".join(line.split()) for line in closing.splitlines()]
+    assert "error rate 50.0% 50.0%" in rows
+    assert "always the commonest label 25.0% 25.0%" in rows
+    assert "no better than the baseline" in " ".join(rows)
+    arguments = [cli.name, "--url", cli.server.url]
+    assert closing.endswith(CliRunner().invoke(report, arguments).stdout.partition("\n")[2])
+    as_json = CliRunner().invoke(report, [*arguments, "--window", "4", "--json"]).stdout
+    assert json.loads(as_json) == cli.get("/report?window=4")
+
+
+def test_a_report_that_cannot_be_read_does_not_fail_the_run(cli, monkeypatch):
+    monkeypatch.setattr(Session, "report", Mock(side_effect=ConnectionFailed("no reply")))
+    result = cli.run(cli.file(table(NOISE, MIXED)))
+    assert (result.exit_code, "learned 120 rounds" in result.stdout) == (0, True)
+    assert "The report could not be read: no reply" in result.stderr

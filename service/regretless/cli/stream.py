@@ -9,6 +9,7 @@ import click
 from pydantic import ValidationError
 
 from regretless.cli import terminal
+from regretless.cli.report import describe_report
 from regretless.cli.streaming.job import DEFAULT_ALGORITHM, Job, Progress
 from regretless.cli.streaming.opening import FORMATS, File
 from regretless.cli.streaming.source import Selection
@@ -19,7 +20,7 @@ from regretless.inputs.formats.options import split_names
 from regretless.inputs.formats.table.cells import natural_label
 from regretless.limits import Limits
 from regretless.settings import LimitSettings
-from regretless_client import RegretlessError
+from regretless_client import RegretlessError, Session
 
 _PATIENCE_SECONDS = 600.0  # a slow learner may spend minutes on one request
 _INTERRUPTED = 130
@@ -88,11 +89,20 @@ def stream(path: str, name: str, url: str | None, skip: int, as_json: bool, **gi
         except KeyboardInterrupt:
             click.echo(f"Interrupted. {_outcome(job.progress, skip)}", err=True)
             raise click.exceptions.Exit(_INTERRUPTED) from None
-    if as_json:
-        click.echo(json.dumps(dict(counter)))
-        return
-    summary = f"{session.name} ({session.info.algorithm}) learned {_learned(job.progress)}."
-    click.echo("\n".join([terminal.printable(summary), *terminal.describe_counter(counter)]))
+        if as_json:
+            click.echo(json.dumps(dict(counter)))
+            return
+        summary = f"{session.name} ({session.info.algorithm}) learned {_learned(job.progress)}."
+        click.echo("\n".join([terminal.printable(summary), *terminal.describe_counter(counter)]))
+        _print_report(session)
+
+
+def _print_report(session: Session) -> None:
+    """The file has been learned, so a failure here must not make anyone send it again."""
+    try:
+        click.echo("\n".join(describe_report(session.report())))
+    except RegretlessError as error:
+        terminal.note(f"The report could not be read: {terminal.explain(error)}")
 
 
 def _refuse_undecodable(name: str, given: dict[str, Any]) -> None:

@@ -46,7 +46,7 @@ class Vocabulary:
         self._indices[_key(value)] = len(self.values)
         self.values.append(value)
         if self.growing:
-            self._by_likeness.setdefault(_likeness(value), value)
+            self._by_likeness.setdefault(likeness(value), value)
 
     def find(self, value: Any) -> int | None:
         return None if isinstance(value, list | dict) else self._indices.get(_key(value))
@@ -106,9 +106,9 @@ class Vocabulary:
         warnings = {}
         earlier: dict[str, Label] = {}
         for row, label in new.items():
-            likeness = _likeness(label)
-            twin = self._by_likeness.get(likeness, earlier.get(likeness))
-            earlier.setdefault(likeness, label)
+            plain = likeness(label)
+            twin = self._by_likeness.get(plain, earlier.get(plain))
+            earlier.setdefault(plain, label)
             if twin is not None:
                 warnings[row] = [
                     f"y is the new label {show(label)}, which is nearly the label {show(twin)} "
@@ -118,7 +118,7 @@ class Vocabulary:
         return warnings
 
 
-def _likeness(label: Label) -> str:
+def likeness(label: Label) -> str:
     """The same for labels that differ only in type, case, Unicode form, spacing or a full stop."""
     text = unicodedata.normalize("NFKC", str(int(label) if isinstance(label, bool) else label))
     plain = "".join(text.casefold().replace("_", " ").split()).removesuffix(".0").rstrip(".")

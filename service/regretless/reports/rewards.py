@@ -147,8 +147,12 @@ class RewardReport(Report):
         return min(number, self._state[_OPENED]), weight
 
     def _expose(self, start: int, weight: float, sign: int) -> None:
-        for place, amount in enumerate(gain.exposure(weight if weight >= 0 else 1.0), start):
-            self._state[place] += sign * amount
+        # Not a loop, since this runs twice for every round.
+        state, (one, over, under, square) = self._state, gain.exposure(weight if weight >= 0 else 1)
+        state[start] += sign * one
+        state[start + 1] += sign * over
+        state[start + 2] += sign * under
+        state[start + 3] += sign * square
 
     def _unanswered(self) -> Floats:
         """The rounds whose absence may bias the rest. Those that only wait their turn cannot."""

@@ -8,12 +8,17 @@ from typing import Any
 from regretless.errors import show
 from regretless.inputs.batch import Batch, cell
 from regretless.inputs.formats import Reading
+from regretless.inputs.vocabulary import likeness
 
 _SAMPLE_ROWS = 2000
 _SAMPLE_VALUES = 50_000
 _FEW = 20  # rows or classes, of which nothing can be said
 _MANY_CLASSES = 50
 _WORDS_OF_PROSE = 5
+_OTHER_DATE = re.compile(
+    r"(\d\d?[-/.]\d\d?[-/.]\d{4}|\d\d?/\d\d?/\d\d|\d{4}[/.]\d\d?[/.]\d\d?"
+    r"|\d\d?[- ][A-Za-z]{3}[- ]\d{4})( |$)"
+)
 _ISO_DATE = re.compile(r"[0-9]{4}-[0-9]{2}-[0-9]{2}")
 
 
@@ -48,6 +53,12 @@ class Advice:
         found = [self._sorted_labels(), self._many_classes()]
         found += [self._about_column(name, values) for name, values in self._sample.items()]
         return [warning for warning in found if warning]
+
+    def times(self) -> set[str]:
+        """The columns that the session will read as times."""
+        firsts = {name: str(values[0]) for name, values in self._sample.items()}
+        dates = {name for name, first in firsts.items() if _ISO_DATE.match(first)}
+        return {*self._reading.times, *(dates if self._reads_dates else ())}
 
     def _add_to_sample(self, batch: Batch) -> None:
         for row in range(batch.count):
@@ -98,8 +109,13 @@ class Advice:
         first = values[0]
         if isinstance(first, str) and len(first.split()) >= _WORDS_OF_PROSE:
             return f"To learn from the words in {show(name)}, add --text {name}."
+        if all(isinstance(value, str) and _OTHER_DATE.match(value) for value in values):
+            return (
+                f"{show(name)} holds dates such as {show(first)}, and each is a category of its "
+                f"own. Write them as 2025-03-14 and add --time {name}, or use --ignore {name}."
+            )
         if len(values) < _FEW or len(set(values)) < 0.95 * len(values):
-            return None
+            return _respelled(name, values)
         if all(isinstance(value, str) for value in values):
             is_date = _ISO_DATE.match(first)
             if is_date and self._reads_dates:
@@ -112,6 +128,17 @@ class Advice:
         if all(type(value) is not str for value in values) and _counts_rows(values):
             return f"{show(name)} only numbers the rows. Unless it is a time, use --ignore {name}."
         return None
+
+
+def _respelled(name: str, values: list[Any]) -> str | None:
+    spellings: dict[str, str] = {}
+    for value in dict.fromkeys(value for value in values if isinstance(value, str)):
+        if (earlier := spellings.setdefault(likeness(value), value)) != value:
+            return (
+                f"{show(name)} holds both {show(earlier)} and {show(value)}, which are two "
+                "categories. If they mean the same, spell them alike."
+            )
+    return None
 
 
 def _counts_rows(values: list[float]) -> bool:

@@ -80,7 +80,7 @@ class ArraySource(Source[_ArrayRows]):
         self._options = options
         self._arrays = Arrays(self._archive, options, reading)
 
-    def notes(self) -> list[str]:
+    def notes(self, times: set[str]) -> list[str]:
         pairs = (f"{field} is {show(array.name)}" for field, array in self._arrays.chosen.items())
         return [f"Arrays: {', '.join(pairs)}."]
 

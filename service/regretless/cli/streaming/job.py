@@ -11,9 +11,9 @@ from tqdm import tqdm
 
 from regretless.cli import terminal
 from regretless.cli.streaming.advice import Advice
+from regretless.cli.streaming.checker import BatchChecker
 from regretless.cli.streaming.discovery import Discovery
 from regretless.cli.streaming.opening import File
-from regretless.cli.streaming.rehearsal import Rehearsal
 from regretless.cli.streaming.source import Piece, Request, Selection, Source
 from regretless.errors import InvalidConfig, InvalidFile, Problem, show_all
 from regretless.inputs.batch import locate, placed
@@ -61,7 +61,7 @@ class Job:
                 spec, source = _spec_of(session, self._client), None
             config = resolve(spec, file.limits)
             verb = config.feedback_verb
-            checker = stack.enter_context(closing(Rehearsal(config, verb, file.limits)))
+            checker = stack.enter_context(closing(BatchChecker(config, verb, file.limits)))
             source = source or self._open(file, checker.reading, config.needs)
             source.reading = checker.reading
             chose_labels = checker.reading.open_labels or not (session or "labels" in self._asked)
@@ -83,7 +83,7 @@ class Job:
             terminal.note(f"Rows skipped for want of a label: {source.unlabelled:,}.")
         return session, counter
 
-    def _check_first(self, source: Source[Any], checker: Rehearsal, advice: Advice) -> int:
+    def _check_first(self, source: Source[Any], checker: BatchChecker, advice: Advice) -> int:
         """Check a file, or the start of a pipe, say how it is read, and count its rounds."""
         total = 0
         for piece in _shown(source.first_pieces(), "Checking"):
@@ -93,7 +93,7 @@ class Job:
             total += batch.count
         if source.is_whole and not total and not self._selection.skip:
             raise _no_rounds(source)
-        for note in source.notes():
+        for note in source.notes(advice.times()):
             terminal.note(note)
         for warning in (*source.warnings(), *advice.warnings()):
             terminal.note(f"Warning: {warning}")

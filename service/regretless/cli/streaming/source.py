@@ -86,8 +86,8 @@ class Source(ABC, Generic[Part]):
         """The rest of a pipe, as it arrives."""
         return iter(())
 
-    def notes(self) -> list[str]:
-        """How the file was understood, where that was a choice."""
+    def notes(self, times: set[str]) -> list[str]:
+        """How the file was understood, where that was a choice. `times` names columns."""
         return []
 
     def warnings(self) -> list[str]:

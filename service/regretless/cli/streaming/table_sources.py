@@ -51,8 +51,8 @@ class TableSource(TextSource):
                 self._sample.append(grid)
         self._table.settle()
 
-    def notes(self) -> list[str]:
-        return _kinds(self.roles, self._table.kinds)
+    def notes(self, times: set[str]) -> list[str]:
+        return _kinds(self.roles, self._table.kinds, times)
 
     def warnings(self) -> list[str]:
         if not (self._sample and self.roles.may_be_words):
@@ -112,8 +112,8 @@ class ParquetSource(Source[Grid]):
         self._options = options
         self.roles = self._parquet.roles
 
-    def notes(self) -> list[str]:
-        return _kinds(self.roles, self._parquet.kinds)
+    def notes(self, times: set[str]) -> list[str]:
+        return _kinds(self.roles, self._parquet.kinds, times)
 
     def _read(self) -> Iterator[Grid]:
         return self._parquet.grids()
@@ -152,11 +152,13 @@ def _as_csv(grid: Grid, quoting: str) -> bytes:
     return body.getvalue()
 
 
-def _kinds(roles: Roles, kinds: Mapping[int, str | None]) -> list[str]:
+def _kinds(roles: Roles, kinds: Mapping[int, str | None], times: set[str]) -> list[str]:
     by_title: dict[str, list[str]] = {}
     for at, kind in kinds.items():
         if kind in _KIND_TITLES:
-            by_title.setdefault(_KIND_TITLES[kind], []).append(roles.features[at])
+            name = roles.features[at]
+            is_time = name in times and kind != "text"
+            by_title.setdefault("Times" if is_time else _KIND_TITLES[kind], []).append(name)
     return [f"{title}: {show_all(names)}." for title, names in by_title.items()]
 
 

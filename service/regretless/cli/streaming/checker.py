@@ -15,7 +15,9 @@ from regretless.sessions.state.config import Config
 from regretless.sessions.state.kinds import new_session
 
 
-class Rehearsal:
+class BatchChecker:
+    """Puts batches through `Session.check` of an empty local session, which learns nothing."""
+
     def __init__(self, config: Config, verb: Verb, limits: Limits) -> None:
         self._session = new_session(config, limits)
         self.reading = self._session.reading(verb, limits)
