@@ -20,25 +20,31 @@ NAMES = (
     "names_and_ids",
     "one_connection",
     "pull_reward",
+    "rank_reward",
+    "tables",
     "npz_batches",
     "sparsity",
     "long_life",
     "many_sessions",
     "latency",
+    "bystander",
+    "challenger",
+    "report_cost",
     "learners",
     "startup",
     "fresh_install",
     "memory",
 )
+ONLY_BY_NAME = ("quality", "ranking", "memory_cap")  # each takes many minutes
 
 
-@click.command(epilog=f"NAME is one of: {', '.join(NAMES)}.")
-@click.argument("names", nargs=-1, type=click.Choice(NAMES), metavar="[NAME]...")
+@click.command(epilog=f"NAME is one of: {', '.join(NAMES + ONLY_BY_NAME)}.")
+@click.argument("names", nargs=-1, type=click.Choice(NAMES + ONLY_BY_NAME), metavar="[NAME]...")
 @click.option("--quick", is_flag=True, help="One short run of each, on less data.")
 def main(names, quick):
-    """Run these benchmarks, or all. Databases go in TMPDIR, which must be on a real disk.
+    """Run these benchmarks, or all but the last three.
 
-    A failed or miscounted call makes the exit code 1.
+    Databases go in TMPDIR, which must be on a real disk. A failed or miscounted call makes the exit code 1.
     """
     scratch = Path(tempfile.gettempdir())
     check_requirements(scratch)

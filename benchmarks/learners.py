@@ -1,7 +1,8 @@
 """Single calls come from 32 connections; a bandit's round is two calls. Inputs have 20 features,
 bits or experts, `multiclass_perceptron` has five classes, and bandits have 10 arms. The finite
 classes are the 65 thresholds on 64 points, and the disjunctions of up to 3 bits; they, and the
-Winnows, get labels without noise. Batches go through the Python client.
+Winnows, get labels without noise. Batches go through the Python client. `rank_reward` measures the
+ranker.
 """
 
 from functools import partial
@@ -30,6 +31,7 @@ def supervised_works(rows):
     descent = {"domain": {"type": "ball", "radius": 1}, "loss": "hinge"}
     return {
         **dict.fromkeys(("perceptron", "svm", "logistic", "ridge", "hedge"), (real, {})),
+        **dict.fromkeys(("auto_classifier", "auto_regressor"), (real, {})),
         "multiclass_perceptron": (dense(20, rows, classes=5), {}),
         "gradient_descent": (real, {"params": descent, **sized}),
         "weighted_majority": (Examples(np.where(real.x > 0, 1, -1), real.y), {}),
@@ -46,14 +48,14 @@ def supervised_works(rows):
 def bandit_works(rows):
     """Each algorithm's contexts, if it takes any."""
     return {
-        **dict.fromkeys(("epsilon_greedy", "ucb1", "thompson", "exp3")),
+        **dict.fromkeys(("epsilon_greedy", "ucb1", "thompson", "exp3", "auto_bandit")),
         **dict.fromkeys(("linucb", "square_cb"), dense(20, rows)),
     }
 
 
 def run(bench):
     supervised, bandits = supervised_works(bench.size(20_000)), bandit_works(_PULLS_IN_A_BATCH)
-    if left_out := ALGORITHMS.keys() - supervised.keys() - bandits.keys():
+    if left_out := ALGORITHMS.keys() - supervised.keys() - bandits.keys() - {"auto_ranker"}:
         raise Failure(f"No work is defined for {', '.join(sorted(left_out))}.")
     singles, batches = {}, {}
     with bench.server() as server:

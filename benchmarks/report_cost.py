@@ -2,12 +2,12 @@
 20 dense features. Single updates come from 32 connections, and batches from the Python client.
 """
 
-import os
 import sys
 from functools import partial
 from pathlib import Path
 
 from benchmarks.harness import workloads, wrk
+from benchmarks.harness.machine import cpu_seconds
 from benchmarks.harness.sessions import Session
 from benchmarks.harness.tables import Comparison, Figure
 
@@ -43,9 +43,3 @@ def microseconds(work, first_rounds, algorithm, fields, server):
         rounds, began = session.rounds(), cpu_seconds(server)
         work(session)
         return 1e6 * (cpu_seconds(server) - began) / (session.rounds() - rounds)
-
-
-def cpu_seconds(server):
-    fields = Path(f"/proc/{server.process.pid}/stat").read_text().rpartition(")")[2].split()
-    user, system = map(int, fields[11:13])
-    return (user + system) / os.sysconf("SC_CLK_TCK")

@@ -4,6 +4,7 @@
 --   ids       put a new id, starting with this, in each
 --   sessions  the path holds a %d: go round this many sessions, from the one numbered `first`
 --   rewards   the path is a pull: post a reward for each reply to this path
+--   slots     it is a rank of this many slots, and each gets a reward
 
 local options, bodies, prepared, owed = {}, {}, {}, {}
 local sent = 0
@@ -35,9 +36,17 @@ function init(arguments)
   io.flush()
 end
 
+local function earnings()
+  local first = math.random(0, 1)
+  if options.slots then
+    return string.format('"rewards":[%d%s]', first, string.rep(",0", options.slots - 1))
+  end
+  return '"reward":' .. first
+end
+
 function request()
   if #owed > 0 then
-    local body = string.format('{"id":"%s","reward":%d}', table.remove(owed), math.random(0, 1))
+    local body = string.format('{"id":"%s",%s}', table.remove(owed), earnings())
     return wrk.format(nil, options.rewards, nil, body)
   end
   sent = sent + 1

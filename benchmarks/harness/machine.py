@@ -1,4 +1,4 @@
-"""The hardware, the versions, and a process's memory."""
+"""The hardware, the versions, and a process's time and memory."""
 
 import os
 import platform
@@ -41,6 +41,12 @@ def file_system(folder):
     kinds = {Path(place): kind for _, place, kind, *_ in mounts}
     folder = folder.resolve()
     return next(kinds[place] for place in (folder, *folder.parents) if place in kinds)
+
+
+def cpu_seconds(server):
+    fields = Path(f"/proc/{server.process.pid}/stat").read_text().rpartition(")")[2].split()
+    user, system = map(int, fields[11:13])
+    return (user + system) / os.sysconf("SC_CLK_TCK")
 
 
 def resident_mib(server):

@@ -16,7 +16,15 @@ from regretless.learners.kinds import (
     Regressor,
 )
 from regretless.learners.linear.contributions import explain_dot
-from regretless.numerics.kernels import Columns, Floats, Ints, kernel, record, subroutine
+from regretless.numerics.kernels import (
+    Columns,
+    Floats,
+    Ints,
+    allocating_subroutine,
+    kernel,
+    record,
+    subroutine,
+)
 from regretless.numerics.rows import Rows
 
 TOTALS = record("loss", "best_loss", "regret", "gap", "drift")
@@ -148,7 +156,7 @@ def _spread_out(experts: Columns, values: Floats, forecasts: Floats) -> None:
         forecasts[experts[k]] = values[k]
 
 
-@subroutine
+@allocating_subroutine
 def _settle(
     behind: Floats, totals: Any, weights: Floats, losses: Floats, current: float, served: float
 ) -> None:
