@@ -44,7 +44,8 @@ ONLY_BY_NAME = ("quality", "ranking", "memory_cap")  # each takes many minutes
 def main(names, quick):
     """Run these benchmarks, or all but the last three.
 
-    Databases go in TMPDIR, which must be on a real disk. A failed or miscounted call makes the exit code 1.
+    Databases go in TMPDIR, which must be on a real disk. A failed or miscounted call makes the
+    exit code 1.
     """
     scratch = Path(tempfile.gettempdir())
     check_requirements(scratch)

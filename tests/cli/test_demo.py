@@ -1,5 +1,6 @@
 """`regretless demo` fills a server with sessions that show what it says they do."""
 
+import numpy as np
 import pytest
 from click.testing import CliRunner
 
@@ -58,7 +59,10 @@ def test_the_regressors_intervals_hold_nine_targets_in_ten(client):
 
 
 def test_the_test_names_its_winner(client):
-    assert client.session("demo-test").report().winner == "ocean"
+    (scene,) = [scene for scene in demo.SCENES if scene.name == "demo-test"]
+    session = client.session(scene.name)
+    scene.play(session, np.random.default_rng(0), demo.HEAD_START, 3000)
+    assert session.report().winner == "ocean"
 
 
 def test_the_ranker_learns_who_reads_what(client):

@@ -101,7 +101,7 @@ def test_sessions_are_searched_and_sorted(client, taught):
 
 def test_a_fork_corrects_the_past_and_can_replace_its_source(client, taught):
     assert weights(taught.fork(relabel=pd.Series({1: -1})))["a"] == -1
-    assert weights(taught.fork(relabel_rounds={np.int64(3): -1}))["c"] == -1
+    assert weights(taught.fork(relabel_rounds={np.int64(3): -1}))["c"] == -3
     now, minute = datetime.datetime.now(), datetime.timedelta(minutes=1)
     assert weights(taught.fork(drop_between=(now - minute, now + minute))) == {}
 

@@ -13,9 +13,8 @@ QUIET_CHROMIUM = [
     "--disable-sync",
 ]
 
-expect.set_options(
-    timeout=int(__import__("os").environ.get("T", 60_000))
-)  # the first use of an algorithm compiles it
+PATIENCE_MS = 60_000  # the first use of an algorithm compiles it
+expect.set_options(timeout=PATIENCE_MS)
 
 
 # Not for the whole session: Playwright holds the thread's event loop, which other tests need.
@@ -34,7 +33,7 @@ def browser():
 def tab(browser, shared_server):
     """One for all tests, as loading the dashboard costs more than most tests do."""
     with browser.new_context(base_url=shared_server.url) as context:
-        context.set_default_timeout(int(__import__("os").environ.get("T", 60_000)))
+        context.set_default_timeout(PATIENCE_MS)
         page = context.new_page()
         page.goto("/")
         yield page

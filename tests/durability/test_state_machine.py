@@ -261,7 +261,7 @@ def test_a_fault_at_each_storage_call_leaves_memory_and_disk_agreeing(machine):
         state.update(0, fault, f"r{number}", 1)
         state.reward(1, fault, f"r{number}", 1)
         before = state.linear.counter["rounds"]
-        state.update_batch(0, fault, [([1, -2], 1), ([2, 1], -1)] * 60)
+        state.update_batch(0, fault, [([1, -2], 1), ([2, 1], -1)] * 120)
         oldest = state.send(0, None, "GET", "linear/rounds?limit=1").json()["oldest_round"]
         assert oldest > before, "the batch is to bring a snapshot and a trim"
         state.time_passes(WAIT, sweep=False)

@@ -77,14 +77,14 @@ def test_a_ranker_that_sees_what_matters_is_named_over_one_that_ignores_it(app):
     champion = app.create("s", "auto_ranker", seed=1, features={"ignore": ["likes"]})
     follower = challenger(champion, features={"ignore": []})
     rng, candidates = np.random.default_rng(0), [[{"id": "a"}, {"id": "b"}]] * 50
-    for _ in range(16):
+    for _ in range(30):
         likes = rng.choice(["a", "b"], 50).tolist()
         ranks = champion.post("rank/batch", x=[{"likes": a} for a in likes], candidates=candidates)
         shown = [ranking[0]["id"] for ranking in ranks["ranking"]]
         champion.post("reward/batch", id=ranks["id"], reward=(np.equal(shown, likes) * 1).tolist())
     reply = compared(champion, follower)
-    assert (reply["rounds"], reply["better"]) == (800, follower.name)
-    assert reply["loss"]["s"] == -champion.counter["reward"] / 800 == pytest.approx(-0.5, abs=0.06)
+    assert (reply["rounds"], reply["better"]) == (1500, follower.name)
+    assert reply["loss"]["s"] == -champion.counter["reward"] / 1500 == pytest.approx(-0.5, abs=0.06)
 
 
 def test_labels_that_come_early_only_when_the_challenger_is_right_decide_nothing(app):

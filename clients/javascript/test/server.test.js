@@ -154,7 +154,7 @@ test("open rounds are listed, and any round is found by its id", async () => {
 });
 
 test("candidates are ranked, activated, rewarded by slot and scored", async () => {
-  const session = await client.createSession({ algorithm: "auto_ranker" });
+  const session = await client.createSession({ algorithm: "auto_ranker", seed: 1 });
   const candidates = [{ id: "a" }, { id: "b", x: { topic: "art" } }];
   const { id, ranking } = await session.rank({ candidates, slots: 2, defer: true });
   assert.deepEqual(ranking.map((slot) => slot.id).sort(), ["a", "b"]);
@@ -168,7 +168,7 @@ test("candidates are ranked, activated, rewarded by slot and scored", async () =
   const { counter } = await session.rewardBatch({ id: many.id, rewards: [[1], [0]] });
   assert.deepEqual([counter.rounds, counter.reward], [3, 3]);
   assert.equal((await session.predict({ candidates })).scores.length, 2);
-  assert.equal((await session.evaluate({ policy: { type: "baseline" } })).to_round, 3);
+  assert.equal((await session.evaluate({ policy: { type: "uniform" } })).to_round, 3);
 });
 
 test("a live session is corrected, cut by time and rid of one user", async () => {

@@ -31,7 +31,7 @@ class BaseSession(RoundCalls, BatchCalls, HistoryCalls):
         threshold: float | EllipsisType | None = ...,
         idempotency_key: str | None = None,
     ) -> Flow[SessionInfo]:
-        """Changes how rounds wait, how much history is kept, or the threshold; `None` removes it."""
+        """Changes how rounds wait, the history kept, or the threshold; `None` removes it."""
         changes = _given(feedback=feedback, history=history)
         if threshold is not ...:
             changes["threshold"] = threshold

@@ -106,7 +106,7 @@ def _pull(session: ArmedSession, pulls: _Pulls) -> Answers:
 
 
 def _restated(session: ArmedSession, allowed: Ints, arm: int, probability: float) -> Floats | None:
-    """The distribution that a logged pull was drawn from, if the report wants it and it is known."""
+    """The distribution that a logged pull was drawn from, if it is known and wanted."""
     if not session.reporter.needs_distribution:
         return None
     chances, place = session.learner.distribution(None, allowed), int(allowed.searchsorted(arm))

@@ -9,8 +9,9 @@ from regretless.learners.auto.supervised.sheet import MEMBER_ROWS, SERVED
 from regretless.learners.base import Shape, Slot, Stateful, Tally
 from regretless.numerics.kernels import Cube, Floats, kernel, record
 
-TOTALS = record("loss", "gap", "delay_penalty")
+TOTALS = record("rounds", "loss", "gap", "faded_gap", "delay_penalty")
 _SIZE = len(MEMBER_ROWS)
+_FADE = 4  # round s counts about (s / t) ** _FADE in round t
 
 
 class AdaHedge(Stateful):
@@ -20,6 +21,9 @@ class AdaHedge(Stateful):
     loss. The regret is then at most 2 Q. The L_i are measured on targets with outliers clipped,
     or one wild target would decide the shares for good, and the bound adds the most that this
     has hidden of any member's lead. A late round adds its served loss less the present shares'.
+
+    The L_i and Q fade together, since the first rounds' errors may dwarf all later ones. What
+    fades from Q stays in the bound.
 
     behind: each L_i less the least. regrets: the served loss less each member's.
     hidden: the part of each regret that is due to clipping the targets.
@@ -41,8 +45,8 @@ class AdaHedge(Stateful):
     def restored(self) -> None:
         if self.shares.min() < 0 or abs(self.shares.sum() - 1) > 1e-9:
             raise ValueError("the members' shares are not a distribution")
-        if self.totals["gap"][0] < 0 or self.behind.min() != 0:
-            raise ValueError("the gap is negative or no member leads")
+        if min(self.totals[["rounds", "gap"]].item()) < 0 or self.behind.min() != 0:
+            raise ValueError("a total is negative or no member leads")
 
     def run(self, sheets: Cube, y: Floats, clipped: Floats, weights: Floats, late: bool) -> Floats:
         """Fill in what is served unless it is `late`, and return the losses of any targets."""
@@ -50,8 +54,8 @@ class AdaHedge(Stateful):
         return run_ada_hedge(*state, sheets, y, clipped, weights, late)
 
     def tally(self) -> Tally:
-        loss, gap, penalty = self.totals.item()
-        bound = 2 * gap + max(0.0, *self.hidden.tolist()) + penalty
+        _, loss, gap, faded_gap, penalty = self.totals.item()
+        bound = 2 * (gap + faded_gap) + max(0.0, *self.hidden.tolist()) + penalty
         regret = max(self.regrets.tolist())
         return Tally(
             None, loss, regret, "exact", "best_member", None, bound, "regret", "proved", penalty
@@ -109,6 +113,11 @@ def run_ada_hedge(
                 exp(-log_size * behind[member] / total.gap) if behind[member] > 0 else 1.0
             )
             mass += shares[member]
+        total.rounds += 1
+        kept = total.rounds / (total.rounds + _FADE)
         for member in range(_SIZE):
             shares[member] /= mass
+            behind[member] *= kept
+        total.faded_gap += (1 - kept) * total.gap
+        total.gap *= kept
     return losses
