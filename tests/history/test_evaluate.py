@@ -36,6 +36,14 @@ def logged(app, name, count, draw, algorithm="epsilon_greedy", **fields):
     return session
 
 
+def test_uniform_choice_is_among_the_arms_that_were_not_retired(app):
+    session = app.create("s", "epsilon_greedy", arms=20, params={"epsilon": 1}, seed=0)
+    session.patch("arms", retire=[3])
+    pulls = session.post("pull/batch", count=200)
+    session.post("reward/batch", id=pulls["id"], reward=[1, 0, 0, 0] * 50)
+    assert session.post("evaluate", policy=UNIFORM)["ips"]["value"] == pytest.approx(0.25)
+
+
 def test_the_uniform_policy_earns_the_click_rate_of_a_uniform_log(app):
     session = app.create("s", "epsilon_greedy", arms=34)
     response = session.request(

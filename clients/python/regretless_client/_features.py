@@ -76,10 +76,11 @@ def one_column(values: Any) -> Any:
 def as_candidates(candidates: Candidates) -> list[Any] | None:
     """A ranker's candidates, from `{"id", "x"}` objects or from a DataFrame with a column `id`."""
     if is_frame(candidates):
-        if "id" not in candidates.columns:
+        frame: Any = candidates
+        if "id" not in frame.columns:
             raise Unsendable("a DataFrame of candidates needs a column named 'id'")
-        xs = Table.of(candidates.drop(columns="id")).records()
-        return [{"id": id, "x": x} for id, x in zip(candidates["id"], xs, strict=True)]
+        xs = Table.of(frame.drop(columns="id")).records()
+        return [{"id": id, "x": x} for id, x in zip(frame["id"], xs, strict=True)]
     if candidates is None:
         return None
     return [

@@ -86,8 +86,9 @@ class NamedRows:
         """The form that is stored: a JSON header, and the arrays `numbers` and `codes`."""
         values = {name: column.values for name, column in self.categories.items()}
         codes = np.array([column.codes for column in self.categories.values()], np.int32)
-        arrays = {"numbers": self.numbers, "codes": codes.reshape(len(values), len(self.numbers))}
-        return {"names": self.names, "values": values, "nulls": self.nulls}, dict(arrays)
+        header = {"names": self.names, "values": values, "nulls": self.nulls}
+        codes = codes.reshape(len(values), len(self.numbers))
+        return header, {"numbers": self.numbers, "codes": codes}
 
     @classmethod
     def from_plain(cls, header: dict[str, Any], arrays: dict[str, NDArray[Any]]) -> "NamedRows":
@@ -100,7 +101,8 @@ class NamedRows:
             type(names) is list
             and all(type(name) is str for name in names)
             and len({*names, *values}) == len(set(names)) == len(names) == width + len(values)
-            and (numbers.dtype, codes.dtype) == (np.float64, np.int32)
+            and numbers.dtype == np.float64
+            and codes.dtype == np.int32
             and codes.shape == (len(values), count)
         )
         categories = dict(zip(values, map(Categories, codes, values.values()), strict=True))

@@ -131,7 +131,8 @@ class PlainBanditReport(BanditReport):
         """`names` are those of all the arms, which default to their indices."""
         names = names or range(self._counts.shape[1])
         active = np.delete(np.arange(len(names)), list(retired))
-        document = super().document(window) | {"arms": self._arms(names, active), "winner": None}
+        document = super().document(window)
+        document |= {"arms": self._arms(names, active), "winner": None}
         if (winner := self.winner(active)) is not None:
             document["winner"] = names[winner]
             if winner != self._test.winner(active, confirmed=True):

@@ -223,7 +223,8 @@ class DriverReader(Reader):
 
     def _rows(self, query: Select[Any], **values: Any) -> Iterator[Any]:
         sql, names = self._statements.prepared(query)
-        return iter(self._cursor.execute(sql, [values[name] for name in names]).fetchall())
+        rows: list[Any] = self._cursor.execute(sql, [values[name] for name in names]).fetchall()
+        return iter(rows)
 
 
 def _session_row(row: Sequence[Any]) -> SessionRow:

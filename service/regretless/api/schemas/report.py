@@ -2,7 +2,8 @@
 
 from pydantic import BaseModel, Field
 
-from regretless.api.schemas.shapes import Arm, Counted
+from regretless.api.schemas.shapes import Counted
+from regretless.fields import Arm
 from regretless.learners.base import Label
 from regretless.reports.classifier import MOST_CONFUSED
 from regretless.reports.drift import MOST_ALARMS

@@ -64,8 +64,8 @@ class Discovery:
     def add(self, batch: Batch) -> None:
         if self._field is not None:
             column = batch.columns.get(self._field)
-            is_array = isinstance(column, np.ndarray)
-            for value in np.unique(column).tolist() if is_array else batch.cells(self._field):
+            distinct = np.unique(column).tolist() if isinstance(column, np.ndarray) else None
+            for value in distinct or batch.cells(self._field):
                 if isinstance(value, float) and value.is_integer():
                     value = int(value)
                 if isinstance(value, bool | int | str):

@@ -8,8 +8,9 @@ from regretless.errors import CannotEvaluate, Invalid, show
 from regretless.history.evaluate.attrition import Attrition
 from regretless.history.evaluate.estimates import SMALLEST_PROBABILITY, Sample
 from regretless.history.evaluate.overlap import Trail
-from regretless.history.evaluate.policies import Offer, PolicySpec, policy_for
+from regretless.history.evaluate.policies import PolicySpec, policy_for
 from regretless.history.log_view import LogView
+from regretless.sessions.state.arms import offered
 from regretless.sessions.state.events import Event, learned, part, pieces
 from regretless.sessions.state.rewards import Rewarded
 from regretless.sessions.state.session import Session
@@ -68,10 +69,8 @@ class Weighing:
     def _weigh(self, done: Rewarded) -> None:
         if done.probability is None or done.probability < SMALLEST_PROBABILITY:
             raise Invalid("it was logged without a usable probability for its arm.")
-        offer: Offer = self._active  # a pull made elsewhere does not say
-        if done.available is not None:
-            offered = done.available
-            offer = range(offered) if isinstance(offered, int) else tuple(offered)
+        # A pull made elsewhere does not say.
+        offer = self._active if done.available is None else offered(done.available)
         arm = self._log.arms.arm(done.arm, "arm")
         chance = self._policy.chance(arm, offer, done.x)
         if 1 - chance > _ROUNDING:

@@ -183,8 +183,8 @@ async def _commit(paused: Paused, entries: dict[str, CacheEntry]) -> None:
             identity = row.identity._replace(**names)
             paused.installed.append(Recovered(identity, loaded.session, loaded.journal))
     for recovered in paused.installed:
-        if (entry := entries.get(recovered.identity.name)) is not None:
-            entry.loaded = LoadedSession(recovered, paused.service.store)
+        if (name := recovered.identity.name) in entries:
+            entries[name].loaded = LoadedSession(recovered, paused.service.store)
 
 
 def _family(identity: Identity, reader: Reader) -> tuple[SessionRow, list[SessionRow]]:

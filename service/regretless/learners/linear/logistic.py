@@ -144,7 +144,7 @@ class Logistic(Classifier[LogisticParams]):
 
     def seconds_per_round(self) -> float:
         lanes, front, _ = self.coupling.shape
-        return 1e-6 + 1e-9 * lanes * (front**2 + 5 * float(self.totals["taken"][0]))
+        return 1e-6 + 1e-9 * float(lanes * (front**2 + 5 * self.totals["taken"][0]))
 
     def learn(self, lesson: Lesson) -> Outcomes:
         ticket = lesson.ticket

@@ -215,7 +215,8 @@ async def delete(service: Service, name: str, key: Key | None) -> bytes:
     if (first := await first_reply(service, name, key)) is not None:
         return first
     with suppress(Exception):
-        if service.cache.peek(name) or await service.store.read(partial(_is_small, name)):
+        in_memory = service.cache.peek(name) is not None
+        if in_memory or await service.store.read(partial(_is_small, name)):
             await service.bring_up_to_date(name)
     async with service.cache.entry(name) as entry:
         loaded = entry.loaded

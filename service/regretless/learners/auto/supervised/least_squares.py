@@ -18,6 +18,7 @@ _CONSTANT = LINEAR  # the dense column that this member fills serves it as the i
 _WEIGHT, _CERTAINTY, _SCALE, _SPARSE_FIELDS = range(4)
 _PRIOR, _CONSTANT_PRIOR, _SPARSE_PRIOR = 1.0, 1e4, 0.25
 _WANDER = 1e-7
+_EARLY = 2.0  # more wander at first, or the prior would long hold back a steep and noiseless line
 _CLIP, _HUBER = 12.0, 4.0
 
 
@@ -119,7 +120,9 @@ def run_least_squares(
         miss = min(max(miss, -limit), limit)
         error[0] += max(1 / (error[1] - 1), 0.05) * (abs(miss) - error[0])
         inverse = 1 / (1 / importance[i] + 1.001 * variance)
-        condition(weights, covariance, gain, miss * inverse, inverse, _WANDER)
+        condition(
+            weights, covariance, gain, miss * inverse, inverse, _WANDER + _EARLY / error[1] ** 2
+        )
         for k in range(indptr[i], indptr[i + 1]):
             column, value = indices[k], tail[k - indptr[0]]
             tail[k - indptr[0]] = 0

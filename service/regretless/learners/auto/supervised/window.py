@@ -138,7 +138,7 @@ class Window(Stateful):
         size = min(len(self.rows), _SAMPLE)
         steps = np.arange(size)
         ages = steps + steps * steps * (len(self.rows) - size) // (size * size)
-        return (self.rounds - 1 - ages) % CAPACITY
+        return np.asarray((self.rounds - 1 - ages) % CAPACITY)
 
     def typical(self) -> Floats:
         """For each of the session's columns, its median if it has a slot, or else 0."""

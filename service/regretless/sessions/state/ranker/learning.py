@@ -57,7 +57,8 @@ class Recorder:
     def __exit__(self, *_: object) -> None:
         later = sum(isinstance(row, Ranked) for row in self._rows)
         for shape, run in groupby(self._rows, type):
-            batch = as_batch(shape._fields, list(run))
+            rows = list(run)
+            batch = as_batch(rows[0]._fields, rows)
             self._session.log("reward" if shape is Ranked else "hold", self._now, batch, later)
             later -= batch.count if shape is Ranked else 0
 

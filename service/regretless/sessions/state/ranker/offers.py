@@ -30,7 +30,7 @@ from regretless.learners.ranking import (
 from regretless.limits import Limits
 from regretless.sessions.state.call import compact_json
 
-_ENTRY = struct.Struct(f"{len(ENTRY)}d")
+_ENTRY = struct.Struct(f"{ENTRY.itemsize // 8}d")
 _CACHE_BYTES = 8 * 2**20
 _BYTES_PER_CANDIDATE = 300
 _POSITIONAL = "vector"  # the field that a bare list of numbers is read as
@@ -62,7 +62,7 @@ class OfferReader:
         found = list(map(self._recent.get, map(orjson.dumps, given)))
         if None in found:
             found = [one or self._candidate(given[at], at, row) for at, one in enumerate(found)]
-        candidates = Candidates(*zip(*found, strict=True))  # type: ignore[arg-type]
+        candidates = Candidates(*zip(*found, strict=True))
         limits.enforce("max_id_length", max(map(len, candidates.ids)), "Characters in an id")
         if len(set(candidates.ids)) < len(given):
             ((twice, _),) = Counter(candidates.ids).most_common(1)
