@@ -2,7 +2,8 @@
 100 to 150 requests late, as the mean of three seeds. The first three worlds are those of
 `../shared/ranking_worlds.py`. `auto_ranker` is played through HTTP, at its defaults and on raw
 inputs. Vowpal Wabbit gets standardised numbers, and its best set-up is chosen for each world in
-hindsight: `--cb_explore_adf -q UA --squarecb` with `--gamma_scale` 1000, or 300 with `-l 2`.
+hindsight: `--cb_explore_adf -q UA --squarecb` with `--gamma_scale` 1000, or 300 with `-l 2`,
+and with or without crosses of the context and the candidate's id.
 """
 
 import runpy
@@ -20,7 +21,11 @@ from benchmarks.harness.sessions import Session
 from benchmarks.harness.tables import Table
 
 TITLE = "`auto_ranker` against Vowpal Wabbit"
-_SETUPS = ("--squarecb --gamma_scale 1000", "--squarecb --gamma_scale 300 -l 2")
+_SETUPS = [
+    f"--squarecb --gamma_scale {greed} {ids}"
+    for greed in ("1000", "300 -l 2")
+    for ids in ("", "-q UI")
+]
 
 
 @cache

@@ -22,7 +22,7 @@ class OverHttp:
 
 
 class Vowpal:
-    """Draws a slate from one distribution without replacement, and learns from every slot.
+    """Draws the first slot, fills the others with its favourites, and learns from every slot.
 
     It is given each number standardised, by the logarithm where all are positive and skewed, with
     the moments of `sample`. The session gets the raw numbers.
@@ -46,14 +46,11 @@ class Vowpal:
         slates = []
         for x, offer in requests:
             lines = [f"shared |U {self._spelled(x)}", *map(self._action, offer)]
-            chances, shown, drawn = np.array(self._model.predict(lines)) + 1e-9, [], []
-            for _ in range(slots):
-                chances /= chances.sum()
-                at = min(np.searchsorted(chances.cumsum(), self._rng.random()), len(chances) - 1)
-                shown.append(at)
-                drawn.append(chances[at])
-                chances[at] = 0
-            slates.append((shown, (lines, shown, drawn)))
+            chances = np.array(self._model.predict(lines))
+            first = min(np.searchsorted(chances.cumsum(), self._rng.random()), len(chances) - 1)
+            rest = (at for at in np.argsort(-chances, kind="stable")[:slots] if at != first)
+            shown = [first, *rest][:slots]
+            slates.append((shown, (lines, shown, [chances[first], *[1] * (slots - 1)])))
         return slates
 
     def learn(self, feedback):
@@ -65,7 +62,7 @@ class Vowpal:
 
     def _action(self, candidate):
         if (name := candidate["id"]) not in self._lines:
-            self._lines[name] = f"|A {name} {self._spelled(candidate.get('x', {}))}"
+            self._lines[name] = f"|I {name} |A {self._spelled(candidate.get('x', {}))}"
         return self._lines[name]
 
     def _spelled(self, x):

@@ -37,7 +37,7 @@ def logged(app, name, count, draw, algorithm="epsilon_greedy", **fields):
 
 
 def test_uniform_choice_is_among_the_arms_that_were_not_retired(app):
-    session = app.create("s", "epsilon_greedy", arms=20, params={"epsilon": 1}, seed=0)
+    session = app.create("s", "epsilon_greedy", arms=20, seed=0)
     session.patch("arms", retire=[3])
     pulls = session.post("pull/batch", count=200)
     session.post("reward/batch", id=pulls["id"], reward=[1, 0, 0, 0] * 50)

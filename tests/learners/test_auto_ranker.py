@@ -35,7 +35,7 @@ def test_stated_probabilities_are_the_frequencies_in_every_slot(app):
     stated = {(a["id"], b["id"]): a["probability"] * b["probability"] for a, b in slates}
     counts = Counter((a["id"], b["id"]) for a, b in slates)
     assert sum(stated.values()) == approx(1, abs=0.005)
-    assert stated["a", "b"] >= 0.025  # the order sent
+    assert stated["a", "b"] >= 0.05  # the order sent
     assert min(stated.values()) >= 0.015 / 12  # uniform choice
     for slate in permutations("abcd", 2):
         expected = draws * stated.get(slate, 0.015 / 12)
@@ -88,7 +88,7 @@ def test_the_interval_on_regret_holds_at_all_times(lead):
     """The baseline is shown in a tenth of rounds, and pays `lead` less than the other slate."""
     rng, missed = random.Random(0), 0
     for _ in range(20):
-        regret, truth, covered = BaselineRegret(10), 0.0, True
+        regret, truth, covered = BaselineRegret(10, 10), 0.0, True
         regret.grow(Shape())
         for turn in range(1, 401):
             weight = 10.0 * (rng.random() < 0.1)

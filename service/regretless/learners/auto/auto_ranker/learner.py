@@ -58,7 +58,7 @@ class AutoRanker(Ranker[AutoRankerParams]):
     params_model = AutoRankerParams
     promise = (
         "An estimate of regret against the candidates in the order sent, inside a 95% interval "
-        "that holds at all times. It keeps 4% of rounds for measuring, so there is no bound."
+        "that holds at all times. It keeps some rounds for measuring, so there is no bound."
     )
     kernel_modules = ("regretless.learners.auto.auto_ranker",)
     most_uniform_weight = 1 / slates.UNIFORM_SHARE
@@ -71,7 +71,9 @@ class AutoRanker(Ranker[AutoRankerParams]):
 
     def __init__(self, params: AutoRankerParams, setup: Setup) -> None:
         super().__init__(params, setup)
-        self.members["regret"] = self._regret = BaselineRegret(1 / slates.BASELINE_SHARE)
+        self.members["regret"] = self._regret = BaselineRegret(
+            1 / slates.BASELINE_SHARE, 1 / slates.LONG_BASELINE_SHARE
+        )
         self._declared = params.reward_range != _ANY_REWARD
 
     @classmethod

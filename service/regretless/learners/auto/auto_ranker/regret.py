@@ -11,27 +11,33 @@ from regretless.numerics.anytime import RISK, lower_bound
 from regretless.numerics.kernels import Floats
 
 _UNKNOWN = 3  # sums over slots whose reward is unknown; see `_exposure`
+_FIRST_SHARE = 0.9  # of the risk, for as long as no round has more slots than the first
 
 
 class BaselineRegret(Stateful):
-    """Keeps the sums from which the estimate and its interval follow, for any range of rewards."""
+    """Keeps the sums from which the estimate and its interval follow, for any range of rewards.
 
-    clock: Floats  # rounds issued, rounds ended, the latest answered, the most slots
+    A weight is at most `most_weight` in a round with one slot, and `most_long_weight` in others.
+    """
+
+    clock: (
+        Floats  # rounds issued, rounds ended, the latest answered, the most slots, the first slots
+    )
     sums: Floats  # see `settle`
     waiting: Floats
     lost: Floats
 
-    def __init__(self, most_weight: float) -> None:
+    def __init__(self, most_weight: float, most_long_weight: float) -> None:
         super().__init__()
-        self._most_weight = most_weight
+        self._most_weight, self._most_long_weight = most_weight, most_long_weight
 
     def layout(self, shape: Shape) -> dict[str, Slot]:
         unknown = Slot((_UNKNOWN,))
-        return {"clock": Slot((4,)), "sums": Slot((7,)), "waiting": unknown, "lost": unknown}
+        return {"clock": Slot((5,)), "sums": Slot((7,)), "waiting": unknown, "lost": unknown}
 
     def issue(self, weight: float, slots: int) -> int:
-        issued, ended, answered, most_slots = self.clock.tolist()
-        self.clock[:] = issued + 1, ended, answered, max(most_slots, slots)
+        issued, ended, answered, most_slots, first_slots = self.clock.tolist()
+        self.clock[:] = issued + 1, ended, answered, max(most_slots, slots), first_slots or slots
         self.waiting += _exposure(weight, slots, slots)
         return int(issued) + 1
 
@@ -48,7 +54,7 @@ class BaselineRegret(Stateful):
 
     def estimate(self, low: float, high: float) -> tuple[float, tuple[float, float]]:
         """The regret, and a 95% interval that holds at all times for rewards in this range."""
-        _, ended, answered, slots = self.clock.tolist()
+        _, ended, answered, slots, first_slots = self.clock.tolist()
         if not answered:
             return 0.0, (0.0, 0.0)
         rewards, count, terms, tilts, terms_squared, crossed, tilts_squared = self.sums.tolist()
@@ -61,9 +67,11 @@ class BaselineRegret(Stateful):
         squares = abs(terms_squared - 2 * low * crossed + low * low * tilts_squared) / span / span
         squares += abs(unknown_squares)
         # The limits on a term depend on the most slots, so each such number has a share of risk.
-        risk = RISK / 2 / (slots * (slots + 1))
+        more = slots - first_slots
+        risk = RISK / 2 * ((1 - _FIRST_SHARE) / (more * (more + 1)) if more else _FIRST_SHARE)
+        largest = max(self._most_weight - 1, (self._most_long_weight - 1) * slots)
         lower = lower_bound(total - under, squares, slots, risk)
-        upper = -lower_bound(-total - over, squares, (self._most_weight - 1) * slots, risk)
+        upper = -lower_bound(-total - over, squares, largest, risk)
         most = count + under + over
         lower, upper = span * max(lower, -most), span * min(upper, most)
         # Self-normalised, which is far steadier than `total`. `tilts + count` sums the weights.
@@ -72,10 +80,9 @@ class BaselineRegret(Stateful):
         return min(max(regret, lower), upper), (lower, upper)
 
     def restored(self) -> None:
-        issued, ended, answered, slots = self.clock.tolist()
-        if not (
-            0 <= min(ended, answered) <= max(ended, answered) <= issued and slots >= bool(issued)
-        ):
+        issued, ended, answered, slots, first_slots = self.clock.tolist()
+        in_order = 0 <= min(ended, answered) <= max(ended, answered) <= issued
+        if not (in_order and slots >= first_slots >= bool(issued)):
             raise ValueError("the counts of rounds are impossible")
 
     def _end(self, weight: float, slots: int, unknown: int) -> None:

@@ -11,9 +11,9 @@ import numpy as np
 
 from regretless.numerics.kernels import Floats, Ints, Matrix, kernel, subroutine
 
-# The least chance of the baseline's slate, and of any slate relative to uniform choice.
-BASELINE_SHARE = 0.025
-UNIFORM_SHARE = 0.015
+# The least chance of the baseline's slate. A longer slate's reward varies more, so it gets more.
+BASELINE_SHARE, LONG_BASELINE_SHARE = 0.025, 0.05
+UNIFORM_SHARE = 0.015  # the least chance of any slate, relative to uniform choice
 FLOOR = 0.005  # of each slot's chance, shared evenly by the candidates that it may hold
 
 _OPTIMISM, _HEAT = 0.5, 0.07  # in standard deviations of the scores
@@ -48,7 +48,7 @@ def fill(
     chances, taken = np.zeros((slots, count)), np.zeros(count)
     free, modelled = np.empty(count), np.empty(count)
     # The chance of each source. The floors dilute them, so these two start higher.
-    by_baseline = BASELINE_SHARE / (1 - FLOOR) ** slots
+    by_baseline = (BASELINE_SHARE if slots == 1 else LONG_BASELINE_SHARE) / (1 - FLOOR) ** slots
     by_uniform = UNIFORM_SHARE / (1 - FLOOR) ** slots
     by_model = 1 - by_baseline - by_uniform
     for slot in range(slots):

@@ -27,7 +27,7 @@ from regretless.numerics.kernels import Cube, Floats, Ints, Matrix, kernel, subr
 
 _MEAN, _PRECISION = range(2)
 _MOST_ROWS, _ROWS_PER_ROUND = 2**17, 256
-_PRIOR, _PAIR_PRIOR = 0.08, 0.03  # variances, in log-odds or relative to the target's noise
+_PRIOR, _PAIR_PRIOR = 0.14, 0.25  # variances, in log-odds or relative to the target's noise
 _SHARED_BY = 10  # with more columns than this, they share as many columns' prior
 _MOST_PAIRED = 600  # pairs times outputs
 _MOST_PRECISION = 500.0  # so that a weight can still drift

@@ -15,12 +15,13 @@ _INPUTS = sheet.STACK + _LOGGED
 _START = {
     sheet.LINEAR: 0.1,
     sheet.ADDITIVE: 0.2,
-    sheet.NETWORK: 0.2,
+    sheet.NETWORK: 0.15,
     sheet.FINE: 0.25,
     sheet.SHARP: 0.1,
     sheet.SMOOTH: 0.1,
 }
 _VOTE_PRIOR, _RECENT_PRIOR, _LOG_PRIOR = 0.1, 0.25, 0.03  # variances
+_SETTLED = 0.8  # the share of those that is taken off the sum of the weights, which is well known
 _WANDER = 3e-7
 _MODERATION = 0.15
 
@@ -44,8 +45,10 @@ class ClassStack(Stateful):
         super().grow(shape)
         if new:
             self.weights[sheet.STACK + np.array(list(_START))] = list(_START.values())
-            priors = [_VOTE_PRIOR] * _LOGGED + [_RECENT_PRIOR] * len(sheet.FADING)
-            np.fill_diagonal(self.covariance, priors + [_LOG_PRIOR] * _LOGGED)
+            np.fill_diagonal(self.covariance, _RECENT_PRIOR)
+            trade_offs = np.eye(_LOGGED) - _SETTLED / _LOGGED
+            self.covariance[:_LOGGED, :_LOGGED] = _VOTE_PRIOR * trade_offs
+            self.covariance[sheet.STACK :, sheet.STACK :] = _LOG_PRIOR * trade_offs
 
     def run(self, sheets: Cube, y: Ints, weights: Floats, late: bool) -> None:
         run_class_stack(self.weights, self.covariance, self.recent, sheets, y, weights, late)
@@ -73,7 +76,7 @@ def run_class_stack(
             for row in range(sheet.STACK):
                 inputs[k, row] = 2 * sheets[i, row, k]
             for row in range(_LOGGED):
-                doubt = 1e-4 if row < sheet.FINE else 0.02 / classes  # a vote is often unanimous
+                doubt = 1e-3 if row < sheet.FINE else 0.02 / classes  # a vote is often unanimous
                 inputs[k, sheet.STACK + row] = log(sheets[i, row, k] + doubt)
             score = 0.0
             for j in range(_INPUTS):

@@ -31,8 +31,8 @@ UNITS = 64
 # The rows of the weights: the second layer's, the two biases, and then the first layer's.
 _BIAS_2, _BIAS_1, _INPUTS = range(UNITS, UNITS + 3)
 _FIRST, _SECOND, _TOP, _BACK_2, _BACK_1, _WORK_ROWS = range(6)
-_REPLAYS = 4
-_CLASS_RATE, _VALUE_RATE = 0.5, 0.2
+_REPLAYS = 8
+_CLASS_RATE, _VALUE_RATE = 0.6, 0.2
 _AVERAGED_ROUNDS = 200.0
 _CLIP = 4.0  # units, of a standardised input
 

@@ -39,7 +39,7 @@ MAX_NODES = 2 * CAPACITY
 MAX_DEPTH = 40  # or a trend would grow a chain as long as the window
 JUDGES = 64  # the most examples that a cut is tried on
 MASK = CAPACITY - 1
-_FINE_LEAF, _COARSE_LEAF = 3, 48  # the fewest examples that are split
+_FINE_LEAF, _COARSE_LEAF = 2, 48  # the fewest examples that are split
 _PRIMES = (263, 541, 769, 997, 1223, 1489, 1733, 1999)  # as strides, each visits every column
 
 
