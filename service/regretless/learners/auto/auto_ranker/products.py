@@ -9,7 +9,7 @@ from regretless.numerics.kernels import Matrix, allocating_subroutine, subroutin
 # The products of two fields make a GROUP, whose weights start with one PRIOR variance.
 GROUP, PRIOR, PRODUCT_COLUMNS = FIELD, NAME, 4
 
-_CONSTANT_PRIOR, _SINGLE_PRIOR, _CROSS_PRIOR, _MATCH_PRIOR = 4.0, 0.1, 0.035, 0.3
+_CONSTANT_PRIOR, _SINGLE_PRIOR, _CROSS_PRIOR, _MATCH_PRIOR = 4.0, 0.1, 0.06, 0.3
 _MOST_CROSSED, _MOST_CROSSES, _MOST_MATCHES = 64, 2048, 16
 _SLOT, _MATCH = 3.0, 5.0  # keys that no feature has
 

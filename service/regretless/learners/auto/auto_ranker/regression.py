@@ -32,6 +32,8 @@ _FACTOR_PRECISION, _MOST_CERTAINTY = 0.4, 5.0  # of the logarithm of a group's f
 _LEAST_FACTOR, _MOST_FACTOR = 0.02, 100.0
 _FADING = 0.98  # of a weight's surprise
 _ALARM, _KEPT = 9.0, 0.8  # a squared surprise, in variances; the evidence that outlives one
+# Weights that occur together are treated as independent, which overstates what a round shows.
+_TEMPERING = 0.6
 _WORTH = 1e4  # how many updates longer a weight is kept for each unit of its precision
 
 
@@ -167,8 +169,8 @@ def _revise(
         if weight.surprise**2 > _ALARM * weight.noise:
             weight.precision *= _KEPT
             weight.shift = mean * (1 / prior + weight.precision)
-        weight.precision += gain
-        weight.shift += pull + gain * mean
+        weight.precision += _TEMPERING * gain
+        weight.shift += pull + _TEMPERING * gain * mean
         weight.worth = fit[0].updates + _WORTH * min(weight.precision, 100.0)
 
 

@@ -19,6 +19,7 @@ KEY, FIELD, NAME, VALUE, TERM_COLUMNS = range(5)  # the first three are those of
 _MEMORY = 4096.0  # values that the moments follow
 _CLIP = 4.0  # standard deviations
 _LAST_KNOT = 2.0
+_BIN = 0.5  # the size of a bin beside a slope: a curve needs more evidence than a line
 _SKEWED = 0.4  # variance over the squared mean; a uniform amount has 1/3
 _CONSTANT, _BINS = 1.0, 7.0  # the key of the constant, and what tells bins from a slope
 _LOG_SPAN = 16.0
@@ -106,7 +107,7 @@ def expand(scales: Scales, entries: Entries) -> Matrix:
         if entry.kind != COMPONENT:
             place = min(max(z, -_LAST_KNOT), _LAST_KNOT) + _LAST_KNOT
             knot, bins = float(floor(place)), pair(entry.field, _BINS)
-            at = _put(terms, at, pair(key, knot + 1), bins, 0.0, knot + 1 - place)
+            at = _put(terms, at, pair(key, knot + 1), bins, 0.0, _BIN * (knot + 1 - place))
             if place > knot:
-                at = _put(terms, at, pair(key, knot + 2), bins, 0.0, place - knot)
+                at = _put(terms, at, pair(key, knot + 2), bins, 0.0, _BIN * (place - knot))
     return terms[:at]
