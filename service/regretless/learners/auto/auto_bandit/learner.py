@@ -1,6 +1,6 @@
 """The default bandit: Thompson sampling that needs no tuning, and explores until a test can end."""
 
-from math import ceil
+from math import ceil, exp
 from typing import Annotated, Any, ClassVar
 
 import numpy as np
@@ -14,14 +14,14 @@ from regretless.learners.bandits.plain_bandit import PlainBandit, PlainParams
 from regretless.learners.base import Listed, Needs, Number, Setup, Shape, Slot, Tally
 from regretless.learners.kinds import Feedback
 from regretless.limits import MAX_MAGNITUDE
-from regretless.numerics.kernels import Floats, Ints, Matrix, kernel, record
+from regretless.numerics.kernels import Floats, Ints, Matrix, kernel, record, subroutine
 from regretless.numerics.rows import Rows
 
 SEEN = record("lowest", "highest", "changes")
 
 _UNIFORM = 0.05  # of pulls, so that a change in any arm is seen and the gain can be bounded
 _RIVALS = 0.15  # the least share of the arms that trail but are not yet ruled out
-_RULED_OUT = 1e-5  # a chance of being best so low that the report's test has usually ended
+_RULED_OUT = 9.0  # the log-likelihood ratio by which the report's test has usually ended
 _ARMS_PER_REWARD = 16  # with more arms, beliefs are refreshed only every few rewards
 
 
@@ -101,8 +101,8 @@ class AutoBandit(PlainBandit[AutoBanditParams]):
     def distribution(self, x: Rows | None, allowed: Ints) -> Floats:
         key, latest = allowed.tobytes(), self._latest
         if latest is None or latest[0] != key:
-            chances = chances_of_largest(self.beliefs[0][allowed], self.beliefs[1][allowed])
-            latest = self._latest = key, _explore(chances)
+            wins, losses = self.beliefs[0][allowed], self.beliefs[1][allowed]
+            latest = self._latest = key, _explore(chances_of_largest(wins, losses), wins, losses)
         return latest[1].copy()
 
     def learn(self, feedback: Feedback) -> None:
@@ -200,18 +200,29 @@ def _scaled(memories: Memories, low: float, span: float) -> tuple[Floats, Floats
     return counts, means, spreads
 
 
+@subroutine
+def _moments(wins: float, losses: float) -> tuple[float, float]:
+    """The mean and variance of a Beta distribution."""
+    count = wins + losses
+    return wins / count, wins * losses / (count * count * (count + 1))
+
+
 @kernel
-def _explore(chances: Floats) -> Floats:
+def _explore(chances: Floats, wins: Floats, losses: Floats) -> Floats:
     """Plain Thompson sampling drops a rival long before a test could rule it out."""
     leader = 0
     for k in range(len(chances)):
         if chances[k] > chances[leader]:
             leader = k
     doubts = np.zeros(len(chances))
+    best, best_variance = _moments(wins[leader], losses[leader])
     total = most = 0.0
     for k in range(len(chances)):
         if k != leader:
-            doubts[k] = chances[k] / (chances[k] + _RULED_OUT)
+            mean, variance = _moments(wins[k], losses[k])
+            evidence = (best - mean) ** 2 / (2 * (best_variance + variance))
+            evidence *= 1 - best  # the test bets on rewards alone, so high rates slow it
+            doubts[k] = 1 / (1 + exp(min(evidence - _RULED_OUT, 50.0)))
             total += doubts[k]
             most = max(most, doubts[k])
     extra = max(0.0, _RIVALS * most - (1 - chances[leader]))

@@ -9,9 +9,10 @@ from regretless.learners.auto.supervised.sheet import MEMBER_ROWS, SERVED
 from regretless.learners.base import Shape, Slot, Stateful, Tally
 from regretless.numerics.kernels import Cube, Floats, kernel, record
 
-TOTALS = record("rounds", "loss", "gap", "faded_gap", "delay_penalty")
+TOTALS = record("rounds", "error", "loss", "gap", "faded_gap", "delay_penalty")
 _SIZE = len(MEMBER_ROWS)
 _FADE = 4  # round s counts about (s / t) ** _FADE in round t
+_REACH = 32.0  # recent mean errors beyond the forecasts, past which a target is an outlier
 
 
 class AdaHedge(Stateful):
@@ -54,7 +55,7 @@ class AdaHedge(Stateful):
         return run_ada_hedge(*state, sheets, y, clipped, weights, late)
 
     def tally(self) -> Tally:
-        _, loss, gap, faded_gap, penalty = self.totals.item()
+        _, _, loss, gap, faded_gap, penalty = self.totals.item()
         bound = 2 * (gap + faded_gap) + max(0.0, *self.hidden.tolist()) + penalty
         regret = max(self.regrets.tolist())
         return Tally(
@@ -92,12 +93,16 @@ def run_ada_hedge(
         total.loss += losses[i]
         penalty = weight * (served - mean) * (served + mean - 2 * y[i])
         total.delay_penalty += penalty
+        target = clipped[i]
+        if total.error > 0:
+            target = min(max(target, low - _REACH * total.error), high + _REACH * total.error)
+        total.error += max(1 / (total.rounds + 1), 0.02) * (abs(target - mean) - total.error)
         # Losses are measured from the mean's, as products, which keep small differences exact.
         lead, before, after = np.inf, 0.0, 0.0
         for member in range(_SIZE):
             forecast = sheets[i, MEMBER_ROWS[member], 0]
-            excess = weight * (forecast - mean) * (forecast + mean - 2 * clipped[i])
-            unseen = 2 * weight * (forecast - mean) * (y[i] - clipped[i])
+            excess = weight * (forecast - mean) * (forecast + mean - 2 * target)
+            unseen = 2 * weight * (forecast - mean) * (y[i] - target)
             regrets[member] += penalty - excess + unseen
             hidden[member] += unseen
             before += exp(-log_size * behind[member] / total.gap) if behind[member] > 0 else 1.0
