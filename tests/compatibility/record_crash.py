@@ -90,7 +90,8 @@ def record(destination, server):
     with server.http() as http:
         for case in cases():
             owed = {"id": f"round-{AFTER_IT[-1]}-{ROUNDS_AT_ONCE // 2 - 1}"}
-            settling = case.verbs[1], owed | case.example(random.Random(0))[1]
+            told = {"reward": 1} if case.ranker else case.example(random.Random(0))[1]
+            settling = case.verbs[1], owed | told
             calls = rounded([settling, *as_batches(script(case, 12, seed=99))])
             stored[case.title]["calls"] = list(zip(calls, play(case, calls), strict=True))
     kept = {name: files[name] for name in ("regretless.db", "regretless.db-wal")}
