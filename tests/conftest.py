@@ -1,4 +1,5 @@
 import gc
+import re
 
 import pytest
 from hypothesis import HealthCheck, settings
@@ -15,6 +16,13 @@ settings.register_profile(
     suppress_health_check=list(HealthCheck),
 )
 settings.load_profile("seeded")
+
+
+def pytest_itemcollected(item):
+    """Mark what runs in a browser or on PostgreSQL, be it through a fixture or a parameter."""
+    case = item.callspec.id if hasattr(item, "callspec") else ""
+    if {"browser", "postgres"} & set(item.fixturenames) or re.search(r"\bpostgres(ql)?\b", case):
+        item.add_marker("system")
 
 
 def pytest_collection_finish():

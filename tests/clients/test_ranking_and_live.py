@@ -103,7 +103,7 @@ def test_a_fork_corrects_the_past_and_can_replace_its_source(client, taught):
     assert weights(taught.fork(relabel=pd.Series({1: -1})))["a"] == -1
     assert weights(taught.fork(relabel_rounds={np.int64(3): -1}))["c"] == -3
     now, minute = datetime.datetime.now(), datetime.timedelta(minutes=1)
-    assert weights(taught.fork(drop_between=(now - minute, now + minute))) == {}
+    assert taught.fork(drop_between=(now - minute, now + minute)).info.counter.rounds == 0
 
     taught.fork(features={"ignore": ["user"]}, replace=True, keep_as=f"{taught.name}-old")
     assert taught.info.features["ignore"] == ["user"]

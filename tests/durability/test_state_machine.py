@@ -252,6 +252,9 @@ def test_a_fault_at_each_storage_call_leaves_memory_and_disk_agreeing(machine):
                 if state.fault.fired == fired:
                     break
 
+    def oldest_round():
+        return state.send(0, None, "GET", "linear/rounds?limit=1").json()["oldest_round"]
+
     for fault in each_fault():
         state.recreate(0, fault)
     for number, fault in enumerate(each_fault()):
@@ -260,10 +263,11 @@ def test_a_fault_at_each_storage_call_leaves_memory_and_disk_agreeing(machine):
         state.lose_memory(0, "crash")
         state.update(0, fault, f"r{number}", 1)
         state.reward(1, fault, f"r{number}", 1)
-        before = state.linear.counter["rounds"]
-        state.update_batch(0, fault, [([1, -2], 1), ([2, 1], -1)] * 120)
-        oldest = state.send(0, None, "GET", "linear/rounds?limit=1").json()["oldest_round"]
-        assert oldest > before, "the batch is to bring a snapshot and a trim"
+        before, rounds = state.linear.counter["rounds"], [([1, -2], 1), ([2, 1], -1)] * 120
+        state.update_batch(0, fault, rounds)
+        if oldest_round() <= before:  # the fault fell on the snapshot, so the next call takes it
+            state.update_batch(0, None, rounds)
+        assert oldest_round() > before, "the batch is to bring a snapshot and a trim"
         state.time_passes(WAIT, sweep=False)
         state.models_agree(0, fault)
         state.teardown()
