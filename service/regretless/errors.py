@@ -27,7 +27,7 @@ def show(value: object) -> str:
 
 def show_all(values: Iterable[object]) -> str:
     first = list(islice(values, _SHOWN_ITEMS + 1))
-    more = ", ..." if len(first) > _SHOWN_ITEMS else ""
+    more = " and others" if len(first) > _SHOWN_ITEMS else ""
     return ", ".join(map(show, first[:_SHOWN_ITEMS])) + more
 
 
