@@ -1,9 +1,9 @@
 """Each learner predicts a row and then learns it, in file order, at its defaults. Errors are
 mistakes, or mean absolute error for the last four sets. "Best peer" is chosen for each set in
 hindsight, from seven River set-ups (with one-hot categories, and scaling where it is not said
-otherwise), two of Vowpal Wabbit and repeating the last label, all run here, and from MOA's
-ensembles of 30 trees, whose recorded results are read with the data. Late labels come 200 to 210
-rounds after their predictions. CPU is the whole server's, with HTTP and the log, for batches.
+otherwise), two of Vowpal Wabbit and repeating the last label, all run here, and from the
+results recorded with the data, which add MOA's ensembles. Late labels come 200 to 210 rounds after
+their predictions. CPU is the whole server's, with HTTP and the log, for batches.
 """
 
 import time
@@ -41,8 +41,8 @@ def run(bench):
         against = "", ""
         if name in peers:
             errors, cpu = peers[name]
-            if not bench.quick and (moa := streams.recorded_moa(name)):
-                errors["MOA"] = moa
+            if not bench.quick:
+                errors |= streams.recorded_errors(name)
             best = min(errors, key=errors.get)
             ratios[name] = own["auto"] / errors[best]
             against = f"{number(errors[best])} ({best})", f"{ratios[name]:.2f}"

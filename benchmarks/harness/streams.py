@@ -59,9 +59,12 @@ def load(name):
     return Stream(name, table.drop_columns(target).to_pylist(), table[target].to_pylist())
 
 
-def recorded_moa(name):
-    """The least error of MOA's ensembles, which need Java and are read from `peers.csv`."""
+def recorded_errors(name):
+    """Peers' results that come with the data: MOA's, and other runs of those run here."""
     with (DATA / "streams" / "peers.csv").open(newline="") as file:
-        rows = [row for row in csv.DictReader(file) if row["set"] == name]
-    errors = [float(row["mistakes"] or row["mae"]) for row in rows if "moa" in row["learner"]]
-    return min(errors, default=None)
+        return {
+            f"{row['learner']}, recorded": float(error)
+            for row in csv.DictReader(file)
+            if row["set"] == name and not row["learner"].startswith("regretless")
+            if (error := row["mistakes"] or row["mae"])
+        }
