@@ -82,7 +82,8 @@ class Session(ReportedModel):
     def cost(self, verb: str, batch: Batch) -> float:
         """Roughly the seconds that serving this batch will take."""
         per_row: float = self.seconds_per_row + self.learner.seconds_per_round()
-        return batch.count * per_row + self._copies(verb, batch) * self.nbytes * _SECONDS_PER_BYTE
+        copied = self.nbytes if self._copies(verb, batch) else 0
+        return batch.count * per_row + copied * _SECONDS_PER_BYTE
 
     def reply_values(self, verb: str, call: Call) -> int:
         """Roughly how many values the reply to this call holds."""

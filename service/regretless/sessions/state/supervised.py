@@ -76,13 +76,18 @@ class SupervisedSession(PredictingSession):
         return self._check_predict(call) if verb == "predict" else self._check_update(call)
 
     def cost(self, verb: str, batch: Batch) -> float:
-        more = self.learner.predictions_per_explanation() if "explain" in batch.columns else 0
-        return super().cost(verb, batch) + batch.count * more * self.learner.seconds_per_round()
+        seconds = super().cost(verb, batch)
+        if "explain" not in batch.columns:
+            return seconds
+        more = batch.count * self.learner.predictions_per_explanation()
+        return seconds + more * self.learner.seconds_per_round()
 
     def reply_values(self, verb: str, call: Call) -> int:
-        scores = 2 * len(self.choices) * (verb == "predict")
+        values = super().reply_values(verb, call)
+        if verb != "predict":
+            return values
         explained = 4 * min(self.space.width, _MOST_EXPLAINED) * ("explain" in call.batch.columns)
-        return super().reply_values(verb, call) + call.batch.count * (scores + explained)
+        return values + call.batch.count * (2 * len(self.choices) + explained)
 
     def listed_open(self, opened: OpenPrediction) -> dict[str, Any]:
         served = None if opened.served is None else self.as_given(np.array([opened.served]))[0]
