@@ -34,7 +34,7 @@ def revenue(traffic, chances, count):
     return arms
 
 
-def false_winners(runs=60):
+def false_winners(runs=1000):
     """Tests between equal arms that name a winner in 2,500 pulls, of which 40% pay"""
 
     def clicks(rate, reporting="in order"):
@@ -51,7 +51,7 @@ def false_winners(runs=60):
         yield title, f"{sum(winner is not None for winner, _ in ends)} of {runs}"
 
 
-def time_to_winner(runs=15):
+def time_to_winner(runs=41):
     """Median pulls until the right arm is named"""
     for title, arms, batch in [
         ("3% against 4%", 2, lambda t, _: t.clicks([0.03, 0.04], BATCH)),
@@ -88,7 +88,7 @@ def earnings(runs=3):
         yield title, f"{np.mean(got):.2f} ({min(got):.2f})"
 
 
-def intervals(runs=30):
+def intervals(runs=200):
     """Share of runs in which an interval ever misses in 3,000 pulls"""
     rates = np.array([0.02, 0.03, 0.08])
     for reporting in ("in order", "clicks only"):
