@@ -2,6 +2,7 @@
 
 import gc
 import logging
+import os
 import signal
 import socket
 import sys
@@ -60,6 +61,8 @@ def read_settings(flags: dict[str, Any]) -> Settings:
 
 
 def _serve(settings: Settings, listener: socket.socket) -> None:
+    # Arrow's own allocator reserves a GiB at its first use, and keeps what it frees to itself.
+    os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")
     from regretless.api.app import create_app
     from regretless.api.server import Server
     from regretless.cli import logs

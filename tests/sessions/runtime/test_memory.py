@@ -104,3 +104,19 @@ def test_a_short_compressed_file_reserves_what_it_unpacks_to(tmp_path, monkeypat
 def test_json_in_pieces_is_the_same_json(rows):
     document = {"count": rows, "a": list(range(rows)), "b": [[0.5, None]] * rows, "c": {"d": []}}
     assert b"".join(replies.in_pieces(dict(document))) == orjson.dumps(document)
+
+
+def test_an_import_holds_its_body_and_little_more_than_two_copies_of_its_model(app):
+    width, classes = 1_000_000, 4
+    fields = {"labels": list(range(classes)), "features": {"dimension": width}}
+    session = app.create("s", "multiclass_perceptron", **fields)
+    session.post("update", x={"1": 1}, y=1)
+    body = session.request("GET", "export").content
+    sent = {"content": body, "headers": {"content-type": "application/json"}}
+    tracemalloc.start()
+    try:
+        app.ok("POST", "/v1/sessions/import?name=copy", **sent)
+        _, peak = tracemalloc.get_traced_memory()
+    finally:
+        tracemalloc.stop()
+    assert peak < len(body) + 2.75 * 8 * width * classes

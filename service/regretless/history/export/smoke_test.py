@@ -12,7 +12,8 @@ import numpy as np
 import orjson
 from pydantic import TypeAdapter
 
-from regretless.limits import MAX_MAGNITUDE, UNLIMITED
+from regretless.limits import MAX_MAGNITUDE, MIB, UNLIMITED
+from regretless.sessions.requests import replies
 from regretless.sessions.state.call import Call, as_batch
 from regretless.sessions.state.counter import Counter
 from regretless.sessions.state.saved import STRICT, Time, require
@@ -20,6 +21,7 @@ from regretless.sessions.state.session import Session
 
 _ROUNDS_AT_ONCE = 256
 _COLUMNS_TRIED = 4_096
+_MOST_MODEL_REPLY_BYTES = 32 * MIB  # as JSON, weights take many times their size
 _END_OF_TIME = 253e9
 
 
@@ -49,7 +51,9 @@ def _check_readable(session: Session) -> None:
     require(all(np.isfinite(a).all() for a in learner.state().values()), "the model overflows")
     rounds = counter["rounds"]
     require(0 <= (counter["model_errors"] or 0) <= rounds, "model_errors is out of range")
-    orjson.dumps((session.describe(), session.model()))
+    orjson.dumps(session.describe())
+    if replies.model_bytes(session) <= _MOST_MODEL_REPLY_BYTES:
+        orjson.dumps(session.model())
 
 
 def _settle_all(session: Session, magnitude: float) -> None:

@@ -84,7 +84,7 @@ def _pack(recovered: Recovered, receipts: bytes) -> tuple[bytes, bytes]:
     identity, session, journal = recovered
     parts = {"session": snapshot.dump(session), "remembered": receipts}
     arrays = {name: np.frombuffer(data, np.uint8) for name, data in parts.items()}
-    payload = b"".join(codec.pack({"calls": journal.calls}, arrays))
+    payload = codec.join(codec.pack({"calls": journal.calls}, arrays))
     clear = {
         "format": FORMAT,
         "version": VERSION,
@@ -119,7 +119,7 @@ def refusal(fault: str) -> InvalidImport:
     )
 
 
-def _read(body: bytes, limits: Limits) -> tuple[Export, bytes]:
+def _read(body: bytes, limits: Limits) -> tuple[Export, memoryview]:
     """The snapshot is cut out first, since parsing so long a string would stall every thread."""
     found = _SNAPSHOT.search(body)
     start = stop = len(body) if found is None else found.end()
@@ -140,13 +140,15 @@ def _read(body: bytes, limits: Limits) -> tuple[Export, bytes]:
         raise refusal(problem.detail) from None
     if document.snapshot:
         raise refusal("it holds two snapshots")
-    return document, body[start:stop].replace(b"\\/", b"/")
+    if body.find(b"\\", start, stop) < 0:
+        return document, memoryview(body)[start:stop]
+    return document, memoryview(body[start:stop].replace(b"\\/", b"/"))
 
 
-def _unpack(document: Export, text: bytes, limits: Limits) -> UnsavedSession:
+def _unpack(document: Export, text: memoryview, limits: Limits) -> UnsavedSession:
     try:
         starts = range(0, len(text), _BYTES_AT_ONCE)
-        payload = b"".join([b64decode(text[i : i + _BYTES_AT_ONCE], validate=True) for i in starts])
+        payload = codec.join(b64decode(text[i : i + _BYTES_AT_ONCE], validate=True) for i in starts)
     except ValueError:
         raise refusal("its snapshot is not whole base64") from None
     if hashlib.sha256(payload).hexdigest() != document.sha256:
@@ -156,10 +158,11 @@ def _unpack(document: Export, text: bytes, limits: Limits) -> UnsavedSession:
             header, arrays = codec.unpack(memoryview(payload))
             calls = _CALLS.validate_python(header)["calls"]
             receipts = remembered.from_lines(arrays["remembered"].tobytes(), calls)
-            data = arrays["session"].tobytes()
+            data = arrays.pop("session").data
             compiling.prepare(str(document.config.get("algorithm")))
-            session = snapshot.load(data, limits)
+            snapshot.load(data, limits)  # each copy goes before the next is made
             try_out(snapshot.load(data, UNLIMITED))
+            session = snapshot.load(data, limits)
     except snapshot.Unreadable as error:
         raise refusal(f"its snapshot cannot be used, as {error}") from None
     _check_agrees("config", document.config, _config(session), 0.0)
@@ -168,6 +171,7 @@ def _unpack(document: Export, text: bytes, limits: Limits) -> UnsavedSession:
     slack = _ROUNDING * max((abs(n) for n in counter.values() if isinstance(n, float)), default=0)
     # An earlier release had fewer keys, and worked out some regrets, bounds and losses otherwise.
     current = snapshot.format_of(data) == snapshot.FORMAT
+    del payload, arrays, data  # storing the session takes another copy
     compared = {*FACTS, *document.counter} if current else FACTS
     stated = {key: document.counter.get(key) for key in compared}
     _check_agrees(

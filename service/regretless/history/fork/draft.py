@@ -75,6 +75,7 @@ class Draft:
         try:
             yield draft
         finally:
+            del draft.replay  # it calls the draft back, and that cycle would keep the model
             with suppress(Unavailable):  # the collector finds it in the end
                 await service.store.staging.abandon(draft.unsaved.write)
 

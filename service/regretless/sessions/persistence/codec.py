@@ -1,6 +1,8 @@
 """The stored form of events and snapshots: a JSON header, then raw little-endian arrays."""
 
+import io
 import struct
+from collections.abc import Iterable
 from math import prod
 from typing import Any
 
@@ -11,6 +13,7 @@ from numpy.typing import NDArray
 _LENGTH = struct.Struct("<I")
 _DTYPES = ("|b1", "|i1", "|u1", "<i2", "<u2", "<i4", "<u4", "<i8", "<u8", "<f2", "<f4", "<f8")
 _FEW = 1024  # smaller arrays are quicker to copy than to view
+_JOINED_AT_ONCE = 2**20
 _DTYPE_NAMES = {np.dtype(name): name for name in _DTYPES}
 
 
@@ -26,6 +29,15 @@ def pack(header: Any, arrays: dict[str, NDArray[Any]]) -> list[Any]:
         pieces.append(array.tobytes() if array.size < _FEW else array.ravel().view(np.uint8))
     text = orjson.dumps((header, table))
     return [_LENGTH.pack(len(text)), text, *pieces]
+
+
+def join(pieces: Iterable[Any]) -> bytes:
+    """For large pieces: `bytes.join` would keep the GIL throughout, and need them all at once."""
+    joined = io.BytesIO()
+    for piece in map(memoryview, pieces):
+        for start in range(0, len(piece), _JOINED_AT_ONCE):
+            joined.write(piece[start : start + _JOINED_AT_ONCE])
+    return joined.getvalue()
 
 
 def unpack(data: memoryview) -> tuple[Any, dict[str, NDArray[Any]]]:

@@ -33,14 +33,14 @@ def dump(session: Session) -> bytes:
     digest = hashlib.sha256()
     for piece in pieces:
         digest.update(piece)
-    return b"".join([_PREFIX, digest.digest(), *pieces])
+    return codec.join([_PREFIX, digest.digest(), *pieces])
 
 
-def format_of(data: bytes) -> int:
+def format_of(data: bytes | memoryview) -> int:
     return int.from_bytes(data[len(_MAGIC) : len(_PREFIX)], "little")
 
 
-def load(data: bytes, limits: Limits) -> Session:
+def load(data: bytes | memoryview, limits: Limits) -> Session:
     """Raises `Unreadable`, or `OverLimit`.
 
     With `UNLIMITED` the bytes are the service's own, and only have to fit together. Under any

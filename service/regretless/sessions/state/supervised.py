@@ -170,7 +170,7 @@ class SupervisedSession(PredictingSession):
         answers = {"prediction": self.as_given(served)}
         for field in ("score", "scores", "probabilities", "interval"):
             if (values := getattr(made, field)) is not None:
-                answers[field] = values.tolist()
+                answers[field] = _as_lists(values)
         if explain:
             answers["explanation"] = explanations(learner.explain(rows), explain, self.space)
         return made._replace(prediction=served), answers
@@ -265,3 +265,8 @@ def _joined(runs: list[Outcomes]) -> Outcomes:
     parts = zip(*runs, strict=True)
     joined: list[Any] = [None if part[0] is None else np.concatenate(part) for part in parts]
     return Outcomes(*joined)
+
+
+def _as_lists(values: NDArray[Any]) -> list[Any]:
+    """Long rows go one at a time, since `tolist` keeps the GIL until it ends."""
+    return [row.tolist() for row in values] if values.size > 16 * len(values) else values.tolist()
