@@ -23,9 +23,9 @@ _CLASSES = {"algorithm": "logistic", "labels": list(range(1000))}
 _BANDIT = {"algorithm": "epsilon_greedy", "arms": 2}
 _FOUR_CLASSES = {"algorithm": "multiclass_perceptron", "labels": [0, 1, 2, 3]}
 _ON_A_MODEL = [
-    ("model", "GET", "/model", None),
-    ("export", "GET", "/export", None),
-    ("audit", "POST", "/audit", None),
+    ("model", "GET", "/model", b""),
+    ("export", "GET", "/export", b""),
+    ("audit", "POST", "/audit", b""),
     ("fork", "POST", "/fork", b"{}"),
     ("replace", "POST", "/fork", fields(replace=True)),
 ]
@@ -39,9 +39,12 @@ def run(bench):
         cap = int(allocated_mib(server) * MIB) + Settings().memory_bytes + _ALLOWANCE
         resource.prlimit(server.process.pid, resource.RLIMIT_DATA, (cap, cap))
 
-        def crowd(title, method, paths, body=None, media_type=JSON):
+        def crowd(title, method, paths, body=b"", media_type=JSON):
             def send(path):
-                arguments = {"content": body, "headers": {"content-type": media_type}}
+                # In pieces, since httpx copies the rest of a body after each write.
+                pieces = (body[start : start + MIB] for start in range(0, len(body), MIB))
+                headers = {"content-type": media_type, "content-length": str(len(body))}
+                arguments = {"content": pieces, "headers": headers}
                 with http.stream(method, path, timeout=600, **arguments) as reply:
                     if not (reply.is_success or reply.status_code in _REFUSALS):
                         raise Failure(f"{title} gave {reply.read()}\n{server.log()[-2000:]}")
