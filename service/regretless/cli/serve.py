@@ -32,8 +32,8 @@ _COLLECT_AFTER_OBJECTS = 10_000  # more than the requests in flight hold; Python
 )
 def serve(**flags: Any) -> None:
     """Run the service. Keys, limits and every option are REGRETLESS_* in the environment."""
-    # Arrow's own allocator reserves a GiB at its first use, and keeps what it frees to itself.
-    os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")
+    # Arrow's allocator would reserve a GiB at a time, which `ulimit` counts though it is unused.
+    os.environ.setdefault("MIMALLOC_ARENA_RESERVE", "64MiB")
     # uvicorn takes these over while it runs, and raises them again once it has drained.
     with exit_on(signal.SIGTERM, 0), exit_on(signal.SIGINT, 0):
         settings = read_settings(flags)
