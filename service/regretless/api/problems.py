@@ -69,7 +69,12 @@ def respond(problem: Problem) -> Response:
     return Response(body, status, headers)
 
 
-def internal() -> Problem:
+def internal(error: Exception) -> Problem:
+    if isinstance(error, MemoryError):
+        return errors.Overloaded(
+            "The server is out of memory. Retry shortly with the same id or Idempotency-Key, or "
+            "lower REGRETLESS_MEMORY_BYTES to suit its machine."
+        )
     return errors.Internal(
         "The service failed in a way that it did not foresee; its log has the cause. "
         "Retrying with the same id or Idempotency-Key is safe."
@@ -98,8 +103,8 @@ def install(app: FastAPI) -> None:
         return response
 
     @app.exception_handler(Exception)
-    async def unforeseen(_: Request, __: Exception) -> Response:
-        return respond(internal())
+    async def unforeseen(_: Request, error: Exception) -> Response:
+        return respond(internal(error))
 
 
 def _allowed_methods(request: Request) -> list[str]:

@@ -52,7 +52,7 @@ class VerbRouter:
         except Exception as error:
             if not isinstance(error, Problem):
                 logger.exception("A call to %s failed", verb)
-            problem = error if isinstance(error, Problem) else problems.internal()
+            problem = error if isinstance(error, Problem) else problems.internal(error)
             status, body, named = problems.render(problem)
             headers = [(header.encode(), value.encode()) for header, value in named.items()]
         headers.append((b"content-length", b"%d" % len(body)))

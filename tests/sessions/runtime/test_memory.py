@@ -13,6 +13,7 @@ from regretless.limits import Limits
 from regretless.sessions.requests import replies
 from regretless.sessions.runtime import cache, service
 from regretless.sessions.runtime.memory import Claim, RequestMemory
+from regretless.sessions.state.session import Session
 from tests.support.holding import held_batches
 from tests.support.inprocess import App
 from tests.support.traffic import metric
@@ -120,3 +121,16 @@ def test_an_import_holds_its_body_and_little_more_than_two_copies_of_its_model(a
     finally:
         tracemalloc.stop()
     assert peak < len(body) + 2.75 * 8 * width * classes
+
+
+def test_running_out_of_memory_is_a_refusal_that_learns_nothing(app, monkeypatch):
+    session, log = app.create("s", "perceptron"), Session.log
+
+    def exhausted(*_, **__):
+        raise MemoryError
+
+    monkeypatch.setattr(Session, "log", exhausted)
+    refusal = session.refusal("update", x=[1], y=1)
+    monkeypatch.setattr(Session, "log", log)
+    assert (refusal["status"], refusal["code"]) == (503, "overloaded")
+    assert session.post("update", x=[1], y=1)["counter"]["rounds"] == 1
