@@ -58,17 +58,10 @@ async def export(
 ) -> AsyncGenerator[bytes, None]:
     """`hold` counts the bytes that stay in memory until the download ends, or refuses them."""
 
-    def read(reader: Reader) -> tuple[Recovered, bytes]:
-        recovered = recover(reader, name)
-        return recovered, remembered.to_lines(reader.all_receipts(recovered.identity.ledger))
-
-    def pack() -> tuple[bytes, bytes]:
-        return _pack(*service.store.read_here(read))
-
     expected = await service.view(name, lambda session: session.nbytes)
     async with turn(service):
         hold(expected)
-        clear, payload = await workers.run(workers.LONG, pack)
+        clear, payload = await workers.run(workers.LONG, _pack, service, name)
         hold(max(0, len(payload) - expected))
     try:
         yield clear.removesuffix(b"}") + b',"snapshot":"'
@@ -80,20 +73,24 @@ async def export(
     yield b'"}'
 
 
-def _pack(recovered: Recovered, receipts: bytes) -> tuple[bytes, bytes]:
-    identity, session, journal = recovered
-    parts = {"session": snapshot.dump(session), "remembered": receipts}
-    arrays = {name: np.frombuffer(data, np.uint8) for name, data in parts.items()}
-    payload = codec.join(codec.pack({"calls": journal.calls}, arrays))
+def _pack(service: Service, name: str) -> tuple[bytes, bytes]:
+    def read(reader: Reader) -> tuple[Recovered, bytes]:
+        recovered = recover(reader, name)
+        return recovered, remembered.to_lines(reader.all_receipts(recovered.identity.ledger))
+
+    (identity, session, journal), receipts = service.store.read_here(read)
     clear = {
         "format": FORMAT,
         "version": VERSION,
         "name": identity.name,
         "config": _config(session),
         "counter": session.counter(),
-        "sha256": hashlib.sha256(payload).hexdigest(),
     }
-    return orjson.dumps(clear), payload
+    parts = {"session": snapshot.dump(session), "remembered": receipts}
+    del session  # the payload is another copy
+    arrays = {part: np.frombuffer(data, np.uint8) for part, data in parts.items()}
+    payload = codec.join(codec.pack({"calls": journal.calls}, arrays))
+    return orjson.dumps(clear | {"sha256": hashlib.sha256(payload).hexdigest()}), payload
 
 
 def _config(session: Session) -> dict[str, Any]:
