@@ -34,9 +34,9 @@ def pack(header: Any, arrays: dict[str, NDArray[Any]]) -> list[Any]:
 def join(pieces: Iterable[Any]) -> bytes:
     """For large pieces: `bytes.join` would keep the GIL throughout, and need them all at once."""
     joined = io.BytesIO()
-    for piece in map(memoryview, pieces):
+    for piece in pieces:
         for start in range(0, len(piece), _JOINED_AT_ONCE):
-            joined.write(piece[start : start + _JOINED_AT_ONCE])
+            joined.write(memoryview(piece)[start : start + _JOINED_AT_ONCE])
     return joined.getvalue()
 
 
