@@ -4,19 +4,19 @@ BIN := $(VENV)/bin
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt --editable
 PYTEST := $(BIN)/python -m pytest --numprocesses auto --maxprocesses 4 --dist loadfile
 
-.PHONY: run test test-system lint bench openapi pin
+.PHONY: run test test-slow lint bench openapi pin
 
 run: $(VENV)/for-run
 	$(BIN)/regretless serve $(ARGS)
 
 test: $(VENV)/for-test
 	$(BIN)/python -m tests.support.precompile
-	$(PYTEST) -m "not system" $(ARGS)
+	$(PYTEST) -m "not slow" $(ARGS)
 
-# In a browser, on PostgreSQL, behind nginx and as an installed package.
-test-system: $(VENV)/for-test
+# Browsers, PostgreSQL, nginx, installs, experiments, fuzzing and long simulations.
+test-slow: $(VENV)/for-test
 	$(BIN)/python -m tests.support.precompile
-	$(PYTEST) -m system $(ARGS)
+	$(PYTEST) -m slow $(ARGS)
 
 lint: $(VENV)/for-test
 	$(BIN)/ruff check .

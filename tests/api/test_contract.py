@@ -39,6 +39,7 @@ def server(tmp_path_factory):
 
 
 @pytest.mark.parametrize("operation", OPERATIONS, ids=lambda operation: operation.label)
+@pytest.mark.slow
 def test_generated_requests(server, operation):
     with server.http() as http:
         for case in TARGETS:

@@ -67,6 +67,7 @@ def numbered_rows(count):
         ("obd_random_men.csv.gz", "--algorithm ucb1 --map arm:item_id,reward:click", 10000),
     ],
 )
+@pytest.mark.slow
 def test_every_public_file_loads_whole(cli, name, options, rounds):
     assert cli.counter(shared_data(name), *options.split())["rounds"] == rounds
 

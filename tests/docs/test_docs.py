@@ -97,6 +97,7 @@ def run(server, folder, *command):
 
 
 @each_page([path for path in PAGES if blocks(path, "python")])
+@pytest.mark.slow
 def test_python_examples_run(path, server, tmp_path):
     run(server, tmp_path, sys.executable, "-c", "\n".join(blocks(path, "python")))
 

@@ -236,6 +236,7 @@ def machine(request, tmp_path, monkeypatch):
         assert fault.fired > 10
 
 
+@pytest.mark.slow
 def test_any_sequence_of_calls_and_faults_agrees_with_a_plain_model(machine):
     run_state_machine_as_test(machine, settings=settings(max_examples=12, stateful_step_count=40))
 

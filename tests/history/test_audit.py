@@ -52,6 +52,7 @@ def test_the_audit_agrees_with_the_counter(app, case):
         assert audit[audit["bound_on"]] <= audit["bound"]
 
 
+@pytest.mark.slow
 def test_the_svms_regret_on_mnist_lies_under_its_certificate(app):
     data, file = np.load(shared_data("mnist_3v5.npz")), io.BytesIO()
     with data:

@@ -96,6 +96,7 @@ def test_policies_are_valued_rightly_on_a_skewed_log(app):
     ],
     ids=["common", "few rounds", "rare", "rare where seldom pulled", "rare failures"],
 )
+@pytest.mark.slow
 def test_intervals_cover_at_their_stated_rate(count, chances, means):
     """An arm's chance and mean reward depend on which of two contexts a round has."""
     rng, runs, covered = np.random.default_rng(0), 1000 if count < 100 else 200, np.zeros(2)

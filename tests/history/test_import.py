@@ -80,6 +80,7 @@ def test_other_writers_of_json_and_other_processors_are_allowed_for(app, exports
 
 
 @pytest.mark.parametrize("sizes", [[1e30, -1e30, 1], [1e-200, 5e-324, 0], [1e-200, 1e30, 1e-30]])
+@pytest.mark.slow
 def test_a_session_that_met_extreme_inputs_is_not_taken_for_an_edited_one(app, sizes):
     for case in CASES:
         session, calls = case.create(app, next(NAMES)), script(case, 6)
@@ -193,6 +194,7 @@ def edit(data, contents):
         holder[step] = copy.deepcopy(data.draw(ODD_VALUES))
 
 
+@pytest.mark.slow
 def test_an_edited_snapshot_is_refused_or_keeps_working(app, exports):
     accepted = []
 

@@ -10,6 +10,7 @@ from tests.support.exports import forked
 @pytest.mark.parametrize(
     ("algorithm", "gap"), [("thompson", 0.9 - 0.3), ("auto_bandit", 0.9 - 0.3), ("exp3", 0.9 - 1)]
 )
+@pytest.mark.slow
 def test_clicks_on_pulls_from_before_a_fork_prove_nothing(app, algorithm, gap):
     rates = np.array([0.9, 0.3])
     source = app.create("s", algorithm, arms=2, seed=1, feedback={"wait_seconds": 5})

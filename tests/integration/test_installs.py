@@ -12,8 +12,6 @@ import pytest
 from tests.support.needs import ROOT, missing, program
 from tests.support.server import Server
 
-pytestmark = pytest.mark.system
-
 
 @pytest.fixture(autouse=True)
 def away_from_the_checkout(monkeypatch):

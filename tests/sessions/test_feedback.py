@@ -65,6 +65,7 @@ def test_rewards_are_held_until_silence_has_had_its_say(app):
 
 
 @each_case(BANDITS)
+@pytest.mark.slow
 def test_a_quick_arm_is_not_favoured_over_a_slow_one_that_pays_the_same(app, case):
     """The session cannot even tell which arm is the quick one: swapping them changes nothing."""
 

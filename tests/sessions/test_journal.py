@@ -4,6 +4,7 @@ import sqlite3
 from contextlib import closing
 
 import numpy as np
+import pytest
 
 from tests.support.files import npz
 from tests.support.inprocess import App
@@ -27,6 +28,7 @@ def feed(session, batches, rows=200):
         yield
 
 
+@pytest.mark.slow
 def test_history_stays_just_under_its_size_and_the_model_loses_nothing(app):
     trimmed = app.create("trimmed", "svm", history={"max_mb": 4})  # over eight snapshots' worth
     sizes = [stored(app, "SELECT sum(length(data)) FROM log") for _ in feed(trimmed, 120, 500)]

@@ -78,6 +78,7 @@ def check(body, media_type, reading, **options):
 @pytest.mark.parametrize("media_type", SOUND)
 @seeded
 @given(st.data(), EDITS, st.sampled_from(READINGS), OPTIONS)
+@pytest.mark.slow
 def test_damaged_files(media_type, data, edits, reading, options):
     body = data.draw(st.sampled_from(SOUND[media_type]))
     check(

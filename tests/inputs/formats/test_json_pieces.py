@@ -2,6 +2,7 @@
 
 import json
 
+import pytest
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
@@ -37,6 +38,7 @@ def test_only_long_lists_are_cut():
 @example('{"a":[1,2},"b":[3,4]}', 1, 0, None)
 @example("{[1,2]:3}", 1, 0, None)
 @example("[[1,2],[3,4]]", 1, 0, None)
+@pytest.mark.slow
 def test_any_text(body, piece_bytes, at, damage):
     if damage is not None:
         at %= len(body)

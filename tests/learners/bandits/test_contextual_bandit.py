@@ -98,6 +98,7 @@ def test_half_life_follows_a_reversed_world(algorithm, rng):
     assert earned[7000:].mean() > 0.63
 
 
+@pytest.mark.slow
 def test_raw_mnist_as_ten_arms(algorithm, rng):
     with np.load(shared_data("mnist_10k.npz")) as mnist:
         pixels, digits = mnist["x_test"].reshape(10_000, 784), mnist["y_test"]

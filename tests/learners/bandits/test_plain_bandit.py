@@ -54,6 +54,7 @@ def interval_always_holds(algorithm, means, seed, delay):
 
 
 @pytest.mark.parametrize("algorithm", [EpsilonGreedy, Ucb1, Thompson])
+@pytest.mark.slow
 def test_the_interval_holds_at_all_times(algorithm):
     worlds = [[0.5, 0.5], [0.9, 0.1], [0.3, 0.6, 0.5]]
     runs = [interval_always_holds(algorithm, worlds[s % 3], s, s % 2 * 20) for s in range(42)]
@@ -153,6 +154,7 @@ def test_a_state_saved_without_the_newer_arrays_stays_truthful():
     ("algorithm", "delay"),
     [(EpsilonGreedy, 0), (EpsilonGreedy, 200), (Ucb1, 0), (Exp3, 0), (Exp3, 5), (Exp3, 200)],
 )
+@pytest.mark.slow
 def test_mean_regret_is_under_the_expected_bound(algorithm, delay):
     means, tallies = [0.2, 0.8, 0.3], []
     params = {"c": 6, "min_gap": 0.5} if algorithm is EpsilonGreedy else {}

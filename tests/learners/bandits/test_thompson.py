@@ -55,6 +55,7 @@ def share_of_first_arm(learner, means, rng, pulls=300_000, block=500):
 
 
 @pytest.mark.parametrize(("half_life", "least", "most"), [(None, 0.8, 1), (10_000, 0, 0.25)])
+@pytest.mark.slow
 def test_only_half_life_leaves_an_arm_that_has_fallen(half_life, least, most):
     learner, rng = bandit(Thompson, half_life=half_life), np.random.default_rng(0)
     assert share_of_first_arm(learner, [0.05, 0.04], rng) > 0.8

@@ -107,6 +107,7 @@ def test_json_in_pieces_is_the_same_json(rows):
     assert b"".join(replies.in_pieces(dict(document))) == orjson.dumps(document)
 
 
+@pytest.mark.slow
 def test_an_import_holds_its_body_and_little_more_than_two_copies_of_its_model(app):
     width, classes = 1_000_000, 4
     fields = {"labels": list(range(classes)), "features": {"dimension": width}}

@@ -35,6 +35,7 @@ def settles_at(count, learners):
 
 
 @each_case()
+@pytest.mark.slow
 def test_only_the_sessions_that_exist_stay_in_memory(app, learners, case):
     session = case.create(app, "s")
     play(session, script(case, 12))
