@@ -12,10 +12,10 @@ _PATIENCE_SECONDS = 60
 PLAIN = {"trust_env": False, "verify": False}  # for httpx, where loading certificates takes longest
 
 
-def wait_until(condition):
-    give_up = time.monotonic() + _PATIENCE_SECONDS
+def wait_until(condition, what="it", seconds=_PATIENCE_SECONDS):
+    give_up = time.monotonic() + seconds
     while not condition():
-        assert time.monotonic() < give_up, "it never happened"
+        assert time.monotonic() < give_up, f"{what} never happened"
         time.sleep(0.01)
 
 

@@ -1,13 +1,13 @@
 """A model's memory is freed when its session leaves, without waiting for the cycle collector."""
 
 import gc
-import time
 import weakref
 
 import pytest
 
 from regretless.sessions.state.session import Session
 from tests.support.cases import each_case, play, script
+from tests.support.traffic import wait_until
 
 
 @pytest.fixture
@@ -23,15 +23,6 @@ def learners(monkeypatch):
     gc.disable()
     yield alive
     gc.enable()
-
-
-def settles_at(count, learners):
-    """A worker may still hold the arguments of a job that has just ended."""
-    for _ in range(200):
-        if len(learners) == count:
-            break
-        time.sleep(0.01)
-    return len(learners) == count
 
 
 @each_case()
@@ -59,6 +50,7 @@ def test_only_the_sessions_that_exist_stay_in_memory(app, learners, case):
     for name, step in steps.items():
         step()
         assert session.counter["rounds"] > 0
-        assert settles_at(1, learners), name
+        # A worker may still hold the arguments of a job that has just ended.
+        wait_until(lambda: len(learners) == 1, f"the release after {name}", seconds=2)
     app.forget_memory()
-    assert settles_at(0, learners)
+    wait_until(lambda: len(learners) == 0, "the last release", seconds=2)
