@@ -157,7 +157,8 @@ def _unpack(document: Export, text: memoryview, limits: Limits) -> UnsavedSessio
             receipts = remembered.from_lines(arrays["remembered"].tobytes(), calls)
             data = arrays.pop("session").data
             compiling.prepare(str(document.config.get("algorithm")))
-            snapshot.load(data, limits)  # each copy goes before the next is made
+            # One copy to check, one to spoil and one to keep, so that only one is held at a time.
+            snapshot.load(data, limits)
             try_out(snapshot.load(data, UNLIMITED))
             session = snapshot.load(data, limits)
     except snapshot.Unreadable as error:
