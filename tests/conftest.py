@@ -18,16 +18,10 @@ settings.register_profile(
 settings.load_profile("seeded")
 
 
-_SLOW_FIXTURES = {"browser", "postgres"}
-_SLOW_NAMES = re.compile(
-    r"tests/(experiments|integration|operations/test_replicas|cli/test_demo)"
-    r"|\[.*\bpostgres(ql)?\b"  # a parameter, for which the test fetches the fixture as it runs
-    r"|test_on_postgres"
-)
-
-
 def pytest_itemcollected(item):
-    if _SLOW_FIXTURES & set(item.fixturenames) or _SLOW_NAMES.search(item.nodeid):
+    """Mark what runs in a browser or on PostgreSQL, be it through a fixture or a parameter."""
+    case = item.callspec.id if hasattr(item, "callspec") else ""
+    if {"browser", "postgres"} & set(item.fixturenames) or re.search(r"\bpostgres(ql)?\b", case):
         item.add_marker("slow")
 
 

@@ -7,6 +7,8 @@ from click.testing import CliRunner
 from regretless.cli import demo, demo_scenes
 from regretless_client import Client
 
+pytestmark = pytest.mark.slow
+
 
 def run(url):
     return CliRunner().invoke(demo.demo, ["--url", url, "--seconds", "0"])

@@ -13,6 +13,8 @@ from regretless.experiments import SUMMARIES, hard_perceptron, runner
 from regretless_client import InvalidInput
 from tests.support.needs import ROOT
 
+pytestmark = pytest.mark.slow
+
 
 def invoke(*arguments):
     return CliRunner().invoke(experiment, [*map(str, arguments)], catch_exceptions=False)

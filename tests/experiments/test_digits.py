@@ -10,6 +10,8 @@ from regretless.experiments import ExperimentError
 from regretless.experiments.digits import read_digits
 from tests.support.needs import shared_data
 
+pytestmark = pytest.mark.slow
+
 DIGITS = np.arange(80, dtype=np.uint8) % 10
 IMAGES = np.random.default_rng(0).integers(256, size=(80, 4, 4), dtype=np.uint8)
 PAIR = np.isin(DIGITS, (3, 5))

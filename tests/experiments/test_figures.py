@@ -20,6 +20,8 @@ from regretless.experiments.digits import bundled_digits, read_digits
 from regretless.experiments.style import column, grouped, house_style
 from tests.support.needs import shared_data
 
+pytestmark = pytest.mark.slow
+
 
 def words_on_picture(experiment, result):
     """Draws for real, so that a missing glyph or a collapsed layout fails as a warning."""

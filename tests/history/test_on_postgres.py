@@ -8,6 +8,8 @@ from tests.history.test_every_algorithm import (
 )
 from tests.support.cases import CASES, play, script
 
+pytestmark = pytest.mark.slow
+
 BY_TITLE = {case.title: case for case in CASES}
 
 

@@ -12,6 +12,8 @@ import pytest
 from tests.support.needs import ROOT, missing, program
 from tests.support.server import Server
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(autouse=True)
 def away_from_the_checkout(monkeypatch):

@@ -11,6 +11,8 @@ from tests.support.files import npz
 from tests.support.needs import shared_data
 from tests.support.server import Server
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(scope="module")
 def mnist():

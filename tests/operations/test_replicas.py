@@ -19,6 +19,8 @@ from tests.support.postgres import Postgres, free_port
 from tests.support.server import Server
 from tests.support.traffic import PLAIN, Traffic, metric, wait_until
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(scope="module")
 def database():
