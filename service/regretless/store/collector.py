@@ -170,11 +170,11 @@ class Collector:
     def _end_of_piece(self, cursor: Any, table: Table, *conditions: Any) -> Any:
         """The key that ends the first piece of these rows, or None if they are all one piece."""
         _, order = table.primary_key
-        size = func.length(table.c.get("data", order))
-        query = select(order, size).where(*conditions).order_by(order).limit(_ROWS_AT_ONCE)
-        total = 0
-        for count, (key, nbytes) in enumerate(self._execute(cursor, query).fetchall(), 1):
-            total += nbytes
-            if total >= _BYTES_AT_ONCE or count == _ROWS_AT_ONCE:
-                return key
-        return None
+        sizes = select(order.label("key"), func.length(table.c.get("data", order)).label("size"))
+        key, size = sizes.where(*conditions).order_by(order).limit(_ROWS_AT_ONCE).subquery().c
+        # Summed by the database, since the driver waits for the GIL again at each row it returns.
+        totals = select(key, func.count().over(order_by=key), func.sum(size).over(order_by=key))
+        key, count, nbytes = totals.subquery().c
+        full = (count == _ROWS_AT_ONCE) | (nbytes >= _BYTES_AT_ONCE)
+        found = self._execute(cursor, select(key).where(full).order_by(key).limit(1)).fetchall()
+        return found[0][0] if found else None

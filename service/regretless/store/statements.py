@@ -3,7 +3,7 @@
 Going through `Connection.execute` each time would cost more than the statements themselves.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import cache
 from itertools import chain
 from typing import Any
@@ -12,10 +12,12 @@ from sqlalchemy import (
     ClauseElement,
     Dialect,
     Table,
+    and_,
     bindparam,
     delete,
     func,
     literal_column,
+    or_,
     select,
     update,
 )
@@ -24,7 +26,6 @@ from sqlalchemy.dialects import postgresql, sqlite
 from regretless.store import tables
 from regretless.store.records import OUTLIVES_SESSIONS, Append, Link, Pieces, Receipt, Stale, Write
 
-# Several receipts go in one statement, because the driver gives up the GIL for each one it runs.
 _LARGE_CHUNK, _SMALL_CHUNK = 512, 32
 
 
@@ -36,7 +37,7 @@ class Statements:
             paramstyle="qmark" if flavour is sqlite else "format"
         )
         sessions, snapshots = tables.sessions.c, tables.snapshots.c
-        receipts, garbage = tables.receipts.c, tables.garbage.c
+        garbage = tables.garbage.c
         moving = ("head", "base", "calls", "counter", "next_deadline", "updated_at", "quality")
         fence = (
             update(tables.sessions)
@@ -76,9 +77,6 @@ class Statements:
                 set_={name: link.excluded[name] for name in Link._fields},
             )
         )
-        self._forget = self._delete(
-            tables.receipts, receipts.key == bindparam("key"), receipts.time <= bindparam("time")
-        )
         # With its ledger, so that a session which has taken another name meanwhile is spared.
         self._delete_session = self._delete(tables.sessions, sessions.ledger == bindparam("ledger"))
         self._delete_config = self._delete(tables.configs)
@@ -91,6 +89,7 @@ class Statements:
         )
         self.find_receipts = cache(self._compile_find)
         self._upsert_receipts = cache(self._compile_upsert)
+        self._forget_receipts = cache(self._compile_forget)
         self.prepared = cache(self._prepare)
 
     def apply(self, cursor: Any, write: Write, has_lock: bool = False) -> None:
@@ -108,7 +107,7 @@ class Statements:
         if write.staged_log is not None:
             cursor.execute(self._adopt_log, (incarnation, write.staged_log))
         if write.forgotten:
-            cursor.executemany(self._forget, write.forgotten)
+            _in_chunks(cursor, self._forget_receipts, write.forgotten)
         self.add_appends(cursor, incarnation, write.appends)
         for seq in write.superseded:
             self.drop_snapshots(cursor, incarnation, seq, seq)
@@ -184,12 +183,7 @@ class Statements:
 
     def add_receipts(self, cursor: Any, ledger: int, receipts: dict[bytes, Receipt]) -> None:
         rows = [(ledger, key, *receipt) for key, receipt in receipts.items()]
-        start = 0
-        while (left := len(rows) - start) > 0:
-            count = _LARGE_CHUNK if left >= _LARGE_CHUNK else min(left, _SMALL_CHUNK)
-            values = list(chain.from_iterable(rows[start : start + count]))
-            cursor.execute(self._upsert_receipts(count), values)
-            start += count
+        _in_chunks(cursor, self._upsert_receipts, rows)
 
     def _compile_find(self, count: int) -> str:
         """Takes the ledger and this many keys, and gives rows of a key and its receipt."""
@@ -211,6 +205,16 @@ class Statements:
         key = tables.receipts.primary_key.columns
         return self._sql(insert.on_conflict_do_update(index_elements=key, set_=merged))
 
+    def _compile_forget(self, count: int) -> str:
+        """Takes this many ledgers, each followed by a key and a time."""
+        columns = tables.receipts.c
+        one = and_(
+            columns.incarnation == bindparam("i"),
+            columns.key == bindparam("key"),
+            columns.time <= bindparam("time"),
+        )
+        return self._sql(delete(tables.receipts).where(or_(*[one] * count)))
+
     def execute(self, cursor: Any, statement: ClauseElement) -> Any:
         """Run a statement that is off the hot path, with the values that it holds."""
         compiled: Any = statement.compile(dialect=self._dialect)
@@ -226,6 +230,15 @@ class Statements:
 
     def _sql(self, statement: ClauseElement) -> str:
         return str(statement.compile(dialect=self._dialect))
+
+
+def _in_chunks(cursor: Any, statement: Callable[[int], str], rows: Sequence[Any]) -> None:
+    """Many rows to a statement, because the driver waits for the GIL again after each it runs."""
+    start = 0
+    while (left := len(rows) - start) > 0:
+        count = _LARGE_CHUNK if left >= _LARGE_CHUNK else min(left, _SMALL_CHUNK)
+        cursor.execute(statement(count), list(chain.from_iterable(rows[start : start + count])))
+        start += count
 
 
 def _change_rows(cursor: Any, statement: str, values: Sequence[Any]) -> None:
