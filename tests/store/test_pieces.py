@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 from regretless.sessions.persistence import snapshot
+from regretless.sessions.requests.idempotency import id_key
 from regretless.store import collector, staging
 from regretless.store.backup import copy
 from regretless.store.records import Append, Chain, Identity, Mark, Stale, Write
@@ -70,12 +71,57 @@ def test_a_deletion_is_one_small_commit_and_a_restart_finishes_it(app):
     assert rows(app) == dict.fromkeys(TABLES, 0)
 
 
+class CountingCursor:
+    """Counts the times that the driver gives up the GIL: for each statement run and row read."""
+
+    def __init__(self, cursor, steps):
+        self._cursor, self._steps = cursor, steps
+
+    def __getattr__(self, name):
+        return getattr(self._cursor, name)
+
+    def execute(self, *statement):
+        self._steps.append(1)
+        self._cursor.execute(*statement)
+        return self
+
+    def executemany(self, statement, rows):
+        self._steps.append(len(rows))
+        self._cursor.executemany(statement, rows)
+
+    def fetchall(self):
+        rows = self._cursor.fetchall()
+        self._steps.append(len(rows))
+        return rows
+
+
+@pytest.mark.parametrize("removal", ["deleted", "forgotten"])
+def test_ids_are_removed_without_a_wait_for_the_gil_for_each(app, monkeypatch, removal):
+    session, store, steps = app.create("s", "perceptron"), app.service.store, []
+    session.post("update/batch", id=list(range(1200)), x=[[1, 2]] * 1200, y=[1] * 1200)
+    app.create("other", "perceptron").post("update", id=0, x=[1, 2], y=1)
+    ledger, cursor = app.service.cache.peek("s").identity.ledger, store.writer._cursor
+    monkeypatch.setattr(store.writer, "_cursor", lambda: CountingCursor(cursor(), steps))
+
+    async def forget():  # the last hundred are later than the time given, so they stay
+        old = [(ledger, id_key(str(n)), 1e18 * (n < 1100)) for n in range(1200)]
+        await store.writer.submit(Write(Chain(0), forgotten=old)).committed()
+
+    if removal == "deleted":
+        session.request("DELETE")
+        collect(app)
+    else:
+        app.portal.call(forget)
+    assert rows(app)["receipts"] == (1 if removal == "deleted" else 101)
+    assert 0 < sum(steps) < 1200 / 8
+
+
 def test_pieces_that_were_collected_cannot_be_claimed(app):
     store = app.service.store
 
     async def scenario():
         write = Write(Chain(7), create=(Identity(7, "s", "", "", 0.0, 7), b""))
-        write.appends.append(Append(Mark(1, 0, 0), snapshot=bytes(10_000)))
+        write.appends.append(Append(Mark(1, 0, 0), snapshot=memoryview(bytes(10_000))))
         await store.staging.creation(write)
         await store.collector.collect()
         assert (await asyncio.to_thread(rows, app))["pieces"] == 3

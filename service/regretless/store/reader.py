@@ -1,12 +1,11 @@
 """Queries. All those of one `Reader` see the same committed state."""
 
 from collections.abc import Iterator, Sequence
-from io import BytesIO
 from typing import Any
 
 from sqlalchemy import Connection, Select, and_, bindparam, func, or_, select, true
 
-from regretless.store import tables
+from regretless.store import blobs, tables
 from regretless.store.records import OUTLIVES_SESSIONS, Identity, Link, Mark, Receipt, SessionRow
 from regretless.store.statements import Statements
 
@@ -45,12 +44,14 @@ _SNAPSHOT = (
     .where(_snapshots.incarnation == bindparam("i"), _snapshots.seq == bindparam("seq"))
     .execution_options(blobs=True)
 )
+_OWNED = tables.pieces.c.owner == bindparam("owner")
 _PIECES = (
     select(tables.pieces.c.data)
-    .where(tables.pieces.c.owner == bindparam("owner"))
+    .where(_OWNED)
     .order_by(tables.pieces.c.seq)
     .execution_options(yield_per=4, blobs=True)
 )
+_PIECES_BYTES = select(func.sum(func.length(tables.pieces.c.data))).where(_OWNED)
 _TAIL = (
     select(_log.seq, _log.data)
     .where(_log.incarnation == bindparam("i"), _log.seq > bindparam("after"))
@@ -125,14 +126,13 @@ class Reader:
     def snapshot_marks(self, incarnation: int) -> list[Mark]:
         return [Mark(*row) for row in self._rows(_MARKS, i=incarnation)]
 
-    def snapshot(self, incarnation: int, seq: int) -> bytes:
+    def snapshot(self, incarnation: int, seq: int) -> memoryview:
         """Empty if there is none."""
         ((data, owner),) = list(self._rows(_SNAPSHOT, i=incarnation, seq=seq)) or [(b"", None)]
         if owner is None:
-            return bytes(data)
-        whole = BytesIO()  # it hands over its buffer, where a join would hold the pieces too
-        whole.writelines(piece for (piece,) in self._rows(_PIECES, owner=owner))
-        return whole.getvalue()
+            return memoryview(data)
+        ((nbytes,),) = self._rows(_PIECES_BYTES, owner=owner)
+        return blobs.join((piece for (piece,) in self._rows(_PIECES, owner=owner)), nbytes or 0)
 
     def has_snapshot_over(self, incarnation: int, nbytes: int) -> bool:
         owned = tables.pieces.c.owner == _snapshots.pieces

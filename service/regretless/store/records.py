@@ -125,7 +125,7 @@ class Append:
 
     mark: Mark
     frames: list[bytes] = field(default_factory=list)
-    snapshot: bytes | Pieces | None = None
+    snapshot: memoryview | Pieces | None = None
 
 
 class Chain:

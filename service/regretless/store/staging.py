@@ -24,16 +24,16 @@ class Staging:
     def __init__(self, writer: Writer, statements: Statements) -> None:
         self._writer, self._statements = writer, statements
 
-    async def snapshot(self, data: bytes, leave: int | None = None) -> bytes | Pieces:
+    async def snapshot(self, data: memoryview, leave: int | None = None) -> memoryview | Pieces:
         """What to put in an `Append`: a small snapshot as it is, or the pieces of a large one."""
         if len(data) <= (leave or PIECE_BYTES):
             return data
-        owner, view = new_id(), memoryview(data)
+        owner = new_id()
 
         def add(start: int, cursor: Any) -> None:
             if start == 0:
                 self._list(cursor, owner, tables.pieces.name)
-            piece = view[start : start + PIECE_BYTES]
+            piece = data[start : start + PIECE_BYTES]
             cursor.execute(self._statements.add_piece, (owner, start // PIECE_BYTES, piece))
 
         for start in range(0, len(data), PIECE_BYTES):
@@ -46,7 +46,7 @@ class Staging:
         leave: the most bytes of a snapshot or of the log that stay in it; by default a piece.
         """
         for append in write.appends:
-            if isinstance(append.snapshot, bytes):
+            if isinstance(append.snapshot, memoryview):
                 append.snapshot = await self.snapshot(append.snapshot, leave)
         statements, incarnation = self._statements, write.chain.incarnation
         # The last append stays, since it may yet take more events.

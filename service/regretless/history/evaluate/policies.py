@@ -100,7 +100,7 @@ async def rival_for(log: LogView, spec: PolicySpec) -> Session | None:
         return None
     kind = log.config.learner.kind
 
-    def saved(session: Session) -> bytes:
+    def saved(session: Session) -> memoryview:
         if session.kind != kind:
             raise CannotEvaluate(
                 f"policy.name: {show(spec.name)} is a {session.kind}; name a {kind}."

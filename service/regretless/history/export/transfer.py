@@ -30,6 +30,7 @@ from regretless.sessions.state.counter import FACTS
 from regretless.sessions.state.saved import STRICT, Count
 from regretless.sessions.state.session import Session
 from regretless.sessions.state.validation import Strict, validate
+from regretless.store import blobs
 from regretless.store.reader import Reader
 
 FORMAT, VERSION = "regretless-session", 1
@@ -73,7 +74,7 @@ async def export(
     yield b'"}'
 
 
-def _pack(service: Service, name: str) -> tuple[bytes, bytes]:
+def _pack(service: Service, name: str) -> tuple[bytes, memoryview]:
     def read(reader: Reader) -> tuple[Recovered, bytes]:
         recovered = recover(reader, name)
         return recovered, remembered.to_lines(reader.all_receipts(recovered.identity.ledger))
@@ -86,7 +87,7 @@ def _pack(service: Service, name: str) -> tuple[bytes, bytes]:
         "config": _config(session),
         "counter": session.counter(),
     }
-    parts = {"session": snapshot.dump(session), "remembered": receipts}
+    parts = {"session": snapshot.dump(session), "remembered": memoryview(receipts)}
     del session  # the payload is another copy
     arrays = {part: np.frombuffer(data, np.uint8) for part, data in parts.items()}
     payload = codec.join(codec.pack({"calls": journal.calls}, arrays))
@@ -145,14 +146,15 @@ def _read(body: bytes, limits: Limits) -> tuple[Export, memoryview]:
 def _unpack(document: Export, text: memoryview, limits: Limits) -> UnsavedSession:
     try:
         starts = range(0, len(text), _BYTES_AT_ONCE)
-        payload = codec.join(b64decode(text[i : i + _BYTES_AT_ONCE], validate=True) for i in starts)
+        pieces = (b64decode(text[i : i + _BYTES_AT_ONCE], validate=True) for i in starts)
+        payload = blobs.join(pieces, len(text) * 3 // 4)
     except ValueError:
         raise refusal("its snapshot is not whole base64") from None
     if hashlib.sha256(payload).hexdigest() != document.sha256:
         raise refusal("its snapshot fails its checksum")
     try:
         with snapshot.distrust():
-            header, arrays = codec.unpack(memoryview(payload))
+            header, arrays = codec.unpack(payload)
             calls = _CALLS.validate_python(header)["calls"]
             receipts = remembered.from_lines(arrays["remembered"].tobytes(), calls)
             data = arrays.pop("session").data

@@ -1,8 +1,6 @@
 """The stored form of events and snapshots: a JSON header, then raw little-endian arrays."""
 
-import io
 import struct
-from collections.abc import Iterable
 from math import prod
 from typing import Any
 
@@ -10,10 +8,11 @@ import numpy as np
 import orjson
 from numpy.typing import NDArray
 
+from regretless.store import blobs
+
 _LENGTH = struct.Struct("<I")
 _DTYPES = ("|b1", "|i1", "|u1", "<i2", "<u2", "<i4", "<u4", "<i8", "<u8", "<f2", "<f4", "<f8")
 _FEW = 1024  # smaller arrays are quicker to copy than to view
-_JOINED_AT_ONCE = 2**20
 _DTYPE_NAMES = {np.dtype(name): name for name in _DTYPES}
 
 
@@ -31,13 +30,8 @@ def pack(header: Any, arrays: dict[str, NDArray[Any]]) -> list[Any]:
     return [_LENGTH.pack(len(text)), text, *pieces]
 
 
-def join(pieces: Iterable[Any]) -> bytes:
-    """For large pieces: `bytes.join` would keep the GIL throughout, and need them all at once."""
-    joined = io.BytesIO()
-    for piece in pieces:
-        for start in range(0, len(piece), _JOINED_AT_ONCE):
-            joined.write(memoryview(piece)[start : start + _JOINED_AT_ONCE])
-    return joined.getvalue()
+def join(pieces: list[Any]) -> memoryview:
+    return blobs.join(pieces, sum(map(len, pieces)))
 
 
 def unpack(data: memoryview) -> tuple[Any, dict[str, NDArray[Any]]]:

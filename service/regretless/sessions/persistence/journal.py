@@ -120,7 +120,7 @@ class Journal:
         gap = self.head.log_bytes - self._last_trim_point(session).log_bytes
         return gap > max(_spacing(session), size)
 
-    def record_snapshot(self, write: Write, session: Session, data: bytes | Pieces) -> int:
+    def record_snapshot(self, write: Write, session: Session, data: memoryview | Pieces) -> int:
         if self._last_trim_point(session) is not self._starts[-1]:
             superseded = self._starts.pop()
             unsent = next((a for a in reversed(write.appends) if a.mark == superseded), None)
@@ -133,9 +133,9 @@ class Journal:
         self.tail_seconds = 0.0
         write.appends.append(Append(self.head, snapshot=data))
         self._finish(write, session)
-        return len(data) if isinstance(data, bytes) else 0
+        return len(data) if isinstance(data, memoryview) else 0
 
-    def begin_at(self, write: Write, session: Session, data: bytes) -> int:
+    def begin_at(self, write: Write, session: Session, data: memoryview) -> int:
         """Give a new session that is already trained the snapshot at which its history begins."""
         self.head = Mark(1, session.totals.rounds, 0)
         self._starts = [self.head]

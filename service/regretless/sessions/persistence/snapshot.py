@@ -26,7 +26,7 @@ class Unreadable(Exception):
     """The bytes are not a snapshot of a possible session."""
 
 
-def dump(session: Session) -> bytes:
+def dump(session: Session) -> memoryview:
     saved = Saved({"config": session.config.stored()})
     session.dump(saved)
     pieces = codec.pack(saved.values, saved.arrays)

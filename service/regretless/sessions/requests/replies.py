@@ -3,11 +3,11 @@
 from collections.abc import Iterator
 from typing import Any
 
-import orjson
+import numpy as np
 
 from regretless.inputs.formats.context import Verb
 from regretless.sessions.requests.deduplication import Served
-from regretless.sessions.state.call import Call
+from regretless.sessions.state.call import Call, to_json
 from regretless.sessions.state.session import Session
 
 VALUE_BYTES = 64  # a number in an array, as a Python object in a list, and as text
@@ -31,7 +31,7 @@ def encode(session: Session, verb: Verb, call: Call, served: Served) -> bytes:
         reply["warnings"] = list(dict.fromkeys(warnings))[:_MOST_WARNINGS]
     reply["counter"] = served.counter
     if batch.single:
-        return orjson.dumps(reply)
+        return to_json(reply)
     answers.clear()  # so that each list is freed once it is written
     return b"".join(in_pieces(reply))
 
@@ -46,18 +46,20 @@ def model_bytes(session: Session) -> int:
 def in_pieces(document: dict[str, Any]) -> Iterator[bytes]:
     """The JSON of a document with long lists, which is emptied on the way."""
     for at, field in enumerate(list(document)):
-        yield b"%c%b:" % (b"," if at else b"{", orjson.dumps(field))
+        yield b"%c%b:" % (b"," if at else b"{", to_json(field))
         yield from _value_in_pieces(document.pop(field))
     yield b"}"
 
 
 def _value_in_pieces(value: Any) -> Iterator[bytes]:
     if not isinstance(value, list) or not value:
-        yield orjson.dumps(value)
+        yield to_json(value)
         return
-    width = len(value[0]) if isinstance(value[0], list | dict) else 1
+    width = len(value[0]) if isinstance(value[0], list | dict | np.ndarray) else 1
     step = _VALUES_AT_ONCE // (width + 1) + 1
+    value = value.copy()
     for start in range(0, len(value), step):
         yield b"," if start else b"["
-        yield orjson.dumps(value[start : start + step])[1:-1]
+        yield to_json(value[:step])[1:-1]
+        del value[:step]  # freeing millions of numbers at once would hold the GIL too
     yield b"]"

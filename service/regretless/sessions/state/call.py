@@ -3,6 +3,7 @@
 from array import array
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from functools import partial
 from typing import Any, NamedTuple
 
 import orjson
@@ -82,9 +83,12 @@ def unknown_round(round_id: str | None, advice: str, row: int | None = None) -> 
     )
 
 
+to_json = partial(orjson.dumps, option=orjson.OPT_SERIALIZE_NUMPY)  # answers may hold arrays
+
+
 def compact_json(value: Any) -> bytes:
     """JSON to keep in memory, copied out of orjson's oversized buffer."""
-    return bytes(memoryview(orjson.dumps(value)))
+    return bytes(memoryview(to_json(value)))
 
 
 def fingerprint(value: Any) -> bytes:

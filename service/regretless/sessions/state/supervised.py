@@ -268,5 +268,7 @@ def _joined(runs: list[Outcomes]) -> Outcomes:
 
 
 def _as_lists(values: NDArray[Any]) -> list[Any]:
-    """Long rows go one at a time, since `tolist` keeps the GIL until it ends."""
-    return [row.tolist() for row in values] if values.size > 16 * len(values) else values.tolist()
+    """Long rows stay arrays: making and collecting millions of Python floats holds the GIL."""
+    if values.size > 16 * len(values):
+        return list(np.ascontiguousarray(values, float))
+    return list(values.tolist())
