@@ -26,7 +26,9 @@ def run(bench):
     bodies = dense(20).calls()
     table = Table("Beside", "p99 of `update`", "p99 of `/healthz`")
     with bench.server(memory_bytes=bench.size(64 * MIB)) as server, Session(server) as bystander:
-        idle = percentiles(bystander, bodies, wrk.lasting(bench.seconds))
+        # The least of several, since a slow idle figure would flatter every ratio.
+        runs = [percentiles(bystander, bodies, wrk.lasting(bench.seconds)) for _ in range(3)]
+        idle = [min(figures) for figures in zip(*runs, strict=True)]
         table.add("nothing", *(f"{number(ms)} ms" for ms in idle))
         for title, job in JOBS.items():
             with ExitStack() as stack:

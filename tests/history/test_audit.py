@@ -248,7 +248,8 @@ def test_too_long_a_history_is_audited_from_a_later_round(tmp_path):
         assert 1000 < audit["from_round"] < audit["to_round"] == 2000
         u = np.linalg.solve(x[kept].T @ x[kept] + np.eye(4), x[kept].T @ y[kept])
         assert audit["comparator"]["weights"] == pytest.approx(u)
-        assert fed(app, "whole", "ridge", x, y).refusal("audit")["limit"] == "max_audit_values"
+        whole = fed(app, "whole", "ridge", x, y, size=2000)  # so no snapshot falls among them
+        assert whole.refusal("audit")["limit"] == "max_audit_values"
 
 
 def test_what_cannot_be_audited_is_refused_with_a_reason(app):
