@@ -17,7 +17,7 @@ _T = TypeVar("_T")
 Receipts = dict[bytes, Receipt]
 
 _LEAST_SNAPSHOT_SECONDS = 0.001
-_STAGED_BYTES = 2 * 2**20  # more is written in pieces, with other sessions' commits between them
+_STAGED_BYTES = 6 * 2**20  # more is written in pieces, with other sessions' commits between them
 
 
 class LoadedSession:
