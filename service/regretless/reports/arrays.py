@@ -23,9 +23,11 @@ def added(first: Arrays, second: Arrays) -> Arrays:
     """The sums of the arrays of like name. Entries that one of them lacks count as 0."""
     result = dict(first)
     for name, array in second.items():
-        other = first.get(name, np.zeros_like(array))
-        result[name] = padded(other, tuple(map(max, other.shape, array.shape)))
-        result[name][tuple(map(slice, array.shape))] += array
+        other = first[name] if name in first else np.zeros_like(array)
+        if other.shape != array.shape:
+            shape = tuple(map(max, other.shape, array.shape))
+            other, array = padded(other, shape), padded(array, shape)
+        result[name] = other + array
     return result
 
 

@@ -21,6 +21,12 @@ _FIXED_BYTES = 1_500
 
 Rounds = NDArray[np.void]
 Document = dict[str, Any]
+# What is kept of a round: each field's dtype, and its least and greatest possible value.
+Fields = dict[str, tuple[type, float, float]]
+
+
+def dtype_of(fields: Fields) -> np.dtype[np.void]:
+    return np.dtype([(name, field[0]) for name, field in fields.items()])
 
 
 def verdict(error: float, baseline: float) -> str | None:
@@ -39,8 +45,7 @@ class Report(ABC):
     rounds_before: the rounds that the session had learned when this report began.
     """
 
-    # What is kept of a round: each field's dtype, and its least and greatest possible value.
-    fields: ClassVar[dict[str, tuple[type, float, float]]]
+    fields: ClassVar[Fields]
     # The sums that `_sums` gives, each with its largest shape. None is the classes or arms.
     sums: ClassVar[dict[str, tuple[int | None, ...]]]
     centred_scores: ClassVar[bool] = False
@@ -48,7 +53,7 @@ class Report(ABC):
     _dtype: ClassVar[np.dtype[np.void]]
 
     def __init_subclass__(cls) -> None:
-        cls._dtype = np.dtype([(name, field[0]) for name, field in cls.fields.items()])
+        cls._dtype = dtype_of(cls.fields)
 
     def __init__(self, rounds_before: int = 0) -> None:
         self.rounds_before = rounds_before
@@ -56,6 +61,7 @@ class Report(ABC):
         self._held = 0
         self._folded = 0
         self._folded_sums: Arrays = {}
+        self._folded_bytes = 0
         self._drift = DriftDetector(self.centred_scores)
         self._scanned = 0  # how many of the held rounds the detector has seen
 
@@ -65,8 +71,7 @@ class Report(ABC):
 
     @property
     def nbytes(self) -> int:
-        sums = sum(array.nbytes for array in self._folded_sums.values()) if self._folded else 0
-        return _FIXED_BYTES + self._buffer.nbytes + sums
+        return _FIXED_BYTES + self._buffer.nbytes + self._folded_bytes
 
     def dump(self) -> Arrays:
         self._scan()
@@ -94,6 +99,7 @@ class Report(ABC):
             array = self._folded_sums[name] = take(saved, f"sums.{name}", (None,) * len(shape))
             if any(map(int.__gt__, array.shape, (most or choices for most in shape))):
                 raise ValueError(f"the report's sums.{name} does not fit")
+        self._measure_sums()
         self._drift.restore(saved)
 
     @abstractmethod
@@ -111,17 +117,18 @@ class Report(ABC):
         self._buffer[self._held] = values
         self._held += 1
 
-    def _extend(self, *columns: NDArray[Any]) -> None:
-        """Add many rounds, given as a column for each field."""
-        start, count = 0, len(columns[0])
+    def _extend(self, first: NDArray[Any], *others: NDArray[Any] | float) -> None:
+        """Add many rounds, given as a column for each field, or as the value that they all have."""
+        start, count = 0, len(first)
         while start < count:
             if self._held == len(self._buffer):
                 self._make_room(count - start)
             rows = self._buffer[self._held : self._held + count - start]
-            for name, column in zip(self.fields, columns, strict=True):
-                rows[name] = column[start : start + len(rows)]
-            self._held += len(rows)
-            start += len(rows)
+            stop = start + len(rows)
+            for name, given in zip(self.fields, (first, *others), strict=True):
+                rows[name] = given[start:stop] if isinstance(given, np.ndarray) else given
+            self._held += stop - start
+            start = stop
 
     def _make_room(self, wanted: int) -> None:
         held = self._held
@@ -140,6 +147,10 @@ class Report(ABC):
 
     def _fold(self, oldest: Rounds) -> None:
         self._folded_sums = added(self._folded_sums, self._sums(oldest))
+        self._measure_sums()
+
+    def _measure_sums(self) -> None:
+        self._folded_bytes = sum(array.nbytes for array in self._folded_sums.values())
 
     def _scan(self) -> None:
         """Bring the detector up to date. When that happens makes no difference to the result."""

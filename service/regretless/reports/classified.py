@@ -1,10 +1,21 @@
-"""Reading the rounds that a classifier's report holds."""
+"""The rounds that a classifier's report holds, and reading them."""
+
+from typing import Annotated, Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from regretless.numerics.kernels import Floats, Ints
-from regretless.reports.base import Rounds
+from regretless.numerics.kernels import Floats, Ints, Matrix, kernel
+from regretless.reports.base import Fields, Rounds, dtype_of
+
+NONE = -1.0  # in place of a probability, where none was served
+FIELDS: Fields = {
+    "label": (np.int32, 0, 2**31),
+    "served": (np.int32, -1, 2**31),
+    "of_label": (np.float64, NONE, 1),  # the probability given to the true class
+    "of_second": (np.float64, NONE, 1),  # and to the second class, of two
+}
+Classified = Annotated[Any, dtype_of(FIELDS)]
 
 
 def scored(rounds: Rounds) -> NDArray[np.bool_]:
@@ -12,10 +23,39 @@ def scored(rounds: Rounds) -> NDArray[np.bool_]:
     return np.asarray((rounds["of_label"] >= 0) & (rounds["served"] >= 0))
 
 
-def ranked(rounds: Rounds) -> tuple[Ints, Floats]:
+@kernel
+def ranked(rounds: Classified) -> tuple[Ints, Floats]:
     """The labels and second class's probabilities of the rounds that have them."""
-    kept = scored(rounds) & (rounds["label"] < 2)
-    return rounds["label"][kept].astype(np.int64), rounds["of_second"][kept].clip(0, 1)
+    labels, chances, kept = np.empty(len(rounds), np.int64), np.empty(len(rounds)), 0
+    for one in rounds:
+        if one.of_label >= 0 and one.served >= 0 and one.label < 2:
+            labels[kept], chances[kept] = one.label, min(max(one.of_second, 0.0), 1.0)
+            kept += 1
+    return labels[:kept], chances[:kept]
+
+
+@kernel
+def tabulate(rounds: Classified, most_confused: int) -> tuple[Matrix, Matrix, Floats]:
+    """How often each class was true, served and both; the confusion matrix of the first classes;
+    and the probabilities that were given to the true ones."""
+    classes = 0
+    for one in rounds:
+        classes = max(classes, one.label + 1, one.served + 1)
+    size = min(classes, most_confused)
+    counts, confusion = np.zeros((3, classes)), np.zeros((size, size))
+    chances, kept = np.empty(len(rounds)), 0
+    for one in rounds:
+        counts[0, one.label] += 1
+        if one.served < 0:
+            continue
+        counts[1, one.served] += 1
+        counts[2, one.label] += one.label == one.served
+        if max(one.label, one.served) < size:
+            confusion[one.label, one.served] += 1
+        if one.of_label >= 0:
+            chances[kept] = one.of_label
+            kept += 1
+    return counts, confusion, chances[:kept]
 
 
 def mistakes(rounds: Rounds) -> tuple[int, int]:

@@ -11,12 +11,11 @@ from regretless.numerics.kernels import Floats, Ints, Matrix
 from regretless.reports import curves
 from regretless.reports.arrays import Arrays, Saved, padded, ratio, take
 from regretless.reports.base import DEFAULT_WINDOW, MAX_WINDOW, Document, Report, Rounds
-from regretless.reports.classified import mistakes, ranked, scored
+from regretless.reports.classified import FIELDS, NONE, mistakes, ranked, scored, tabulate
 from regretless.reports.classifier_warnings import Serving, classifier_warnings
 
 MOST_CONFUSED = 100  # with more classes there is no confusion matrix
 
-_NONE = -1.0  # in place of a probability, where none was served
 _LEAST = float(np.finfo(np.float64).eps)  # keeps the log loss finite, as in scikit-learn
 _PLAINLY = Serving()
 
@@ -31,12 +30,7 @@ class ClassifierReport(Report):
     (0.5, 0.25, [[1, 2], [0, 1]])
     """
 
-    fields: ClassVar = {
-        "label": (np.int32, 0, 2**31),
-        "served": (np.int32, -1, 2**31),
-        "of_label": (np.float64, _NONE, 1),  # the probability given to the true class
-        "of_second": (np.float64, _NONE, 1),  # and to the second class, of two
-    }
+    fields = FIELDS
     sums: ClassVar = {
         "support": (None,),
         "served": (None,),
@@ -58,12 +52,12 @@ class ClassifierReport(Report):
         """
         if probabilities is None or probabilities.shape[1] < 2:
             if len(labels) == 1:
-                self._append(labels[0], served[0], _NONE, _NONE)
+                self._append(labels.item(), served.item(), NONE, NONE)
             else:
-                self._extend(labels, served, *[np.full(len(labels), _NONE)] * 2)
+                self._extend(labels, served, NONE, NONE)
         elif len(labels) == 1:
-            label = labels[0]
-            self._append(label, served[0], probabilities[0, label], probabilities[0, 1])
+            label = labels.item()
+            self._append(label, served.item(), probabilities.item(label), probabilities.item(1))
         else:
             of_label = probabilities[np.arange(len(labels)), labels]
             self._extend(labels, served, of_label, probabilities[:, 1])
@@ -120,23 +114,17 @@ class ClassifierReport(Report):
         return tried
 
     def _sums(self, rounds: Rounds) -> Arrays:
-        label, served = rounds["label"].astype(np.int64), rounds["served"].astype(np.int64)
-        answered = served >= 0
-        size = min(MOST_CONFUSED, 1 + max(label.max(initial=-1), served.max(initial=-1)))
-        shown = answered & (label < size) & (served < size)
-        pairs = np.bincount((label * size + served)[shown], minlength=size * size)
-        chances = rounds["of_label"][scored(rounds)]
-        counts = {
-            "support": np.bincount(label),
-            "served": np.bincount(served[answered]),
-            "correct": np.bincount(label[label == served]),
-            "confusion": pairs.reshape(size, size),
+        (support, served, correct), confusion, chances = tabulate(rounds, MOST_CONFUSED)
+        return {
+            "support": support,
+            "served": served,
+            "correct": correct,
+            "confusion": confusion,
             "log_loss": np.array([-np.log(chances.clip(_LEAST, 1 - _LEAST)).sum(), len(chances)]),
             "bins": curves.binned(*ranked(rounds), self._focus)
-            if size <= 2 and len(chances)
+            if len(support) <= 2 and len(chances)
             else np.zeros((2, 0)),
         }
-        return {name: array.astype(np.float64) for name, array in counts.items()}
 
     def _scores(self, rounds: Rounds) -> Floats:
         return np.asarray(rounds["label"] != rounds["served"], np.float64)

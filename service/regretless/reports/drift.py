@@ -103,17 +103,21 @@ def _scan(
     scores: Floats, centred: bool, state: Floats, counts: Floats, spells: Floats, rows: Ints
 ) -> int:
     """Put the rows that raise an alarm in `rows`, and return how many there are."""
-    raised = 0
+    raised, lowest = 0, _ZERO + 1  # the bins between zero and the lowest above it are empty
+    while lowest < _BINS and counts[lowest] == 0:
+        lowest += 1
     for row in range(len(scores)):
         if centred and state[_SEEN] == 0:
             state[_ORIGIN] = scores[row]
         place = _bin(scores[row], state)
         counts[place] += 1
+        if place > _ZERO:
+            lowest = min(lowest, place)
         state[_SEEN] += 1
         state[_TOP] = max(state[_TOP], place)
         # Half of the ties is the average of breaking them at random, and just as fair.
         above = counts[place] / 2
-        for higher in range(place + 1, int(state[_TOP]) + 1):
+        for higher in range(lowest if place == _ZERO else place + 1, int(state[_TOP]) + 1):
             above += counts[higher]
         surprise = 1 - 2 * min(1.0, above / state[_SEEN])
         wealth = 0.0

@@ -26,7 +26,7 @@ def moments(weights: Floats, rewards: Floats) -> Floats:
 def exposure(weight: float) -> tuple[float, float, float, float]:
     """What an unanswered round adds: 1, how far its weight is over and under 1, and the square."""
     tilt = 1 - weight
-    return 1.0, max(0.0, -tilt), max(0.0, tilt), tilt * tilt
+    return (1.0, 0.0, tilt, tilt * tilt) if tilt > 0 else (1.0, abs(tilt), 0.0, tilt * tilt)
 
 
 def estimate(sums: Floats) -> float | None:

@@ -49,7 +49,7 @@ class RegressorReport(Report):
             np.fmax(-_FARTHEST, np.fmin(_FARTHEST, served)),
             totals[1:],
             totals[:-1] / np.maximum(np.arange(before, before + len(targets)), 1),
-            np.full(len(targets), _NONE) if covered is None else covered,
+            _NONE if covered is None else covered,
         )
 
     def document(self, window: int = DEFAULT_WINDOW, lacks_intercept: bool = False) -> Document:

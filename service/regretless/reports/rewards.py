@@ -1,6 +1,6 @@
 """The report of a policy that chooses and is rewarded: its mean reward and its gain."""
 
-from array import array
+import struct
 from typing import ClassVar
 
 import numpy as np
@@ -13,6 +13,7 @@ from regretless.reports.base import (
     ENOUGH_ROUNDS,
     MAX_WINDOW,
     Document,
+    Fields,
     Report,
     Rounds,
 )
@@ -26,6 +27,7 @@ _ENOUGH_UNANSWERED = 20
 _OPENED, _CLOSED, _LAST_ANSWERED, _FIRST, _LOWEST, _HIGHEST = range(6)
 _WAITING, _LOST = 6, 10  # each begins a sum of `gain.exposure`
 _STATE = 14
+_TICKET = struct.Struct("dd")  # a round's number and weight
 
 
 class RewardReport(Report):
@@ -42,7 +44,7 @@ class RewardReport(Report):
     (0.5, 0.25)
     """
 
-    fields: ClassVar[dict[str, tuple[type, float, float]]] = {
+    fields: ClassVar[Fields] = {
         "reward": (np.float64, -_LARGEST, _LARGEST),
         "weight": (np.float64, NO_WEIGHT, _LARGEST),
     }
@@ -67,7 +69,7 @@ class RewardReport(Report):
         weight = NO_WEIGHT if weight is None else min(weight, _LARGEST)
         self._state[_OPENED] += 1
         self._expose(_WAITING, weight, 1)
-        return array("d", (self._state[_OPENED], weight)).tobytes()
+        return _TICKET.pack(self._state[_OPENED], weight)
 
     def record(self, reward: float, ticket: bytes = b"") -> None:
         """Add a round's reward. One made elsewhere, or opened before the report, has no ticket."""
@@ -75,7 +77,7 @@ class RewardReport(Report):
 
     def abandon(self, ticket: bytes) -> None:
         """Close a round that expired or was cancelled."""
-        if len(ticket) >= 16:
+        if len(ticket) >= _TICKET.size:
             self._expose(_LOST, self._close(ticket)[1], 1)
 
     def document(self, window: int = DEFAULT_WINDOW) -> Document:
@@ -130,15 +132,16 @@ class RewardReport(Report):
         state = self._state
         if not self._held:
             state[_FIRST] = state[_LOWEST] = state[_HIGHEST] = reward
-        state[_LOWEST], state[_HIGHEST] = min(state[_LOWEST], reward), max(state[_HIGHEST], reward)
-        if len(ticket) < 16:
+        elif not state[_LOWEST] <= reward <= state[_HIGHEST]:
+            state[_LOWEST if reward < state[_LOWEST] else _HIGHEST] = reward
+        if len(ticket) < _TICKET.size:
             return NO_WEIGHT
         number, weight = self._close(ticket)
         state[_LAST_ANSWERED] = max(state[_LAST_ANSWERED], number)
         return weight
 
     def _close(self, ticket: bytes) -> tuple[float, float]:
-        number, weight = array("d", ticket[:16])
+        number, weight = _TICKET.unpack_from(ticket)
         weight = min(weight, _LARGEST) if weight >= 0 else NO_WEIGHT
         self._state[_CLOSED] += 1
         self._expose(_WAITING, weight, -1)
