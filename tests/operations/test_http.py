@@ -95,6 +95,28 @@ def test_an_offer_to_upgrade_loses_no_body_however_it_is_sent(shared_server, pat
     assert_played(replies)
 
 
+def test_a_caller_that_waits_for_100_continue_gets_it_and_then_its_reply(shared_server, path):
+    replies = []
+    with socket.create_connection(("127.0.0.1", shared_server.settings["port"]), 60) as connection:
+        for verb, text in ROUND:
+            framing = b"Expect: 100-continue\r\nContent-Length: %d" % len(text)
+            connection.sendall(head(f"{path}/{verb}", framing))
+            assert connection.recv(100) == b"HTTP/1.1 100 Continue\r\n\r\n"
+            connection.sendall(text.encode())
+            response = HTTPResponse(connection)
+            response.begin()
+            replies.append(response.read())
+    assert_played(replies)
+
+
+def test_a_rounds_reply_arrives_whole_in_one_read(shared_server, path):
+    with socket.create_connection(("127.0.0.1", shared_server.settings["port"]), 60) as connection:
+        for opened in range(1, 21):
+            connection.sendall(head(f"{path}/pull", b"Content-Length: 0"))
+            _, _, body = connection.recv(10_000).partition(b"\r\n\r\n")
+            assert json.loads(body)["counter"]["opened"] == opened
+
+
 @pytest.mark.parametrize("route", ["pull", "pull/batch", "fork"])
 def test_a_body_shorter_than_announced_is_not_acted_on(app, route):
     session = app.create("s", "ucb1", arms=2)

@@ -5,11 +5,11 @@ import logging
 import os
 import socket
 import threading
-from typing import cast
+from typing import Any
 
 import httptools
 import uvicorn
-from starlette.types import ASGIApp, Scope
+from starlette.types import ASGIApp
 from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 
 from regretless.api import incoming
@@ -21,6 +21,29 @@ _KEEP_ALIVE_SECONDS = 75
 # After the drain. Snapshots only shorten the next start, so it is safe to exit without them.
 _SNAPSHOT_SECONDS = 30
 _EXIT_SECONDS = 1
+
+
+class _HeadWithBody:
+    """The transport for one POST, whose successful reply goes out in one write.
+
+    uvicorn sends the head alone, which costs a system call and a packet: a tenth of a round.
+    """
+
+    __slots__ = ("_head", "_transport")
+
+    def __init__(self, transport: asyncio.Transport) -> None:
+        self._transport = transport
+        self._head: bytes | None = None
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._transport, name)
+
+    def write(self, data: bytes) -> None:
+        if self._head is None and data.startswith(b"HTTP/1.1 200"):
+            self._head = data
+        else:
+            self._transport.write(self._head + data if self._head else data)
+            self._head = b""
 
 
 class _Protocol(HttpToolsProtocol):
@@ -45,7 +68,7 @@ class _Protocol(HttpToolsProtocol):
         if self.cycle.response_complete:
             self._drop_if_silent()  # in the next request's head, or the rest of a refused body
         elif not self.cycle.more_body:
-            cast(Scope, self.cycle.scope)[incoming.ARRIVED] = True
+            self.cycle.scope[incoming.ARRIVED] = True  # type: ignore[literal-required]
 
     def _feed(self, data: bytes) -> None:
         """Decline every `Upgrade`, such as the h2c that Java and `curl --http2` offer.
@@ -72,7 +95,10 @@ class _Protocol(HttpToolsProtocol):
     def on_headers_complete(self) -> None:
         if self._silence is not None and not self.flow.write_paused:
             self._heard()
+        earlier = self.cycle
         super().on_headers_complete()
+        if self.cycle is not earlier and self.scope["method"] == "POST":
+            self.cycle.transport = _HeadWithBody(self.transport)  # type: ignore[assignment]
 
     def pause_writing(self) -> None:
         super().pause_writing()
