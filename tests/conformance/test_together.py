@@ -38,6 +38,20 @@ def test_rewards_that_are_held_among_rewards_that_are_learned(app, case):
     assert (pair[1].counter["rounds"], pair[1].counter["pending"]) == (4, 4)
 
 
+def test_calls_that_are_refused_before_they_are_served_get_their_own_refusals(app):
+    round_ = {"x": [1, 2], "y": 1}
+    keyed = ("update", round_, {"Idempotency-Key": "k"})
+    pair = [app.create(name, "perceptron", seed=1) for name in ("singly", "together")]
+    bad_id = [("update", round_ | {"id": name}, {}) for name in ("a", [], "b")]
+    unknown_field = [("update", round_ | {"z": 1}, {})] * 2
+    assert_alike(app, *pair, [[keyed, ("update", round_, {})], bad_id, unknown_field])
+    # With no room on the way to the disk, only the repeat is answered.
+    app.service.store.writer.queued_bytes += 2**40
+    assert_alike(app, *pair, [[("update", round_, {}), keyed, ("update", round_, {})]])
+    assert pair[1].request("POST", "update", json=round_).json()["code"] == "overloaded"
+    assert pair[1].counter["rounds"] == 4
+
+
 def assert_alike(app, singly, together, waves):
     async def send(session, wave):
         post = app.client.post

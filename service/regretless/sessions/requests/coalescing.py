@@ -19,6 +19,7 @@ class Coalescer:
     def __init__(self, service: Service) -> None:
         self.limits = service.limits
         self._service = service
+        self._loop = asyncio.get_running_loop()  # asking for it each time is a system call
         self._open_groups: dict[str, _Followers] = {}
 
     async def submit(self, name: str, request: VerbRequest) -> bytes:
@@ -29,7 +30,7 @@ class Coalescer:
         elif followers is None or len(followers) + 1 >= _MOST_TOGETHER:
             outcome = await self._lead(name, request)
         else:
-            answered: asyncio.Future[Outcome] = asyncio.get_running_loop().create_future()
+            answered: asyncio.Future[Outcome] = self._loop.create_future()
             followers.append((request, answered))
             outcome = await answered
         if isinstance(outcome, Problem):
@@ -50,6 +51,8 @@ class Coalescer:
         for (_, answered), outcome in zip(followers, others, strict=True):
             if not answered.cancelled():
                 answered.set_result(outcome)
+        if followers:
+            await asyncio.sleep(0)  # answered ahead of them, its next request would come alone
         return own
 
     async def _gather(self, name: str, followers: _Followers) -> None:

@@ -7,7 +7,8 @@ import numpy as np
 
 from regretless.inputs.formats.context import Verb
 from regretless.sessions.requests.deduplication import Served
-from regretless.sessions.state.call import Call, to_json
+from regretless.sessions.state.call import Answers, Call, to_json
+from regretless.sessions.state.counter import Counter
 from regretless.sessions.state.session import Session
 
 VALUE_BYTES = 64  # a number in an array, as a Python object in a list, and as text
@@ -28,12 +29,30 @@ def encode(session: Session, verb: Verb, call: Call, served: Served) -> bytes:
         reply = {"count": batch.count, **(answers if call.rows else {})}
     reply |= session.shared_reply(verb, answers)
     if warnings:
-        reply["warnings"] = list(dict.fromkeys(warnings))[:_MOST_WARNINGS]
+        reply["warnings"] = _distinct(warnings)
     reply["counter"] = served.counter
     if batch.single:
         return to_json(reply)
     answers.clear()  # so that each list is freed once it is written
     return b"".join(in_pieces(reply))
+
+
+def encode_each(answers: Answers, counters: list[Counter]) -> list[bytes]:
+    """The replies that the rounds of a merged call would have got alone."""
+    warnings = answers.pop("warnings", None)
+    answers.setdefault("id", [None] * len(counters))
+    each = []
+    for row, values in enumerate(zip(*answers.values(), strict=True)):
+        reply = dict(zip(answers, values, strict=True))
+        if warnings and warnings[row]:
+            reply["warnings"] = _distinct(warnings[row])
+        reply["counter"] = counters[row]
+        each.append(to_json(reply))
+    return each
+
+
+def _distinct(warnings: list[str]) -> list[str]:
+    return list(dict.fromkeys(warnings))[:_MOST_WARNINGS]
 
 
 def model_bytes(session: Session) -> int:

@@ -4,13 +4,14 @@ Each gets the reply or refusal that it would get alone. They share the lock, the
 ids and keys, and the append.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from functools import partial
 
 from regretless.errors import Problem
-from regretless.sessions.requests import replies
+from regretless.sessions.requests import merging, replies
 from regretless.sessions.requests.deduplication import keys_to_check
 from regretless.sessions.requests.group import CallGroup
+from regretless.sessions.requests.merging import Part
 from regretless.sessions.requests.request import Outcome, VerbRequest
 from regretless.sessions.runtime import workers
 from regretless.sessions.runtime.loaded import LoadedSession
@@ -32,32 +33,46 @@ async def _serve_under_lock(
     session = loaded.session
     seconds = sum(request.reading_seconds for request in requests)
     service.expect_work(loaded, seconds)
-    calls, keys = await workers.run(seconds, _read, service, session, requests)
+    parts, keys = await workers.run(seconds, _read, service, session, requests)
 
-    for at, (request, call) in enumerate(zip(requests, calls, strict=True)):
-        if isinstance(call, Call):
-            try:
-                seconds += _admit(service, loaded, request, call)
-            except Problem as problem:
-                calls[at] = problem
+    admitted = list(_admitted(service, loaded, parts))
+    seconds += sum(cost for _, cost in admitted)
     service.expect_work(loaded, seconds)
 
     known = await loaded.receipts(keys) if keys else {}
-    return await loaded.change(seconds, CallGroup(loaded, requests, calls, known).serve)
+    group = CallGroup(loaded, [part for part, _ in admitted], known)
+    return await loaded.change(seconds, group.serve)
 
 
 def _read(
     service: Service, session: Session, requests: Sequence[VerbRequest]
-) -> tuple[list[Call | Problem], list[bytes]]:
-    """Each request's call, and the ids and keys to look up."""
-    now, keys = service.clock(), []
-    calls = [request.call_for(session, now, service.limits) for request in requests]
-    for request, call in zip(requests, calls, strict=True):
-        if request.key is not None:
-            keys.append(request.key.stored)
+) -> tuple[list[Part], list[bytes]]:
+    """The requests as calls, and the ids and keys to look up."""
+    parts = list(merging.merged(requests, session, service.clock(), service.limits))
+    keys = [request.key.stored for request in requests if request.key is not None]
+    for some, call in parts:
         if isinstance(call, Call) and call.ids:
-            keys += keys_to_check(session, request.verb, call.ids)
-    return calls, keys
+            keys += keys_to_check(session, some[0].verb, call.ids)
+    return parts, keys
+
+
+def _admitted(
+    service: Service, loaded: LoadedSession, parts: list[Part]
+) -> Iterator[tuple[Part, float]]:
+    """Each part with its seconds, or with its refusal where there is no room for it."""
+    for part in parts:
+        requests, call = part
+        if isinstance(call, Problem):
+            yield part, 0.0
+            continue
+        try:
+            yield part, _admit(service, loaded, requests[0], call)
+        except Problem as problem:
+            if len(requests) == 1:
+                yield Part(requests, problem), 0.0
+            else:
+                each = merging.apart(requests, loaded.session, call.now, call.limits)
+                yield from _admitted(service, loaded, each)
 
 
 def _admit(service: Service, loaded: LoadedSession, request: VerbRequest, call: Call) -> float:
