@@ -6,6 +6,7 @@ import re
 import sqlite3
 import subprocess
 import tempfile
+import time
 from importlib.metadata import version
 from pathlib import Path
 from statistics import median
@@ -47,6 +48,13 @@ def cpu_seconds(server):
     fields = Path(f"/proc/{server.process.pid}/stat").read_text().rpartition(")")[2].split()
     user, system = map(int, fields[11:13])
     return (user + system) / os.sysconf("SC_CLK_TCK")
+
+
+def wait_until_idle(server, most_seconds=10):
+    """A deleted session's rows go in the background, which would slow whoever is timed next."""
+    give_up, used = time.monotonic() + most_seconds, None
+    while used != (used := cpu_seconds(server)) and time.monotonic() < give_up:
+        time.sleep(0.1)
 
 
 def resident_mib(server):

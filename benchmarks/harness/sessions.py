@@ -8,6 +8,7 @@ import httpx
 
 from benchmarks.harness import wrk
 from benchmarks.harness.bench import Failure, seconds_taken
+from benchmarks.harness.machine import wait_until_idle
 from regretless_client import Client
 
 CONNECTIONS = 32
@@ -84,11 +85,15 @@ def check_rounds(counted, acknowledged, in_flight=0):
 def call_rate(server, verb, bodies, seconds, connections=CONNECTIONS, *, ids=False, **fields):
     """Calls a second on a new session."""
     with Session(server, **fields) as session:
-        return session.load(verb, bodies, wrk.lasting(seconds), connections, ids=ids).rate
+        rate = session.load(verb, bodies, wrk.lasting(seconds), connections, ids=ids).rate
+    wait_until_idle(server)
+    return rate
 
 
 def batch_rate(server, examples, **fields):
     """Rounds a second, in batches, on a new session."""
     with Session(server, **fields) as session:
         session.learn(examples.head(1))
-        return session.learn(examples)
+        rate = session.learn(examples)
+    wait_until_idle(server)
+    return rate
