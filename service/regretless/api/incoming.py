@@ -51,13 +51,13 @@ async def read(
     limit: str = "max_body_bytes",
 ) -> Incoming:
     headers: dict[bytes, bytes] = dict(scope["headers"])
-    declared = headers.get(b"content-length", b"")
-    if declared.isdigit():
-        _check_size(int(declared), limits, limit)
+    length = headers.get(b"content-length", b"")
+    declared = int(length) if length.isdigit() else 0
+    _check_size(declared, limits, limit)
     claim: Claim = scope[CLAIM]
-    body = await _body(scope, receive, limits, limit)
-    if declared.isdigit() and len(body) < int(declared):
-        raise Malformed(f"The body has {len(body):,} of the {int(declared):,} bytes announced.")
+    body = await _body(scope, receive, declared, limits, limit)
+    if len(body) < declared:
+        raise Malformed(f"The body has {len(body):,} of the {declared:,} bytes announced.")
     media_type, charset = _content_type(headers.get(b"content-type", b""))
     if not body and media_type not in media_types:
         media_type = JSON
@@ -105,7 +105,7 @@ def query(scope: Scope, known: Collection[str]) -> dict[str, str]:
     return options
 
 
-async def _body(scope: Scope, receive: Receive, limits: Limits, limit: str) -> bytes:
+async def _body(scope: Scope, receive: Receive, declared: int, limits: Limits, limit: str) -> bytes:
     claim, body = scope[CLAIM], io.BytesIO()  # a join would hold the chunks and their copy
     while True:
         try:
@@ -118,7 +118,10 @@ async def _body(scope: Scope, receive: Receive, limits: Limits, limit: str) -> b
             break
         if message["type"] == "http.disconnect":
             break
-        _add(body, message.get("body", b""), claim, limits, limit)
+        chunk: bytes = message.get("body", b"")
+        if 0 < len(chunk) == declared <= LIGHT_BODY_BYTES:
+            return chunk
+        _add(body, chunk, claim, limits, limit)
         if not message.get("more_body"):
             return body.getvalue()
     raise Malformed("The connection closed or fell silent before the body was complete.")

@@ -1,12 +1,15 @@
 """A large batch is written in pieces, with other sessions' commits between, yet counts whole."""
 
 import asyncio
+import io
 
+import numpy as np
 import pytest
 
 from regretless.sessions.persistence import frames
 from regretless.sessions.runtime import loaded
 from regretless.store.records import unconfirmed
+from regretless_client._batching import BATCH_BYTES
 from tests.support.inprocess import App
 from tests.support.sql import sql
 
@@ -73,3 +76,16 @@ def test_a_batch_that_fails_halfway_counts_for_nothing_until_it_is_repeated(app,
         assert session.request("POST", "update/batch", json=ROUNDS, headers=KEY).is_success
         app.forget_memory()
         assert session.counter["rounds"] == 400
+
+
+def test_a_batch_of_the_python_clients_size_is_one_commit(tmp_path):
+    """Staging it would halve the rate of `learn`."""
+    file, rows = io.BytesIO(), BATCH_BYTES // (8 * 101)
+    np.savez(file, x=np.ones((rows, 100)), y=np.ones(rows))
+    with App(tmp_path) as app:
+        session, jobs, writer = app.create("s", "perceptron"), [], app.service.store.writer
+        run = writer.run
+        writer.run = lambda job, **options: jobs.append(job) or run(job, **options)
+        npz = {"content": file.getvalue(), "headers": {"Content-Type": "application/x-npz"}}
+        assert session.request("POST", "update/batch", **npz).json()["count"] == rows
+        assert jobs == []

@@ -1,6 +1,7 @@
 """Who may call: by key, or where there are no keys, by the Host and Origin of the request."""
 
 import re
+from collections.abc import Awaitable
 from hashlib import blake2s
 from hmac import compare_digest
 from ipaddress import ip_address
@@ -36,17 +37,17 @@ class AccessControl:
         keys = settings.keys
         self._check = _Keys(keys).check if keys else _Origins(settings).check
 
-    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+    def __call__(self, scope: Scope, receive: Receive, send: Send) -> Awaitable[None]:
         if scope["type"] == "http":
             try:
                 self._check(scope)
                 if b"%" in (path := scope.get("raw_path") or b""):
                     _check_session_name(path)
             except Problem as problem:
-                shape = personalizer if personalizer.PATH.match(scope["path"]) else problems
-                await shape.respond(problem)(scope, receive, send)
-                return
-        await self._app(scope, receive, send)
+                adapted = personalizer.PATH.match(scope["path"])
+                respond = personalizer.respond if adapted else problems.respond
+                return respond(problem)(scope, receive, send)
+        return self._app(scope, receive, send)
 
 
 def _check_session_name(raw_path: bytes) -> None:

@@ -127,6 +127,8 @@ class PlainBandit(CountingBandit[Q]):
             self._check_mean(arm)
 
     def tally(self) -> Tally:
+        if not self._declared:
+            return self._estimated()
         refuted = self._is_refuted
         if len(self.gaps) == self.shape.choices and not refuted:
             regret = self.span * pseudo_regret(self.arms, self.gaps)

@@ -17,7 +17,9 @@ _T = TypeVar("_T")
 Receipts = dict[bytes, Receipt]
 
 _LEAST_SNAPSHOT_SECONDS = 0.001
-_STAGED_BYTES = 6 * 2**20  # more is written in pieces, with other sessions' commits between them
+# More is written in pieces, with other sessions' commits between them. That halves a stream's rate,
+# so the batches that the client makes stay under it.
+_STAGED_BYTES = 6 * 2**20
 
 
 class LoadedSession:

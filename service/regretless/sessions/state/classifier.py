@@ -54,7 +54,8 @@ class ClassifierSession(HoldingSession):
 
     def count(self, served: Outcomes, y: NDArray[Any]) -> None:
         made = served.prediction
-        self.totals.mistakes += int(made[0] != y[0] if len(y) == 1 else np.count_nonzero(made != y))
+        wrong = made.item() != y.item() if len(y) == 1 else int(np.count_nonzero(made != y))
+        self.totals.mistakes += wrong
         self.reporter.record(y, made, served.probabilities)
 
     def new_reporter(self, rounds_before: int) -> Report:

@@ -45,7 +45,7 @@ def check_pull(session: ArmedSession, call: Call, *, logged: bool = False) -> Pl
     else:
         chances = count * len(session.arms)
         limits.enforce("max_batch_values", chances, "Pulls times arms", "Send smaller batches")
-    ids = [round_id or new_id(call.now) for round_id in call.ids or [None] * count]
+    ids = ids_or_new(call)
     session.open.check_unused(ids)
     active = session.active_arms()
     everything = active, session.available(active)
@@ -136,13 +136,16 @@ def context(session: ArmedSession, encoded: Encoded | None, row: int) -> Rows | 
     return encoded.rows.between(row, row + 1)
 
 
-def new_id(now: float) -> str:
-    """An id for a round that was given none.
+def ids_or_new(call: Call) -> list[str]:
+    """The ids of a call's rounds, with a new one for each that was given none.
 
-    It is random, so that a reward meant for a deleted session of the same name cannot land, and
-    in order of time, so that the index of ids grows at one end.
+    A new id is random, so that a reward meant for a deleted session of the same name cannot land,
+    and in order of time, so that the index of ids grows at one end.
     """
-    return f"{int(now * 1000):011x}{secrets.token_hex(7)}"
+    given = call.ids or [None] * call.batch.count
+    time = f"{int(call.now * 1000):011x}"
+    random = iter(secrets.token_bytes(7 * given.count(None)).hex(" ", 7).split())
+    return [time + next(random) if round_id is None else round_id for round_id in given]
 
 
 def allowed_arms(session: ArmedSession, arms: Any, row: int) -> Ints:

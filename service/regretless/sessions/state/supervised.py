@@ -240,19 +240,19 @@ class SupervisedSession(PredictingSession):
         targets, rows = y.indices[start:stop], encoded.rows.between(start, stop)
         ticket = None if late is None else np.frombuffer(late.ticket).copy()
         some = None if counted is None else counted[start:stop]
-        prediction, loss, chances, covered = self.learner.learn(
-            Lesson(rows, targets, known, ticket, some)
-        )
+        made = self.learner.learn(Lesson(rows, targets, known, ticket, some))
         if late is None:
-            prediction = self.served(prediction, chances, known)
+            served = self.served(made.prediction, made.probabilities, known)
         else:
             self.open.close(late)
-            prediction = np.array([late.served], targets.dtype)
-        judged = None if start in y.new else chances  # a new class was given no probability
-        self.count(Outcomes(prediction, loss, judged, covered), targets)
-        if chances is not None:
-            chances = _of_served(chances, prediction)
-        return Outcomes(prediction, loss, chances)
+            served = np.array([late.served], targets.dtype)
+        if served is not made.prediction:
+            made = made._replace(prediction=served)
+        # A new class was given no probability.
+        self.count(made._replace(probabilities=None) if start in y.new else made, targets)
+        if made.probabilities is None:
+            return made
+        return Outcomes(served, made.loss, _of_served(made.probabilities, served))
 
 
 def _of_served(chances: NDArray[Any], served: NDArray[Any]) -> NDArray[Any]:

@@ -7,7 +7,7 @@ from regretless.inputs.batch import Batch, Column
 from regretless.inputs.fields import flags
 from regretless.limits import Limits
 from regretless.sessions.state.call import Answers, Call, Plan, compact_json
-from regretless.sessions.state.pulls import new_id
+from regretless.sessions.state.pulls import ids_or_new
 from regretless.sessions.state.ranker.rankings import (
     BYTES_PER_SLOT,
     OpenRanking,
@@ -49,7 +49,7 @@ def check_rank(session: RankingSession, call: Call) -> Plan:
     """A batch from the log also says what was `shown`, and with what `probabilities`."""
     batch, count, limits = call.batch, call.batch.count, call.limits
     session.open.check_room(count, 0, limits)
-    ids = [round_id or new_id(call.now) for round_id in call.ids or [None] * count]
+    ids = ids_or_new(call)
     session.open.check_unused(ids)
     deferred = flags(batch, "defer") or [False] * count
     requests = read_requests(session, batch, limits)
