@@ -13,7 +13,7 @@ from typing import Any, TypeVar
 
 from regretless.store.backends.base import Backend, Busy
 from regretless.store.commit import Commit as Commit
-from regretless.store.records import Stale, Write, unconfirmed
+from regretless.store.records import Chain, Stale, Write, unconfirmed
 from regretless.store.statements import Statements
 
 logger = logging.getLogger(__name__)
@@ -21,6 +21,7 @@ logger = logging.getLogger(__name__)
 _T = TypeVar("_T")
 _SECOND_TRY_WITHIN_SECONDS = 2.0
 _JOB_BYTES = 2**20  # what a job is taken to have written
+_GIVE_WAY_EVERY, _GIVE_WAY_FOR = 0.001, 0.0001  # seconds
 _Step = tuple[Callable[[], object], Callable[[], None]]  # in the thread, then on the event loop
 
 
@@ -34,6 +35,7 @@ class Writer:
         self.queued_bytes = 0
         self.commits = self.failures = 0
         self.seconds = 0.0
+        self.latest: Chain | None = None  # whose write was queued last
         self.on_garbage: Callable[[Write], None] = lambda _: None
         self._backend = backend
         self._statements = statements
@@ -42,13 +44,14 @@ class Writer:
         self._jobs: deque[_Step] = deque()
         self._busy = self._job_is_next = False
         self._steps: SimpleQueue[_Step | None] = SimpleQueue()
+        self._giving_way: asyncio.TimerHandle | None = None
         self._connection: Any = None
         self._open_cursor: Any = None
         self._thread = threading.Thread(target=self._work, name="writer", daemon=True)
         self._thread.start()
 
     def submit(self, write: Write) -> Commit:
-        commit = Commit(write)
+        commit, self.latest = Commit(write), write.chain
         self._queue.append(commit)
         self._wake()
         return commit
@@ -98,7 +101,7 @@ class Writer:
     def _hand_over(self) -> None:
         if self._jobs and (self._job_is_next or not self._queue):
             self._job_is_next = False
-            self._steps.put(self._jobs.popleft())
+            self._begin(self._jobs.popleft())
             return
         group, self._queue, self._job_is_next = self._queue, [], True
         for commit in group:
@@ -109,7 +112,7 @@ class Writer:
                 self._backend.note_inline(self._commit(group, wait=False))
                 self._finish(group)
                 return
-        self._steps.put((partial(self._commit, group, wait=True), partial(self._finish, group)))
+        self._begin((partial(self._commit, group, wait=True), partial(self._finish, group)))
 
     def _finish(self, group: list[Commit]) -> None:
         nbytes = sum(commit.nbytes for commit in group)
@@ -122,7 +125,7 @@ class Writer:
 
     def _after(self, nbytes: int) -> None:
         if self._backend.checkpoint_due(nbytes):
-            self._steps.put((self._checkpoint, self._go_on))  # while the replies go out
+            self._begin((self._checkpoint, self._go_on))  # while the replies go out
         else:
             self._go_on()
 
@@ -131,11 +134,27 @@ class Writer:
         if self._busy:
             self._loop.call_soon(self._hand_over)
 
+    def _begin(self, step: _Step) -> None:
+        self._steps.put(step)
+        self._giving_way = self._loop.call_later(_GIVE_WAY_EVERY, self._give_way)
+
+    def _give_way(self) -> None:
+        """A busy event loop lets go of the GIL too briefly for the thread to wake and take it, and
+        so often that Python never forces it to. Every write would wait for as long as that lasts.
+        """
+        time.sleep(_GIVE_WAY_FOR)
+        self._giving_way = self._loop.call_later(_GIVE_WAY_EVERY, self._give_way)
+
+    def _end(self, then: Callable[[], None]) -> None:
+        if self._giving_way is not None:
+            self._giving_way.cancel()
+        then()
+
     def _work(self) -> None:
         while (step := self._steps.get()) is not None:
             in_this_thread, then_on_the_loop = step
             in_this_thread()
-            self._loop.call_soon_threadsafe(then_on_the_loop)
+            self._loop.call_soon_threadsafe(self._end, then_on_the_loop)
             del step, in_this_thread, then_on_the_loop  # or an idle writer keeps their payload
         self._disconnect()
 

@@ -22,6 +22,7 @@ def app(request, tmp_path, monkeypatch):
     monkeypatch.setattr(frames, "PIECE_BYTES", 4096)
     monkeypatch.setattr("regretless.sessions.persistence.journal._ROW_BYTES", 1)
     monkeypatch.setattr(loaded, "_STAGED_BYTES", 4096)
+    monkeypatch.setattr(loaded, "_STAGED_BYTES_ALONE", 4096)
     settings = {}
     if request.param == "postgresql":
         settings["database"] = request.getfixturevalue("postgres").new_database()
@@ -78,14 +79,15 @@ def test_a_batch_that_fails_halfway_counts_for_nothing_until_it_is_repeated(app,
         assert session.counter["rounds"] == 400
 
 
-def test_a_batch_of_the_python_clients_size_is_one_commit(tmp_path):
-    """Staging it would halve the rate of `learn`."""
+@pytest.mark.parametrize("last_to_write", ["s", "other"])
+def test_a_batch_of_the_clients_size_is_staged_only_while_others_write(tmp_path, last_to_write):
     file, rows = io.BytesIO(), BATCH_BYTES // (8 * 101)
     np.savez(file, x=np.ones((rows, 100)), y=np.ones(rows))
     with App(tmp_path) as app:
         session, jobs, writer = app.create("s", "perceptron"), [], app.service.store.writer
-        run = writer.run
+        run, sessions = writer.run, {"s": session, "other": app.create("other", "perceptron")}
+        sessions[last_to_write].post("update", x=[1] * 100, y=1)
         writer.run = lambda job, **options: jobs.append(job) or run(job, **options)
         npz = {"content": file.getvalue(), "headers": {"Content-Type": "application/x-npz"}}
         assert session.request("POST", "update/batch", **npz).json()["count"] == rows
-        assert jobs == []
+        assert bool(jobs) == (last_to_write == "other")

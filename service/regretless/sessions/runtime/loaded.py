@@ -18,8 +18,8 @@ Receipts = dict[bytes, Receipt]
 
 _LEAST_SNAPSHOT_SECONDS = 0.001
 # More is written in pieces, with other sessions' commits between them. That halves a stream's rate,
-# so the batches that the client makes stay under it.
-_STAGED_BYTES = 6 * 2**20
+# so while no other session writes, a batch of the size that the client makes goes whole.
+_STAGED_BYTES, _STAGED_BYTES_ALONE = 2 * 2**20, 6 * 2**20
 
 
 class LoadedSession:
@@ -80,7 +80,8 @@ class LoadedSession:
 
     async def record(self, entry: Entry) -> None:
         """Queue an entry for the disk, and see to a snapshot if one is due."""
-        if len(entry.frames) > 1 and _log_bytes(entry) > _STAGED_BYTES:
+        most = _STAGED_BYTES_ALONE if self._store.writer.latest is self._chain else _STAGED_BYTES
+        if len(entry.frames) > 1 and _log_bytes(entry) > most:
             await self._record_staged(entry)
         else:
             commit = self._open_commit()
