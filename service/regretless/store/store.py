@@ -10,6 +10,7 @@ from typing import TypeVar
 from sqlalchemy import Engine
 from sqlalchemy.exc import SQLAlchemyError
 
+from regretless.gil import giving_way
 from regretless.store.collector import Collector
 from regretless.store.database import backend_for
 from regretless.store.reader import DriverReader, Reader
@@ -41,9 +42,8 @@ class Store:
         self.writer.on_garbage = self.collector.note
 
     async def read(self, query: Callable[[Reader], _T]) -> _T:
-        return await asyncio.get_running_loop().run_in_executor(
-            self._threads, self.read_here, query
-        )
+        loop = asyncio.get_running_loop()
+        return await giving_way(loop.run_in_executor(self._threads, self.read_here, query))
 
     async def read_briefly(self, load: Callable[[Reader], _T]) -> _T:
         """`read`, for loading a small session. From a local file that costs less than a thread."""

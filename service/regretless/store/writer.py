@@ -11,6 +11,7 @@ from functools import partial
 from queue import SimpleQueue
 from typing import Any, TypeVar
 
+from regretless.gil import GivingWay
 from regretless.store.backends.base import Backend, Busy
 from regretless.store.commit import Commit as Commit
 from regretless.store.records import Chain, Stale, Write, unconfirmed
@@ -21,7 +22,6 @@ logger = logging.getLogger(__name__)
 _T = TypeVar("_T")
 _SECOND_TRY_WITHIN_SECONDS = 2.0
 _JOB_BYTES = 2**20  # what a job is taken to have written
-_GIVE_WAY_EVERY, _GIVE_WAY_FOR = 0.001, 0.0001  # seconds
 _Step = tuple[Callable[[], object], Callable[[], None]]  # in the thread, then on the event loop
 
 
@@ -44,7 +44,6 @@ class Writer:
         self._jobs: deque[_Step] = deque()
         self._busy = self._job_is_next = False
         self._steps: SimpleQueue[_Step | None] = SimpleQueue()
-        self._giving_way: asyncio.TimerHandle | None = None
         self._connection: Any = None
         self._open_cursor: Any = None
         self._thread = threading.Thread(target=self._work, name="writer", daemon=True)
@@ -135,26 +134,19 @@ class Writer:
             self._loop.call_soon(self._hand_over)
 
     def _begin(self, step: _Step) -> None:
-        self._steps.put(step)
-        self._giving_way = self._loop.call_later(_GIVE_WAY_EVERY, self._give_way)
+        (in_thread, then), pauses = step, GivingWay(self._loop)
 
-    def _give_way(self) -> None:
-        """A busy event loop lets go of the GIL too briefly for the thread to wake and take it, and
-        so often that Python never forces it to. Every write would wait for as long as that lasts.
-        """
-        time.sleep(_GIVE_WAY_FOR)
-        self._giving_way = self._loop.call_later(_GIVE_WAY_EVERY, self._give_way)
+        def end() -> None:
+            pauses.stop()
+            then()
 
-    def _end(self, then: Callable[[], None]) -> None:
-        if self._giving_way is not None:
-            self._giving_way.cancel()
-        then()
+        self._steps.put((in_thread, end))
 
     def _work(self) -> None:
         while (step := self._steps.get()) is not None:
             in_this_thread, then_on_the_loop = step
             in_this_thread()
-            self._loop.call_soon_threadsafe(self._end, then_on_the_loop)
+            self._loop.call_soon_threadsafe(then_on_the_loop)
             del step, in_this_thread, then_on_the_loop  # or an idle writer keeps their payload
         self._disconnect()
 

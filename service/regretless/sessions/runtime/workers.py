@@ -10,6 +10,8 @@ from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from typing import TypeVar, TypeVarTuple
 
+from regretless.gil import giving_way
+
 _T = TypeVar("_T")
 _Arguments = TypeVarTuple("_Arguments")
 
@@ -37,7 +39,8 @@ async def run(seconds: float, work: Callable[[*_Arguments], _T], *arguments: *_A
     if seconds <= INLINE:
         return work(*arguments)
     pool = _POOLS[SHORT if seconds <= SHORT else MEDIUM if seconds <= MEDIUM else LONG]
-    return await asyncio.get_running_loop().run_in_executor(pool, work, *arguments)
+    running = asyncio.get_running_loop().run_in_executor(pool, work, *arguments)
+    return await (giving_way(running) if seconds <= SHORT else running)
 
 
 def copying(nbytes: int) -> float:
