@@ -63,7 +63,7 @@ def read_settings(flags: dict[str, Any]) -> Settings:
 
 
 def _serve(settings: Settings, listener: socket.socket) -> None:
-    from regretless.api.app import create_app
+    from regretless.api.app import compile_readers, create_app
     from regretless.api.server import Server
     from regretless.cli import logs
     from regretless.store.database import describe, open_engine
@@ -81,7 +81,8 @@ def _serve(settings: Settings, listener: socket.socket) -> None:
     if settings.no_auth and not settings.keys:
         logger.warning("There are no keys: whoever can reach this address may do anything")
     sys.setswitchinterval(_SWITCH_SECONDS)
-    gc.freeze()  # what the imports made lives for good, and would lengthen every full collection
+    compile_readers()  # now, so that what numba loads is frozen too
+    gc.freeze()  # what starting made lives for good, and would lengthen every full collection
     gc.set_threshold(_COLLECT_AFTER_OBJECTS)
     server.run([listener])
     if not server.started:
