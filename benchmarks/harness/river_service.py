@@ -1,4 +1,4 @@
-"""The baseline: River behind FastAPI, on the same uvicorn set-up and routes as the product.
+"""The baseline: River behind FastAPI and stock uvicorn, with the product's routes.
 
 With --durable it commits the pickled model before each reply, as safely as the product does.
 It keeps no history, and ignores ids.
