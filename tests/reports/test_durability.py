@@ -51,6 +51,19 @@ def test_batches_reads_and_restores_change_no_bit(kind):
     assert orjson.loads(read(whole))[0]["drift"]["alarms"]
 
 
+def test_a_field_that_never_varies_is_saved_once_and_restored_for_every_round():
+    labels, served, probabilities = KINDS[ClassifierReport]
+    steady = ClassifierReport()
+    steady.record(labels[:500], served[:500])
+    saved = steady.dump()
+    assert [len(saved[f"latest.{name}"]) for name in steady.fields] == [500, 500, 1, 1]
+    restarted = restored(ClassifierReport(), saved)
+    for report in (steady, restarted):
+        report.record(labels[500:600], served[500:600], probabilities[500:600])
+    assert restarted.dump()["latest.of_second"].tolist() == [-1] * 500 + list(SECOND[500:600])
+    assert read(restarted) == read(steady)
+
+
 @pytest.mark.parametrize("arms", [2, 40])
 def test_a_bandits_report_is_restored_with_pulls_open(arms):
     steady, restarted = Traffic(Thompson, arms, 0), Traffic(Thompson, arms, 0)

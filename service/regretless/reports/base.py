@@ -36,6 +36,13 @@ def verdict(error: float, baseline: float) -> str | None:
     return f"{'hardly' if error < baseline else 'no'} better than the baseline"
 
 
+def _shortened(column: NDArray[Any]) -> NDArray[Any]:
+    """A copy, of one value if all are the same, as they are where no probability is served."""
+    column = column.copy()
+    bits = column.view(f"u{column.itemsize}")
+    return column[:1] if (bits == bits[:1]).all() else column
+
+
 class Report(ABC):
     """Metrics of what was served, over a session's life and over its latest rounds.
 
@@ -76,9 +83,11 @@ class Report(ABC):
     def dump(self) -> Arrays:
         self._scan()
         held = self._latest(_CAPACITY)
+        first, *others = self.fields  # the first stays whole, to give the number of rounds
+        columns = {first: held[first].copy(), **{name: _shortened(held[name]) for name in others}}
         return {
             "counts": np.array([self.rounds_before, self._folded], np.int64),
-            **{f"latest.{name}": held[name].copy() for name in self.fields},
+            **{f"latest.{name}": column for name, column in columns.items()},
             **{f"sums.{name}": array for name, array in self._folded_sums.items()},
             **self._drift.dump(),
         }
@@ -88,10 +97,12 @@ class Report(ABC):
         self.rounds_before, self._folded = take(saved, "counts", (2,), 0, 2**53, np.int64).tolist()
         length = None
         for name, (dtype, low, high) in self.fields.items():
-            column = take(saved, f"latest.{name}", (length,), low, high, dtype)
+            column = take(saved, f"latest.{name}", (None,), low, high, dtype)
             if length is None:
                 length = self._held = self._scanned = len(column)
                 self._buffer = np.zeros(length, self._dtype)
+            elif len(column) not in (1, length):
+                raise ValueError(f"the report's latest.{name} does not fit")
             self._buffer[name] = column
         if self._held > _CAPACITY or (self._folded and self._held < MAX_WINDOW):
             raise ValueError("the report holds an impossible number of rounds")
