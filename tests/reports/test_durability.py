@@ -8,6 +8,7 @@ import pytest
 
 from regretless.learners.bandits.thompson import Thompson
 from regretless.reports.bandit import bandit_report
+from regretless.reports.classified import narrowed
 from regretless.reports.classifier import ClassifierReport
 from regretless.reports.optimiser import OptimiserReport
 from regretless.reports.regressor import RegressorReport
@@ -17,8 +18,9 @@ ROUNDS = 14_500
 RNG = np.random.default_rng(0)
 RISING = np.linspace(0.05, 0.6, ROUNDS)
 LABELS, SECOND = RNG.integers(0, 2, ROUNDS), RNG.random(ROUNDS)
+CLASSES = LABELS, LABELS ^ (SECOND < RISING)
 KINDS = {
-    ClassifierReport: (LABELS, LABELS ^ (SECOND < RISING), np.stack([1 - SECOND, SECOND], axis=1)),
+    ClassifierReport: (*CLASSES, narrowed(*CLASSES, np.stack([1 - SECOND, SECOND], axis=1))),
     RegressorReport: (SECOND, SECOND + RNG.normal(0, RISING), 1.0 * LABELS),
     OptimiserReport: (RNG.normal(5 * RISING),),
 }

@@ -6,6 +6,7 @@ from sklearn import metrics
 
 from regretless.errors import Invalid
 from regretless.reports.base import MAX_WINDOW
+from regretless.reports.classified import narrowed
 from regretless.reports.classifier import ClassifierReport
 from regretless.reports.classifier_warnings import Serving
 from regretless.reports.optimiser import OptimiserReport
@@ -26,6 +27,8 @@ def classified(classes, rounds=ROUNDS, lean=0.0, scale=1.5):
 
 def reported(kind, *columns, rounds_before=0):
     report = kind(rounds_before)
+    if kind is ClassifierReport and len(columns) == 3 and columns[2] is not None:
+        columns = (*columns[:2], narrowed(*columns))
     report.record(*columns)
     return report
 

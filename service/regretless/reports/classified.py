@@ -18,6 +18,23 @@ FIELDS: Fields = {
 Classified = Annotated[Any, dtype_of(FIELDS)]
 
 
+def narrowed(labels: Ints, served: Ints, probabilities: Matrix, new_class: bool = False) -> Matrix:
+    """For each round, the probabilities of the true class, the second class and the one served.
+
+    The first two are `NONE` where there was no choice, or where the true class was new.
+    """
+    if len(labels) == 1:
+        of = probabilities.item
+        if new_class or probabilities.size < 2:
+            return np.array([[NONE, NONE, of(served.item())]])
+        return np.array([[of(labels.item()), of(1), of(served.item())]])
+    rows, chances = np.arange(len(labels)), np.full((len(labels), 3), NONE)
+    chances[:, 2] = probabilities[rows, served]
+    if not new_class and probabilities.shape[1] >= 2:
+        chances[:, 0], chances[:, 1] = probabilities[rows, labels], probabilities[:, 1]
+    return chances
+
+
 def scored(rounds: Rounds) -> NDArray[np.bool_]:
     """Which rounds were served with probabilities."""
     return np.asarray((rounds["of_label"] >= 0) & (rounds["served"] >= 0))

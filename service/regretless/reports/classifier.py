@@ -45,22 +45,13 @@ class ClassifierReport(Report):
         super().__init__(rounds_before)
         self._focus = curves.focus(np.zeros(0))
 
-    def record(self, labels: Ints, served: Ints, probabilities: Matrix | None = None) -> None:
-        """Add rounds: the true and served classes (-1 for none), and the probabilities served.
-
-        Pass no probabilities for a round that brings a new class, which none was given to.
-        """
-        if probabilities is None or probabilities.shape[1] < 2:
-            if len(labels) == 1:
-                self._append(labels.item(), served.item(), NONE, NONE)
-            else:
-                self._extend(labels, served, NONE, NONE)
-        elif len(labels) == 1:
-            label = labels.item()
-            self._append(label, served.item(), probabilities.item(label), probabilities.item(1))
+    def record(self, labels: Ints, served: Ints, chances: Matrix | None = None) -> None:
+        """Add rounds: the true and served classes (-1 for none), and their `narrowed` chances."""
+        if len(labels) == 1:
+            kept = (NONE, NONE) if chances is None else (chances.item(0), chances.item(1))
+            self._append(labels.item(), served.item(), *kept)
         else:
-            of_label = probabilities[np.arange(len(labels)), labels]
-            self._extend(labels, served, of_label, probabilities[:, 1])
+            self._extend(labels, served, *((NONE, NONE) if chances is None else chances.T[:2]))
 
     def document(
         self,

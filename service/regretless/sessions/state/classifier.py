@@ -14,6 +14,7 @@ from regretless.inputs.vocabulary import Classes, Vocabulary
 from regretless.learners.kinds import Outcomes
 from regretless.limits import Limits
 from regretless.reports.base import Report
+from regretless.reports.classified import narrowed
 from regretless.reports.classifier import ClassifierReport
 from regretless.reports.classifier_warnings import Serving
 from regretless.sessions.state.call import Answers
@@ -52,11 +53,16 @@ class ClassifierSession(HoldingSession):
         labels = self.labels.values
         return [labels[index] if index >= 0 else None for index in served.tolist()]
 
-    def count(self, served: Outcomes, y: NDArray[Any]) -> None:
+    def count(self, served: Outcomes, y: NDArray[Any], new_class: bool) -> Outcomes:
         made = served.prediction
         wrong = made.item() != y.item() if len(y) == 1 else int(np.count_nonzero(made != y))
         self.totals.mistakes += wrong
-        self.reporter.record(y, made, served.probabilities)
+        if served.probabilities is None:
+            return served
+        return Outcomes(made, served.loss, narrowed(y, made, served.probabilities, new_class))
+
+    def record(self, served: Outcomes, y: NDArray[Any]) -> None:
+        self.reporter.record(y, served.prediction, served.probabilities)
 
     def new_reporter(self, rounds_before: int) -> Report:
         return ClassifierReport(rounds_before)
@@ -67,7 +73,8 @@ class ClassifierSession(HoldingSession):
         return {"labels": self.labels.values, "serving": serving}
 
     def outcome_columns(self, served: Outcomes) -> dict[str, Column]:
-        columns = {"loss": served.loss, "probability": served.probabilities}
+        chances = None if served.probabilities is None else served.probabilities[:, -1]
+        columns = {"loss": served.loss, "probability": chances}
         known = {field: column for field, column in columns.items() if column is not None}
         return {"prediction": served.prediction.astype(np.int32), **known}
 

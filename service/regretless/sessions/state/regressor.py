@@ -41,7 +41,7 @@ class RegressorSession(HoldingSession):
     def as_given(self, served: NDArray[Any]) -> list[Any]:
         return list(served.tolist())
 
-    def count(self, served: Outcomes, y: NDArray[Any]) -> None:
+    def record(self, served: Outcomes, y: NDArray[Any]) -> None:
         self.reporter_of(RegressorReport).record(y, served.prediction, served.covered)
 
     def new_reporter(self, rounds_before: int) -> Report:

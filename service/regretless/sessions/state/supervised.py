@@ -60,9 +60,13 @@ class SupervisedSession(PredictingSession):
     @abstractmethod
     def as_given(self, served: NDArray[Any]) -> list[Any]: ...
 
+    def count(self, served: Outcomes, y: NDArray[Any], new_class: bool) -> Outcomes:
+        """Add a run of rounds to the counter, and return what the log and the report need of it."""
+        return served
+
     @abstractmethod
-    def count(self, served: Outcomes, y: NDArray[Any]) -> None:
-        """Keep the score of a run of rounds."""
+    def record(self, served: Outcomes, y: NDArray[Any]) -> None:
+        """Add a call's rounds to the report."""
 
     @abstractmethod
     def outcome_columns(self, served: Outcomes) -> dict[str, Column]:
@@ -222,15 +226,13 @@ class SupervisedSession(PredictingSession):
         if counted is not None:
             columns["weight"] = counted
         served = runs[0] if len(runs) == 1 else _joined(runs)
+        self.record(served, y.indices)
         self.log_update(call, late, columns | self.outcome_columns(served))
         answers = self.outcome_answers(served, y.indices) if call.rows else {}
         return answers | warnings_by_row(count, encoded.warnings, y.warnings)
 
     def _learn(self, update: _Update, start: int, stop: int) -> Outcomes:
-        """Learn one run of rounds, and return what was served for them.
-
-        Of its probabilities, only that of the class served is returned.
-        """
+        """Learn one run of rounds, and return what was served for them."""
         _, encoded, y, counted, open_rounds = update
         late, known = open_rounds.get(start), len(self.choices)
         self.widen(encoded, start)
@@ -248,17 +250,7 @@ class SupervisedSession(PredictingSession):
             served = np.array([late.served], targets.dtype)
         if served is not made.prediction:
             made = made._replace(prediction=served)
-        # A new class was given no probability.
-        self.count(made._replace(probabilities=None) if start in y.new else made, targets)
-        if made.probabilities is None:
-            return made
-        return Outcomes(served, made.loss, _of_served(made.probabilities, served))
-
-
-def _of_served(chances: NDArray[Any], served: NDArray[Any]) -> NDArray[Any]:
-    if len(served) == 1:
-        return chances[:, served[0]]
-    return np.asarray(chances[np.arange(len(served)), served])
+        return self.count(made, targets, start in y.new)
 
 
 def _joined(runs: list[Outcomes]) -> Outcomes:
