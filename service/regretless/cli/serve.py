@@ -34,6 +34,7 @@ def serve(**flags: Any) -> None:
     """Run the service. Keys, limits and every option are REGRETLESS_* in the environment."""
     # Arrow's allocator would reserve a GiB at a time, which `ulimit` counts though it is unused.
     os.environ.setdefault("MIMALLOC_ARENA_RESERVE", "64MiB")
+    gc.set_threshold(_COLLECT_AFTER_OBJECTS)  # before the imports, which it also speeds up
     # uvicorn takes these over while it runs, and raises them again once it has drained.
     with exit_on(signal.SIGTERM, 0), exit_on(signal.SIGINT, 0):
         settings = read_settings(flags)
@@ -83,7 +84,6 @@ def _serve(settings: Settings, listener: socket.socket) -> None:
     sys.setswitchinterval(_SWITCH_SECONDS)
     compile_readers()  # now, so that what numba loads is frozen too
     gc.freeze()  # what starting made lives for good, and would lengthen every full collection
-    gc.set_threshold(_COLLECT_AFTER_OBJECTS)
     server.run([listener])
     if not server.started:
         raise click.ClickException("The service could not start; the log above has the cause.")
