@@ -7,16 +7,14 @@ from regretless.numerics import anytime
 from regretless.numerics.kernels import compile_kernels
 from regretless.reports import arm_intervals, classified, drift, regressor, winner
 
+_MODULES = {
+    "classifier": (drift, classified),
+    "regressor": (drift, regressor),
+    "optimiser": (drift,),
+    "bandit": (drift, anytime, arm_intervals, winner, beliefs, best_arm),
+    "ranker": (drift, anytime),
+}
+
 
 def compile_report(kind: Kind) -> None:
-    modules = {drift.__name__}
-    if kind == "classifier":
-        modules.add(classified.__name__)
-    if kind == "regressor":
-        modules.add(regressor.__name__)
-    if kind in ("bandit", "ranker"):
-        modules.add(anytime.__name__)
-    if kind == "bandit":
-        modules |= {arm_intervals.__name__, winner.__name__}
-        modules |= {beliefs.__name__, best_arm.__name__}
-    compile_kernels(modules)
+    compile_kernels({module.__name__ for module in _MODULES[kind]})
