@@ -4,6 +4,7 @@ in, and is sent three times at once. A reply that is neither a success nor a ref
 """
 
 import resource
+import time
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 
@@ -19,6 +20,7 @@ TITLE = "The largest requests under a memory cap"
 _ALLOWANCE = 2048 * MIB
 _AT_ONCE = 3
 _REFUSALS = (413, 429, 503)
+_RETRY_AFTER_SECONDS = 1
 _CLASSES = {"algorithm": "logistic", "labels": list(range(1000))}
 _BANDIT = {"algorithm": "epsilon_greedy", "arms": 2}
 _FOUR_CLASSES = {"algorithm": "multiclass_perceptron", "labels": [0, 1, 2, 3]}
@@ -71,6 +73,7 @@ def run(bench):
         large.post("update", fields(x={"1": 1}, y=1))
         for title, method, route, body in _ON_A_MODEL:
             crowd(f"the largest model: {title}", method, [large.path + route] * _AT_ONCE, body)
+        time.sleep(_RETRY_AFTER_SECONDS)  # the refusals' wait, after which a lone call must succeed
         exported = large.call("GET", "/export").content
         paths = [f"/v1/sessions/import?name=copy-{n}" for n in range(_AT_ONCE)]
         crowd("the largest model: import", "POST", paths, exported)

@@ -1,5 +1,7 @@
 """Errors as RFC 9457 problem documents."""
 
+import asyncio
+import gc
 from http import HTTPStatus
 from typing import Any, NamedTuple
 
@@ -13,6 +15,7 @@ from regretless import errors
 from regretless.errors import Problem, show
 
 MEDIA_TYPE = "application/problem+json"
+_UNWINDING_SECONDS = 0.25  # well before the retry that the reply asks for
 STATUSES: dict[type[Problem], int] = {
     errors.Malformed: 400,
     errors.Unauthorized: 401,
@@ -71,6 +74,9 @@ def respond(problem: Problem) -> Response:
 
 def internal(error: Exception) -> Problem:
     if isinstance(error, MemoryError):
+        # Once the call has unwound, its frames hold what it took in cycles, which a server that is
+        # refusing its work would never collect by itself.
+        asyncio.get_running_loop().call_later(_UNWINDING_SECONDS, gc.collect)
         return errors.Overloaded(
             "The server is out of memory. Retry shortly with the same id or Idempotency-Key, or "
             "lower REGRETLESS_MEMORY_BYTES to suit its machine."

@@ -2,9 +2,11 @@
 
 import gc
 import weakref
+from contextlib import suppress
 
 import pytest
 
+from regretless.history.fork.draft import Draft
 from regretless.sessions.state.session import Session
 from tests.support.cases import each_case, play, script
 from tests.support.traffic import wait_until
@@ -54,3 +56,17 @@ def test_only_the_sessions_that_exist_stay_in_memory(app, learners, case):
         wait_until(lambda: len(learners) == 1, f"the release after {name}", seconds=2)
     app.forget_memory()
     wait_until(lambda: len(learners) == 0, "the last release", seconds=2)
+
+
+def test_a_call_that_runs_out_of_memory_gives_back_what_it_took(app, learners, monkeypatch):
+    session = app.create("s", "perceptron")
+    session.post("update", x=[1], y=1)
+
+    def exhausted(_):
+        raise MemoryError
+
+    monkeypatch.setattr(Draft, "_record", exhausted)
+    with suppress(MemoryError):  # raised again after the reply, for the server to log
+        assert session.refusal("fork", name="copy")["status"] == 503
+    assert app.request("GET", "/v1/sessions/copy").status_code == 404
+    wait_until(lambda: len(learners) == 1, "the release", seconds=5)
