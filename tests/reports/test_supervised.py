@@ -78,7 +78,8 @@ def test_another_threshold_changes_only_the_recent_decisions():
 
 def test_a_round_with_no_class_to_serve_is_a_mistake_with_no_log_loss():
     report = reported(ClassifierReport, np.array([0]), np.array([-1]), np.zeros((1, 2)))
-    report.record(np.array([1]), np.array([1]), np.array([[0.5, 0.5]]))
+    second = np.array([1])
+    report.record(second, second, narrowed(second, second, np.array([[0.5, 0.5]])))
     recent = report.document("ab")["recent"]
     assert (recent["error_rate"], recent["log_loss"]) == (0.5, pytest.approx(np.log(2)))
     assert recent["classes"][0] == {"label": "a", "support": 1, "precision": None, "recall": 0}

@@ -23,14 +23,14 @@ def narrowed(labels: Ints, served: Ints, probabilities: Matrix, new_class: bool 
 
     The first two are `NONE` where there was no choice, or where the true class was new.
     """
+    had_choice = probabilities.shape[1] >= 2 and not new_class
     if len(labels) == 1:
         of = probabilities.item
-        if new_class or probabilities.size < 2:
-            return np.array([[NONE, NONE, of(served.item())]])
-        return np.array([[of(labels.item()), of(1), of(served.item())]])
+        reported = (of(labels.item()), of(1)) if had_choice else (NONE, NONE)
+        return np.array([[*reported, of(served.item())]])
     rows, chances = np.arange(len(labels)), np.full((len(labels), 3), NONE)
     chances[:, 2] = probabilities[rows, served]
-    if not new_class and probabilities.shape[1] >= 2:
+    if had_choice:
         chances[:, 0], chances[:, 1] = probabilities[rows, labels], probabilities[:, 1]
     return chances
 

@@ -5,11 +5,11 @@ from regretless.learners.bandits import best_arm
 from regretless.learners.base import Kind
 from regretless.numerics import anytime
 from regretless.numerics.kernels import compile_kernels
-from regretless.reports import arm_intervals, classified, drift, regressor, winner
+from regretless.reports import arm_intervals, classified, drift, winner
 
 _MODULES = {
     "classifier": (drift, classified),
-    "regressor": (drift, regressor),
+    "regressor": (drift,),
     "optimiser": (drift,),
     "bandit": (drift, anytime, arm_intervals, winner, beliefs, best_arm),
     "ranker": (drift, anytime),

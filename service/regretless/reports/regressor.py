@@ -6,7 +6,7 @@ from typing import ClassVar
 import numpy as np
 
 from regretless.limits import MAX_MAGNITUDE
-from regretless.numerics.kernels import Floats, Matrix, kernel
+from regretless.numerics.kernels import Floats
 from regretless.reports.arrays import Arrays, padded, ratio
 from regretless.reports.base import DEFAULT_WINDOW, ENOUGH_ROUNDS, Document, Report, Rounds, verdict
 
@@ -43,10 +43,14 @@ class RegressorReport(Report):
             held = _NONE if covered is None else covered[0]
             self._append(target, guess, total + target, total / max(before, 1), held)
             return
-        columns = np.empty((4, len(targets)))
-        columns[0], columns[1] = targets, served
-        _complete(columns, total, before)
-        self._extend(*columns, _NONE if covered is None else covered)
+        totals = np.cumsum(np.concatenate(([total], targets)))  # in order, so batches do not matter
+        self._extend(
+            targets,
+            np.fmax(-_FARTHEST, np.fmin(_FARTHEST, served)),
+            totals[1:],
+            totals[:-1] / np.maximum(np.arange(before, before + len(targets)), 1),
+            _NONE if covered is None else covered,
+        )
 
     def document(self, window: int = DEFAULT_WINDOW, lacks_intercept: bool = False) -> Document:
         """`lacks_intercept`: the model is linear, and could be given one."""
@@ -70,17 +74,6 @@ class RegressorReport(Report):
 
     def _scores(self, rounds: Rounds) -> Floats:
         return np.asarray(np.abs(rounds["target"] - rounds["served"]))
-
-
-@kernel
-def _complete(columns: Matrix, total: float, before: int) -> None:
-    """Given the targets and what was served, bound the latter and fill in the totals and means."""
-    targets, served, totals, means = columns[0], columns[1], columns[2], columns[3]
-    for i in range(len(targets)):
-        served[i] = max(-_FARTHEST, served[i]) if served[i] < _FARTHEST else _FARTHEST
-        means[i] = total / max(before + i, 1)
-        total += targets[i]
-        totals[i] = total
 
 
 def _metrics(sums: Arrays, rounds: int) -> Document:
