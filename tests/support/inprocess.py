@@ -33,8 +33,8 @@ class App:
             self.asgi = create_app(self.settings, clock=self.clock)
             entered = self.portal.wrap_async_context_manager
             stack.enter_context(entered(self.asgi.router.lifespan_context(self.asgi)))
-            transport = httpx.ASGITransport(self.asgi)
-            client = httpx.AsyncClient(transport=transport, base_url="http://127.0.0.1")
+            self.transport = httpx.ASGITransport(self.asgi)
+            client = httpx.AsyncClient(transport=self.transport, base_url="http://127.0.0.1")
             self.client = stack.enter_context(entered(client))
             self.service = self.asgi.state.service
             self._stack = stack.pop_all()

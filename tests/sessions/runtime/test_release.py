@@ -2,7 +2,6 @@
 
 import gc
 import weakref
-from contextlib import suppress
 
 import pytest
 
@@ -66,7 +65,8 @@ def test_a_call_that_runs_out_of_memory_gives_back_what_it_took(app, learners, m
         raise MemoryError
 
     monkeypatch.setattr(Draft, "_record", exhausted)
-    with suppress(MemoryError):  # raised again after the reply, for the server to log
-        assert session.refusal("fork", name="copy")["status"] == 503
+    # The error is raised again after the reply, for the server to log.
+    monkeypatch.setattr(app.transport, "raise_app_exceptions", False)
+    assert session.refusal("fork", name="copy")["status"] == 503
     assert app.request("GET", "/v1/sessions/copy").status_code == 404
     wait_until(lambda: len(learners) == 1, "the release", seconds=5)
