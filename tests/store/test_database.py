@@ -122,3 +122,13 @@ def test_a_password_is_never_shown():
         with pytest.raises(CannotOpen) as refusal:
             open_engine(keywords)
         assert "s3cret" not in str(refusal.value)
+
+
+def test_a_sqlite_without_returning_is_refused_before_any_file_is_made(tmp_path, monkeypatch):
+    monkeypatch.setattr(sqlite3, "sqlite_version", "3.34.1")
+    monkeypatch.setattr(sqlite3, "sqlite_version_info", (3, 34, 1))
+    with pytest.raises(CannotOpen, match=r"has SQLite 3\.34\.1, and Regretless needs 3\.35"):
+        open_engine(str(tmp_path / "old.db"))
+    assert not list(tmp_path.iterdir())
+    monkeypatch.setattr(sqlite3, "sqlite_version_info", (3, 35, 0))
+    open_engine(str(tmp_path / "old.db")).dispose()

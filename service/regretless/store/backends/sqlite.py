@@ -11,6 +11,7 @@ from sqlalchemy import URL, Connection, Engine, create_engine, event
 from regretless.store.backends.base import Busy
 from regretless.store.records import CannotOpen, unreadable
 
+_OLDEST_VERSION = (3, 35)  # the first with RETURNING
 # A round's commit writes three whole pages. Larger ones slow that more than they speed a batch.
 PAGE_BYTES = 4096
 SHRINKABLE = "PRAGMA auto_vacuum = INCREMENTAL"  # a file takes it when made, or at a VACUUM
@@ -108,6 +109,12 @@ def _patiently(cursor: Any, statement: str) -> list[Any]:
 
 
 def engine_for(url: URL) -> Engine:
+    if sqlite3.sqlite_version_info < _OLDEST_VERSION:
+        raise CannotOpen(
+            f"This Python has SQLite {sqlite3.sqlite_version}, and Regretless needs "
+            f"{'.'.join(map(str, _OLDEST_VERSION))} or newer. Use a Python with a newer SQLite, "
+            "or give --database a postgresql:// URL."
+        )
     waiting = {"timeout": _LOCK_WAIT_SECONDS}
     engine = create_engine(url, connect_args=waiting, pool_size=8, max_overflow=32)
 
