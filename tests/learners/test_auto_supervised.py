@@ -1,5 +1,6 @@
 """What the default classifier and regressor must learn with nothing tuned."""
 
+import tracemalloc
 from math import log
 
 import numpy as np
@@ -82,6 +83,32 @@ def test_a_new_id_in_every_event_stops_growing_the_model(app, rng):
 def test_a_new_model_is_small(app, algorithm):
     app.create("s", algorithm).post("update", x=[1.0] * 20, y=1)
     assert app.service.cache.peek("s").session.nbytes < 100 * 2**10
+
+
+def peak_bytes(call):
+    tracemalloc.start()
+    try:
+        return call(), tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+
+
+def test_many_classes_are_predicted_in_pieces(app):
+    session = app.create("s", "auto_classifier", labels=list(range(1000)))
+    session.post("update/batch", x=[[k % 7] for k in range(20)], y=list(range(20)))
+    alone = session.post("predict", x=[1])["prediction"]
+    reply, peak = peak_bytes(lambda: session.post("predict/batch", x=[[1]] * 400))
+    assert reply["prediction"] == [alone] * 400
+    assert peak < 200 * 400 * 1000  # bytes a score, with the reply as text and as parsed here
+
+
+def test_a_long_text_is_explained_in_pieces(app):
+    session = app.create("s", "auto_classifier", labels=[0, 1], features={"text": ["body"]})
+    x = {"body": " ".join(f"w{k}" for k in range(30_000))}
+    session.post("update/batch", x=[x, {"body": "hello"}], y=[1, 0])
+    reply, peak = peak_bytes(lambda: session.post("predict", x=x, explain=True))
+    assert reply["explanation"]["contributions"]
+    assert peak < 50 * 2**20  # 256 copies of the row would take 88 MiB
 
 
 def test_the_regressor_fits_a_line_far_from_zero_and_covers_nine_targets_in_ten(app, rng):

@@ -88,6 +88,10 @@ class Supervised(Learner[P]):
     def predict(self, rows: Rows) -> Predictions:
         """Changes nothing."""
 
+    def issue(self, rows: Rows) -> Predictions:
+        """`predict` for rounds that are opened with ids, and whose tickets will be kept."""
+        return self.predict(rows)
+
     @abstractmethod
     def learn(self, lesson: Lesson) -> Outcomes:
         """Must leave the same bits however the rounds are split into lessons."""

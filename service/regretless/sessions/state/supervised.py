@@ -1,6 +1,7 @@
 """`predict` and `update` for classifiers and regressors."""
 
 from abc import abstractmethod
+from collections.abc import Iterable, Iterator
 from functools import partial
 from itertools import pairwise
 from typing import Any, NamedTuple
@@ -32,6 +33,7 @@ from regretless.sessions.state.predictions import OpenPrediction, PredictingSess
 from regretless.sessions.state.saved import require
 
 _ROUNDS_AT_ONCE = 256
+_SCORES_AT_ONCE = 2**16  # rows times classes: a learner may work with dozens of numbers for each
 _MOST_EXPLAINED = 2_048  # the columns that an explanation may list although x lacks them
 
 
@@ -145,7 +147,11 @@ class SupervisedSession(PredictingSession):
             # Nothing is stored, so an untrained twin of this width answers.
             learner = type(learner)(learner.params, learner.setup)
             learner.grow(Shape(encoded.width, len(self.choices), encoded.intercept))
-        _, answers = self._answer(learner, encoded.rows, explain)
+        answers: Answers = {}
+        for start, stop in self._pieces(encoded.rows.size):
+            rows = encoded.rows.between(start, stop)
+            self._answer(learner.predict(rows), answers)
+            self._explain(learner, rows, explain[start:stop], answers)
         return answers | warnings_by_row(encoded.rows.size, encoded.warnings)
 
     def _open(
@@ -153,31 +159,40 @@ class SupervisedSession(PredictingSession):
     ) -> Answers:
         deadline, default = now + self.terms.wait_seconds, self.terms.default_label
         answers: Answers = {}
-        for start, stop in pairwise(sorted({0, *encoded.widths, len(ids)})):
+        for start, stop in self._pieces(len(ids), encoded.widths):
             self.widen(encoded, start)
             rows = encoded.rows.between(start, stop)
-            made, said = self._answer(self.learner, rows, explain[start:stop])
-            for row, served in enumerate(made.prediction.tolist(), start):
+            made = self.learner.issue(rows)
+            for row, served in enumerate(self._answer(made, answers).tolist(), start):
                 ticket = b"" if made.tickets is None else made.tickets[row - start].tobytes()
                 opened = OpenPrediction(ids[row], now, deadline, xs[row], served, ticket, default)
                 self.open.add(opened)
-            for field, values in said.items():
-                answers.setdefault(field, []).extend(values)
+            self._explain(self.learner, rows, explain[start:stop], answers)
         self.log("predict", now, Batch(len(ids), {"id": ids, "x": encoded.given}))
         return answers | warnings_by_row(len(ids), encoded.warnings)
 
-    def _answer(
-        self, learner: Supervised[Any], rows: Rows, explain: list[bool]
-    ) -> tuple[Predictions, Answers]:
-        made = learner.predict(rows)
+    def _pieces(self, count: int, cuts: Iterable[int] = ()) -> Iterator[tuple[int, int]]:
+        """Split `count` rows at `cuts`, and so that the learner's working memory is bounded."""
+        return pairwise([*sorted({0, *cuts, *self._piece_starts(count)}), count])
+
+    def _piece_starts(self, count: int, new_classes: int = 0) -> range:
+        return range(0, count, max(_SCORES_AT_ONCE // (len(self.choices) + new_classes + 1), 1))
+
+    def _answer(self, made: Predictions, answers: Answers) -> NDArray[Any]:
+        """Add some predictions to a reply's `answers`, and return what is served."""
         served = self.served(made.prediction, made.probabilities, len(self.choices))
-        answers = {"prediction": self.as_given(served)}
+        answers.setdefault("prediction", []).extend(self.as_given(served))
         for field in ("score", "scores", "probabilities", "interval"):
             if (values := getattr(made, field)) is not None:
-                answers[field] = _as_lists(values)
-        if explain:
-            answers["explanation"] = explanations(learner.explain(rows), explain, self.space)
-        return made._replace(prediction=served), answers
+                answers.setdefault(field, []).extend(_as_lists(values))
+        return served
+
+    def _explain(
+        self, learner: Supervised[Any], rows: Rows, wanted: list[bool], answers: Answers
+    ) -> None:
+        if wanted:
+            found = explanations(learner.explain(rows), wanted, self.space)
+            answers.setdefault("explanation", []).extend(found)
 
     def _check_update(self, call: Call) -> Plan:
         late = self.open.settled_by(call) if call.ids else {}
@@ -217,7 +232,10 @@ class SupervisedSession(PredictingSession):
     def _update(self, update: _Update) -> Answers:
         call, encoded, y, counted, late = update
         count, alone = call.batch.count, (*late, *y.new)
-        cuts = (*encoded.widths, *alone, *(row + 1 for row in alone)) if count > 1 else ()
+        cuts: tuple[int, ...] = ()
+        if count > 1:
+            pieces = self._piece_starts(count, len(y.new))
+            cuts = (*pieces, *encoded.widths, *alone, *(row + 1 for row in alone))
         runs = [
             self._learn(update, start, stop)
             for start, stop in self.learning_runs(count, call.now, cuts, call.counters)

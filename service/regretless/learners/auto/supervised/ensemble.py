@@ -86,7 +86,7 @@ class Ensemble(Supervised[P]):
         def scores_of(variants: Rows) -> Floats:
             return self._explained(self._forecast(variants)[0][:, sheet.SERVED])
 
-        return explain_by_occlusion(rows, scores_of, self.window.typical())
+        return explain_by_occlusion(rows, scores_of, self.window.typical(), self.ticket_length())
 
     def _importances(self) -> TopFeatures:
         """The features with the largest shares in the explanations of some recent examples."""

@@ -9,12 +9,14 @@ from regretless.numerics.kernels import Floats
 from regretless.numerics.rows import Rows
 
 MOST_FEATURES = 256  # of one row, since each costs a prediction
+_VALUES_AT_ONCE = 2**20
 
 
 def explain_by_occlusion(
-    rows: Rows, scores_of: Callable[[Rows], Floats], typical: Floats
+    rows: Rows, scores_of: Callable[[Rows], Floats], typical: Floats, row_cost: int = 1
 ) -> Explanation:
     """`scores_of` is given one row and then its variants. `typical` has a value for each column.
+    `row_cost` is how many numbers `scores_of` works with for a row, besides its features.
 
     >>> def product(rows):
     ...     return np.array([rows.dense(i, 2).prod() for i in range(rows.size)])
@@ -26,10 +28,15 @@ def explain_by_occlusion(
     for start, stop in zip(rows.indptr[:-1], rows.indptr[1:], strict=True):
         indices, values = rows.indices[start:stop], rows.values[start:stop]
         varied = np.flatnonzero(values != typical[indices])[:MOST_FEATURES]
-        variants = np.tile(values, (len(varied) + 1, 1))
-        variants[np.arange(len(varied)) + 1, varied] = typical[indices[varied]]
-        ends = np.arange(len(variants) + 1) * len(values)
-        scores = scores_of(Rows(ends, np.tile(indices, len(variants)), variants.ravel()))
+        scores = np.empty(len(varied) + 1)
+        step = max(_VALUES_AT_ONCE // (len(values) + row_cost), 1)
+        for first in range(0, max(len(varied), 1), step):
+            some = varied[first : first + step]
+            variants = np.tile(values, (len(some) + 1, 1))
+            variants[np.arange(len(some)) + 1, some] = typical[indices[some]]
+            ends = np.arange(len(variants) + 1) * len(values)
+            found = scores_of(Rows(ends, np.tile(indices, len(variants)), variants.ravel()))
+            scores[0], scores[first + 1 : first + len(found)] = found[0], found[1:]
         columns.append(indices[varied])
         parts.append(scores[0] - scores[1:])
         bases.append(scores[0] - parts[-1].sum())
