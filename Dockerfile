@@ -17,7 +17,7 @@ RUN python -m venv /opt/regretless \
 RUN install --directory --mode 1777 --owner 10001 --group 10001 /data /var/cache/regretless
 USER 10001:10001
 WORKDIR /data
-RUN python -c "import regretless.api.app, regretless.numerics.kernels as k; k.compile_kernels()"
+RUN regretless compile --all
 
 VOLUME /data
 EXPOSE 8000

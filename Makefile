@@ -7,15 +7,16 @@ PYTEST := $(BIN)/python -m pytest --numprocesses auto --maxprocesses 4 --dist lo
 .PHONY: run test test-slow lint bench openapi pin
 
 run: $(VENV)/for-run
+	-$(BIN)/regretless compile
 	$(BIN)/regretless serve $(ARGS)
 
 test: $(VENV)/for-test
-	$(BIN)/python -m tests.support.precompile
+	$(BIN)/regretless compile --all
 	$(PYTEST) -m "not slow" $(ARGS)
 
 # Browsers, PostgreSQL, nginx, installs, experiments, fuzzing and long simulations.
 test-slow: $(VENV)/for-test
-	$(BIN)/python -m tests.support.precompile
+	$(BIN)/regretless compile --all
 	$(PYTEST) -m slow $(ARGS)
 
 lint: $(VENV)/for-test
@@ -31,12 +32,10 @@ bench: $(VENV)/for-bench
 openapi: $(VENV)/for-run
 	$(BIN)/python -m tests.docs.write_openapi
 
-# Pin the newest versions that pyproject.toml allows.
-pin:
-	$(PYTHON) -m venv --clear .venv-pin
-	.venv-pin/bin/pip install --quiet ".[dev,experiments,postgres,bench]"
-	.venv-pin/bin/pip freeze --exclude regretless > constraints.txt
-	rm -r .venv-pin
+# Pin the newest versions that pyproject.toml allows and that the oldest supported Python can run.
+pin: $(VENV)/for-test
+	$(BIN)/uv pip compile pyproject.toml --all-extras --python-version 3.11.0 --quiet --upgrade \
+		--no-header --no-annotate --output-file constraints.txt
 
 $(BIN)/python:
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Regretless needs Python 3.11 or newer: make PYTHON=python3.12")'

@@ -3,6 +3,7 @@ A first round includes creating its session. While `logistic` and `svm` compile,
 calls `predict` on a `perceptron` session.
 """
 
+import subprocess
 import tempfile
 from functools import partial
 from pathlib import Path
@@ -40,6 +41,8 @@ def install(bench):
     first, second = {}, {}
     try:
         start(server, first)
+        # Until the defaults are cached, the server is compiling them and so is not idle.
+        subprocess.run(("env", f"NUMBA_CACHE_DIR={cache}", *PRODUCT, "compile"), check=True)
         predict = partial(Session(server).load, "predict", bodies, connections=1)
         idle = predict(wrk.lasting(bench.seconds / 2))
         compiling = predict(partial(play_first_rounds, server, COMPILED_LATER, first))

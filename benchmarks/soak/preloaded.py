@@ -2,9 +2,8 @@
 
 import tests.support.preloaded  # noqa: F401
 from benchmarks.soak import swaps, twin
-from regretless.learners.registry import ALGORITHMS, compile_learner
-from regretless.reports.compiling import compile_report
+from regretless.numerics.compiling import load
+from regretless.sessions.state.kinds import kernels_of
 
 for name in {*swaps.ALGORITHMS, *(case.algorithm for case in twin.LANES)}:
-    compile_learner(ALGORITHMS[name])
-    compile_report(ALGORITHMS[name].kind)
+    load(kernels_of(name))

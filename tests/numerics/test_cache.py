@@ -51,6 +51,24 @@ def test_an_edit_to_a_subroutine_or_constant_in_another_file_is_recompiled(run_a
     assert run_anew(3, 5) == (35, True)
 
 
+@pytest.mark.parametrize("suffix", ["nbi", "nbc"])
+@pytest.mark.parametrize(
+    "damaged",
+    [
+        lambda data: b"",
+        lambda data: data[: len(data) // 2],
+        lambda data: data[: len(data) // 2] + b"\xff" * 8 + data[len(data) // 2 + 8 :],
+    ],
+    ids=["emptied", "cut", "garbled"],
+)
+def test_a_damaged_file_is_replaced(run_anew, tmp_path, suffix, damaged):
+    run_anew(2, 1)
+    (file,) = tmp_path.glob(f"*.{suffix}")
+    file.write_bytes(damaged(file.read_bytes()))
+    assert run_anew(2, 1) == (21, True)
+    assert run_anew(2, 1) == (21, False)
+
+
 def test_kernels_run_where_no_folder_is_writable(run_anew, monkeypatch):
     monkeypatch.setattr(cache, "folder", lambda: None)
     assert run_anew(2, 1) == run_anew(2, 1) == (21, True)

@@ -3,9 +3,8 @@
 import uvicorn  # noqa: F401
 
 from regretless.api.app import compile_readers
-from regretless.learners.registry import ALGORITHMS, compile_learner
-from regretless.reports.compiling import compile_report
+from regretless.numerics.compiling import load
+from regretless.sessions.state.kinds import kernels_of
 
 compile_readers()
-compile_learner(ALGORITHMS["perceptron"])
-compile_report("classifier")
+load(kernels_of("perceptron"))

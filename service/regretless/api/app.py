@@ -9,7 +9,7 @@ from fastapi import FastAPI
 from sqlalchemy import Engine
 from starlette.types import ASGIApp, Receive, Scope, Send
 
-from regretless import __version__
+from regretless import __version__, inputs
 from regretless.api import dashboard, openapi, problems
 from regretless.api.metrics import Metrics, Requests
 from regretless.api.middleware.access import AccessControl
@@ -21,9 +21,7 @@ from regretless.api.readiness import Readiness
 from regretless.api.routes import health, history, report, rounds, sessions
 from regretless.api.verbs import VerbRouter
 from regretless.history.live import following
-from regretless.inputs.features import packing, templates
-from regretless.inputs.formats.json import pieces, size
-from regretless.numerics.kernels import compile_kernels
+from regretless.numerics.compiling import kernels_behind, load
 from regretless.sessions.requests.coalescing import Coalescer
 from regretless.sessions.runtime.memory import RequestMemory
 from regretless.sessions.runtime.replicas import ReplicatedService
@@ -49,7 +47,7 @@ class _Application(FastAPI):
 
 def compile_readers() -> None:
     """The kernels that read requests, which every algorithm needs."""
-    compile_kernels({pieces.__name__, size.__name__, packing.__name__, templates.__name__})
+    load(kernels_behind(inputs))
 
 
 def create_app(

@@ -15,6 +15,7 @@ _COMMANDS = {
     "report": "Show how well a session is doing, beside a baseline.",
     "experiment": "Run an experiment through the HTTP API, and draw it.",
     "demo": "Feed a few live sessions for the dashboard.",
+    "compile": "Compile algorithms now, so that no first call waits.",
     "backup": "Copy the database as it stands at one moment, while it serves.",
 }
 

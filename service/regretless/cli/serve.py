@@ -67,6 +67,7 @@ def _serve(settings: Settings, listener: socket.socket) -> None:
     from regretless.api.app import compile_readers, create_app
     from regretless.api.server import Server
     from regretless.cli import logs
+    from regretless.sessions.runtime import compiling
     from regretless.store.database import describe, open_engine
     from regretless.store.records import CannotOpen
 
@@ -84,6 +85,7 @@ def _serve(settings: Settings, listener: socket.socket) -> None:
     sys.setswitchinterval(_SWITCH_SECONDS)
     compile_readers()  # now, so that what numba loads is frozen too
     gc.freeze()  # what starting made lives for good, and would lengthen every full collection
+    compiling.start_on_the_defaults()
     server.run([listener])
     if not server.started:
         raise click.ClickException("The service could not start; the log above has the cause.")

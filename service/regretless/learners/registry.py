@@ -1,6 +1,5 @@
 """Every algorithm that the service offers."""
 
-import sys
 from typing import Any
 
 from regretless.learners.auto.auto_bandit.learner import AutoBandit
@@ -27,7 +26,6 @@ from regretless.learners.linear.perceptron import Perceptron
 from regretless.learners.linear.ridge import Ridge
 from regretless.learners.linear.svm import Svm
 from regretless.learners.linear.winnow import Winnow
-from regretless.numerics.kernels import KERNELS, compile_kernels
 
 _LEARNERS: list[type[Learner[Any]]] = [
     Logistic,
@@ -56,12 +54,6 @@ _LEARNERS: list[type[Learner[Any]]] = [
 ]
 
 ALGORITHMS = {learner.name: learner for learner in _LEARNERS}
-
-
-def compile_learner(learner: type[Learner[Any]]) -> None:
-    """Have ready every kernel of its `kernel_modules`, or that its own modules define or import."""
-    names = (vars(sys.modules[base.__module__]).values() for base in learner.__mro__)
-    visible = {id(value) for values in names for value in values}
-    modules = {kernel.__module__ for kernel in KERNELS if id(kernel) in visible}
-    named = {k.__module__ for k in KERNELS if k.__module__.startswith(learner.kernel_modules)}
-    compile_kernels(modules | named)
+DEFAULTS = tuple(
+    learner.name for learner in (AutoClassifier, AutoRegressor, AutoBandit, AutoRanker)
+)

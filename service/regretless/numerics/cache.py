@@ -6,10 +6,11 @@ another file, and it refuses to start where no folder is writable.
 
 import hashlib
 import inspect
+import io
 import os
 import tempfile
 from collections.abc import Callable, Iterator
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from functools import cache, cached_property
 from pathlib import Path
 from types import CodeType, ModuleType
@@ -21,6 +22,7 @@ from numba.core import caching
 from numba.misc.appdirs import user_cache_dir
 
 _CONSTANTS = (int, float, str, bytes, tuple, np.generic, np.dtype)
+_CHECKSUM_BYTES = 32
 
 
 @cache
@@ -93,9 +95,44 @@ class _Locator(caching._CacheLocator):  # type: ignore[misc]
     get_source_stamp = get_disambiguator
 
 
+class _Checksummed(caching.IndexDataCacheFile):  # type: ignore[misc]
+    """numba's files, each ending in a checksum. A damaged one counts as absent, and is replaced.
+
+    numba would fail for good on a file that is cut short, and run the code in one that is garbled.
+    """
+
+    @contextmanager
+    def _open_for_write(self, path: str) -> Iterator[io.BytesIO]:
+        yield (content := io.BytesIO())
+        with super()._open_for_write(path) as file:
+            file.write(content.getvalue() + hashlib.sha256(content.getvalue()).digest())
+
+    def _load_index(self) -> Any:
+        return super()._load_index() if _is_whole(self._index_path) else {}
+
+    def _load_data(self, name: str) -> Any:
+        return super()._load_data(name) if _is_whole(self._data_path(name)) else None
+
+
+def _is_whole(path: str) -> bool:
+    try:
+        data = Path(path).read_bytes()
+    except OSError:
+        return False
+    return hashlib.sha256(data[:-_CHECKSUM_BYTES]).digest() == data[-_CHECKSUM_BYTES:]
+
+
 class _Files(caching.FunctionCache):  # type: ignore[misc]
     class _impl_class(caching.CompileResultCacheImpl):  # type: ignore[misc]
         _locator_classes = (_Locator,)
+
+    def __init__(self, function: Callable[..., Any]) -> None:
+        super().__init__(function)
+        stamp = self._impl.locator.get_source_stamp()
+        self._cache_file = _Checksummed(self.cache_path, self._impl.filename_base, stamp)
+
+    def holds(self, signature: Any, context: Any) -> bool:
+        return self._cache_file.load(self._index_key(signature, context.codegen())) is not None
 
 
 class CompiledCache(caching.NullCache):  # type: ignore[misc]
@@ -107,6 +144,10 @@ class CompiledCache(caching.NullCache):  # type: ignore[misc]
     @cached_property
     def _files(self) -> Any:
         return caching.NullCache() if folder() is None else _Files(self._function)
+
+    def holds(self, signature: Any, context: Any) -> bool:
+        """Whether `load_overload` would find it, at a fraction of the cost of loading it."""
+        return isinstance(self._files, _Files) and self._files.holds(signature, context)
 
     def load_overload(self, signature: Any, context: Any) -> Any:
         return self._files.load_overload(signature, context)

@@ -1,45 +1,21 @@
-"""Having an algorithm's kernels ready, without making other sessions wait for the compiler.
-
-Compiling holds the GIL for seconds, so another process does it, and this one reads the result
-from numba's cache.
-"""
+"""Having an algorithm's kernels ready, without making other sessions wait for the compiler."""
 
 import asyncio
-import gc
-import os
-import subprocess
-import sys
+import logging
 import threading
 from concurrent.futures import Future, ThreadPoolExecutor
 
-from numba.core import event
+from regretless.learners.registry import ALGORITHMS, DEFAULTS
+from regretless.numerics.compiling import fill_cache, load, uncached
+from regretless.sessions.state.kinds import kernels_of
 
-from regretless.learners.registry import ALGORITHMS, compile_learner
-from regretless.numerics.cache import folder
-from regretless.reports.compiling import compile_report
+logger = logging.getLogger(__name__)
 
 _THREADS = ThreadPoolExecutor(len(ALGORITHMS), "compiling")  # they only wait for a process
 _PREPARING: dict[str, Future[None]] = {}
+_NICENESS = 10  # sessions that are serving come first
 _LOCK = threading.Lock()
-_NICENESS = 10
-
-
-class _NotCached(Exception):
-    pass
-
-
-class _OnlyFromCache(event.Listener):  # type: ignore[misc]
-    """numba announces a compilation only once its cache has missed. Listeners hear all threads."""
-
-    def __init__(self) -> None:
-        self._thread = threading.get_ident()
-
-    def on_start(self, _: object) -> None:
-        if threading.get_ident() == self._thread:
-            raise _NotCached
-
-    def on_end(self, _: object) -> None:
-        return
+_ONE_COMPILER = {algorithm: threading.Lock() for algorithm in ALGORITHMS}
 
 
 async def ready(algorithm: str | None) -> None:
@@ -54,6 +30,16 @@ def prepare(algorithm: str | None) -> None:
         _preparing(algorithm).result()
 
 
+def start_on_the_defaults() -> None:
+    """Cache the default algorithms' kernels in the background. They take no memory until used."""
+
+    def cache_each() -> None:
+        for algorithm in DEFAULTS:
+            _cache(algorithm)
+
+    threading.Thread(target=cache_each, name="compiling", daemon=True).start()
+
+
 def _preparing(algorithm: str) -> Future[None]:
     with _LOCK:
         begun = _PREPARING.get(algorithm)
@@ -63,23 +49,12 @@ def _preparing(algorithm: str) -> Future[None]:
 
 
 def _prepare(algorithm: str) -> None:
-    try:
-        with event.install_listener("numba:compile", _OnlyFromCache()):
-            _compile(algorithm)
-    except _NotCached:
-        if folder() is not None:
-            # -P keeps the working folder off its path. If it fails, this process does the work.
-            subprocess.run([sys.executable, "-P", "-m", __name__, algorithm], check=False)
-        _compile(algorithm)
+    _cache(algorithm)
+    load(kernels_of(algorithm))
 
 
-def _compile(algorithm: str) -> None:
-    compile_learner(ALGORITHMS[algorithm])
-    compile_report(ALGORITHMS[algorithm].kind)
-
-
-if __name__ == "__main__":
-    gc.disable()  # a fifth of the compiler's time, in a process that is about to end
-    if hasattr(os, "nice"):
-        os.nice(_NICENESS)
-    _compile(sys.argv[1])
+def _cache(algorithm: str) -> None:
+    with _ONE_COMPILER[algorithm]:
+        if missing := uncached(kernels_of(algorithm)):
+            logger.info("Compiling", extra={"facts": {"algorithm": algorithm}})
+            fill_cache(missing, _NICENESS)

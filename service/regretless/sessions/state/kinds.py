@@ -1,6 +1,10 @@
 """Which class serves each kind of learner."""
 
+from typing import Any
+
+from regretless.learners.registry import ALGORITHMS
 from regretless.limits import Limits
+from regretless.numerics.compiling import kernels_behind
 from regretless.sessions.state.bandit import BanditSession
 from regretless.sessions.state.classifier import ClassifierSession
 from regretless.sessions.state.config import Config
@@ -23,6 +27,12 @@ def session_class(config: Config) -> type[Session]:
     if kind == "regressor" and config.needs.vector_field is not None:
         return ForecastersSession
     return _CLASSES[kind]
+
+
+def kernels_of(algorithm: str) -> list[Any]:
+    """The kernels of an algorithm's sessions: those of its learner, features and report."""
+    learner = ALGORITHMS[algorithm]
+    return kernels_behind(learner, _CLASSES[learner.kind])
 
 
 def new_session(config: Config, limits: Limits) -> Session:
