@@ -158,6 +158,10 @@ class NotFollowing(Conflict):
     code = "not_following"
 
 
+class PreconditionFailed(Problem):
+    code = "session_changed"
+
+
 class Gone(Problem):
     code = "round_expired"
 
@@ -198,6 +202,10 @@ class Unavailable(Problem):
 
 class Overloaded(Unavailable):
     code = "overloaded"
+
+
+class Replaced(Unavailable):
+    """Another call swapped the session's model or challengers first. Nothing was changed."""
 
 
 class Damaged(Unavailable):

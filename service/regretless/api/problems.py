@@ -24,6 +24,7 @@ STATUSES: dict[type[Problem], int] = {
     errors.MethodNotAllowed: 405,
     errors.Conflict: 409,
     errors.Gone: 410,
+    errors.PreconditionFailed: 412,
     errors.OverLimit: 413,
     errors.UnsupportedMediaType: 415,
     errors.Invalid: 422,

@@ -11,7 +11,7 @@ from weakref import WeakKeyDictionary
 
 import orjson
 
-from regretless.errors import HistoryTrimmed, Unavailable, UnknownRound, UnknownSession, show
+from regretless.errors import HistoryTrimmed, Replaced, UnknownRound, UnknownSession, show
 from regretless.inputs.vocabulary import Vocabulary
 from regretless.limits import MIB, UNLIMITED
 from regretless.sessions.persistence import snapshot
@@ -225,7 +225,7 @@ class LogView:
         if now is None:
             successor = reader.session(self.name)
             if successor is not None and successor.identity.ledger == self.row.identity.ledger:
-                raise Unavailable(f"{show(self.name)} was replaced while it was being read; retry.")
+                raise Replaced(f"{show(self.name)} was replaced while it was being read; retry.")
             raise UnknownSession(
                 f"The session {show(self.name)} was deleted while its history was being read."
             )

@@ -1,5 +1,6 @@
 """A bandit's report. One with no context also has a table of its arms, and a winner."""
 
+from array import array
 from collections.abc import Collection, Sequence
 from typing import Any, ClassVar
 
@@ -30,7 +31,7 @@ class BanditReport(RewardReport):
     """For a contextual bandit, whose arms have no one mean. `bandit_report` picks the class."""
 
     noun = "pulls"
-    needs_distribution = False  # whether `pulled` wants it, on replay too
+    needs_distribution = False  # whether `pulled` wants it, for the test of the winner
     ticket_bytes = _HEADER  # at most
 
     def __init__(self, learner: Bandit[Any], rounds_before: int = 0) -> None:
@@ -40,16 +41,29 @@ class BanditReport(RewardReport):
         super().__init__(rounds_before, declared, floor and 1 / floor)
         self._randomised = learner.randomised
 
+    @property
+    def reward_limits(self) -> tuple[float, float]:
+        """The declared range, or else that of the rewards so far."""
+        return self._range()
+
     def grow(self, arms: int) -> None:
         """Call it whenever arms are added."""
 
     def pulled(
         self, arm: int, probability: float | None, allowed: Ints, distribution: Floats | None = None
     ) -> bytes:
-        """Open a pull, and return its ticket. One that this learner did not draw has no chances."""
+        """Open a pull, and return its ticket. `probability` is None if another policy drew it."""
         if not (self._randomised and probability):
             return self.issue(None)
         return self.issue(1 / (len(allowed) * probability))
+
+    def chances(self, ticket: bytes) -> list[float]:
+        """What a ticket keeps of its pull's distribution, for the log: see `chances_to_keep`."""
+        return array("d", ticket[_HEADER:]).tolist()
+
+    def with_chances(self, ticket: bytes, chances: list[float]) -> bytes:
+        """The ticket of a logged pull, with the `chances` that were logged."""
+        return ticket + array("d", chances).tobytes() if self.needs_distribution else ticket
 
     def rewarded(self, arm: int, reward: float, ticket: bytes = b"", orphan: bool = False) -> None:
         """`orphan` is as in `Feedback`."""

@@ -6,7 +6,7 @@ from contextlib import asynccontextmanager, suppress
 from itertools import count
 from typing import Protocol
 
-from regretless.errors import Unavailable, UnknownRound, show, show_all
+from regretless.errors import Replaced, Unavailable, UnknownRound, show, show_all
 from regretless.history.fork.config import Fork, configure, with_dimension
 from regretless.history.fork.edits import Edits, feedback_field
 from regretless.history.fork.omissions import Omissions
@@ -113,7 +113,7 @@ class Draft:
         while goal is None or self.position < goal:
             tail = await read_tail(self._service, self.source.incarnation, self.position)
             if tail is None:
-                raise Unavailable(f"{show(self.source.name)} was replaced or deleted; retry.")
+                raise Replaced(f"{show(self.source.name)} was replaced or deleted; retry.")
             await workers.run(tail.cost(self.unsaved.session), visit, tail.events)
             self.position, self.rounds = tail.position, self.rounds + tail.rounds
             goal = tail.source.head if goal is None else goal
@@ -172,6 +172,7 @@ class Draft:
         if request.follow:
             board = Scoreboard(Scores((session.measure, state.measure), self.source.labels.values))
         self.replay = Replay(session, limits, edits, diverged, board, self._record)
+        self.replay.foreign = self._config is not self.source.config
         self._began = time.thread_time()
         self._record()
 

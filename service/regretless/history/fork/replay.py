@@ -8,7 +8,9 @@ from regretless.fields import OPENING_VERBS
 from regretless.history.fork.edits import Edits
 from regretless.history.fork.scores import Scoreboard
 from regretless.inputs.batch import Batch
-from regretless.limits import Limits
+from regretless.limits import UNLIMITED, Limits
+from regretless.sessions.persistence import snapshot
+from regretless.sessions.state.arms import ArmedSession
 from regretless.sessions.state.events import Event, learned, part, pieces
 from regretless.sessions.state.session import Session
 from regretless.sessions.state.terms import Terms
@@ -18,10 +20,13 @@ _ROUNDS_AT_ONCE = 1_024
 
 @dataclass
 class Replay:
-    """
-    diverged: the session's state is no longer its source's, so logged draws are not its own.
+    """A session that is fed another's events, with edits.
+
+    diverged: its state is no longer its source's, so it would have drawn with other probabilities.
     board: where a challenger is scored.
     after_each: called once a piece of an event has been replayed.
+    foreign: it is another policy than the one that drew, and not the same one corrected.
+    observe: shown each event that the session logs in its turn.
     """
 
     session: Session
@@ -30,6 +35,9 @@ class Replay:
     diverged: bool
     board: Scoreboard | None = None
     after_each: Callable[[], None] = lambda: None
+    foreign: bool = False
+    observe: Callable[[Event], None] | None = None
+    _unedited: Session | None = None
 
     def play(self, event: Event, rows: range | None = None) -> Collection[int]:
         """Take the source's next event, or these rows of it. Returns those that were dropped."""
@@ -37,7 +45,11 @@ class Replay:
             self.board.note_labels(event)
         left_out, corrected = self.edits.left_out(event), self.edits.corrected(event)
         rows = range(event.batch.count) if rows is None else rows
-        self.diverged |= bool(rows) and corrected is not event
+        edited = corrected is not event
+        if rows and (edited or left_out) and not self.diverged:
+            self._keep_unedited()
+        self.diverged |= bool(rows) and edited
+        corrected = self._with_chances(event, corrected)
         start = rows.start
         for gap in (*sorted(filter(rows.__contains__, left_out)), rows.stop):
             if start < gap:
@@ -60,17 +72,33 @@ class Replay:
             if opened.id not in self.edits.skipping:
                 agree_on(opened.terms(present), opened.opened_at)
                 for event in source.opening(opened):
-                    self._redo(self.edits.corrected(event), None)
+                    # Those still open are a biased sample of their time, so they are no evidence.
+                    self._redo(_marked(self.edits.corrected(event), "elsewhere"), None)
         agree_on(present, source.totals.learned_at)
+
+    def _keep_unedited(self) -> None:
+        """Copy a bandit before its first edit, in case the later pulls have no `chances`."""
+        session = self.session
+        if isinstance(session, ArmedSession) and session.reporter.needs_distribution:
+            self._unedited = snapshot.load(snapshot.dump(session), UNLIMITED)
+
+    def _with_chances(self, event: Event, corrected: Event) -> Event:
+        """Formats 1 and 2 logged no `chances`, which only the unedited learner can state again."""
+        if self._unedited is None or "chances" in event.batch.columns:
+            self._unedited = None
+            return corrected
+        self._unedited.replay(event)
+        logged, self._unedited.events = self._unedited.events, []
+        return logged[-1] if event.verb == "pull" else corrected
 
     def _redo(self, event: Event, board: Scoreboard | None) -> None:
         session, batch = self.session, event.batch
         if event.verb in OPENING_VERBS:
             # A follower may still hold a round that its source has dropped and opened anew.
             session.drop("cancel", batch.cells("id"), event.time)
-            if self.diverged and session.config.feedback_verb == "reward":
-                marked = Batch(batch.count, batch.columns | {"elsewhere": [True] * batch.count})
-                event = event._replace(batch=marked)
+            if self.diverged:
+                event = _marked(event, "elsewhere" if self.foreign else "corrected")
+        logged = len(session.events)
         try:
             if board is None:
                 session.replay(event, self.limits)
@@ -82,4 +110,14 @@ class Replay:
             raise CannotReplay(
                 f"{session.config.algorithm} cannot read this history at {place}: {problem}"
             ) from None
+        if self.observe is not None:
+            for own in session.events[logged:]:
+                self.observe(own)
         self.after_each()
+
+
+def _marked(event: Event, column: str) -> Event:
+    if event.verb not in ("pull", "rank"):
+        return event
+    count, columns = event.batch.count, event.batch.columns
+    return event._replace(batch=Batch(count, columns | {column: [True] * count}))

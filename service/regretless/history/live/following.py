@@ -128,7 +128,7 @@ async def _step(service: Service, loaded: LoadedSession) -> _Step:
 def _replay(session: Session, limits: Limits, link: Link, tail: Tail) -> Entry:
     state, began = Following.of(link), time.thread_time()
     edits = Edits(set(state.skipping), state.relabel)
-    replay = Replay(session, limits, edits, state.diverged, Scoreboard(state.scores))
+    replay = Replay(session, limits, edits, state.diverged, Scoreboard(state.scores), foreign=True)
     for event in tail.events:
         replay.play(event)
     entry = Entry.drain(session)

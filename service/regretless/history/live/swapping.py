@@ -11,7 +11,7 @@ from dataclasses import dataclass, field
 from functools import partial
 from math import inf
 
-from regretless.errors import Unavailable, show
+from regretless.errors import Replaced, Unavailable, show
 from regretless.history.fork.draft import Draft
 from regretless.history.live import following
 from regretless.sessions.persistence.recovery import Recovered
@@ -190,5 +190,5 @@ async def _commit(paused: Paused, entries: dict[str, CacheEntry]) -> None:
 def _family(identity: Identity, reader: Reader) -> tuple[SessionRow, list[SessionRow]]:
     row = reader.incarnation(identity.incarnation)
     if row is None or row.identity != identity:
-        raise Unavailable(f"{show(identity.name)} was replaced or deleted meanwhile; retry.")
+        raise Replaced(f"{show(identity.name)} was replaced or deleted meanwhile; retry.")
     return row, reader.followers(identity.incarnation)

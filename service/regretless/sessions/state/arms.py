@@ -13,7 +13,7 @@ from regretless.inputs.batch import Batch
 from regretless.inputs.vocabulary import Vocabulary
 from regretless.learners.base import Listed
 from regretless.learners.kinds import Bandit, Caveat
-from regretless.limits import Limits
+from regretless.limits import MAX_MAGNITUDE, Limits
 from regretless.numerics.kernels import Ints
 from regretless.reports.bandit import BanditReport, bandit_report
 from regretless.sessions.state.config import Config, distinct
@@ -101,6 +101,11 @@ class ArmedSession(RewardedSession):
         self.arms = Vocabulary(config.arms or (), growing=True)
         self.retired: set[int] = set()
         super().__init__(config, limits, self.arms)
+
+    @property
+    def reward_limits(self) -> tuple[float, float]:
+        low, high = super().reward_limits
+        return self.reporter.reward_limits if max(-low, high) >= MAX_MAGNITUDE else (low, high)
 
     def new_reporter(self, rounds_before: int) -> BanditReport:
         return bandit_report(self.learner, rounds_before)

@@ -5,7 +5,7 @@
 | predict | id, x?                                                                         |
 | update  | id?, opened_at?, then x, y, weight?, prediction, probability?, loss?;          |
 |         | or gradient or losses, and loss                                                |
-| pull    | id, x?, arms?, arm, probability, elsewhere?, importance?                       |
+| pull    | id, x?, arms?, arm, probability, chances?, elsewhere?, corrected?, importance? |
 | hold    | id, then reward, best_reward; or y, weight                                     |
 | reward  | id, opened_at, x, available, arm, probability, reward, best_reward, source     |
 | expire  | id                                                                             |

@@ -35,7 +35,9 @@ class _Pulls(NamedTuple):
 def check_pull(session: ArmedSession, call: Call, *, logged: bool = False) -> Plan:
     """A `logged` batch also says which arm was drawn and with what probability.
 
-    A fork adds the column `elsewhere` to pulls that its own learner did not draw.
+    A fork adds a column to pulls that its learner would have drawn with other probabilities:
+    `elsewhere` if another policy drew them, and `corrected` if its own did, before a correction.
+    Either way they are evidence about the arms, by the `chances` that were logged with them.
     """
     batch, count, limits = call.batch, call.batch.count, call.limits
     session.open.check_room(count, 0, limits)
@@ -65,7 +67,9 @@ def _pull(session: ArmedSession, pulls: _Pulls) -> Answers:
     call, ids, xs, encoded, offers, drawn = pulls
     learner, terms, batch, now = session.learner, session.terms, call.batch, call.now
     arms, probabilities = [], [] if drawn is None else batch.cells("probability")
-    if elsewhere := "elsewhere" in batch.columns:
+    reporter, kept = session.reporter, list(batch.cells("chances"))
+    elsewhere = "elsewhere" in batch.columns
+    if elsewhere or "corrected" in batch.columns:
         session.note(Caveat.ELSEWHERE)
     deadline, summed = now + terms.wait_seconds, terms.rewards == "sum"
     active = len(session.arms) - len(session.retired)
@@ -81,7 +85,9 @@ def _pull(session: ArmedSession, pulls: _Pulls) -> Answers:
         else:
             arm = drawn[row]
             session.sampler.skip(1)
-            chances = None if elsewhere else _restated(session, allowed, arm, probabilities[row])
+            chances = None
+            if kept[row] is None and reporter.needs_distribution and not elsewhere:
+                chances = _restated(session, batch, allowed, arm, probabilities[row])
         arms.append(session.arms.values[arm])
         if len(allowed) < active:
             session.note(Caveat.RESTRICTED)
@@ -89,9 +95,11 @@ def _pull(session: ArmedSession, pulls: _Pulls) -> Answers:
             session.note(Caveat.LATE)
         learner.issue(arm, x)
         served = arm, probabilities[row], available
-        ticket = session.reporter.pulled(
-            arm, None if elsewhere else probabilities[row], allowed, chances
-        )
+        ticket = reporter.pulled(arm, None if elsewhere else probabilities[row], allowed, chances)
+        if kept[row] is not None:
+            ticket = reporter.with_chances(ticket, kept[row])
+        elif chances is not None:
+            kept[row] = reporter.chances(ticket)
         waits = terms.default_reward, summed
         session.open.add(OpenPull(ids[row], now, deadline, xs[row], *served, *waits, ticket=ticket))
         if call.counters is not None:
@@ -101,17 +109,21 @@ def _pull(session: ArmedSession, pulls: _Pulls) -> Answers:
     columns: dict[str, Column] = batch.columns | answers
     if encoded is not None:
         columns["x"] = encoded.given
+    if any(kept):
+        columns["chances"] = kept
     session.log("pull", now, Batch(len(ids), columns))
     return answers | warnings_by_row(len(ids), encoded.warnings if encoded else {})
 
 
-def _restated(session: ArmedSession, allowed: Ints, arm: int, probability: float) -> Floats | None:
-    """The distribution that a logged pull was drawn from, if it is known and wanted."""
-    if not session.reporter.needs_distribution:
-        return None
-    chances, place = session.learner.distribution(None, allowed), int(allowed.searchsorted(arm))
-    same = place < len(allowed) and allowed[place] == arm and isclose(chances[place], probability)
-    return chances if same else None
+def _restated(
+    session: ArmedSession, batch: Batch, allowed: Ints, arm: int, probability: float
+) -> Floats | None:
+    """The distribution of a pull that was logged without `chances`, as in formats 1 and 2."""
+    if "corrected" not in batch.columns:
+        chances = session.learner.distribution(None, allowed)
+        if isclose(chances[allowed == arm].sum(), probability):
+            return chances
+    return np.where(allowed == arm, probability, 1 - probability) if len(allowed) == 2 else None
 
 
 def read_contexts(session: ArmedSession, batch: Batch, limits: Limits) -> Encoded | None:
