@@ -1,8 +1,13 @@
 """DataFrames and Series as they are, judged by what a real server receives and learns."""
 
+import datetime
+from decimal import Decimal
+
 import httpx
 import numpy as np
 import pandas as pd
+import polars as pl
+import pyarrow as pa
 import pytest
 
 import regretless_client as rc
@@ -130,3 +135,74 @@ def test_what_cannot_be_learned_is_named_and_nothing_is(new, rows, columns, y, m
     with pytest.raises((rc.Unsendable, rc.InvalidInput), match=message):
         session.learn(frame, labels)
     assert session.refresh().counter.rounds == 0
+
+
+COLUMNS = {
+    "amount": [12.5, float("nan"), None],
+    "count": [None, 3, 4],
+    "city": ["Oslo", None, "Rome"],
+    "price": [Decimal("0.10"), None, Decimal("2.50")],
+    "at": [datetime.datetime(2025, 3, 4, 17, 30), None, None],
+    "wait": [datetime.timedelta(seconds=90), None, None],
+    "tags": [["a", "b"], [], None],
+    "user": [{"age": float("nan")}, {"age": 3.0}, None],
+}
+ROWS = [
+    {"amount": 12.5, "city": "Oslo", "price": 0.1, "at": "2025-03-04T17:30:00+00:00", "wait": 90}
+    | {"tags": ["a", "b"], "user": {"age": None}},
+    {"count": 3, "tags": [], "user": {"age": 3}},
+    {"count": 4, "city": "Rome", "price": 2.5},
+]
+LIBRARIES = [pl.DataFrame, pa.table, pa.record_batch]
+
+
+@pytest.mark.parametrize("make", LIBRARIES)
+def test_frames_of_polars_and_arrow_arrive_row_by_row(new, make):
+    session, frame = new("logistic"), make(COLUMNS)
+    others = make({"y": ["a", "b", "a"], "weight": [1, 2, 3], "id": ["p", "q", "r"]})
+    session.learn(frame, others["y"], weight=others["weight"], batch_rows=2)
+    session.update_batch(frame, others.select(["y"]), id=others["id"])
+    for row in range(3):
+        session.update(frame.slice(row, 1), others["y"][row])
+    assert received(session) == ROWS * 3
+    assert [one.y for one in session.rounds()] == ["a", "b", "a"] * 3
+    assert session.predict_batch(frame.select(["amount", "count"])).count == 3
+
+
+@pytest.mark.parametrize("make", LIBRARIES)
+def test_a_square_frame_is_not_transposed(new, make):
+    session = new(features={"dimension": 2})
+    session.learn(make({"b": [1.0, 0.0], "a": [5, 2]}), [1, -1])
+    assert [one.x for one in session.rounds()] == [[1, 5], [0, 2]]
+
+
+@pytest.mark.parametrize("make", LIBRARIES)
+def test_a_frame_of_candidates(new, make):
+    ranking = new("auto_ranker").rank(make({"id": [7, 8], "topic": ["a", "b"]}), slots=2).ranking
+    assert {slot.id for slot in ranking} == {7, 8}
+
+
+@pytest.mark.parametrize("query", [pl.LazyFrame({"a": [1]}), pa.table({"a": [1]}).to_reader()])
+def test_a_query_is_refused_by_name(new, query):
+    with pytest.raises(rc.Unsendable, match=type(query).__name__):
+        new().learn(query, [1])
+
+
+@pytest.mark.parametrize("levels", [1, 2])
+def test_a_frame_and_its_parquet_file_give_the_same_rounds(new, levels):
+    local = pd.to_datetime(["2025-03-04 17:30", "2025-07-04 17:30"])
+    frame = FRAME.drop(columns="y").assign(
+        there=local.tz_localize("America/Los_Angeles").as_unit("ns"),
+        size=pd.Categorical([1.0, 2.5]),
+        user=[{"age": np.nan, "scores": [np.nan, 1.0]}, None],
+        target=pd.Categorical([1, -1]),
+    )
+    frame, target = frame.rename_axis("customer"), "target"
+    if levels == 2:
+        frame, target = pd.concat({"all": frame}, axis=1), "all.target"
+    by_client, by_file = new("logistic"), new("logistic")
+    by_client.learn(frame.iloc[:, :-1], frame.iloc[:, -1])
+    by_file.send_batch(frame.to_parquet(), "application/vnd.apache.parquet", target=target)
+    assert received(by_file) == received(by_client)
+    assert "2025-07-04T17:30:00-07:00" in received(by_file)[1].values()
+    assert by_file.model() == by_client.model()

@@ -202,7 +202,7 @@ class BatchCalls(SessionResource):
             if y is None and isinstance(first, tuple | list) and first:
                 first = first[0]
             positional = yield from self._takes_positions(first)
-            weights = None if weight is None else iter(weight)
+            weights = None if weight is None else iter(one_column(weight))
             batcher = Batcher(batch_rows, batch_bytes, positional, weights)
             for body in batcher.bodies(examples, one_column(y)):
                 reply = yield from self._batch("update", body, False, new_key())
@@ -218,7 +218,7 @@ class BatchCalls(SessionResource):
         return replies.Batch({"count": count, **said, "counter": reply["counter"]})
 
     def _many(self, x: Any) -> Flow[Any]:
-        """The rows of `x`, with any pandas objects in the form that this session takes."""
+        """The rows of `x`, with any frame or Series in the form that this session takes."""
         first, x = _peek(x)
         positional = yield from self._takes_positions(first)
         return many_x(x, positional) if is_series(first) else from_frame(x, positional)

@@ -8,7 +8,7 @@ from typing import Any, Protocol
 from ._arrays import Csr, as_csr, as_dense, as_sparse_row, is_dense, is_sparse
 from ._encoding import Body, to_json
 from ._features import as_matrix, batch_body, is_matrix_frame, one_x
-from ._frames import Table, is_frame
+from ._frames import Table, is_frame, plain_values, rows_of
 from .errors import Unsendable
 
 BATCH_ROWS = 20_000
@@ -33,6 +33,7 @@ class Batcher:
     def bodies(self, source: Any, y: Any) -> Iterator[Body]:
         """`source` is `(x, y)` pairs if `y` is `None`, and else the x's alone."""
         if not is_two_dimensional(source):
+            source = plain_values(source)
             return self._from_examples(source if y is None else _paired(source, y))
         if y is None:
             raise Unsendable("a matrix or table needs its labels: call learn(X, y)")
@@ -69,7 +70,7 @@ class Batcher:
         import numpy as np
 
         for first in range(0, len(frame), self.max_rows):
-            table = Table.of(frame.iloc[first : first + self.max_rows])
+            table = Table.of(rows_of(frame, first, first + self.max_rows))
             offsets = np.concatenate([[0], table.row_bytes().cumsum()])
             for start, stop in self._spans(offsets, self.max_bytes):
                 yield self._body(table.rows(start, stop), y[first + start : first + stop])

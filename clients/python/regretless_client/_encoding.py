@@ -66,6 +66,8 @@ def simplified(value: Any) -> Any:
     """One step from a value that JSON lacks towards one that it has. Raises `TypeError`."""
     if type(value).__name__ in ("NAType", "NaTType"):
         return None
+    if hasattr(value, "as_py"):  # Arrow's scalars, which its arrays yield
+        return value.as_py()
     if is_sparse(value):
         return as_sparse_row(value).as_object()
     if hasattr(value, "__array_interface__") and value.dtype.kind in "mM":

@@ -1,6 +1,6 @@
 """Features in any of the forms that a caller may hold them, as the API takes them.
 
-Where `positional` is true, a pandas row goes as a list of its values, without its names.
+Where `positional` is true, a frame's row goes as a list of its values, without its names.
 """
 
 from collections.abc import Iterable, Mapping
@@ -8,7 +8,16 @@ from typing import Any
 
 from ._arrays import as_column, as_csr, as_dense, as_sparse_row, is_dense, is_sparse, to_npz
 from ._encoding import Body, json_body
-from ._frames import Table, has_names, is_frame, is_series, named_row
+from ._frames import (
+    Table,
+    columns_of,
+    has_names,
+    is_frame,
+    is_series,
+    labels_of,
+    named_row,
+    plain_values,
+)
 from .errors import Unsendable
 
 NPZ = "application/x-npz"
@@ -30,7 +39,7 @@ def one_x(x: Any, positional: bool = False) -> Any:
         return (many_x(x, positional) or [None])[0]
     if is_sparse(x):
         return as_sparse_row(x).as_object()
-    return as_dense(x).ravel().tolist() if is_dense(x) else x
+    return as_dense(x).ravel().tolist() if is_dense(x) else plain_values(x)
 
 
 def many_x(x: Any, positional: bool = False) -> list[Any] | None:
@@ -54,33 +63,38 @@ def from_frame(x: Any, positional: bool) -> Any:
 
 def is_matrix_frame(x: Any, positional: bool) -> bool:
     # Columns that are labelled by numbers are the positions of the sparse form.
-    return positional and has_names(x.columns) and not all(str(c).isdecimal() for c in x.columns)
+    labels = labels_of(x)
+    return positional and has_names(labels) and not all(str(one).isdecimal() for one in labels)
 
 
 def as_matrix(frame: Any) -> Any:
+    import numpy as np
+
     try:
-        return frame.to_numpy(dtype=float)
+        return np.asarray(frame, dtype=float)
     except (TypeError, ValueError) as error:
         raise Unsendable(f"this session takes only numbers, by position: {error}") from None
 
 
 def one_column(values: Any) -> Any:
-    """Labels, which may be held in a DataFrame of one column."""
-    if not is_frame(values):
-        return values
-    if values.shape[1] != 1:
-        raise Unsendable(f"y is a DataFrame of {values.shape[1]} columns; pass one of them")
-    return values.iloc[:, 0]
+    """Labels or the like, which may be held in a frame of one column."""
+    if is_frame(values):
+        if values.shape[1] != 1:
+            raise Unsendable(f"y is a DataFrame of {values.shape[1]} columns; pass one of them")
+        [values] = columns_of(values)
+    return plain_values(values)
 
 
 def as_candidates(candidates: Candidates) -> list[Any] | None:
-    """A ranker's candidates, from `{"id", "x"}` objects or from a DataFrame with a column `id`."""
+    """A ranker's candidates, from `{"id", "x"}` objects or from a frame with a column `id`."""
     if is_frame(candidates):
-        frame: Any = candidates
-        if "id" not in frame.columns:
+        if "id" not in labels_of(candidates):
             raise Unsendable("a DataFrame of candidates needs a column named 'id'")
-        xs = Table.of(frame.drop(columns="id")).records()
-        return [{"id": id, "x": x} for id, x in zip(frame["id"], xs, strict=True)]
+        frame: Any = candidates
+        xs = Table.of(frame).records()
+        for x in xs:
+            del x["id"]
+        return [{"id": id, "x": x} for id, x in zip(plain_values(frame["id"]), xs, strict=True)]
     if candidates is None:
         return None
     return [
@@ -92,7 +106,7 @@ def as_candidates(candidates: Candidates) -> list[Any] | None:
 def batch_body(x: Any, y: Any = None, weight: Any = None, **others: Any) -> Body:
     """A batch: binary if it is only a matrix or a `Table` with labels and weights, else JSON."""
     given = {"y": y, "weight": weight}
-    columns = {name: values for name, values in given.items() if values is not None}
+    columns = {name: plain_values(values) for name, values in given.items() if values is not None}
     if all(field is None for field in others.values()):
         if (is_dense(x) or is_sparse(x)) and (content := to_npz(x, columns)):
             return Body(content, NPZ)

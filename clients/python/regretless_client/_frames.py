@@ -1,4 +1,7 @@
-"""pandas DataFrames and Series as named features. The caller's objects bring pandas with them."""
+"""Frames of pandas, polars and Arrow as named features: the one place where they are converted.
+
+They are known by their attributes, so the caller's objects bring their library with them.
+"""
 
 import io
 import sys
@@ -6,6 +9,7 @@ from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass
 from importlib.util import find_spec
+from itertools import accumulate, pairwise
 from typing import Any
 
 from ._encoding import simplified
@@ -16,11 +20,57 @@ _NUMBER_BYTES = 20
 
 
 def is_frame(value: Any) -> bool:
-    return hasattr(type(value), "iloc") and value.ndim == 2
+    """Whether this is a DataFrame of pandas or polars, or Arrow's Table or RecordBatch."""
+    kind = type(value)
+    if _is_pandas(value):
+        return bool(value.ndim == 2)
+    if hasattr(kind, "get_columns") or (hasattr(kind, "column_names") and hasattr(kind, "slice")):
+        return True
+    is_query = hasattr(kind, "collect") or hasattr(kind, "__arrow_c_stream__")
+    if is_query and (hasattr(kind, "columns") or hasattr(kind, "schema")):
+        raise Unsendable(
+            f"a {kind.__name__} does not hold its rows yet; pass a DataFrame or an Arrow table, "
+            "such as its collect() or pyarrow.table() gives"
+        )
+    return False
+
+
+def labels_of(frame: Any) -> list[Any]:
+    """The names of a frame's columns. Those of pandas need not be strings."""
+    return list(frame.column_names if _is_arrow(frame) else frame.columns)
+
+
+def columns_of(frame: Any) -> Any:
+    if _is_pandas(frame):
+        return (series for _, series in frame.items())
+    return frame.columns if _is_arrow(frame) else frame.get_columns()
+
+
+def rows_of(frame: Any, start: int, stop: int) -> Any:
+    return frame.iloc[start:stop] if _is_pandas(frame) else frame.slice(start, stop - start)
+
+
+def plain_values(values: Any) -> Any:
+    """A column of polars or Arrow, such as labels, as a list. Anything else is left as it is."""
+    if _is_arrow(values):
+        return values.to_pylist()
+    return values.to_list() if _is_polars(values) else values
+
+
+def _is_pandas(value: Any) -> bool:
+    return hasattr(type(value), "iloc")
+
+
+def _is_arrow(value: Any) -> bool:
+    return hasattr(type(value), "to_pylist")
+
+
+def _is_polars(value: Any) -> bool:
+    return hasattr(type(value), "to_arrow") and hasattr(type(value), "rechunk")
 
 
 def is_series(value: Any) -> bool:
-    return hasattr(type(value), "iloc") and value.ndim == 1
+    return _is_pandas(value) and value.ndim == 1
 
 
 def has_names(labels: Iterable[Any]) -> bool:
@@ -40,15 +90,15 @@ def named_row(row: Any) -> dict[str, Any]:
 
 @dataclass(frozen=True)
 class Table:
-    """A DataFrame's columns, each an array of numbers or of the values that JSON has."""
+    """A frame's columns, each an array of numbers or of the values that JSON has."""
 
     columns: dict[str, Any]
     count: int
 
     @classmethod
     def of(cls, frame: Any) -> "Table":
-        named = zip(_names(frame.columns), frame.items(), strict=True)
-        return cls({name: _column(series, name) for name, (_, series) in named}, len(frame))
+        named = zip(_names(labels_of(frame)), columns_of(frame), strict=True)
+        return cls({name: _column(column, name) for name, column in named}, len(frame))
 
     def rows(self, start: int, stop: int) -> "Table":
         return Table({name: c[start:stop] for name, c in self.columns.items()}, stop - start)
@@ -120,7 +170,13 @@ def _names(labels: Iterable[Any]) -> list[str]:
     return names
 
 
-def _column(series: Any, name: str) -> Any:
+def _column(column: Any, name: str) -> Any:
+    if _is_pandas(column):
+        return _pandas_column(column, name)
+    return _arrow_column(column, name) if _is_arrow(column) else _polars_column(column, name)
+
+
+def _pandas_column(series: Any, name: str) -> Any:
     import numpy as np
 
     dtype = series.dtype
@@ -132,10 +188,81 @@ def _column(series: Any, name: str) -> Any:
         return series.to_numpy(dtype=float, na_value=np.nan)
     if isinstance(dtype, np.dtype) and dtype.kind in "biu":
         return series.to_numpy()
-    cells = series.to_numpy(dtype=object, na_value=None)
-    if set(map(type, cells)) <= _PLAIN:
-        return cells
-    return np.fromiter((_cell(value, name) for value in cells), object, len(cells))
+    return _objects(_cells(series.to_numpy(dtype=object, na_value=None), name))
+
+
+def _polars_column(series: Any, name: str) -> Any:
+    if series.dtype.is_float():
+        return series.cast(float).to_numpy()
+    if series.dtype.is_integer() and series.dtype.base_type().__name__[-3:] != "128":
+        return _objects(series.to_list()) if series.has_nulls() else series.to_numpy()
+    return _objects(_cells(series.to_list(), name))
+
+
+def _arrow_column(column: Any, name: str) -> Any:
+    import pyarrow as pa
+
+    if pa.types.is_floating(column.type):
+        return column.cast(pa.float64()).to_numpy(zero_copy_only=False)
+    if pa.types.is_integer(column.type) and not column.null_count:
+        return column.to_numpy(zero_copy_only=False)
+    return _objects(arrow_cells(column, name))
+
+
+def arrow_cells(column: Any, name: str) -> list[Any]:
+    """An Arrow column in JSON's types. The server reads a Parquet file's cells with it too."""
+    import pyarrow as pa
+    from pyarrow import types
+
+    kind = column.type
+    if isinstance(column, pa.ChunkedArray):
+        return [cell for chunk in column.chunks for cell in arrow_cells(chunk, name)]
+    if types.is_dictionary(kind):
+        used = column.indices.dictionary_encode()
+        values = [*map(_category, arrow_cells(column.dictionary.take(used.dictionary), name))]
+        return [None if code is None else values[code] for code in used.indices.to_pylist()]
+    if types.is_struct(kind) or types.is_map(kind) or hasattr(column, "value_lengths"):
+        nested = zip(_nested_cells(column, name), column.is_valid().to_pylist(), strict=True)
+        return [cell if is_valid else None for cell, is_valid in nested]
+    if getattr(kind, "unit", None) == "ns":  # Python's times end at microseconds
+        coarser = pa.duration("us") if types.is_duration(kind) else pa.time64("us")
+        coarser = pa.timestamp("us", kind.tz) if types.is_timestamp(kind) else coarser
+        column = column.cast(coarser, safe=False)
+    try:
+        return list(_cells(column.to_pylist(), name))
+    except OverflowError:
+        raise Unsendable(f"the column {name!r} has a time outside the years 1 to 9999") from None
+
+
+def _nested_cells(column: Any, name: str) -> list[Any]:
+    """Arrow's structs and maps as objects, and its lists as lists, with anything for a null."""
+    import pyarrow as pa
+
+    if pa.types.is_struct(column.type):
+        members = {
+            field.name: arrow_cells(part, name)
+            for field, part in zip(column.type, column.flatten(), strict=True)
+        }
+        return [{key: cells[row] for key, cells in members.items()} for row in range(len(column))]
+    if pa.types.is_map(column.type):
+        entries = pa.ListArray.from_arrays(column.offsets, column.values).flatten()
+        keys, values = (arrow_cells(part, name) for part in entries.flatten())
+        items = list(zip(map(str, keys), values, strict=True))
+        offsets = column.offsets.to_pylist()
+        return [dict(items[a - offsets[0] : b - offsets[0]]) for a, b in pairwise(offsets)]
+    values = arrow_cells(column.flatten(), name)
+    lengths = (length or 0 for length in column.value_lengths().to_pylist())
+    return [values[start:stop] for start, stop in pairwise(accumulate(lengths, initial=0))]
+
+
+def _objects(cells: Any) -> Any:
+    import numpy as np
+
+    return cells if isinstance(cells, np.ndarray) else np.fromiter(cells, object, len(cells))
+
+
+def _cells(values: Any, name: str) -> Any:
+    return values if set(map(type, values)) <= _PLAIN else [_cell(value, name) for value in values]
 
 
 def _category(value: Any) -> Any:

@@ -141,10 +141,9 @@ def _scanning(body: bytes) -> float:
 
 async def _reserve(claim: Claim, body: bytes, media_type: str, limits: Limits) -> float:
     """Wait for the memory that the body unpacks to, and estimate the seconds to read it."""
-    is_text = media_type.startswith("text/") or media_type.endswith("json")
-    if is_text and len(body) <= LIGHT_BODY_BYTES:
+    if media_type.endswith("json") and len(body) <= LIGHT_BODY_BYTES:
         return _LEAST_READING_SECONDS
-    # A binary file may be compressed, so even a short one can be huge.
+    # A binary file may be compressed, and a table wide, so even a short one can be costly.
     nbytes = await workers.run(workers.SHORT, working_bytes, body, media_type, limits)
     await claim.reserve(nbytes)
     return max(workers.copying(nbytes), _LEAST_READING_SECONDS)

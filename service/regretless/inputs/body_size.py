@@ -11,12 +11,16 @@ from regretless.inputs.formats import CSV, LIBSVM, NDJSON, NPZ, PARQUET, TSV
 from regretless.inputs.formats.json import size as json_size
 from regretless.inputs.formats.npz.archive import Archive
 from regretless.inputs.formats.table.parquet import open_parquet, weigh
+from regretless.inputs.formats.table.records import MAX_COLUMNS
 from regretless.limits import Limits
 
 _CELL_BYTES = 56  # as for a number in JSON
+_COLUMN_BYTES = 3000  # the parser's arrays for a column, and what is noted of it
 _PACKED_BYTES = 24  # a value in the learner's rows, and in the log
 _SURE_ROW = re.compile(rb"\n[\w{+-]")  # neither blank nor a comment
 _HEADING_LINES = 100
+_HEADING_BYTES = 2**21
+_LINE = re.compile(rb"[^\r\n]+")
 
 
 def working_bytes(body: bytes, media_type: str, limits: Limits) -> int:
@@ -34,7 +38,16 @@ def working_bytes(body: bytes, media_type: str, limits: Limits) -> int:
     limits.enforce("max_unpacked_bytes", nbytes, "Bytes of the file once parsed", json_size.ADVICE)
     if media_type == LIBSVM:
         return 2 * nbytes + 4 * len(body)  # each value also gets a name
-    return nbytes + 3 * len(body)
+    return nbytes + 3 * len(body) + _COLUMN_BYTES * _columns(body)
+
+
+def _columns(body: bytes) -> int:
+    """The most columns that a table can have, by the lines among which its header is sought."""
+    lines = (
+        line[0] for line in islice(_LINE.finditer(body, 0, _HEADING_BYTES), 2 * _HEADING_LINES)
+    )
+    widest = max(lines, key=len, default=b"")
+    return min(max(_counts(widest, b",;\t| ")) + 1, MAX_COLUMNS)
 
 
 def _counts(body: bytes, characters: bytes) -> list[int]:

@@ -1,5 +1,6 @@
 import datetime
 import io
+import struct
 from dataclasses import replace
 from decimal import Decimal
 
@@ -42,10 +43,14 @@ def test_a_table_gives_what_its_csv_gives():
         (pa.DictionaryArray.from_arrays([2, None, 0], ["a", "b", "c"]), ["c", None, "a"]),
         ([None, None], [None, None]),
         ([NOON.date()], ["2024-03-01"]),
-        ([NOON, None], ["2024-03-01T12:00:00", None]),
-        (pa.array([NOON], pa.timestamp("ns", "Asia/Tokyo")), ["2024-03-01T12:00:00Z"]),
+        ([NOON, None], ["2024-03-01T12:00:00+00:00", None]),
+        (pa.array([NOON], pa.timestamp("ns", "Asia/Tokyo")), ["2024-03-01T21:00:00+09:00"]),
         ([["news", "sport"], [], None], [["news", "sport"], [], None]),
         ([{"age": 31, "scores": [0.5]}], [{"age": 31, "scores": [0.5]}]),
+        ([{"at": NOON.date(), "v": [np.nan]}], [{"at": "2024-03-01", "v": [None]}]),
+        ([datetime.timedelta(seconds=1.5), None], [1.5, None]),
+        (pa.array([[("a", 1)], None, []], pa.map_(pa.string(), pa.int8())), [{"a": 1}, None, {}]),
+        (pa.array([7, None, 12]).dictionary_encode(), ["7", None, "12"]),
     ],
 )
 def test_values_keep_their_types(column, expected):
@@ -74,15 +79,43 @@ def test_labels(y, reading, expected):
 def test_logged_pulls():
     body = parquet(item=["red"], click=[True], when=[NOON], __index_level_0__=[7])
     assert rounds(body, PARQUET, BANDIT, map="arm:item,reward:click,time:when") == [
-        {"arm": "red", "reward": 1, "time": "2024-03-01T12:00:00"}
+        {"arm": "red", "reward": 1, "time": "2024-03-01T12:00:00+00:00"}
     ]
 
 
 def test_a_column_that_cannot_be_read_can_be_ignored():
-    body = parquet(a=[1], wait=[datetime.timedelta(1)], blob=[b"\xff"], y=[1])
-    assert 'column "wait" holds "duration[us]"' in refusal(body, PARQUET).detail
-    assert "cannot be read" in refusal(body, PARQUET, ignore="wait").detail
-    assert rounds(body, PARQUET, ignore="wait,blob") == [{"y": 1, "x": {"a": 1}}]
+    body = parquet(a=[1], key=pa.array([b"ab"], pa.binary(2)), blob=[b"\xff"], y=[1])
+    assert 'column "key" holds "fixed_size_binary[2]"' in refusal(body, PARQUET).detail
+    assert "cannot be read" in refusal(body, PARQUET, ignore="key").detail
+    assert rounds(body, PARQUET, ignore="key,blob") == [{"y": 1, "x": {"a": 1}}]
+
+
+def test_strings_inside_lists_and_structs_in_several_row_groups():
+    tags = [[f"tag{row}", "all"] for row in range(7)]
+    users = [{"name": f"user{row}", "tags": tags[row]} for row in range(7)]
+    found = read(parquet(tags=tags, user=users, y=[1] * 7, row_group_size=2), PARQUET)
+    assert found.cells("x") == [{"tags": t, "user": u} for t, u in zip(tags, users, strict=True)]
+
+
+@pytest.mark.parametrize(("julian_day", "date"), [(5373484, "9999-12-31"), (2305448, "1600-01-01")])
+def test_int96_times_far_from_the_present(julian_day, date):
+    file, table = io.BytesIO(), pa.table({"a": [datetime.datetime(2000, 1, 1, 8)], "y": [1]})
+    pq.write_table(table, file, compression="none", use_deprecated_int96_timestamps=True)
+    # The day is put in by hand, as some versions of pyarrow cannot write it.
+    body = file.getvalue().replace(struct.pack("<i", 2451545), struct.pack("<i", julian_day))
+    assert read(body, PARQUET).cells("x") == [{"a": f"{date}T08:00:00+00:00"}]
+
+
+def test_a_time_past_the_calendar_is_refused_by_its_column():
+    body = parquet(end=pa.array([2**60], pa.timestamp("us")), y=[1])
+    assert "'end' has a time outside the years" in refusal(body, PARQUET).detail
+
+
+def test_columns_and_row_groups_are_weighed():
+    wide = parquet(**{f"c{at}": [1] for at in range(500)})
+    assert working_bytes(wide, PARQUET, Limits()) > 500 * 8000
+    with pytest.raises(OverLimit):
+        working_bytes(wide, PARQUET, Limits(max_unpacked_bytes=10**6))
 
 
 @pytest.mark.parametrize(

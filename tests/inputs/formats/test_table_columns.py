@@ -5,7 +5,9 @@ from dataclasses import replace
 import pytest
 
 from regretless.errors import OverLimit
-from regretless.inputs.formats import NDJSON, NPZ, Reading
+from regretless.inputs.body_size import working_bytes
+from regretless.inputs.formats import CSV, NDJSON, NPZ, FileOptions, Reading, text
+from regretless.inputs.formats.table.reader import Table
 from regretless.limits import Limits
 from tests.support.files import npz
 from tests.support.formats import ANY_CLASS, BANDIT, NUMBERS, read, refusal, rounds
@@ -248,3 +250,17 @@ def test_limits(limit, needed):
     problem = refusal(body, reading=replace(ANY_CLASS, limits=Limits(**{limit: needed - 1})))
     assert isinstance(problem, OverLimit)
     assert problem.extra["limit"] == limit
+
+
+@pytest.mark.parametrize("quote", ["", '"'])
+def test_a_wide_table_is_weighed_by_its_columns_and_read_in_few_grids(quote, monkeypatch):
+    monkeypatch.setattr(text, "BLOCK_BYTES", 5000)
+    names = [f"é{at}" for at in range(1100)]
+    rows = [[*names, "y"], *([*map(str, range(row, row + 1100)), "a"] for row in range(4))]
+    body = "".join(",".join(quote + c + quote for c in row) + "\n" for row in rows).encode()
+    assert working_bytes(body, CSV, Limits()) > 1100 * 2000
+    blocks = list(text.read_blocks(text.slices_of(body), None, Limits()))
+    [grid] = Table(text.lines_of(blocks), ",", FileOptions(), ANY_CLASS).grids(blocks)
+    assert len(blocks) > 3
+    assert grid.places.tolist() == [2, 3, 4, 5]
+    assert read(body).cells("x")[3] == dict(zip(names, range(3, 1103), strict=True))

@@ -119,7 +119,7 @@ class Conversion:
         if kind == "votes":
             return _mapped(grid.coded(at), self._labels.read)
         if kind == "nested":
-            values = arrow.to_list(grid.table.column(at))
+            values = arrow.to_json_values(grid.table.column(at), self._names[at])
             return Categories(np.arange(len(grid), dtype=np.int32), values)
         if kind is None:  # nothing but gaps so far, so it may yet hold anything
             return Categories(np.full(len(grid), -1, np.int32), [])

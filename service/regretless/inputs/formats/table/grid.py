@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -17,6 +18,8 @@ from regretless.inputs.formats.table import arrow
 from regretless.inputs.formats.table.cells import read_plain_numbers
 
 _PLAIN = {m: f"^[-+]?(?:[0-9]+(?:[{m}][0-9]*)?|[{m}][0-9]+)(?:[eE][-+]?[0-9]+)?$" for m in ".,"}
+# Each column of a grid has a fixed cost, which a wide table spreads over this many rows.
+FEWEST_ROWS = 256
 _GLANCE = 16  # cells that are looked at to choose the quickest way through a column
 
 
@@ -36,6 +39,16 @@ class Grid:
 
     def __len__(self) -> int:
         return len(self.places)
+
+    @classmethod
+    def of_rows(cls, rows: list[list[str]], width: int, lines: list[int]) -> "Grid":
+        """Rows of text, each of `width` cells. The columns are slices of one array."""
+        cells = arrow.from_strings([*chain.from_iterable(zip(*rows, strict=True))])
+        columns = [cells.slice(at * len(rows), len(rows)) for at in range(width)]
+        nbytes = cells.buffers()[2].size + len(cells)
+        return cls(
+            pa.table(columns, list(map(str, range(width)))), np.array(lines, np.int64), nbytes
+        )
 
     @classmethod
     def joined(cls, grids: Sequence["Grid"]) -> "Grid":

@@ -1,6 +1,7 @@
 """Which of a table's columns fill a field, which are features, and which are left out."""
 
 from collections import Counter
+from collections.abc import Collection
 from dataclasses import dataclass
 
 from regretless.errors import InvalidFile, Problem, show, show_all
@@ -50,7 +51,10 @@ def expected_names(options: FileOptions, reading: Reading) -> set[str]:
     return {fold(name) for name in names} - {""}
 
 
-def assign_roles(header: Header, options: FileOptions, reading: Reading) -> Roles:
+def assign_roles(
+    header: Header, options: FileOptions, reading: Reading, index: Collection[str] = ()
+) -> Roles:
+    """`index` names columns that are features only if an option or the session says so."""
     columns = _Columns(header)
     mapped = mapped_fields(options, reading)
     vectors = [field for field in VECTOR_FIELDS if mapped.get(field) == REMAINING]
@@ -78,7 +82,7 @@ def assign_roles(header: Header, options: FileOptions, reading: Reading) -> Role
         at = None if field in fields else columns.find(field)
         if at is None or at not in left or reading.kind_of(left[at]):
             continue
-        if field == "id" and (at in categories or left[at] in reading.text):
+        if field == "id" and (at in categories or left[at] in (*reading.text, *index)):
             continue
         if field == "id" and not _settles_by_id(fields, left, reading):
             raise columns.fault(
@@ -87,6 +91,10 @@ def assign_roles(header: Header, options: FileOptions, reading: Reading) -> Role
             )
         fields[field] = at
         del left[at]
+    wanted = {*reading.text, *reading.times, *reading.categories}
+    for at, name in list(left.items()):
+        if name in index and not (at in categories or name in wanted or reading.kind_of(name)):
+            del left[at]
 
     if outcome not in reading.fields or reading.verb in ("predict", "pull"):
         fields.pop(outcome, None)

@@ -1,11 +1,10 @@
 """Blocks of a table's text to columns of cells, by pyarrow's CSV parser.
 
 That parser reads regular CSV: a record on each line, all of one width, quoted by the book. A block
-that is anything else is first rewritten as regular CSV, record by record.
+that is anything else is read record by record. So is a very wide table, as the parser spends
+kilobytes on each column.
 """
 
-import csv
-import io
 from collections import deque
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
@@ -17,30 +16,46 @@ import pyarrow.compute as pc
 import pyarrow.csv
 
 from regretless.inputs.formats.table import arrow
-from regretless.inputs.formats.table.grid import Grid
+from regretless.inputs.formats.table.grid import FEWEST_ROWS, Grid
 from regretless.inputs.formats.table.header import Header
 from regretless.inputs.formats.table.records import Lines, read_record
 from regretless.inputs.formats.text import Block, Line
 from regretless.limits import Limits
 
 _MOST_BYTES = 2**31 - 1
+_WIDE = 1000  # columns
+_MOST_GATHERED = 2**23  # characters
 
 
 def read_grids(blocks: Iterable[Block], header: Header, limits: Limits) -> Iterator[Grid]:
     """The rows below the header, a block at a time, with exactly one cell for every name."""
-    blocks = iter(blocks)
+    is_wide = len(header.names) > _WIDE
+    blocks = _gathered(blocks) if is_wide else iter(blocks)
     waiting: deque[Line] = deque()
     lines = Lines(_drawn(waiting, blocks))
     for whole in blocks:
         block = _from_line(whole, header.first_row)
         if not block.length:
             continue
-        grid = _regular(block, header)
+        grid = None if is_wide else _regular(block, header)
+        # Blank rows are dropped, and so is the header, which files joined end to end repeat.
         if grid is None:
             waiting.extend(block.lines())
-            grid = _rewritten(lines, waiting, header, limits)
-        # Blank rows are dropped, and so is the header, which files joined end to end repeat.
-        yield _without(_without(grid, [""] * len(header.names)), header.cells)
+            yield _by_records(lines, waiting, header, limits)
+        else:
+            yield _without(_without(grid, [""] * len(header.names)), header.cells)
+
+
+def _gathered(blocks: Iterable[Block]) -> Iterator[Block]:
+    """Fewer and longer blocks, for a table so wide that one holds only a few rows."""
+    held = Block(0, 0, "")
+    for block in blocks:
+        held = Block(held.first or block.first, held.length + block.length, held.text + block.text)
+        if held.length >= FEWEST_ROWS or len(held.text) >= _MOST_GATHERED:
+            yield held
+            held = Block(0, 0, "")
+    if held.length:
+        yield held
 
 
 def _drawn(waiting: deque[Line], blocks: Iterator[Block]) -> Iterator[Line]:
@@ -82,18 +97,14 @@ def _is_well_quoted(data: bytes, delimiter: str) -> bool:
     return delimiter in ",;|\t" and bool(arrow.matches(arrow.from_text(data), pattern)[0])
 
 
-def _rewritten(lines: Lines, waiting: deque[Line], header: Header, limits: Limits) -> Grid:
-    text = io.StringIO()
-    writer = csv.writer(text, lineterminator="\n", quoting=csv.QUOTE_ALL)
-    places = []
+def _by_records(lines: Lines, waiting: deque[Line], header: Header, limits: Limits) -> Grid:
+    rows, places = [], []
     while waiting or lines.put_back:
         number, cells = read_record(lines, header.delimiter, header.width, limits)
-        if any(cells):
-            writer.writerow(header.fitted(number, cells))
+        if any(cells) and (cells := header.fitted(number, cells)) != header.cells:
+            rows.append(cells)
             places.append(number)
-    data = text.getvalue().encode()
-    table = _parse(data or b"\n", ",", len(header.names))[: len(places)]  # pyarrow needs a line
-    return Grid(table, np.array(places, np.int64), len(data))
+    return Grid.of_rows(rows, len(header.names), places)
 
 
 def _parse(data: bytes, delimiter: str, width: int) -> Any:
