@@ -12,6 +12,7 @@ Parts = list[tuple[str, float]]
 
 _DATE = re.compile(r"\d{4}-\d\d-\d\d(?:[T ]\d\d:\d\d|$)", re.ASCII)
 _SECONDS = re.compile(r"(?!\d{8}$)-?\d{1,12}(?:\.\d*)?", re.ASCII)  # eight digits are a date
+_HOUR_24 = re.compile("[T ]24")  # only from Python 3.14 is it a time
 _DATE_LENGTH = len("2025-01-01")
 _ORIGIN = datetime(2025, 1, 1, tzinfo=UTC)  # near the present, so that the trend is small
 _DAYS_A_YEAR = 365.2425
@@ -29,7 +30,9 @@ def read_time(value: Any) -> Parts | None:
         if type(value) in NUMBER_TYPES or (type(value) is str and _SECONDS.fullmatch(value)):
             return _parts(datetime.fromtimestamp(float(value), UTC), has_clock=True)
         if type(value) is str and (_DATE.match(value) or len(value) == 8 or not value.isdigit()):
-            return _parts(datetime.fromisoformat(value), has_clock=len(value) > _DATE_LENGTH)
+            moment = datetime.fromisoformat(value)
+            if moment.hour or not _HOUR_24.search(value):
+                return _parts(moment, has_clock=len(value) > _DATE_LENGTH)
     except (ValueError, OverflowError, OSError):
         pass
     return None

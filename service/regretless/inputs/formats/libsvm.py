@@ -15,7 +15,9 @@ from regretless.inputs.formats.options import default_vector, refuse_other_optio
 from regretless.inputs.formats.table.cells import Choices, read_plain_numbers
 from regretless.inputs.formats.text import Line
 
-_PAIRS = re.compile(r"(?:\s*+[0-9]{1,18}+:[^\s:]++)*+\s*+")
+# Before Python 3.11.5, a possessive group keeps what its last, failed try consumed. The branch
+# that never matches makes it step back.
+_PAIRS = re.compile(r"(?:\s*+[0-9]{1,18}+:[^\s:]++|(?!))*+\s*+")
 _START = re.compile(r"\s*+(?:([^\s:]++)(?!\S))?\s*+(?:qid:\S++)?")
 _PIECE_CHARACTERS = 2**16
 _SPACE = re.compile(r"\s")
