@@ -25,6 +25,7 @@ from regretless.sessions.state.config import Config
 from regretless.sessions.state.counter import Counter, completed
 from regretless.sessions.state.events import Event, learned
 from regretless.sessions.state.kinds import new_session
+from regretless.sessions.state.rewarded import RewardedSession
 from regretless.sessions.state.session import Outline, Session
 from regretless.store.reader import Reader
 from regretless.store.records import Mark, SessionRow
@@ -46,7 +47,7 @@ class LogView:
     """The history up to the moment it was opened; later rounds are not seen.
 
     starts: the places from which it can be replayed, oldest first.
-    labels, arms, retired, dimension: the session's own, at that moment or just after.
+    labels, arms, retired, dimension, reward_limits: the session's own, then or just after.
     """
 
     service: Service
@@ -58,6 +59,7 @@ class LogView:
     arms: Vocabulary
     retired: frozenset[int]
     dimension: int | None
+    reward_limits: tuple[float, float] | None
     _opened: float = field(default_factory=time.monotonic)
 
     @classmethod
@@ -76,6 +78,7 @@ class LogView:
             return cls(
                 *(service, row, starts, completed(orjson.loads(row.counter)), session.config),
                 *session.outline(),
+                session.reward_limits if isinstance(session, RewardedSession) else None,
             )
 
         while True:

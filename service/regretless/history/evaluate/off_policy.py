@@ -16,7 +16,6 @@ from regretless.history.fork.config import RoundNumber
 from regretless.history.log_view import LogView, turn
 from regretless.sessions.runtime import workers
 from regretless.sessions.runtime.service import Service
-from regretless.sessions.state.rewarded import RewardedSession
 from regretless.sessions.state.validation import Strict
 
 FEW_SAMPLES = 100
@@ -57,7 +56,7 @@ async def evaluate(service: Service, name: str, request: Evaluate) -> bytes:
                 f"Rounds that expired or were cancelled are left out ({dropped:,}). If failures go "
                 "unreported, the estimates are too high; feedback.default_reward counts them."
             )
-        low, high = await service.view(name, lambda s: cast(RewardedSession, s).reward_limits)
+        low, high = cast(tuple[float, float], log.reward_limits)
         limits = min(low, low * weighing.most_slots), max(high, high * weighing.most_slots)
         return await workers.run(
             workers.MEDIUM, _report, log, rounds, weighing.sample(), limits, warnings

@@ -9,9 +9,9 @@ from regretless.errors import CannotReplay
 from regretless.fields import verbs_of
 from regretless.history.log_view import LogView
 from regretless.inputs.features.config import FeaturesSpec
-from regretless.learners.base import Label, Listed, Needs
+from regretless.learners.base import Label, Listed, Needs, Params
 from regretless.learners.registry import ALGORITHMS
-from regretless.limits import Limits
+from regretless.limits import MAX_MAGNITUDE, Limits
 from regretless.sessions.state.config import Config, Name, SessionSpec, resolve
 from regretless.sessions.state.validation import Strict, validate
 
@@ -19,6 +19,7 @@ RoundNumber = Annotated[int, Field(ge=1, lt=2**62)]
 Correction = Label | float | list[float | None] | dict[str, float]
 _Digits = Annotated[str, Field(pattern="^[1-9][0-9]{0,17}$")]
 _FACTS_OF_THE_WORLD = ("reward_range", "means")
+_ANY_REWARD = [-MAX_MAGNITUDE, MAX_MAGNITUDE]
 
 
 class Fork(Strict):
@@ -100,6 +101,8 @@ def _for_another_algorithm(kept: LogView, name: str, given: dict[str, Any]) -> d
             f"and those were {logged[0]}s. Choose one of the same sort."
         )
     shared = source.params.model_dump(include=set(_FACTS_OF_THE_WORLD))
+    if shared.get("reward_range") == _ANY_REWARD and "reward_range" not in given:
+        shared["reward_range"] = _range_for(kept, algorithm.params_model)
     params = {k: v for k, v in shared.items() if k in algorithm.params_model.model_fields} | given
     needs = algorithm.needs(validate(algorithm.params_model, params, "params"))
     return {
@@ -109,6 +112,18 @@ def _for_another_algorithm(kept: LogView, name: str, given: dict[str, Any]) -> d
         "features": _features(kept, needs),
         "threshold": source.terms.threshold if needs.probabilities else None,
     }
+
+
+def _range_for(kept: LogView, params: type[Params]) -> list[float]:
+    """For a source that declared no range of rewards: the algorithm's default, if those seen fit.
+
+    Otherwise one of twice their size, since a learner that scales by a vast range learns nothing.
+    """
+    low, high = params.model_fields["reward_range"].default
+    lowest, highest = kept.reward_limits or (low, high)
+    if low <= lowest and highest <= high:
+        return [low, high]
+    return [max(-MAX_MAGNITUDE, min(0.0, 2 * lowest)), min(MAX_MAGNITUDE, max(0.0, 2 * highest))]
 
 
 def _labels(kept: LogView, needs: Needs) -> list[Label] | None:

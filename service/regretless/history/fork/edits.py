@@ -60,18 +60,22 @@ class Edits:
                         self.skipping.add(round_id)
         return rows
 
-    def corrected(self, event: Event) -> Event:
-        """The very same event, unless it has a label or reward to correct."""
-        if not (self.relabel or self.relabel_rounds) or (name := feedback_field(event)) is None:
-            return event
-        batch, numbered = event.batch, self.relabel_rounds if learned(event) else {}
-        corrections = {
+    def corrections(self, event: Event) -> dict[int, Any]:
+        """The right label or reward for each row that is to get one."""
+        if not (self.relabel or self.relabel_rounds) or feedback_field(event) is None:
+            return {}
+        numbered = self.relabel_rounds if learned(event) else {}
+        return {
             row: value
-            for row, round_id in enumerate(batch.cells("id"))
+            for row, round_id in enumerate(event.batch.cells("id"))
             if (value := numbered.get(event.rounds + row + 1, self.relabel.get(round_id)))
             is not None
         }
-        if not corrections:
+
+    def corrected(self, event: Event) -> Event:
+        """The very same event, unless it has a label or reward to correct."""
+        batch, corrections = event.batch, self.corrections(event)
+        if not corrections or (name := feedback_field(event)) is None:
             return event
         changed: dict[str, Any] = {name: list(batch.cells(name))}
         if "source" in batch.columns:

@@ -1,5 +1,6 @@
 """What a follower stores beside its place in its source's log."""
 
+from collections.abc import Collection, Set
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -40,6 +41,12 @@ class Following:
         edits, waiting = replay.edits, replay.session.open
         relabel = {key: value for key, value in edits.relabel.items() if waiting.get(key)}
         return cls(rounds, replay.board.scores, replay.diverged, sorted(edits.skipping), relabel)
+
+    def forget(self, dropped: Set[str], relabelled: Collection[str] = ()) -> None:
+        """Give up its own edits of the open rounds that its source has now edited."""
+        self.skipping = sorted(set(self.skipping) - dropped)
+        superseded = {*dropped, *relabelled}
+        self.relabel = {key: y for key, y in self.relabel.items() if key not in superseded}
 
     def at(self, source: int, position: int | None) -> Link:
         return Link(source, position, self.rounds, orjson.dumps(self))

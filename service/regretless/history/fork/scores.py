@@ -110,11 +110,12 @@ class Scoreboard:
         session.replay(event, limits)
         if self._measure is not None and learned(event):
             own, source = session.events[-1].batch, event.batch
-            ours, theirs = self._losses(own, session.choices), self._losses(source, self._labels)
-            for row in self._scored_rows(event):
-                self._add(ours[row], theirs[row])
+            ours, theirs = self.losses(own, session.choices), self.losses(source, self._labels)
+            for row in self.scored_rows(event):
+                self.add(ours[row], theirs[row])
 
-    def _scored_rows(self, event: Event) -> Iterator[int]:
+    def scored_rows(self, event: Event) -> Iterator[int]:
+        """Those rows of a learning event whose rounds opened since the comparison began."""
         scores = self.scores
         for row, opened_at in enumerate(event.batch.cells("opened_at")):
             opened_at = event.time if opened_at is None else opened_at
@@ -122,7 +123,8 @@ class Scoreboard:
                 scores.latest = max(scores.latest, opened_at)
                 yield row
 
-    def _losses(self, batch: Batch, labels: Vocabulary) -> list[Any]:
+    def losses(self, batch: Batch, labels: Vocabulary) -> list[Any]:
+        """The loss of what was served in each logged round, by the labels of that log."""
         if "prediction" not in batch.columns:
             self.scores.told = True
             return batch.cells("loss")
@@ -131,7 +133,7 @@ class Scoreboard:
             return [index != labels.find(y) for index, y in served]
         return [(value - y) * (value - y) for value, y in served]
 
-    def _add(self, ours: float, theirs: float) -> None:
+    def add(self, ours: float, theirs: float) -> None:
         scores, lead = self.scores, theirs - ours
         scores.rounds += 1
         if self._measure != MISTAKES:
@@ -165,7 +167,7 @@ class Scoreboard:
                 session.earned(event),
             )
             scores.unit = high - low
-            for row in self._scored_rows(event):
+            for row in self.scored_rows(event):
                 opened, reward = session.open.get(ids[row]), earned[row]
                 if opened is not None and opened.importance is not None and reward is not None:
                     share = min(max((reward - low) / scores.unit, 0.0), 1.0)  # a range may yet grow

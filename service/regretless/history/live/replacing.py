@@ -1,5 +1,6 @@
 """`fork` with `replace`, and `promote`: two ways to put another model behind a name."""
 
+from contextlib import AsyncExitStack
 from typing import Any
 
 from pydantic import ConfigDict, Field
@@ -10,6 +11,7 @@ from regretless.history.fork.create import refuse_follower
 from regretless.history.fork.draft import Draft
 from regretless.history.fork.link import Following
 from regretless.history.fork.scores import Scores
+from regretless.history.live.correcting import Correction
 from regretless.history.live.swapping import Paused, swap
 from regretless.history.log_view import LogView, turn
 from regretless.sessions.persistence.recovery import Recovered, find
@@ -49,18 +51,17 @@ async def replace(service: Service, name: str, request: Fork, key: Key | None) -
             paused.move(row, None, name=request.keep_as, ledger=new_id())
         new = paused.succeed(row, draft)
         forget_dropped_ids(draft, row)
-        return await _lead(
-            paused, new, new.journal.head.seq, paused.followers, draft.replay.diverged
-        )
+        return await _described(new, correction.hand_over(paused, new))
 
     await check_free()
     service.refuse_if_overloaded()
-    async with turn(service):
+    async with turn(service), AsyncExitStack() as drafts:
         source = await LogView.open(service, name)
         refuse_follower(source.row, "replaced")
-        async with Draft.of(source, request) as draft:
-            await draft.build()
-            return await swap(service, source.row.identity, [draft], plan, key)
+        draft = await drafts.enter_async_context(Draft.of(source, request))
+        correction = Correction(draft, request)
+        await correction.build(drafts)
+        return await swap(service, source.row.identity, correction.drafts, plan, key)
 
 
 def forget_dropped_ids(draft: Draft, row: SessionRow) -> None:
@@ -122,8 +123,12 @@ async def _lead(
         state.rounds, state.diverged = session.totals.rounds, state.diverged or diverged
         state.scores = Scores((state.scores.measures[0], session.measure), labels, now)
         paused.move(follower, state.at(identity.incarnation, position))
-    names = [follower.identity.name for follower in paused.followers]
-    return await lifecycle.description(identity, session, {"followers": names} if names else {})
+    return await _described(new, [follower.identity.name for follower in paused.followers])
+
+
+async def _described(new: Recovered, followers: list[str]) -> bytes:
+    ties = {"followers": followers} if followers else {}
+    return await lifecycle.description(new.identity, new.session, ties)
 
 
 def _not_following(champion: SessionRow, challenger: SessionRow) -> NotFollowing:
