@@ -130,3 +130,14 @@ def test_refusals_have_personalizers_shape(client, loop):
     ):
         stranger.rank({"actions": ACTIONS})
     assert loop.get("report").json()["counter"]["opened"] == 0
+
+
+def test_names_that_start_with_an_underscore_are_neither_learned_nor_stored(client, loop):
+    private = {"_email": "a@example.com", "_profile": {"name": "Ann"}}
+    features = [{"user": {"tier": "gold", **private}, "seen": [{"n": 1, **private}]}, private]
+    slots = [{"id": "top", "baselineAction": "tea", "features": features}]
+    actions = [{"id": "tea", "features": features}]
+    client.rank_multi_slot({"actions": actions, "contextFeatures": features, "slots": slots})
+    (opened,) = loop.get("rounds", params={"status": "open"}).json()["rounds"]
+    public = {"user": {"tier": "gold"}, "seen": [{"n": 1}]}
+    assert opened["x"] == opened["candidates"][0]["x"] == opened["slots"][0]["x"] == public

@@ -83,23 +83,50 @@ def test_candidates_come_and_go_in_a_table_of_fixed_size(app, monkeypatch):
     assert paid.mean() > 0.9
 
 
-@pytest.mark.parametrize("lead", [0, 0.2])
-def test_the_interval_on_regret_holds_at_all_times(lead):
+@pytest.mark.parametrize("lead", [0, 0.3])
+def test_the_interval_on_regret_holds_at_all_times_and_narrows(lead):
     """The baseline is shown in a tenth of rounds, and pays `lead` less than the other slate."""
-    rng, missed = random.Random(0), 0
+    rng, missed, rounds = random.Random(0), 0, 2000
     for _ in range(20):
         regret, truth, covered = BaselineRegret(10, 10), 0.0, True
         regret.grow(Shape())
-        for turn in range(1, 401):
+        for turn in range(1, rounds + 1):
             weight = 10.0 * (rng.random() < 0.1)
             reward = float(rng.random() < 0.3 + lead * (not weight))
             regret.settle([reward], weight, regret.issue(weight, 1))
             truth -= 0.9 * lead
-            if turn % 20 == 0:
+            if turn % 100 == 0:
                 low, high = regret.estimate(0, 1)[1]
                 covered &= low <= truth <= high
         missed += not covered
+        # A term is 9 with chance 0.03, and -1 where the other slate pays. A fixed-sample
+        # interval would be 3.92 deviations wide, and one that says nothing over 50.
+        deviation = (rounds * (81 * 0.03 + 0.9 * (0.3 + lead))) ** 0.5
+        assert high - low < 9 * deviation
+        assert high < 0 or not lead
     assert missed <= 1
+
+
+def test_an_empty_string_is_a_category(app):
+    session = app.create("s", "auto_ranker", seed=1)
+    requests = [({"from": source, "tags": [""]}, OFFER) for source in ("", "mail") * 25]
+    for _ in range(6):
+        paid = play(session, requests, lambda x, one: 1 * (one["id"] == "cd"[not x["from"]]))
+    assert min(paid[0::2].mean(), paid[1::2].mean()) > 0.7
+
+
+def test_tags_in_common_are_found_among_many(app):
+    session, fresh = app.create("s", "auto_ranker", seed=1), map(str, range(10**6))
+
+    def request():
+        tags = [[next(fresh) for _ in range(20)] for _ in range(4)]
+        offer = [{"id": next(fresh), "x": {"tags": own}} for own in tags[1:]]
+        return {"seen": tags[0] + tags[3][10:]}, offer
+
+    for _ in range(4):
+        requests = [request() for _ in range(40)]
+        paid = play(session, requests, lambda x, one: 1 * (one["x"]["tags"][-1] in x["seen"]))
+    assert paid.mean() > 0.8
 
 
 def test_a_deferred_ranking_teaches_only_once_it_is_activated(app):

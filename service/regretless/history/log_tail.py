@@ -24,6 +24,7 @@ class Tail(NamedTuple):
     source: SessionRow
     events: list[Event]
     position: int
+    nbytes: int = 0
 
     @property
     def rounds(self) -> int:
@@ -35,9 +36,8 @@ class Tail(NamedTuple):
 
     def cost(self, session: Session) -> float:
         """Roughly the seconds that this session will take to replay it."""
-        rounds = sum(event.batch.count for event in self.events)
-        per_round: float = session.seconds_per_row + session.learner.seconds_per_round()
-        return len(self.events) * _SECONDS_PER_EVENT + rounds * per_round
+        serving = sum(session.cost(event.verb, event.batch) for event in self.events)
+        return len(self.events) * _SECONDS_PER_EVENT + workers.parsing(self.nbytes) + serving
 
 
 async def read_tail(service: Service, incarnation: int, after: int) -> Tail | None:
@@ -46,11 +46,12 @@ async def read_tail(service: Service, incarnation: int, after: int) -> Tail | No
     if found is None:
         return None
     source, rows, position = found
+    nbytes = sum(map(len, rows))
     try:
-        events = await workers.run(4 * workers.parsing(sum(map(len, rows))), _decode, rows)
+        events = await workers.run(4 * workers.parsing(nbytes), _decode, rows)
     except ValueError as error:
         raise damaged(source.identity.name, str(error)) from error
-    return Tail(source, events, position)
+    return Tail(source, events, position, nbytes)
 
 
 def _read(

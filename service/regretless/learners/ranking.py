@@ -22,9 +22,9 @@ Rewards = Sequence[float | None]  # one for each slot; None where it is not know
 
 
 class Offer(NamedTuple):
-    """Some contexts and then the candidates. The entries of each lie between two `ends`.
+    """The context, any slots' features, then the candidates. Each part lies between two `ends`.
 
-    contexts: 1, or one for each slot where the slots have features of their own.
+    contexts: the parts before the candidates; 1, and one more for each slot if any has features.
     """
 
     entries: Entries
@@ -71,6 +71,10 @@ class Ranker(Learner[P]):
     @abstractmethod
     def reward_limits(self) -> tuple[float, float]:
         """The range that intervals assume: as declared, or else that of the rewards so far."""
+
+    @abstractmethod
+    def seconds_to_score(self, context: float, slots: list[float], candidate: float) -> float:
+        """The rough cost of one candidate, given about how many features each part has."""
 
     @abstractmethod
     def predict(self, offer: Offer) -> tuple[Floats, Floats]:

@@ -4,6 +4,9 @@ import os
 import threading
 from concurrent.futures import Future, ThreadPoolExecutor
 
+import pytest
+
+from regretless.learners.registry import ALGORITHMS
 from regretless.sessions.persistence import snapshot
 from regretless.sessions.persistence.recovery import recover
 from regretless.sessions.runtime import compiling
@@ -143,3 +146,63 @@ def test_sessions_that_wait_for_the_compiler_hold_up_no_other_creation(app, monk
         finally:
             compiled.set_result(None)
     assert all(created.result() for created in slow)
+
+
+LONG = [1] * 7000
+MANY = [{"id": number} for number in range(500)]
+SMALL_REQUESTS = {
+    "slots": {"candidates": MANY, "slots": 100},
+    "slot features": {"candidates": MANY[:200], "slots": [{"x": LONG[:50]}] * 60},
+    "vectors": {"x": LONG, "candidates": [{"id": 1, "x": LONG}]},
+    "crosses": {"x": LONG[:999], "candidates": [one | {"x": LONG[:40]} for one in MANY[:150]]},
+}
+
+
+def threads_of(monkeypatch, algorithm, method):
+    """The list in which each call of a learner's method notes whether a worker made it."""
+    learner, noted = ALGORITHMS[algorithm], []
+    original = getattr(learner, method)
+
+    def noting(*arguments):
+        noted.append(threading.current_thread().name.startswith(("short", "medium", "long")))
+        return original(*arguments)
+
+    monkeypatch.setattr(learner, method, noting)
+    return noted
+
+
+@pytest.mark.parametrize("name", SMALL_REQUESTS)
+def test_a_small_ranking_that_is_much_work_leaves_the_event_loop(app, monkeypatch, name):
+    session = app.create("s", "auto_ranker")
+    in_worker = threads_of(monkeypatch, "auto_ranker", "draw")
+    session.post("rank", x={"device": "phone"}, candidates=MANY[:20], slots=3)
+    session.post("rank", **SMALL_REQUESTS[name])
+    assert in_worker == [False, True]
+
+
+@pytest.mark.parametrize(
+    ("algorithm", "settings", "verb", "fields"),
+    [
+        ("auto_ranker", {}, "rank", {"candidates": MANY[:1]}),
+        ("square_cb", {"arms": 200}, "pull", {}),
+    ],
+)
+def test_a_large_round_is_learned_off_the_event_loop_however_it_ends(
+    app, monkeypatch, algorithm, settings, verb, fields
+):
+    session = app.create("s", algorithm, **settings)
+    in_worker = threads_of(monkeypatch, algorithm, "learn")
+    session.post(verb, id="rewarded", x=2 * LONG, **fields)
+    session.post("reward", id="rewarded", reward=1)
+    session.patch(feedback={"default_reward": 0, "wait_seconds": 1})
+    session.post(verb, x=2 * LONG, **fields)
+    app.clock.now += 2
+    assert session.counter["rounds"] == 2
+    assert in_worker == [True, True]
+
+
+def test_a_wide_row_of_many_classes_leaves_the_event_loop(app, monkeypatch):
+    session = app.create("s", "multiclass_perceptron", labels=list(range(200)))
+    in_worker = threads_of(monkeypatch, "multiclass_perceptron", "learn")
+    session.post("update", x=LONG, y=1)
+    assert in_worker == [True]

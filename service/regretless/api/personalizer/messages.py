@@ -134,7 +134,15 @@ class MultiSlotReward(_Message):
 def _as_event(features: list[Any]) -> Fields:
     """One object, so that `features.ignore` and `erase` can name a field as its user does."""
     values = defaultdict(list)
-    for group in features:
+    for group in _without_private(features):
         for name, value in group.items() if isinstance(group, dict) else [("features", group)]:
             values[name].append(value)
     return {name: found[0] if len(found) == 1 else found for name, found in values.items()}
+
+
+def _without_private(value: Any) -> Any:
+    """Personalizer ignores features and namespaces whose names start with an underscore."""
+    if isinstance(value, dict):
+        public = ((name, inner) for name, inner in value.items() if not name.startswith("_"))
+        return {name: _without_private(inner) for name, inner in public}
+    return list(map(_without_private, value)) if isinstance(value, list) else value

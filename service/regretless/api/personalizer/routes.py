@@ -2,6 +2,7 @@
 
 import asyncio
 import re
+from collections.abc import Callable
 from typing import Any, TypeVar
 
 import orjson
@@ -26,11 +27,15 @@ from regretless.errors import (
 )
 from regretless.fields import Verb
 from regretless.inputs.batch import Batch
+from regretless.inputs.formats.json.rounds import parse_object
 from regretless.sessions.requests.idempotency import Key
 from regretless.sessions.requests.request import VerbRequest
+from regretless.sessions.runtime import workers
+from regretless.sessions.state.validation import validate
 
 router = APIRouter(include_in_schema=False)
 
+_T = TypeVar("_T")
 _Message = TypeVar("_Message", bound=BaseModel)
 _VERSION = re.compile(r"v\d[\w.-]*/")
 _CALL = re.compile(r"(multislot/)?(?:(rank)|events/(.+)/(reward|activate))", re.DOTALL | re.I)
@@ -81,14 +86,22 @@ class _Session:
     def __init__(self, name: str, request: Request) -> None:
         self._name, self._request = name, request
         self._coalescer = request.app.state.coalescer
+        self._reading_seconds = 0.0
         request.scope[CLAIM].session = name
 
     async def read(self, message: type[_Message]) -> tuple[_Message, Key | None]:
-        return await incoming.read_model(self._request, message, self._coalescer.limits)
+        request = self._request
+        sent = await incoming.read(request.scope, request.receive, self._coalescer.limits)
+        self._reading_seconds = sent.seconds
+        return await self._work(lambda: validate(message, parse_object(sent.body))), sent.key
+
+    async def _work(self, work: Callable[[], _T]) -> _T:
+        """Run what takes as long as the body is large."""
+        return await workers.run(self._reading_seconds, work)
 
     async def rank(self) -> Fields:
         asked, key = await self.read(messages.Rank)
-        fields = asked.fields()
+        fields = await self._work(asked.fields)
         offer = {name: fields[name] for name in ("x", "candidates")}
         ranked, predicted = await asyncio.gather(
             self._call("rank", [fields], key), self._call("predict", [offer], None)
@@ -97,7 +110,8 @@ class _Session:
 
     async def rank_slots(self) -> Fields:
         asked, key = await self.read(messages.MultiSlotRank)
-        return asked.response(await self._call("rank", [asked.fields()], key))
+        fields = await self._work(asked.fields)
+        return asked.response(await self._call("rank", [fields], key))
 
     async def give(self, verb: Verb, event: str, rows: list[Fields], key: Key | None) -> Response:
         """Personalizer accepts feedback that is late, repeated or for no event, and drops it."""
@@ -114,7 +128,8 @@ class _Session:
     async def _call(self, verb: Verb, rows: list[Fields], key: Key | None) -> Any:
         columns: dict[str, Any] = {field: [row[field] for row in rows] for field in rows[0]}
         batch = Batch(len(rows), columns, single=len(rows) == 1)
-        request = VerbRequest(verb, batch, key, claim=self._request.scope[CLAIM])
+        claim, seconds = self._request.scope[CLAIM], self._reading_seconds
+        request = VerbRequest(verb, batch, key, claim=claim, reading_seconds=seconds)
         return orjson.loads(await self._coalescer.submit(self._name, request))
 
 

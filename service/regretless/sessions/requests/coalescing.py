@@ -2,7 +2,7 @@
 
 import asyncio
 
-from regretless.errors import Problem, Unavailable
+from regretless.errors import Unavailable
 from regretless.sessions.requests.request import Outcome, VerbRequest
 from regretless.sessions.requests.serving import serve
 from regretless.sessions.runtime.service import Service
@@ -23,7 +23,7 @@ class Coalescer:
         self._open_groups: dict[str, _Followers] = {}
 
     async def submit(self, name: str, request: VerbRequest) -> bytes:
-        """The request's reply in JSON, once it is committed. Raises its refusal."""
+        """The request's reply in JSON, once it is committed. Raises its refusal or failure."""
         followers = self._open_groups.get(name)
         if request.reading_seconds:
             (outcome,) = await serve(self._service, name, [request])
@@ -33,7 +33,7 @@ class Coalescer:
             answered: asyncio.Future[Outcome] = self._loop.create_future()
             followers.append((request, answered))
             outcome = await answered
-        if isinstance(outcome, Problem):
+        if isinstance(outcome, Exception):
             raise outcome
         return outcome
 

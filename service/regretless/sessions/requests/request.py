@@ -14,7 +14,7 @@ from regretless.sessions.runtime.memory import Claim
 from regretless.sessions.state.call import Call
 from regretless.sessions.state.session import Session
 
-Outcome = bytes | Problem  # a reply in JSON, or a refusal
+Outcome = bytes | Exception  # a reply in JSON, a refusal, or an unforeseen failure
 
 
 class File(NamedTuple):

@@ -174,13 +174,17 @@ class Service:
 
     async def _pass_deadlines(self, loaded: LoadedSession) -> None:
         session, now = loaded.session, self.clock()
-        seconds = _DEADLINES_AT_ONCE * session.learner.seconds_per_round()
+
+        def seconds() -> float:
+            due = session.open.peek_due(now, _DEADLINES_AT_ONCE)
+            learning = len(due) * session.learner.seconds_per_round()
+            return float(learning + sum(map(session.settling_cost, due)))
 
         def some() -> tuple[bool, Receipts]:
             due = session.pass_deadlines(now, _DEADLINES_AT_ONCE)
             return len(due) == _DEADLINES_AT_ONCE, deadline_receipts(due, now, loaded.journal.calls)
 
-        while await loaded.change(seconds, some):
+        while await loaded.change(seconds(), some):
             await asyncio.sleep(0)
 
 

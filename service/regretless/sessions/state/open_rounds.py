@@ -188,6 +188,13 @@ class OpenRounds(Generic[R]):
             heapq.heappop(self._deadlines)
         return None
 
+    def peek_due(self, now: float, most: int) -> list[R]:
+        """The rounds that `take_due` would give."""
+        due = self.take_due(now, most)
+        for opened in due:
+            heapq.heappush(self._deadlines, (opened.deadline, opened.serial, opened.id))
+        return due
+
     def take_due(self, now: float, most: int) -> list[R]:
         """Up to `most` rounds whose wait has ended, in deadline order. The caller closes them."""
         due: list[R] = []

@@ -6,7 +6,7 @@ from itertools import groupby
 from typing import Any, ClassVar, NamedTuple
 
 from regretless.errors import IdReused, InvalidConfig, WrongVerb, show
-from regretless.fields import Verb, fields_of, verbs_of
+from regretless.fields import OPENING_VERBS, Verb, fields_of, verbs_of
 from regretless.inputs.batch import Batch
 from regretless.inputs.fields import iso_time
 from regretless.inputs.formats.context import Reading
@@ -14,7 +14,7 @@ from regretless.inputs.vocabulary import Vocabulary
 from regretless.learners.base import Kind, Label, Listed
 from regretless.limits import UNLIMITED, Limits
 from regretless.sessions.state import curve
-from regretless.sessions.state.call import Answers, Call, Plan, fingerprint
+from regretless.sessions.state.call import Answers, Call, Plan, fingerprint, to_json
 from regretless.sessions.state.config import Config
 from regretless.sessions.state.events import Event
 from regretless.sessions.state.model import Totals
@@ -25,6 +25,8 @@ from regretless.sessions.state.terms import SessionPatch, Terms
 from regretless.sessions.state.validation import validate
 
 _SECONDS_PER_BYTE = 5e-9  # copying a model that changes its shape
+_SECONDS_PER_OPEN_BYTE = 1e-7  # reading an open round's JSON again
+_FEW_CHOICES = 16  # for which a short body cannot be much work
 
 
 class Outline(NamedTuple):
@@ -83,7 +85,21 @@ class Session(ReportedModel):
         """Roughly the seconds that serving this batch will take."""
         per_row: float = self.seconds_per_row + self.learner.seconds_per_round()
         copied = self.nbytes if self._copies(verb, batch) else 0
-        return batch.count * per_row + copied * _SECONDS_PER_BYTE
+        seconds = batch.count * per_row + copied * _SECONDS_PER_BYTE
+        if len(self.choices) > _FEW_CHOICES and type(x := batch.columns.get("x")) is list:
+            seconds += self._weighing_cost(sum(map(len, map(to_json, x))))
+        if verb not in OPENING_VERBS and "id" in batch.columns and len(self.open):
+            named = (self.open.get(str(round_id)) for round_id in batch.cells("id"))
+            seconds += sum(self.settling_cost(opened) for opened in named if opened)
+        return seconds
+
+    def settling_cost(self, opened: Any) -> float:
+        """Roughly the seconds that it takes to read an open round again, however short its id."""
+        return float(opened.nbytes * _SECONDS_PER_OPEN_BYTE + self._weighing_cost(len(opened.x)))
+
+    def _weighing_cost(self, json_bytes: int) -> float:
+        """Each feature may have, or bring, a weight for every class or arm."""
+        return json_bytes * len(self.choices) * _SECONDS_PER_BYTE
 
     def reply_values(self, verb: str, call: Call) -> int:
         """Roughly how many values the reply to this call holds."""

@@ -7,6 +7,7 @@ import numpy as np
 from pydantic import Field, model_validator
 
 from regretless.learners.auto.auto_ranker import slates
+from regretless.learners.auto.auto_ranker.products import MOST_CROSSES, MOST_SLOT_CROSSES
 from regretless.learners.auto.auto_ranker.regression import (
     FIT,
     GROUPS,
@@ -31,6 +32,7 @@ SEEN = record("lowest", "highest", "low", "high", "count", "nonzero", "mean")
 
 _TABLES = {"weights": (WEIGHT, 2**19), "scales": (SCALE, 2**14)}  # each with its most rows
 _FEWEST_ROWS = 256
+_SECONDS_PER_PRODUCT = 2e-8
 _ANY_REWARD = [-MAX_MAGNITUDE, MAX_MAGNITUDE]
 _ONE_SLOT = Slots(np.zeros(1, np.int64), np.zeros((0, 0)))
 
@@ -104,6 +106,11 @@ class AutoRanker(Ranker[AutoRankerParams]):
 
     def seconds_per_round(self) -> float:
         return 5e-5
+
+    def seconds_to_score(self, context: float, slots: list[float], candidate: float) -> float:
+        products = min(context * candidate, MOST_CROSSES) + candidate
+        products += sum(min(slot * candidate, MOST_SLOT_CROSSES) + candidate for slot in slots)
+        return products * _SECONDS_PER_PRODUCT
 
     def predict(self, offer: Offer) -> tuple[Floats, Floats]:
         scores, chances = self._fill(offer, _ONE_SLOT, np.zeros(1), np.zeros(1, np.int64))

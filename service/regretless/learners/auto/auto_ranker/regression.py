@@ -10,11 +10,26 @@ from typing import Annotated, Any
 
 import numpy as np
 
-from regretless.learners.auto.auto_ranker.products import GROUP, PRIOR, of_candidate, of_context
+from regretless.learners.auto.auto_ranker.products import (
+    GROUP,
+    PRIOR,
+    index_by_name,
+    of_candidate,
+    of_context,
+)
 from regretless.learners.auto.auto_ranker.table import find, vacancy
 from regretless.learners.auto.auto_ranker.terms import KEY, VALUE, Scales, expand
 from regretless.learners.ranking import Entries
-from regretless.numerics.kernels import Cube, Floats, Ints, Matrix, kernel, record, subroutine
+from regretless.numerics.kernels import (
+    Cube,
+    Floats,
+    Ints,
+    Matrix,
+    allocating_subroutine,
+    kernel,
+    record,
+    subroutine,
+)
 
 # precision, shift: the evidence, as a Gaussian's natural parameters.
 # surprise, noise: the fading sum of recent gradients, and its variance if nothing has changed.
@@ -64,6 +79,11 @@ def _belief(weights: Weights, priors: Priors, products: Matrix) -> tuple[float, 
     return mean, variance
 
 
+@allocating_subroutine
+def _slot_terms(scales: Scales, entries: Entries, ends: Ints, contexts: int, slot: int) -> Matrix:
+    return expand(scales, entries[ends[slot + 1] : ends[slot + 2]] if contexts > 1 else entries[:0])
+
+
 @kernel
 def score(
     weights: Weights,
@@ -77,19 +97,24 @@ def score(
 ) -> Cube:
     """The log-odds of each candidate in each slot, and how unsure its own part of them is."""
     scores = np.zeros((2, slots, len(ends) - 1 - contexts))
-    common = np.zeros(slots)
+    context = expand(scales, entries[: ends[1]])
+    index, blank = index_by_name(context), context[:1]
+    of_slots = [_slot_terms(scales, entries, ends, contexts, slot) for slot in range(slots)]
+    slot_indices = [index_by_name(slot_terms) for slot_terms in of_slots]
+    common = np.full(slots, _belief(weights, priors, of_context(context, blank, 0))[0])
     for slot in range(slots):
-        own = min(slot, contexts - 1)
-        context = expand(scales, entries[ends[own] : ends[own + 1]])
-        common[slot] = fit[0].offset + _belief(weights, priors, of_context(context, slot))[0]
-        for at in range(scores.shape[2]):
-            if slot == own:
-                terms = expand(scales, entries[ends[contexts + at] : ends[contexts + at + 1]])
-                mean, variance = _belief(weights, priors, of_candidate(context, terms))
-                scores[0, slot, at], scores[1, slot, at] = common[slot] + mean, sqrt(variance)
-            else:
-                scores[0, slot, at] = scores[0, own, at] - common[own] + common[slot]
-                scores[1, slot, at] = scores[1, own, at]
+        own = _belief(weights, priors, of_context(blank, of_slots[slot], slot)[1:])[0]
+        common[slot] += fit[0].offset + own
+    for at in range(scores.shape[2]):
+        terms = expand(scales, entries[ends[contexts + at] : ends[contexts + at + 1]])
+        mean, variance = _belief(weights, priors, of_candidate(context, index, terms, False))
+        for slot in range(slots):
+            part = unsure = 0.0
+            if len(of_slots[slot]) > 1:
+                products = of_candidate(of_slots[slot], slot_indices[slot], terms, True)
+                part, unsure = _belief(weights, priors, products)
+            scores[0, slot, at] = common[slot] + mean + part
+            scores[1, slot, at] = sqrt(variance + unsure)
     return scores
 
 
@@ -107,13 +132,18 @@ def learn(
 ) -> None:
     """Learn that the candidate in each slot earned its reward, from 0 to 1. NaN teaches nothing."""
     totals, leverage = fit[0], np.zeros(GROUPS)
+    context = expand(scales, entries[: ends[1]])
+    index = index_by_name(context)
     for slot in range(len(shown)):
         if np.isnan(rewards[slot]):
             continue
-        own, at = min(slot, contexts - 1), contexts + shown[slot]
-        context = expand(scales, entries[ends[own] : ends[own + 1]])
+        at, slot_terms = contexts + shown[slot], _slot_terms(scales, entries, ends, contexts, slot)
         terms = expand(scales, entries[ends[at] : ends[at + 1]])
-        parts = of_context(context, slot), of_candidate(context, terms)
+        parts = (
+            of_context(context, slot_terms, slot),
+            of_candidate(context, index, terms, False),
+            of_candidate(slot_terms, index_by_name(slot_terms), terms, True),
+        )
         mean, variance = totals.offset, 0.0
         for products in parts:
             part, unsure = _belief(weights, priors, products)

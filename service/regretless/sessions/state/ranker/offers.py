@@ -71,11 +71,9 @@ class OfferReader:
 
     def offer(self, x: Any, slot_features: list[Any], candidates: Candidates, row: int) -> Offer:
         """`slot_features` has an x for each slot, or is empty."""
-        context = self._entries(x, "x", _CONTEXT, row)
-        contexts = [
-            context + self._entries(features, f"slots[{slot}].x", _SLOT, row)
-            for slot, features in enumerate(slot_features)
-        ] or [context]
+        contexts = [self._entries(x, "x", _CONTEXT, row)]
+        for slot, features in enumerate(slot_features):
+            contexts.append(self._entries(features, f"slots[{slot}].x", _SLOT, row))
         parts = (*contexts, *candidates.entries)
         ends = np.array(list(accumulate(map(len, parts), initial=0))) // _ENTRY.size
         return Offer(np.frombuffer(bytearray().join(parts), ENTRY), ends, len(contexts))
@@ -117,13 +115,12 @@ class OfferReader:
         for _, field, *_ in read:
             sizes[field] = sizes.get(field, 0) + 1
         fields = {field: (_hash(field, salt), size**-0.5) for field, size in sizes.items()}
-        return b"".join(
-            [
-                _ENTRY.pack(_hash(key, salt), hashed, name and _hash(name), kind, value, share)
-                for key, field, name, kind, value in read
-                for hashed, share in (fields[field],)
-            ]
-        )
+        packed = []
+        for key, field, name, kind, value in read:
+            hashed, share = fields[field]
+            named = _hash(name) if name else 0  # two empty strings have nothing in common
+            packed.append(_ENTRY.pack(_hash(key, salt), hashed, named, kind, value, share))
+        return b"".join(packed)
 
 
 def checked_id(given: Any, where: str, row: int) -> str:

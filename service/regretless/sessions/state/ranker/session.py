@@ -7,6 +7,7 @@
 | reward | id, opened_at, x, candidates, slots, shown, probabilities, rewards, source |
 """
 
+from itertools import starmap
 from math import isclose
 from operator import truediv
 from typing import Any
@@ -18,11 +19,11 @@ from regretless.fields import Verb
 from regretless.inputs.batch import Batch, cell
 from regretless.inputs.features.config import Features
 from regretless.limits import Limits
-from regretless.sessions.state.call import Answers, Call, Plan, as_batch
+from regretless.sessions.state.call import Answers, Call, Plan, as_batch, to_json
 from regretless.sessions.state.config import Config
 from regretless.sessions.state.events import Event
 from regretless.sessions.state.ranker import feedback, learning, ranks
-from regretless.sessions.state.ranker.layouts import slot_names
+from regretless.sessions.state.ranker.layouts import MOST_SLOTS, slot_names
 from regretless.sessions.state.ranker.learning import Holding, Ranked, Recorder
 from regretless.sessions.state.ranker.rankings import OpenRanking, RankingSession
 from regretless.sessions.state.saved import require
@@ -39,8 +40,9 @@ _LOGGED_CHECKS = {
     "reward": learning.check_logged_rewards,
     "hold": learning.check_logged_holds,
 }
-_SECONDS_PER_CANDIDATE = 4e-6
-_SECONDS_PER_BYTE = 3e-8  # of an open round's JSON, which is read again to be learned from
+_BYTES_PER_FEATURE = 5  # in JSON; on the low side, as a number makes three terms
+_SECONDS_PER_FEATURE = 1e-6
+_SECONDS_PER_CHANCE = 1e-7  # of a candidate in a slot
 
 
 class RankerSession(RankingSession):
@@ -64,12 +66,33 @@ class RankerSession(RankingSession):
         return _LOGGED_CHECKS[verb](self, call)
 
     def cost(self, verb: str, batch: Batch) -> float:
-        if verb in ("predict", "rank"):
-            reading = _SECONDS_PER_CANDIDATE * _candidates(batch)
-        else:
-            named = (self.open.get(str(round_id)) for round_id in batch.cells("id"))
-            reading = _SECONDS_PER_BYTE * sum(opened.nbytes for opened in named if opened)
-        return super().cost(verb, batch) + reading
+        rows = (
+            zip(*map(batch.cells, ranks.ASKED), strict=True)
+            if "candidates" in batch.columns
+            else ()
+        )
+        return super().cost(verb, batch) + sum(starmap(self._ranking_cost, rows))
+
+    def _ranking_cost(self, x: Any, candidates: Any, slots: Any) -> float:
+        """Of one unchecked row, whose features are counted by the length of their JSON."""
+        if type(candidates) is not list or not candidates:
+            return 0.0
+        listed = slots[:MOST_SLOTS] if type(slots) is list else []
+        places = min(max(slots, 1), MOST_SLOTS) if type(slots) is int else len(listed) or 1
+        context, offered, *of_slots = (
+            len(to_json(part)) / _BYTES_PER_FEATURE for part in (x, candidates, *listed)
+        )
+        each = self.learner.seconds_to_score(context, of_slots, offered / len(candidates))
+        reading = _SECONDS_PER_FEATURE * (context + offered + sum(of_slots))
+        return reading + len(candidates) * (each + places * _SECONDS_PER_CHANCE)
+
+    def settling_cost(self, opened: OpenRanking) -> float:
+        """Each slot is learned from in turn, with the whole context."""
+        context, offered = (
+            len(part) / _BYTES_PER_FEATURE for part in (opened.x, opened.candidates)
+        )
+        each = self.learner.seconds_to_score(context, [], context + offered)
+        return _SECONDS_PER_FEATURE * opened.nbytes / _BYTES_PER_FEATURE + len(opened.shown) * each
 
     def reply_values(self, verb: str, call: Call) -> int:
         return super().reply_values(verb, call) + 2 * _candidates(call.batch)
