@@ -22,6 +22,8 @@ def corrected(folder, name):
     """The keys whose values format 1's release got wrong for this session."""
     claims = {"regret", "regret_interval", "regret_kind", "regret_against", "delay_penalty"}
     claims |= {"bound", "bound_on", "bound_status"}
+    if name.startswith("auto-ranker"):  # it counted a context's numbers once for each slot
+        return {"ranking", "regret", "regret_interval", "weights_held"}
     if folder.name != "format-1":
         return set()
     if name == "svm-average":  # it gave the loss of the last weights, which it does not serve
