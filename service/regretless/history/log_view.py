@@ -6,6 +6,7 @@ from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
 from dataclasses import dataclass, field, replace
 from functools import partial
+from math import inf
 from typing import TypeVar
 from weakref import WeakKeyDictionary
 
@@ -13,7 +14,7 @@ import orjson
 
 from regretless.errors import HistoryTrimmed, Replaced, UnknownRound, UnknownSession, show
 from regretless.inputs.vocabulary import Vocabulary
-from regretless.limits import MIB, UNLIMITED
+from regretless.limits import MIB, UNLIMITED, Limits
 from regretless.sessions.persistence import snapshot
 from regretless.sessions.persistence.frames import from_frames
 from regretless.sessions.persistence.journal import ORIGIN
@@ -32,14 +33,33 @@ from regretless.store.records import Mark, SessionRow
 
 _T = TypeVar("_T")
 _PAGE_BYTES = MIB
-_turns: WeakKeyDictionary[Service, asyncio.Semaphore] = WeakKeyDictionary()
+_turns: WeakKeyDictionary[Service, dict[float, asyncio.Semaphore]] = WeakKeyDictionary()
 
 
 @asynccontextmanager
-async def turn(service: Service) -> AsyncIterator[None]:
-    """Long jobs take turns, so that they leave threads and memory for rounds."""
-    async with _turns.setdefault(service, asyncio.Semaphore(service.limits.max_history_jobs)):
+async def turn(service: Service, seconds: float = workers.LONG) -> AsyncIterator[None]:
+    """Jobs take turns, so that they leave threads and memory for rounds. As in the thread pools,
+    one that is expected to take `seconds` waits only for others of its order of magnitude."""
+    places = asyncio.Semaphore(service.limits.max_history_jobs)
+    async with _turns.setdefault(service, {}).setdefault(workers.order(seconds), places):
         yield
+
+
+async def replay_seconds(service: Service, name: str, least_per_round: float = 0.0) -> float:
+    """Roughly how long it takes to replay all that a session keeps."""
+
+    async def estimate(loaded: LoadedSession) -> float:
+        return _replay_seconds(loaded, least_per_round)
+
+    return await service.run(name, estimate)
+
+
+def _replay_seconds(loaded: LoadedSession, least_per_round: float = 0.0) -> float:
+    session, journal = loaded.session, loaded.journal
+    rounds = journal.head.rounds + 1 - journal.oldest_round + len(session.open)
+    per_round: float = session.seconds_per_row + session.learner.seconds_per_round()
+    reading = 4 * workers.parsing(journal.kept_bytes) + 2 * loaded.snapshot_seconds
+    return workers.order(rounds * max(per_round, least_per_round) + reading)
 
 
 @dataclass
@@ -48,6 +68,8 @@ class LogView:
 
     starts: the places from which it can be replayed, oldest first.
     labels, arms, retired, dimension, reward_limits: the session's own, then or just after.
+    seconds: roughly how long it takes to replay, which decides the threads that work on it.
+    limited: whether the limits on one job's time and size apply.
     """
 
     service: Service
@@ -60,10 +82,12 @@ class LogView:
     retired: frozenset[int]
     dimension: int | None
     reward_limits: tuple[float, float] | None
+    seconds: float
+    limited: bool
     _opened: float = field(default_factory=time.monotonic)
 
     @classmethod
-    async def open(cls, service: Service, name: str) -> "LogView":
+    async def open(cls, service: Service, name: str, *, limited: bool = True) -> "LogView":
         """What it sees is held against trimming until the calling task ends."""
 
         async def identify(loaded: LoadedSession) -> int:
@@ -79,11 +103,14 @@ class LogView:
                 *(service, row, starts, completed(orjson.loads(row.counter)), session.config),
                 *session.outline(),
                 session.reward_limits if isinstance(session, RewardedSession) else None,
+                seconds=_replay_seconds(loaded),
+                limited=limited,
             )
 
+        longest = service.limits.max_history_seconds if limited else inf
         while True:
             incarnation = await service.run(name, identify)
-            hold = service.store.collector.hold(incarnation, service.limits.max_history_seconds)
+            hold = service.store.collector.hold(incarnation, longest)
             row, starts = await service.store.read(partial(_starts, incarnation))
             if (view := await service.run(name, look)) is not None:
                 return view
@@ -125,23 +152,31 @@ class LogView:
             oldest_round=self.oldest,
         )
 
+    @property
+    def limits(self) -> Limits:
+        return self.service.limits if self.limited else UNLIMITED
+
+    def until(self, start: Mark) -> "LogView":
+        """The history before one of `starts`."""
+        counter = self.counter | {"rounds": start.rounds}
+        return replace(self, row=self.row._replace(head=start.seq), counter=counter)
+
     def check_time(self) -> None:
         seconds = int(time.monotonic() - self._opened)
-        self.service.limits.enforce(
+        self.limits.enforce(
             "max_history_seconds", seconds, "Seconds spent on the history", "Ask for fewer rounds"
         )
 
     async def state_at(self, start: Mark) -> Session:
         """A private copy of the session as it was at one of `starts`."""
         if start == ORIGIN:
-            return await workers.run(workers.MEDIUM, new_session, self.config, UNLIMITED)
+            return await workers.run(workers.SHORT, new_session, self.config, UNLIMITED)
         data = await self._read(start.seq, lambda r: r.snapshot(self.incarnation, start.seq))
         if not data:
             return await self._replayed_to(start)
         try:
-            return await workers.run(
-                workers.SHORT + workers.copying(len(data)), snapshot.load, data, UNLIMITED
-            )
+            seconds = max(workers.SHORT, workers.copying(len(data)))
+            return await workers.run(seconds, snapshot.load, data, UNLIMITED)
         except snapshot.Unreadable as error:
             fault = f"its snapshot at round {start.rounds} cannot be used: {error}"
             raise damaged(self.name, fault) from error
@@ -192,7 +227,7 @@ class LogView:
                 visit(event)
 
         async for events in self.pages(after, until_round):
-            await workers.run(workers.LONG, visit_all, events)
+            await workers.run(self.seconds, visit_all, events)
 
     async def _replayed_to(self, start: Mark) -> Session:
         """For a snapshot that a newer one has just superseded."""
@@ -205,9 +240,7 @@ class LogView:
             session.replay(event)
             session.events.clear()
 
-        counter = self.counter | {"rounds": start.rounds}
-        before = replace(self, row=self.row._replace(head=start.seq), counter=counter)
-        await before.scan(earlier.seq, redo)
+        await self.until(start).scan(earlier.seq, redo)
         return session
 
     async def _page(self, after: int) -> list[tuple[int, bytes]]:

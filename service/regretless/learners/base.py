@@ -148,6 +148,7 @@ class Learner(Stateful, Generic[P]):
     # sessions whose `setup.revision` is lower.
     revision: ClassVar[int] = 1
     audit: ClassVar[str | None] = None  # the search for its comparator, in `history.audit`
+    examples_kept: ClassVar[int] = 0  # how many of the latest rounds it holds copies of
     kernel_modules: ClassVar[tuple[str, ...]] = ()  # prefixes of those that its members use
 
     def __init__(self, params: P, setup: Setup) -> None:

@@ -3,6 +3,7 @@
 import logging
 import secrets
 from dataclasses import dataclass, field
+from hashlib import blake2b
 from typing import NamedTuple
 
 import orjson
@@ -12,11 +13,21 @@ from regretless.errors import Unavailable
 logger = logging.getLogger(__name__)
 
 OUTLIVES_SESSIONS = 0  # the ledger that holds the keys of creations, deletions and swaps
+VEIL = b"\x1f"
+HAS_VEILED = b"i" + VEIL + b"veiled"  # its receipt says that the ledger has `veiled` keys
 
 
 def new_id() -> int:
     """Random, so that no replica can mistake a new life of a name for an old one."""
     return 1 + secrets.randbits(62)
+
+
+def veiled(key: bytes) -> bytes:
+    """Where a receipt is kept once its key has to go, since it holds an erased value.
+
+    It is still a key of the same sort, as its first byte says.
+    """
+    return key[:1] + VEIL + blake2b(key, digest_size=16).hexdigest().encode()
 
 
 def unreadable(error: Exception) -> Unavailable:

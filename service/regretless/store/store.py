@@ -14,7 +14,15 @@ from regretless.gil import giving_way
 from regretless.store.collector import Collector
 from regretless.store.database import backend_for
 from regretless.store.reader import DriverReader, Reader
-from regretless.store.records import OUTLIVES_SESSIONS, Chain, Receipt, Write, unreadable
+from regretless.store.records import (
+    HAS_VEILED,
+    OUTLIVES_SESSIONS,
+    Chain,
+    Receipt,
+    Write,
+    unreadable,
+    veiled,
+)
 from regretless.store.staging import Staging
 from regretless.store.statements import Statements
 from regretless.store.swaps import Swap
@@ -65,6 +73,16 @@ class Store:
             raise unreadable(error) from error
 
     async def receipts(self, ledger: int, keys: Sequence[bytes]) -> dict[bytes, Receipt]:
+        """The receipts of these keys, veiled or not. Only an erasure costs a second query."""
+        found = await self._receipts(ledger, [*keys, HAS_VEILED])
+        if found.pop(HAS_VEILED, None):
+            plain = {veiled(key): key for key in keys}
+            for hidden, receipt in (await self._receipts(ledger, list(plain))).items():
+                later = found.get(plain[hidden])
+                found[plain[hidden]] = later.over(receipt) if later else receipt
+        return found
+
+    async def _receipts(self, ledger: int, keys: Sequence[bytes]) -> dict[bytes, Receipt]:
         if len(keys) > _KEYS_IN_ONE_STATEMENT:
             return await self.read(lambda reader: reader.receipts(ledger, keys))
         rows = await self._backend.fetch(self._statements.find_receipts(len(keys)), (ledger, *keys))

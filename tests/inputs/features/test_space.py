@@ -6,7 +6,7 @@ from xxhash import xxh3_64
 from regretless.errors import InvalidConfig
 from regretless.inputs.batch import Batch
 from regretless.inputs.features.config import Features, FeaturesSpec, resolve_features
-from regretless.inputs.features.erasing import matches
+from regretless.inputs.features.erasing import Where
 from regretless.inputs.features.keys import stable_hash
 from regretless.inputs.vocabulary import Vocabulary
 from regretless.learners.base import Needs
@@ -109,18 +109,24 @@ def test_the_way_out_of_the_model_limit_names_the_largest_field():
 def test_an_erased_value_leaves_no_trace_and_the_other_columns_stay():
     space = new_space(text=("note",))
     encode(space, [{"u": {"mail": name}, "note": name} for name in ("ann@x", "bob")])
-    assert space.erase("u.mail", "ann@x") == [2]
-    assert space.erase("note", "ann@x") == [0, 1]
+    assert space.erase(Where({"u.mail": "ann@x"}, space.features))
+    assert not space.erase(Where({"note": "ann@x"}, space.features))  # "x" may be anybody's word
+    assert space.erase(Where({"note": "Ann"}, space.features))
     assert b"ann" not in space.dump()[1]
-    assert dict(space.dictionary.titles()) == {"note:bob": 3, "u.mail=bob": 4}
+    assert dict(space.dictionary.titles()) == {"note:x": 1, "note:bob": 3, "u.mail=bob": 4}
     assert read(space, {"u": {"mail": "ann@x"}}, extend=False) == {}
+
+
+def matches(x, where):
+    return Where(where, new_space().features).rows([x]) == {0}
 
 
 def test_an_event_matches_a_value_wherever_its_path_leads():
     x = {"u": [{"id": 7}, {"tags": ["e\u0301"]}], "a.b": True, "n": None}
     assert matches(x, {"u.id": "7", "u.tags": "\u00e9", "a.b": True})
     assert not any(matches(x, where) for where in ({"u": 7}, {"a.b": 1}, {"u.id": 7, "n": 0}))
-    assert not matches([7], {"0": 7})
+    assert matches([5, 7], {"1": 7})
+    assert not matches([5, 7], {"0": 7})
 
 
 @pytest.mark.parametrize(

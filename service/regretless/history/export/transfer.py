@@ -25,6 +25,7 @@ from regretless.sessions.requests import lifecycle
 from regretless.sessions.requests.idempotency import Key
 from regretless.sessions.requests.lifecycle import UnsavedSession
 from regretless.sessions.runtime import compiling, workers
+from regretless.sessions.runtime.loaded import LoadedSession
 from regretless.sessions.runtime.service import Service
 from regretless.sessions.state.counter import FACTS
 from regretless.sessions.state.saved import STRICT, Count
@@ -35,6 +36,7 @@ from regretless.store.reader import Reader
 
 FORMAT, VERSION = "regretless-session", 1
 _BYTES_AT_ONCE = 3 * MIB  # a multiple of 3 and of 4, so that pieces of base64 join up
+_RECEIPT_SECONDS = 1e-5
 _BYTES_SENT_AT_ONCE = _BYTES_AT_ONCE // 16
 _SNAPSHOT = re.compile(rb'"snapshot"\s*:\s*"')
 _NOT_CONFIG = ("guarantee", "counter")
@@ -59,10 +61,15 @@ async def export(
 ) -> AsyncGenerator[bytes, None]:
     """`hold` counts the bytes that stay in memory until the download ends, or refuses them."""
 
-    expected = await service.view(name, lambda session: session.nbytes)
-    async with turn(service):
+    async def size(loaded: LoadedSession) -> tuple[int, float]:
+        receipts = loaded.session.counter()["opened"] + loaded.journal.calls
+        copies = 4 * loaded.snapshot_seconds
+        return loaded.session.nbytes, copies + loaded.replay_seconds + receipts * _RECEIPT_SECONDS
+
+    expected, seconds = await service.run(name, size)
+    async with turn(service, seconds):
         hold(expected)
-        clear, payload = await workers.run(workers.LONG, _pack, service, name)
+        clear, payload = await workers.run(workers.order(seconds), _pack, service, name)
         hold(max(0, len(payload) - expected))
     try:
         yield clear.removesuffix(b"}") + b',"snapshot":"'
@@ -100,12 +107,15 @@ def _config(session: Session) -> dict[str, Any]:
 
 async def import_session(service: Service, name: str | None, body: bytes, key: Key | None) -> bytes:
     """Without a `name`, the session keeps the one that it had."""
-    async with turn(service):
-        document, text = await workers.run(workers.MEDIUM, _read, body, service.limits)
+    seconds = workers.order(workers.parsing(len(body)))
+    async with turn(service, seconds):
+        document, text = await workers.run(
+            min(seconds, workers.MEDIUM), _read, body, service.limits
+        )
         return await lifecycle.install(
             service,
             document.name if name is None else name,
-            lambda: workers.run(workers.LONG, _unpack, document, text, service.limits),
+            lambda: workers.run(seconds, _unpack, document, text, service.limits),
             key,
         )
 

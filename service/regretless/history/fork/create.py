@@ -7,9 +7,9 @@ from regretless.errors import Following as FollowsAnother
 from regretless.errors import show
 from regretless.history.export.remembered import without_counter
 from regretless.history.fork.config import Fork
-from regretless.history.fork.draft import Draft
+from regretless.history.fork.draft import Draft, fork_turn
 from regretless.history.fork.link import Following
-from regretless.history.log_view import LogView, turn
+from regretless.history.log_view import LogView
 from regretless.sessions.persistence.journal import Entry
 from regretless.sessions.requests import lifecycle
 from regretless.sessions.requests.idempotency import Key, id_key
@@ -20,10 +20,12 @@ from regretless.sessions.runtime.service import Service
 from regretless.sessions.state.events import Event
 from regretless.store.records import SessionRow
 
+_RECEIPT_SECONDS = 1e-5
+
 
 async def fork(service: Service, name: str, request: Fork, key: Key | None) -> bytes:
     async def build() -> UnsavedSession:
-        async with turn(service):
+        async with fork_turn(service, name, request):
             source = await LogView.open(service, name)
             if request.follow:
                 refuse_follower(source.row, "followed")
@@ -67,7 +69,7 @@ async def _copy(draft: Draft) -> None:
         draft.unsaved.record(Entry([], receipts=_remembered(draft, known, seen)))
 
     await draft.build(watch if known else None)
-    await workers.run(workers.LONG, finish)
+    await workers.run(max(draft.seconds, workers.order(len(known) * _RECEIPT_SECONDS)), finish)
 
 
 def _remembered(draft: Draft, known: Receipts, seen: set[bytes]) -> Receipts:

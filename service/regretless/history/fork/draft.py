@@ -3,7 +3,7 @@
 import time
 from collections.abc import AsyncIterator, Callable, Collection
 from contextlib import asynccontextmanager, suppress
-from itertools import count
+from itertools import count, pairwise
 from typing import Protocol
 
 from regretless.errors import Replaced, Unavailable, UnknownRound, show, show_all
@@ -14,28 +14,46 @@ from regretless.history.fork.replay import Replay
 from regretless.history.fork.scores import Scoreboard, Scores
 from regretless.history.fork.span import Span
 from regretless.history.log_tail import read_tail
-from regretless.history.log_view import LogView
+from regretless.history.log_view import LogView, replay_seconds, turn
+from regretless.sessions.persistence import snapshot
 from regretless.sessions.persistence.journal import ORIGIN, Entry
 from regretless.sessions.requests.lifecycle import UnsavedSession
 from regretless.sessions.runtime import compiling, workers
+from regretless.sessions.runtime.service import Service
 from regretless.sessions.state.config import Config
 from regretless.sessions.state.events import SETTING_VERBS, Event, part
 from regretless.sessions.state.kinds import new_session
 from regretless.sessions.state.session import Session
+from regretless.store.records import Mark
 
 Watcher = Callable[[Event, range, Collection[int]], None]  # an event, its span, its dropped rows
+_SLOW_ROUND_SECONDS = 1e-3  # assumed of a learner that has not run yet
 
 
 class Erasure(Protocol):
-    """Drops rounds by what they hold."""
+    """Drops rounds by what they hold.
+
+    start: the last snapshot before the first of them. The history up to there is copied.
+    """
+
+    start: Mark
 
     def rows(self, event: Event) -> set[int]: ...
 
-    def forget(self, session: Session) -> None:
-        """Take the value out of a snapshot, whose rounds cannot be replayed."""
+    def forget(self, session: Session, place: Mark) -> None:
+        """Take the value out of a snapshot that is copied."""
 
     def inspect(self, stored: bytes) -> None:
-        """Look over what the new session will store."""
+        """Look over what is stored of the replay."""
+
+
+@asynccontextmanager
+async def fork_turn(service: Service, name: str, request: Fork) -> AsyncIterator[None]:
+    """The `turn` of a job that makes this fork of the session with this name."""
+    await compiling.ready(request.algorithm)  # first, so that nobody waits behind the compiler
+    unknown = (request.algorithm, request.params, request.features) != (None,) * 3
+    async with turn(service, await replay_seconds(service, name, unknown * _SLOW_ROUND_SECONDS)):
+        yield
 
 
 class Draft:
@@ -43,18 +61,27 @@ class Draft:
 
     position, rounds: how far it has come in the source's log.
     inherits: it starts from the source's snapshot, so it has seen the rounds before that.
+    seconds: roughly how long it takes to build.
     """
 
     unsaved: UnsavedSession
     replay: Replay
 
-    def __init__(self, source: LogView, request: Fork, config: Config) -> None:
+    def __init__(
+        self, source: LogView, request: Fork, config: Config, erasure: Erasure | None
+    ) -> None:
         self.source, self.position, self.rounds = source, source.row.head, source.latest
         self.span = Span.of(source, request, config is not source.config)
+        if erasure is not None:
+            self.span = self.span._replace(start=erasure.start)
+        self.seconds = source.seconds
+        if config is not source.config:
+            slowest = (source.latest + 1 - self.span.first) * _SLOW_ROUND_SECONDS
+            self.seconds = max(self.seconds, workers.order(slowest))
         self._untrained = request.from_round is not None or config is not source.config
         self.inherits = self.span.start != ORIGIN and not self._untrained
         self._request, self._config, self._service = request, config, source.service
-        self._erasure: Erasure | None = None
+        self._erasure = erasure
         self._earlier: Session | None = None  # the source, on its way to the first round
         self._began = 0.0
 
@@ -66,18 +93,16 @@ class Draft:
         """An untouched draft. On leaving, what it has staged and no commit has claimed goes."""
         service = source.service
         await compiling.ready(request.algorithm)
-        config = await workers.run(workers.MEDIUM, configure, source, request, service.limits)
-        draft = cls(source, request, config)
-        state = await source.state_at(draft.span.start)
-        omitted = await draft._survey(state)
-        await workers.run(workers.LONG, draft._begin, state, omitted, erasure)
-        del state
+        config = await workers.run(workers.SHORT, configure, source, request, service.limits)
+        draft = cls(source, request, config, erasure)
         try:
+            await draft._prepare()
             yield draft
         finally:
-            del draft.replay  # it calls the draft back, and that cycle would keep the model
-            with suppress(Unavailable):  # the collector finds it in the end
+            with suppress(AttributeError, Unavailable):  # the collector finds it in the end
                 await service.store.staging.abandon(draft.unsaved.write)
+            with suppress(AttributeError):
+                del draft.replay  # it calls the draft back, and that cycle would keep the model
 
     async def build(self, watch: Watcher | None = None) -> None:
         """`watch` is shown the whole history, even past the fork's last round."""
@@ -96,10 +121,10 @@ class Draft:
 
         until = None if watch or self.span.open_ended else self.span.last
         async for events in self.source.pages(self.span.start.seq, until):
-            await workers.run(workers.LONG, visit, events)
+            await workers.run(self.seconds, visit, events)
             await self._service.store.staging.creation(self.unsaved.write)
         if self._earlier is not None:
-            await workers.run(workers.LONG, self._reopen)
+            await workers.run(self.seconds, self._reopen)
 
     async def catch_up(self) -> None:
         """Come level with where the source stands at this call."""
@@ -117,6 +142,55 @@ class Draft:
             await workers.run(tail.cost(self.unsaved.session), visit, tail.events)
             self.position, self.rounds = tail.position, self.rounds + tail.rounds
             goal = tail.source.head if goal is None else goal
+
+    async def _prepare(self) -> None:
+        source = self.source
+        first = self.span.start if self._erasure is None else source.starts[0]
+        state = await source.state_at(first)
+        omitted = await self._survey(state)
+        if self.inherits:
+            await workers.run(self.seconds, self._inherit, state, first, omitted)
+            for before, start in pairwise(source.starts):
+                if first.seq < start.seq <= self.span.start.seq:
+                    await self._copy(before, start)
+            state = self.unsaved.session
+        await workers.run(self.seconds, self._begin, state, omitted)
+
+    def _inherit(self, state: Session, place: Mark, omitted: Omissions) -> None:
+        """Begin the new history with the source's state at this place."""
+        if self._erasure is not None:
+            holds = self._erasure.rows
+            omitted.opened_earlier += [
+                o.id for o in state.open if any(map(holds, state.opening(o)))
+            ]
+        # Their openings are part of the snapshot, so the most that can be done is to end them.
+        state.drop("cancel", sorted(set(omitted.opened_earlier)), state.totals.learned_at)
+        state.events.clear()
+        if self._erasure is not None:
+            self._erasure.forget(state, place)
+        self.unsaved = UnsavedSession(state, trained=place != ORIGIN)
+        data = self.unsaved.write.appends[0].snapshot
+        if self._erasure is not None and isinstance(data, memoryview):
+            self._erasure.inspect(bytes(data))
+
+    async def _copy(self, before: Mark, start: Mark) -> None:
+        """Take over the log between two snapshots, and the later one, without learning."""
+        unsaved, staging = self.unsaved, self._service.store.staging
+        state = unsaved.session = await self.source.state_at(start)
+
+        def append(events: list[Event]) -> None:
+            unsaved.journal.record(unsaved.write, state, Entry.of(events))
+
+        def close() -> None:
+            if self._erasure is not None:
+                self._erasure.forget(state, start)
+            unsaved.journal.record_snapshot(unsaved.write, state, snapshot.dump(state))
+
+        async for events in self.source.until(start).pages(before.seq):
+            await workers.run(self.seconds, append, events)
+            await staging.creation(unsaved.write)
+        await workers.run(self.seconds, close)
+        await staging.creation(unsaved.write)
 
     async def _survey(self, state: Session) -> Omissions:
         """Find what is to be dropped or corrected, and refuse what is not there."""
@@ -147,17 +221,16 @@ class Draft:
                 )
         return omitted
 
-    def _begin(self, state: Session, omitted: Omissions, erasure: Erasure | None) -> None:
+    def _begin(self, state: Session, omitted: Omissions) -> None:
         request, span, limits = self._request, self.span, self._service.limits
         numbered = {int(number): y for number, y in (request.relabel_rounds or {}).items()}
         edits, positions = Edits(set(), request.relabel or {}, numbered), count()
         edits.choose = lambda _: omitted.rows.pop(next(positions), ())
         edits.drop_open(omitted.opened_earlier)
-        if erasure is not None:
-            self._erasure, edits.choose = erasure, erasure.rows
-            edits.drop_open(o.id for o in state.open if any(map(erasure.rows, state.opening(o))))
+        if self._erasure is not None:
+            edits.choose = self._erasure.rows
         if self.inherits:
-            self.unsaved, diverged = self._from_snapshot(state, edits), bool(edits.skipping)
+            diverged = bool(edits.skipping)
         else:
             headless = span.first > 1 or span.start != ORIGIN
             remaining = span.last - span.first + 1 > omitted.rounds or request.live
@@ -175,19 +248,6 @@ class Draft:
         self.replay.foreign = self._config is not self.source.config
         self._began = time.thread_time()
         self._record()
-
-    def _from_snapshot(self, state: Session, edits: Edits) -> UnsavedSession:
-        # Their openings are part of the snapshot, so the most that can be done is to end them.
-        state.drop("cancel", sorted(edits.skipping), state.totals.learned_at)
-        state.events.clear()
-        if self._erasure is not None:
-            self._erasure.forget(state)
-        unsaved = UnsavedSession(state, trained=True)
-        if self._erasure is not None and isinstance(
-            data := unsaved.write.appends[0].snapshot, bytes
-        ):
-            self._erasure.inspect(data)
-        return unsaved
 
     def _approach(self, event: Event, rows: range) -> None:
         """Find the rounds that are open at the first one, so that their feedback can still land."""
@@ -211,6 +271,6 @@ class Draft:
             for frame, _ in entry.frames:
                 self._erasure.inspect(frame)
         replayed = self.unsaved.journal.head.log_bytes
-        self._service.limits.enforce(
+        self.source.limits.enforce(
             "max_fork_bytes", replayed, "Bytes of history", "Give a later from_round"
         )

@@ -8,12 +8,12 @@ from pydantic import ConfigDict, Field
 from regretless.errors import NotFollowing, show
 from regretless.history.fork.config import Fork
 from regretless.history.fork.create import refuse_follower
-from regretless.history.fork.draft import Draft
+from regretless.history.fork.draft import Draft, fork_turn
 from regretless.history.fork.link import Following
 from regretless.history.fork.scores import Scores
 from regretless.history.live.correcting import Correction
 from regretless.history.live.swapping import Paused, swap
-from regretless.history.log_view import LogView, turn
+from regretless.history.log_view import LogView
 from regretless.sessions.persistence.recovery import Recovered, find
 from regretless.sessions.requests import lifecycle
 from regretless.sessions.requests.idempotency import Key, id_key
@@ -21,7 +21,7 @@ from regretless.sessions.runtime.service import Service
 from regretless.sessions.state.config import Name, check_name
 from regretless.sessions.state.validation import Strict
 from regretless.store.reader import Reader
-from regretless.store.records import SessionRow, Stale, new_id
+from regretless.store.records import SessionRow, Stale, new_id, veiled
 
 _EVER = 1e300  # later than any receipt
 
@@ -55,7 +55,7 @@ async def replace(service: Service, name: str, request: Fork, key: Key | None) -
 
     await check_free()
     service.refuse_if_overloaded()
-    async with turn(service), AsyncExitStack() as drafts:
+    async with fork_turn(service, name, request), AsyncExitStack() as drafts:
         source = await LogView.open(service, name)
         refuse_follower(source.row, "replaced")
         draft = await drafts.enter_async_context(Draft.of(source, request))
@@ -67,7 +67,8 @@ async def replace(service: Service, name: str, request: Fork, key: Key | None) -
 def forget_dropped_ids(draft: Draft, row: SessionRow) -> None:
     """So that the right feedback can be sent under them."""
     ledger, ids = row.identity.ledger, draft.replay.edits.dropped_ids
-    draft.unsaved.write.forgotten = [(ledger, id_key(round_id), _EVER) for round_id in ids]
+    keys = list(map(id_key, ids))
+    draft.unsaved.write.forgotten = [(ledger, key, _EVER) for key in (*keys, *map(veiled, keys))]
 
 
 async def promote(service: Service, name: str, request: Promote, key: Key | None) -> bytes:

@@ -7,7 +7,7 @@ import orjson
 
 from regretless.errors import Invalid
 from regretless.fields import OPENING_VERBS
-from regretless.history.log_view import LogView, turn
+from regretless.history.log_view import LogView, replay_seconds, turn
 from regretless.history.rounds.listing import Round, learned_rounds
 from regretless.inputs.fields import iso_time
 from regretless.sessions.runtime import workers
@@ -71,7 +71,7 @@ async def rounds_with_id(service: Service, name: str, round_id: str) -> Page:
     # First, so that a round which ends meanwhile is found in the log.
     still_open = await service.run(name, waiting)
     rounds: list[Round] = []
-    async with turn(service):
+    async with turn(service, await replay_seconds(service, name)):
         kept, opening = await LogView.open(service, name), dict[str, Any]()
         async for event in kept.search(orjson.dumps(round_id)):
             for row in (r for r, one in enumerate(event.batch.cells("id")) if one == round_id):

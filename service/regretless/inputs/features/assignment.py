@@ -30,7 +30,13 @@ class Assignment:
     """
 
     def __init__(
-        self, dictionary: Dictionary, hash_after: int | None, limits: Limits, *, extend: bool
+        self,
+        dictionary: Dictionary,
+        hash_after: int | None,
+        retired: keys.RetiredHashes,
+        limits: Limits,
+        *,
+        extend: bool,
     ) -> None:
         self.width = len(dictionary.keys)
         self.hashed = dictionary.hashed
@@ -39,6 +45,7 @@ class Assignment:
         self.row = 0
         self._dictionary = dictionary
         self._hash_after = hash_after
+        self._retired = retired
         self._limits = limits
         self._extend = extend
         self._added: dict[Key, int] = {}
@@ -117,7 +124,7 @@ class Assignment:
             if not self._extend:
                 return UNKNOWN
             self._add_hashed_columns()
-        return self.hashed[keys.stable_hash(key) % len(self.hashed)]
+        return self.hashed[self._retired.current(keys.stable_hash(key)) % len(self.hashed)]
 
     def _column_awaiting(self, key: Key, field: Field) -> int | None:
         """Of a field's number and its trend, the first to come takes over its nulls' column."""

@@ -54,5 +54,18 @@ def stable_hash(key: Key) -> int:
     return xxh3_64_intdigest(orjson.dumps(key))
 
 
+class RetiredHashes(set[int]):
+    """The hashes of erased features. What was learned under one may be shared with other features,
+    so it is left alone, and the feature moves on to a hash that it has never had."""
+
+    def current(self, hashed: int) -> int:
+        while hashed in self:
+            hashed = xxh3_64_intdigest(str(hashed).encode())
+        return hashed
+
+    def retire(self, hashed: int) -> None:
+        self.add(self.current(hashed))
+
+
 def key_bytes(key: Key) -> int:
     return _BYTES_PER_KEY + (len(key) if isinstance(key, str) else sum(map(len, key)))

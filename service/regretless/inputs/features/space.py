@@ -63,6 +63,7 @@ class FeatureSpace:
         self.dimension = features.dimension
         named = needs.names or features.names_fields
         self.dictionary = self.first_dictionary() if named else None
+        self.retired = keys.RetiredHashes()
         self._labels = labels
         self._reader = EventReader(features, needs)
         self._named_transform = self._transform(len(needs.names), self._reader.nulls)
@@ -108,13 +109,17 @@ class FeatureSpace:
 
     def dump(self) -> tuple[dict[str, Any], bytes]:
         """A JSON header, and the columns' keys."""
-        header = {"dimension": self.dimension, "named": self.dictionary is not None}
+        header: dict[str, Any] = {"dimension": self.dimension, "named": self.dictionary is not None}
+        if self.retired:
+            header["retired"] = sorted(self.retired)
         return header, b"" if self.dictionary is None else self.dictionary.dump()
 
     def restore(self, header: Mapping[str, Any], lines: bytes, limits: Limits) -> None:
         """Take on an untrusted `dump`. Raises `ValueError`, `LookupError` or `OverLimit`."""
         dimension, named = header["dimension"], header["named"]
         _require(dimension is None or (type(dimension) is int and dimension > 0), "bad dimension")
+        self.retired.update(header.get("retired", ()))
+        _require(all(type(hashed) is int for hashed in self.retired), "bad retired hashes")
         if self.needs.reads in ("point", "nothing"):
             _require(not named and dimension == self.dimension, "it reads no features")
         if named:
@@ -185,14 +190,37 @@ class FeatureSpace:
         text = list(map(self._reader.spell, self.features.text))
         return advice.id_warnings(self.dictionary, rounds, self.features.hash_after, text)
 
-    def erase(self, name: str, value: erasing.Scalar) -> list[int]:
-        """Forget the keys that a field's value gave rise to. Returns their columns, which stay."""
+    def reads_numbers(self, path: str) -> bool:
+        """Whether there is a column for a number at this dotted path, or in a list there."""
         if self.dictionary is None:
-            return []
-        columns = erasing.columns_named_by(self.dictionary, name, value, self.features.reading)
-        if columns:
+            return path.isdecimal()
+        numbers = filter(keys.is_number, self.dictionary.keys)
+        return any(erasing.within(keys.title(key), path) for key in numbers)
+
+    def may_have_met(self, value: erasing.Sought) -> bool:
+        """False if no stored x can have had the value as a category, or as words."""
+        if self.dictionary is None:
+            return False
+        unnamed = (*self.features.ignore, *self.features.time)
+        if self.dictionary.hashed or any(erasing.within(value.field, name) for name in unnamed):
+            return True
+        endings = value.endings()
+        return any(erasing.named_columns(self.dictionary, value.field, end) for end in endings)
+
+    def erase(self, where: erasing.Where) -> bool:
+        """Put the features that are the value's own out of reach. Their columns stay.
+
+        Returns whether anything changed.
+        """
+        if self.dictionary is None:
+            return False
+        own = where.own_endings()
+        if columns := [at for one in own for at in erasing.named_columns(self.dictionary, *one)]:
             self.dictionary = erasing.without(self.dictionary, columns)
-        return columns
+        elif self.dictionary.hashed:
+            for key in (key for one in own for key in erasing.keys_at(*one)):
+                self.retired.retire(keys.stable_hash(key))
+        return bool(columns or (own and self.dictionary.hashed))
 
     def first_dictionary(self) -> Dictionary:
         return Dictionary([*self.needs.names, *[INTERCEPT] * self.features.intercept])
@@ -233,7 +261,9 @@ class FeatureSpace:
         if needs.reads in ("forecasts", "votes"):
             experts = None if self.dictionary is None else dictionary.columns.keys()
             check_experts(batch.cells(name), name, experts)
-        assigned = Assignment(dictionary, self.features.hash_after, limits, extend=extend)
+        assigned = Assignment(
+            dictionary, self.features.hash_after, self.retired, limits, extend=extend
+        )
         holds_numbers = assigned.holds_numbers if needs.auto else assigned.holds_numbers_warning
         transform = self._named_transform
         trained = assigned.width > self.features.intercept and not self._reader.numbers_only

@@ -6,7 +6,7 @@ import orjson
 
 from regretless.errors import Following, show
 from regretless.sessions.persistence.frames import PIECE_BYTES, storable, to_frame
-from regretless.sessions.state.events import learned
+from regretless.sessions.state.events import Event, learned
 from regretless.sessions.state.session import Session
 from regretless.store.records import Append, Link, Mark, Pieces, Receipt, Write
 
@@ -38,6 +38,10 @@ class Entry:
     @classmethod
     def drain(cls, session: Session) -> "Entry":
         events, session.events = session.events, []
+        return cls.of(events)
+
+    @classmethod
+    def of(cls, events: list[Event]) -> "Entry":
         stored = [piece for event in events for piece in storable(event)]
         frames = [(to_frame(piece), piece.rounds + learned(piece)) for piece in stored]
         return cls(frames, time=events[-1].time if events else 0.0)
@@ -82,6 +86,10 @@ class Journal:
     def oldest_round(self) -> int:
         """The first round that is kept, or that will be."""
         return self._starts[0].rounds + 1 if self._starts else self.head.rounds + 1
+
+    @property
+    def kept_bytes(self) -> int:
+        return self.head.log_bytes - self._starts[0].log_bytes if self._starts else 0
 
     @property
     def tail_bytes(self) -> int:

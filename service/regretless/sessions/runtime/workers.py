@@ -38,9 +38,13 @@ async def run(seconds: float, work: Callable[[*_Arguments], _T], *arguments: *_A
     """
     if seconds <= INLINE:
         return work(*arguments)
-    pool = _POOLS[SHORT if seconds <= SHORT else MEDIUM if seconds <= MEDIUM else LONG]
-    running = asyncio.get_running_loop().run_in_executor(pool, work, *arguments)
+    running = asyncio.get_running_loop().run_in_executor(_POOLS[order(seconds)], work, *arguments)
     return await (giving_way(running) if seconds <= SHORT else running)
+
+
+def order(seconds: float) -> float:
+    """`SHORT`, `MEDIUM` or `LONG`: the least of them that this much work fits in."""
+    return SHORT if seconds <= SHORT else MEDIUM if seconds <= MEDIUM else LONG
 
 
 def copying(nbytes: int) -> float:

@@ -4,6 +4,9 @@ from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
+
+from regretless.inputs.features.erasing import Sought, Where
 from regretless.inputs.features.space import Encoded, FeatureSpace
 from regretless.inputs.vocabulary import Vocabulary
 from regretless.learners.base import PerFeature, Shape, TopFeatures
@@ -86,6 +89,37 @@ class CountedModel:
                 intercept = value.values[..., self.space.intercept].tolist()
                 document[key.removesuffix("weights") + "intercept"] = intercept
         return document | {"counter": self.counter()}
+
+    def forget(self, where: Where) -> bool:
+        """Take a value out of a state whose rounds cannot be replayed. True if anything changed.
+
+        Whatever a session keeps under a value's name is forgotten here, or in an override. An
+        erasure calls this on each snapshot before the first round that has the value, so it must
+        not change what is learned from other rounds.
+        """
+        return self.space.erase(where)
+
+    def forget_examples(self, where: Where, age: int) -> bool:
+        """Drop the learner's copies of rounds if one may match. That does change what is learned.
+
+        A copy has no names, so it matters only if it has a value as a number, or is still in
+        the model `age` rounds later.
+        """
+        if not self.learner.examples_kept:
+            return False
+        as_number = list(map(self._holds_number, where.values))
+        named = map(self.space.may_have_met, where.values)
+        matches = all(map(max, as_number, named))
+        if found := matches and (any(as_number) or age < self.learner.examples_kept):
+            self.learner.forget_examples()
+        return found
+
+    def _holds_number(self, value: Sought) -> bool:
+        if value.number is None or not self.space.reads_numbers(value.field):
+            return False
+        arrays = (array for array in self.learner.state().values() if array.dtype.kind == "f")
+        with np.errstate(over="ignore"):
+            return any(array.dtype.type(value.number) in array for array in arrays)
 
     def shape(self) -> Shape:
         return Shape(self.space.width, len(self.choices), self.space.intercept)

@@ -49,6 +49,10 @@ class SQLite:
     def prepare_writer(self, cursor: Any) -> None:
         cursor.execute(f"PRAGMA cache_size = -{_WRITER_CACHE_KIB}")
         cursor.execute("PRAGMA busy_timeout = 0")  # the event loop uses this connection too
+        # `VACUUM` copies the whole database, and the system's temporary folder may be small, in
+        # memory or unencrypted. The setting is the whole process's, so it is made at the start.
+        folder = str(Path(str(self.engine.url.database)).resolve().parent).replace("'", "''")
+        cursor.execute(f"PRAGMA temp_store_directory = '{folder}'")
 
     def begin(self, cursor: Any, *, wait: bool) -> None:
         try:

@@ -16,6 +16,7 @@ from regretless.learners.auto.supervised.forest import Forest
 from regretless.learners.auto.supervised.network import Network
 from regretless.learners.auto.supervised.occlusion import MOST_FEATURES, explain_by_occlusion
 from regretless.learners.auto.supervised.window import (
+    CAPACITY,
     FIRST_SLOT,
     LATEST,
     Dense,
@@ -35,6 +36,7 @@ _LISTED, _JUDGED, _PREDICTIONS = 20, 32, 1024  # features, and rows and predicti
 class Ensemble(Supervised[P]):
     """Runs the members over a block of rounds at a time, each in a compiled loop of its own."""
 
+    examples_kept = CAPACITY
     kernel_modules: ClassVar[tuple[str, ...]]
 
     def __init__(self, params: P, setup: Setup) -> None:
