@@ -267,6 +267,7 @@ function openSession(send, info) {
     delete: async (options) =>
       void (await send("DELETE", path, { ...options, writes: true, missingOk: true })),
     model: (options) => get("/model", options),
+    columns: (options) => get("/columns", options),
     curve: (options) => get("/curve", options),
     report: (query, options) => get("/report", { ...options, query }),
 

@@ -71,5 +71,5 @@ def test_every_algorithm_replies_inside_the_schema(server, case):
     call("PUT", "", algorithm=case.algorithm, **case.fields)
     for route, fields in (*script(case, 3), *as_batches(script(case, 3, seed=1))):
         call("POST", route, **fields)
-    for route in ("model", "curve", "rounds", "export"):
+    for route in ("model", "columns", "curve", "rounds", "export"):
         call("GET", route)

@@ -3,13 +3,15 @@ import json
 import signal
 import subprocess
 import sys
+import threading
 import time
 
 import httpx
 import numpy as np
 import pytest
 
-from regretless.cli.streaming import array_source, origin, text_sources
+from regretless.cli.streaming import origin, source
+from regretless.inputs.formats.npz import rows as npz_rows
 from tests.support.files import npz
 from tests.support.formats import compressed_npz
 from tests.support.needs import shared_data
@@ -114,7 +116,7 @@ def test_a_column_that_starts_empty_is_null_however_it_is_cut(cli, rows):
     ids=["dense", "by columns", "csr", "libsvm", "ndjson", "csv"],
 )
 def test_each_format_is_recognised_and_can_be_resumed(cli, body, options, piped, monkeypatch):
-    monkeypatch.setattr(array_source, "PIECE_BYTES", 50)
+    monkeypatch.setattr(npz_rows, "PIECE_BYTES", 50)
     cli.create(algorithm="logistic", labels=[0, 1], features={"dimension": 3})
     cli.post("/update", x=X[0].tolist(), y=Y[0])
     path = "-" if piped else cli.file(body)
@@ -230,7 +232,7 @@ def test_a_server_that_stops_answering_leaves_one_request_in_doubt(cli, monkeypa
     handle = httpx.HTTPTransport.handle_request
 
     def fail_from_the_fifth_row(transport, request):
-        if b"\n4,0" in request.content:
+        if np.array([4.0, 5.0]).tobytes() in request.content:
             raise httpx.ReadError("connection reset")
         return handle(transport, request)
 
@@ -242,7 +244,7 @@ def test_a_server_that_stops_answering_leaves_one_request_in_doubt(cli, monkeypa
 
 
 def test_a_long_pipe_says_how_far_it_got(cli, monkeypatch):
-    monkeypatch.setattr(text_sources, "HEAD_BYTES", 16)  # four rows
+    monkeypatch.setattr(source, "HEAD_BYTES", 16)  # four rows
     printed = cli.refusal("-", "--batch-rows", 2, piped=numbered_rows(9) + "oops,1\n")
     assert 'Line 11: "oops"' in printed
     assert "learned 8 rounds. To go on from there, use --skip 8." in printed
@@ -296,3 +298,29 @@ def test_a_live_pipe_is_learned_as_it_arrives(cli):
         process.send_signal(signal.SIGINT)
         assert process.wait(60) == 130
         assert b"Interrupted. The session learned 2 rounds." in process.stderr.read()
+
+
+def test_the_next_piece_is_made_while_the_last_is_in_use():
+    made = [threading.Event() for _ in range(2)]
+
+    def pieces():
+        for number, event in enumerate(made):
+            event.set()
+            yield number
+        raise ValueError("the third is bad")
+
+    ahead = source.read_ahead(pieces())
+    assert next(ahead) == 0
+    assert made[1].wait(30)
+    assert next(ahead) == 1
+    with pytest.raises(ValueError, match="third"):
+        next(ahead)
+
+
+def test_a_clash_with_what_the_session_has_met_is_found_before_anything_is_sent(cli):
+    cli.counter(cli.file("age,code,y\n1,x,0\n2,z,1\n"))
+    assert cli.get("/columns")["columns"] == {"age": "number", "code": "category"}
+    printed = cli.refusal(cli.file("age,y\n,0\n,1\nold,0\n"), "--batch-rows", 1)
+    assert "Nothing was learned" in printed
+    cli.counter(cli.file("code,y\n1.50,0\n"))
+    assert cli.get("/rounds")["rounds"][-1]["x"] == {"code": "1.50"}

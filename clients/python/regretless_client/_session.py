@@ -60,6 +60,11 @@ class BaseSession(RoundCalls, BatchCalls, HistoryCalls):
         return replies.Model((yield from self._get("/model")))
 
     @operation
+    def columns(self) -> Flow[replies.Columns]:
+        """Whether each top-level field of `x` has held numbers or categories."""
+        return replies.Columns((yield from self._get("/columns")))
+
+    @operation
     def curve(self) -> Flow[replies.Curve]:
         """The counter at up to 1,000 rounds spread over the session's life."""
         return replies.Curve((yield from self._get("/curve")))

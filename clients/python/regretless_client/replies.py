@@ -91,6 +91,12 @@ class Counter(Reply):
     cancelled: int
 
 
+class Columns(Reply):
+    columns: dict[str, Literal["number", "category"]]
+    open_labels: bool
+    counter: Counter
+
+
 class CurvePoint(Counter):
     time: str
 

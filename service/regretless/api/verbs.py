@@ -17,7 +17,7 @@ from regretless.api.middleware.admission import CLAIM
 from regretless.api.middleware.monitoring import ROUTE
 from regretless.errors import Invalid, Problem, show
 from regretless.inputs.batch import Batch
-from regretless.inputs.formats import MEDIA_TYPES
+from regretless.inputs.formats import MEDIA_TYPES, PACKED
 from regretless.inputs.formats.context import FileOptions, Verb
 from regretless.inputs.formats.json.rounds import listed_rounds, single_round
 from regretless.limits import Limits
@@ -28,7 +28,7 @@ from regretless.sessions.runtime import workers
 logger = logging.getLogger(__name__)
 
 VERBS: tuple[Verb, ...] = get_args(Verb)
-BATCH_TYPES = (JSON, *MEDIA_TYPES)
+BATCH_TYPES = (JSON, *MEDIA_TYPES, PACKED)
 _ROUTE = re.compile(rf"/v1/sessions/([^/]+)/({'|'.join(VERBS)})(/batch)?")
 _FILE_OPTIONS = tuple(FileOptions.__dataclass_fields__)
 _BOOLEANS = {"true": True, "1": True, "false": False, "0": False}

@@ -11,7 +11,7 @@ from pydantic import ValidationError
 from regretless.cli import terminal
 from regretless.cli.report import describe_report
 from regretless.cli.streaming.job import DEFAULT_ALGORITHM, Job, Progress
-from regretless.cli.streaming.opening import FORMATS, File
+from regretless.cli.streaming.origin import FORMATS, File
 from regretless.cli.streaming.source import Selection
 from regretless.errors import InvalidConfig, Problem
 from regretless.inputs.formats import FileOptions

@@ -7,7 +7,7 @@ from itertools import islice
 import numpy as np
 
 from regretless.errors import InvalidFile
-from regretless.inputs.formats import CSV, LIBSVM, NDJSON, NPZ, PARQUET, TSV
+from regretless.inputs.formats import CSV, LIBSVM, NDJSON, NPZ, PACKED, PARQUET, TSV, packed
 from regretless.inputs.formats.json import size as json_size
 from regretless.inputs.formats.npz.archive import Archive
 from regretless.inputs.formats.table.parquet import open_parquet, weigh
@@ -27,6 +27,8 @@ def working_bytes(body: bytes, media_type: str, limits: Limits) -> int:
     """Refuses a body that is plainly over a limit."""
     if media_type == NPZ:
         return _array_bytes(Archive(body))
+    if media_type == PACKED:
+        return _array_bytes(Archive(body)) + packed.weigh(body, limits)
     if media_type == PARQUET:
         return 2 * weigh(open_parquet(body), limits)
     # A quoted cell may span lines.

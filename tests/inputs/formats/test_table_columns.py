@@ -7,7 +7,7 @@ import pytest
 from regretless.errors import OverLimit
 from regretless.inputs.body_size import working_bytes
 from regretless.inputs.formats import CSV, NDJSON, NPZ, FileOptions, Reading, text
-from regretless.inputs.formats.table.reader import Table
+from regretless.inputs.formats.table.reader import TextTable
 from regretless.limits import Limits
 from tests.support.files import npz
 from tests.support.formats import ANY_CLASS, BANDIT, NUMBERS, read, refusal, rounds
@@ -259,8 +259,8 @@ def test_a_wide_table_is_weighed_by_its_columns_and_read_in_few_grids(quote, mon
     rows = [[*names, "y"], *([*map(str, range(row, row + 1100)), "a"] for row in range(4))]
     body = "".join(",".join(quote + c + quote for c in row) + "\n" for row in rows).encode()
     assert working_bytes(body, CSV, Limits()) > 1100 * 2000
-    blocks = list(text.read_blocks(text.slices_of(body), None, Limits()))
-    [grid] = Table(text.lines_of(blocks), ",", FileOptions(), ANY_CLASS).grids(blocks)
-    assert len(blocks) > 3
+    file = text.Text.of(body, None, Limits())
+    [grid] = TextTable(file, ",", FileOptions(), ANY_CLASS).parts()
+    assert len(list(file.blocks())) > 3
     assert grid.places.tolist() == [2, 3, 4, 5]
     assert read(body).cells("x")[3] == dict(zip(names, range(3, 1103), strict=True))

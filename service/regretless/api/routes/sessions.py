@@ -111,6 +111,13 @@ async def get_model(name: Name, request: Request, service: Running) -> Response:
     return json_reply(await calls.model(service, name, request.scope[CLAIM]))
 
 
+@router.get("/sessions/{name}/columns", response_model=shapes.Columns)
+async def get_columns(name: Name, service: Running) -> Response:
+    """What each top-level field of x has held, which is how a table's column of it is read."""
+    columns = await service.view(name, lambda s: orjson.dumps(s.columns()), heavy=True)
+    return json_reply(columns)
+
+
 @router.get("/sessions/{name}/curve", response_model=shapes.Curve)
 async def get_curve(name: Name, service: Running) -> Response:
     """The counter at up to 1,000 rounds, spread over the session's whole life."""

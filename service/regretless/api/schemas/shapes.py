@@ -104,6 +104,11 @@ class Model(Counted):
     arms: list[ArmRecord] | None = None
 
 
+class Columns(Counted):
+    columns: dict[str, Literal["number", "category"]]
+    open_labels: bool
+
+
 class CurvePoint(Counter):
     time: Time
 

@@ -11,19 +11,45 @@ from regretless.inputs.formats.context import Verb
 from regretless.inputs.formats.options import VECTOR_FIELDS
 from regretless.limits import Limits
 from regretless.sessions.state.call import Call, among, fingerprint
-from regretless.sessions.state.config import Config
+from regretless.sessions.state.config import Config, SessionSpec, resolve
 from regretless.sessions.state.kinds import new_session
+from regretless.sessions.state.validation import validate
+from regretless_client import Session
 
 
 class BatchChecker:
     """Puts batches through `Session.check` of an empty local session, which learns nothing."""
 
-    def __init__(self, config: Config, verb: Verb, limits: Limits) -> None:
+    def __init__(self, config: Config, limits: Limits, verb: Verb | None = None) -> None:
+        self.config = config
         self._session = new_session(config, limits)
-        self.reading = self._session.reading(verb, limits)
+        self.reading = self._session.reading(verb or config.feedback_verb, limits)
         # With no name, SQLite keeps this in a temporary file once it outgrows its cache.
-        self._ids = sqlite3.connect("")
+        self._ids = sqlite3.connect("", check_same_thread=False)
         self._ids.execute("CREATE TABLE ids (id TEXT PRIMARY KEY, digest BLOB) WITHOUT ROWID")
+
+    @classmethod
+    def of_new(cls, spec: SessionSpec, limits: Limits) -> "BatchChecker":
+        return cls(resolve(spec, limits), limits)
+
+    @classmethod
+    def of_existing(
+        cls, session: Session, limits: Limits, verb: Verb | None = None
+    ) -> "BatchChecker":
+        """Its `reading` has the names, kinds and labels that the session has met."""
+        info, known = session.info, session.columns()
+        fields = {key: info[key] for key in ("algorithm", "params", "features")}
+        fields["labels"] = None if known.open_labels else info.labels
+        fields["arms"] = [*info.arms, *(info.retired_arms or ())] if info.arms else None
+        checker = cls(resolve(validate(SessionSpec, fields), limits), limits, verb)
+        local, kinds = checker.reading, dict(known["columns"])
+        checker.reading = replace(
+            local,
+            labels=info.labels or local.labels,
+            names=kinds.keys(),
+            kind_of=lambda name: local.kind_of(name) or kinds.get(name),
+        )
+        return checker
 
     def close(self) -> None:
         self._ids.close()

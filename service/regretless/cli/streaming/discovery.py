@@ -6,11 +6,12 @@ from typing import Any
 import numpy as np
 
 from regretless.errors import InvalidConfig, show, show_all
+from regretless.fields import Verb, fields_of, verbs_of
 from regretless.inputs.batch import Batch, Column, NamedRows, SparseRows
 from regretless.inputs.formats import Reading
 from regretless.inputs.formats.options import VECTOR_FIELDS
-from regretless.learners.base import Label, Needs
-from regretless.learners.kinds import Bandit, Classifier, Supervised
+from regretless.learners.base import Label
+from regretless.learners.kinds import Bandit, Classifier
 from regretless.learners.registry import ALGORITHMS
 from regretless.limits import Limits
 from regretless.sessions.state.config import SessionSpec
@@ -45,9 +46,10 @@ class Discovery:
         self._seeks_dimension = needs.dimension != "optional" and not (dimension or needs.width)
         self._dimension = 0
         self._found: dict[tuple[str, Label], Label] = {}
+        verb: Verb = "reward" if "reward" in verbs_of(learner.kind) else "update"
         self.reading = Reading(
-            verb="reward" if is_bandit else "update",
-            fields=_fields(is_bandit, issubclass(learner, Supervised), needs),
+            verb=verb,
+            fields=fields_of(verb, learner.kind, needs),
             reads=needs.reads,
             labels=(labels or ()) if classifies else None,
             open_labels=self._field == "y",
@@ -125,10 +127,3 @@ class Discovery:
         keys: Iterable[str] = (key for x in column if isinstance(x, dict) for key in x)
         positions = (int(key) for key in keys if key.isdecimal() and len(key) < 19)
         return max(positions, default=-1) + 1 - self._index_base
-
-
-def _fields(is_bandit: bool, is_supervised: bool, needs: Needs) -> frozenset[str]:
-    if is_bandit:
-        return frozenset({"id", "x", "arm", "reward", "best_reward", "probability", "time"})
-    fields = {"id", "x", "y"} if is_supervised else {"id"}
-    return frozenset(fields | ({needs.vector_field} if needs.vector_field else set()))

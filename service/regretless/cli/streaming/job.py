@@ -2,28 +2,27 @@
 
 import signal
 import threading
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from typing import Any
-
-from tqdm import tqdm
 
 from regretless.cli import terminal
 from regretless.cli.streaming.advice import Advice
 from regretless.cli.streaming.checker import BatchChecker
 from regretless.cli.streaming.discovery import Discovery
-from regretless.cli.streaming.opening import File
-from regretless.cli.streaming.source import Piece, Request, Selection, Source
-from regretless.errors import InvalidConfig, InvalidFile, Problem, show_all
-from regretless.inputs.batch import locate, placed
-from regretless.inputs.formats import LIBSVM, Reading
+from regretless.cli.streaming.origin import File
+from regretless.cli.streaming.source import Piece, Selection, Source, located, read_ahead, shown
+from regretless.errors import InvalidConfig, InvalidFile, Problem, show, show_all
+from regretless.inputs.formats import LIBSVM, PACKED, Reading
 from regretless.inputs.formats.context import Verb
 from regretless.inputs.formats.foreign import naming_other_formats
+from regretless.inputs.formats.packed import pack
+from regretless.inputs.formats.table.reader import Table
 from regretless.learners.base import Needs
-from regretless.sessions.state.config import SessionSpec, check_name, resolve
+from regretless.sessions.state.config import SessionSpec, check_name
 from regretless.sessions.state.validation import validate
-from regretless_client import APIError, Client, Conflict, NotFound, Session
+from regretless_client import APIError, Client, NotFound, Session
 from regretless_client.replies import Counter
 
 DEFAULT_ALGORITHM = "logistic"
@@ -57,28 +56,20 @@ class Job:
         with naming_other_formats(file.start()):
             if session is None:
                 spec, source = self._discover(file)
+                checker = BatchChecker.of_new(spec, file.limits)
             else:
-                spec, source = _spec_of(session, self._client), None
-            config = resolve(spec, file.limits)
-            verb = config.feedback_verb
-            checker = stack.enter_context(closing(BatchChecker(config, verb, file.limits)))
-            source = source or self._open(file, checker.reading, config.needs)
-            source.reading = checker.reading
-            chose_labels = checker.reading.open_labels or not (session or "labels" in self._asked)
-            advice = Advice(checker.reading, config.needs.auto, chose_labels)
-            total = self._check_first(source, checker, advice)
+                source, checker = None, BatchChecker.of_existing(session, file.limits)
+            stack.enter_context(closing(checker))
+            reading, needs = checker.reading, checker.config.needs
+            source = source or self._open(file, reading, needs)
+            source.reader.reading = reading
+            chose_labels = reading.open_labels or not (session or "labels" in self._asked)
+            total = self._check_first(source, checker, Advice(reading, needs.auto, chose_labels))
         session = session or self._create(spec)
-
-        def pieces(source: Source[Any]) -> Iterator[Piece]:
-            yield from source.first_pieces()
-            for piece in source.later_pieces():
-                with _located(piece):
-                    checker.check(piece.batch())
-                yield piece
-
         counter = session.info.counter
-        for piece in _shown(pieces(source), "Learning", total if source.is_whole else None):
-            counter = self._send(session, verb, piece, counter)
+        pieces = stack.enter_context(closing(read_ahead(_checked(source, checker))))
+        for piece in shown(pieces, "Learning", total if source.is_whole else None):
+            counter = self._send(session, reading.verb, piece, counter)
         if source.unlabelled:
             terminal.note(f"Rows skipped for want of a label: {source.unlabelled:,}.")
         return session, counter
@@ -86,16 +77,16 @@ class Job:
     def _check_first(self, source: Source[Any], checker: BatchChecker, advice: Advice) -> int:
         """Check a file, or the start of a pipe, say how it is read, and count its rounds."""
         total = 0
-        for piece in _shown(source.first_pieces(), "Checking"):
-            with _located(piece):
-                checker.check(batch := piece.batch())
-            advice.add(batch)
-            total += batch.count
+        for piece in shown(source.first_pieces(), "Checking"):
+            with located(piece.rows):
+                checker.check(piece.batch)
+            advice.add(piece.batch)
+            total += piece.batch.count
         if source.is_whole and not total and not self._selection.skip:
             raise _no_rounds(source)
-        for note in source.notes(advice.times()):
+        for note in source.reader.notes(advice.times()):
             terminal.note(note)
-        for warning in (*source.warnings(), *advice.warnings()):
+        for warning in (*source.reader.warnings(), *advice.warnings()):
             terminal.note(f"Warning: {warning}")
         return total
 
@@ -109,7 +100,11 @@ class Job:
     def _open(self, file: File, reading: Reading, needs: Needs) -> Source[Any]:
         features = self._asked.get("features", {})
         in_order = needs.dimension != "optional" or "dimension" in features
-        return file.source(reading, self._selection, in_order, features)
+        reader = file.reader(reading, in_order)
+        if isinstance(reader, Table):
+            for key in ("text", "time"):
+                _require_columns(reader, f"--{key}", features.get(key, ()))
+        return Source(file, reader, self._selection)
 
     def _discover(self, file: File) -> tuple[SessionSpec, Source[Any]]:
         spec = validate(SessionSpec, {"algorithm": DEFAULT_ALGORITHM} | self._asked)
@@ -120,9 +115,8 @@ class Job:
         source = self._open(file, discovery.reading, discovery.needs)
         if discovery.is_needed:
             piece = None
-            for piece in _shown(source.first_pieces(with_skipped=True), "Reading"):
-                with _located(piece):
-                    discovery.add(piece.batch())
+            for piece in shown(source.first_pieces(with_skipped=True), "Reading"):
+                discovery.add(piece.batch)
             if piece is None:
                 raise _no_rounds(source)
         return discovery.completed(source.is_whole), source
@@ -136,19 +130,15 @@ class Job:
         return session
 
     def _send(self, session: Session, verb: Verb, piece: Piece, before: Counter) -> Counter:
-        request, rounds = piece.request(), len(piece.places)
-        options = {name: value for name, value in asdict(request.options).items() if value != ""}
-        with _interrupt_put_off():
+        body, rounds = pack(piece.batch), piece.batch.count
+        with _interrupt_put_off(), located(piece.rows):
             self.progress.unanswered = rounds
             try:
                 # The client gives the request a key of its own, so retries count once.
-                reply = session.send_batch(
-                    request.body, request.media_type, verb=verb, rows=False, **options
-                )
+                reply = session.send_batch(body, PACKED, verb=verb, rows=False)
             except APIError as error:
                 if error.status < 500:
                     self.progress.unanswered = 0
-                error.detail = _in_the_file(error, piece, request)
                 raise
             # The reply to nothing but repeats is the first one again, with its old counter.
             counter = reply.counter if reply.counter.rounds >= before.rounds else before
@@ -158,51 +148,26 @@ class Job:
         return counter
 
 
-def _spec_of(session: Session, client: Client) -> SessionSpec:
-    info = session.info
-    labels = info.labels
-    try:
-        # The labels that a session lists may have been declared, or only met so far.
-        if labels and len(labels) > 1:
-            client.session(info.name, labels=labels)
-        else:
-            labels = None
-    except Conflict:
-        labels = None
-    fields = {key: info[key] for key in ("algorithm", "params", "features")}
-    arms = [*info.arms, *(info.retired_arms or ())] if info.arms else None
-    return validate(SessionSpec, fields | {"labels": labels, "arms": arms})
+def _checked(source: Source[Any], checker: BatchChecker) -> Iterator[Piece]:
+    """Every piece. Those that come later in a pipe have yet to be checked."""
+    yield from source.first_pieces()
+    for piece in source.later_pieces():
+        with located(piece.rows):
+            checker.check(piece.batch)
+        yield piece
+
+
+def _require_columns(table: Table, option: str, names: list[str]) -> None:
+    features = table.roles.features.values()
+    for name in names:
+        if name not in features:
+            raise InvalidConfig(
+                f"{option}: there is no feature column {show(name)}; they are {show_all(features)}."
+            )
 
 
 def _no_rounds(source: Source[Any]) -> Problem:
     return InvalidFile(f"The file holds no rounds{' with a label' * bool(source.unlabelled)}.")
-
-
-@contextmanager
-def _located(piece: Piece) -> Iterator[None]:
-    try:
-        yield
-    except Problem as problem:
-        locate(problem, piece.places, piece.is_text)
-        raise
-
-
-def _in_the_file(error: APIError, piece: Piece, request: Request) -> str:
-    """The server's refusal of one piece, at its place in the whole file."""
-    cause = error.problem.get("cause")
-    if cause and error.row is not None:
-        return placed(cause, int(piece.places[error.row]), piece.is_text)
-    if cause and error.line and request.line_in_file:
-        return placed(cause, request.line_in_file(error.line), is_line=True)
-    return error.detail
-
-
-def _shown(pieces: Iterable[Piece], stage: str, total: int | None = None) -> Iterator[Piece]:
-    """With a progress bar, if standard error is a terminal."""
-    with tqdm(desc=stage, total=total, unit=" rounds", disable=None, leave=False) as bar:
-        for piece in pieces:
-            yield piece
-            bar.update(len(piece.places))
 
 
 @contextmanager

@@ -1,9 +1,10 @@
-"""Where the bytes come from: a file that can be read again, or a pipe that cannot."""
+"""Opening FILE: a file that can be read again or a pipe that cannot, and its format."""
 
 import gzip
 import io
 import os
 import queue
+import re
 import stat
 import sys
 import tempfile
@@ -12,14 +13,39 @@ import time
 import zlib
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
-from itertools import chain
-from pathlib import Path
+from dataclasses import replace
+from itertools import chain, islice
+from pathlib import Path, PurePath
 from typing import IO, Any
 
 from regretless.errors import InvalidFile, show
-from regretless.inputs.formats.text import BLOCK_BYTES, Block, Line, lines_of, read_blocks
+from regretless.inputs.formats import (
+    CSV,
+    LIBSVM,
+    NDJSON,
+    NPZ,
+    PARQUET,
+    TSV,
+    FileOptions,
+    Reading,
+    open_reader,
+)
+from regretless.inputs.formats.options import default_vector
+from regretless.inputs.formats.reader import Reader
+from regretless.inputs.formats.table.roles import REMAINING
+from regretless.inputs.formats.text import BLOCK_BYTES, Block, Line, Text, lines_of
 from regretless.limits import Limits
 
+FORMATS = {
+    "csv": CSV,
+    "tsv": TSV,
+    "ndjson": NDJSON,
+    "libsvm": LIBSVM,
+    "npz": NPZ,
+    "parquet": PARQUET,
+}
+_ENDINGS = FORMATS | {"tab": TSV, "jsonl": NDJSON, "svm": LIBSVM, "pq": PARQUET}
+_LIBSVM_LINE = re.compile(r"\s*+[^\s,;]++\s++(?:qid|[0-9]++):[-+.0-9]")
 _QUEUED_BLOCKS = 16
 _START_LINES = 250
 _START_CHARACTERS = 2**22
@@ -59,7 +85,7 @@ class Origin:
         if not (self.is_pipe or self._is_gzip):
             return self._file
         with self._reading():
-            copy = scratch_file(self._stack)
+            copy = self._stack.enter_context(tempfile.TemporaryFile())  # noqa: SIM115
             copy.writelines(self.content())
         return copy
 
@@ -79,10 +105,6 @@ class Origin:
             raise InvalidFile(f"The gzip data is damaged or cut short: {error}.") from None
         except OSError as error:
             raise InvalidFile(f"Cannot read {show(self.name)}: {error.strerror}.") from None
-
-
-def scratch_file(stack: ExitStack) -> IO[bytes]:
-    return stack.enter_context(tempfile.TemporaryFile())
 
 
 def _opened(path: str, stack: ExitStack) -> IO[bytes]:
@@ -116,35 +138,11 @@ class _Rejoined:
         return taken or self._rest.read(size)
 
 
-class Text:
-    """The blocks of lines of a file."""
-
-    is_pipe = False
-
-    def __init__(self, origin: Origin, charset: str | None, limits: Limits) -> None:
-        self._origin = origin
-        self._charset = charset
-        self._limits = limits
-
-    def blocks(self) -> Iterator[Block]:
-        return read_blocks(self._origin.content(), self._charset, self._limits)
-
-    def start(self) -> Iterator[Line]:
-        """At least the first lines, which `blocks` will give again."""
-        return lines_of(self.blocks())
-
-    def is_quiet_until(self, deadline: float) -> bool:
-        """Whether the next line has still not come at this time on the monotonic clock."""
-        return False
-
-
 class PipedText(Text):
     """The lines of a pipe, read by a thread so that a slow writer's lines need not be held up."""
 
-    is_pipe = True
-
     def __init__(self, origin: Origin, charset: str | None, limits: Limits) -> None:
-        super().__init__(origin, charset, limits)
+        super().__init__(origin.content, charset, limits)
         self._queue: queue.Queue[Block | Exception | None] = queue.Queue(_QUEUED_BLOCKS)
         self._ready: list[Block | Exception | None] = []  # last first
         threading.Thread(target=self._fill, args=(super().blocks(),), daemon=True).start()
@@ -173,6 +171,7 @@ class PipedText(Text):
         return lines_of(self._start)
 
     def is_quiet_until(self, deadline: float) -> bool:
+        """Whether the next line has still not come at this time on the monotonic clock."""
         if not self._ready:
             wait = max(deadline - time.monotonic(), 0)
             try:
@@ -188,3 +187,55 @@ class PipedText(Text):
             self._queue.put(None)
         except Exception as error:
             self._queue.put(error)
+
+
+class File:
+    """A file or a pipe, and its format: the one named, or else that of its ending or content."""
+
+    def __init__(
+        self,
+        path: str,
+        format_name: str | None,
+        encoding: str | None,
+        options: FileOptions,
+        limits: Limits,
+        stack: ExitStack,
+    ) -> None:
+        self.options = options
+        self.limits = limits
+        origin = Origin(path, stack)
+        ending = PurePath(path.lower().removesuffix(".gz")).suffix[1:]
+        media_type = _ENDINGS.get(format_name or ending)
+        if media_type is None and (origin.is_zip or origin.is_parquet):
+            media_type = NPZ if origin.is_zip else PARQUET
+        self.content: Text | IO[bytes]
+        if media_type in (NPZ, PARQUET):
+            self.content = origin.seekable()
+        elif origin.is_pipe:
+            self.content = PipedText(origin, encoding, limits)
+        else:
+            self.content = Text(origin.content, encoding, limits)
+        self.media_type = media_type or _guess_media_type(self.start())
+
+    def start(self) -> Iterator[Line]:
+        """The first lines, if it is text."""
+        return self.content.start() if isinstance(self.content, Text) else iter(())
+
+    def reader(self, reading: Reading, in_order: bool) -> Reader[Any]:
+        """`in_order` makes a table's columns positional features."""
+        options = self.options
+        is_table = self.media_type not in (NPZ, NDJSON, LIBSVM)
+        if is_table and in_order and REMAINING not in (options.map or ""):
+            mapped = f"{options.map or ''},{default_vector(reading)}:{REMAINING}"
+            options = replace(options, map=mapped)
+        return open_reader(self.content, self.media_type, options, reading)
+
+
+def _guess_media_type(start: Iterator[Line]) -> str:
+    lines = (line[:1000].strip() for _, line in islice(start, 200))
+    sample = [line for line in lines if line and not line.startswith("#")]
+    if sample and sample[0].lstrip("[")[:1] in ("{", ""):
+        return NDJSON
+    if 2 * sum(1 for line in sample if _LIBSVM_LINE.match(line)) > sum(" " in s for s in sample):
+        return LIBSVM
+    return CSV

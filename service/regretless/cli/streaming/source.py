@@ -1,16 +1,26 @@
-"""A file of any size, cut into pieces that are each one request."""
+"""A file of any size as a stream of batches, each of which fits one request."""
 
-from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from functools import partial
-from typing import Any, Generic, NamedTuple, Protocol, Self, TypeVar
+import queue
+import threading
+import time
+from collections.abc import Callable, Generator, Iterable, Iterator
+from contextlib import contextmanager, suppress
+from itertools import chain
+from typing import Generic, NamedTuple, TypeVar
 
 import numpy as np
-from numpy.typing import NDArray
+from tqdm import tqdm
 
-from regretless.inputs.batch import Batch
-from regretless.inputs.formats import FileOptions, Reading
+from regretless.cli.streaming.origin import File, PipedText
+from regretless.errors import Problem
+from regretless.inputs.batch import Batch, locate, placed
+from regretless.inputs.formats.reader import Part, Reader, Rows
+from regretless_client import APIError
 
+_Item = TypeVar("_Item")
+
+HEAD_BYTES = 4 * 2**20  # of a pipe, from which the reading of all of it is settled
+_LINGER_SECONDS = 1.0
 PIECE_BYTES = 2 * 2**20
 # A file up to this size is parsed once, although it is gone through up to four times.
 _CACHED_BYTES = 48 * 2**20
@@ -31,51 +41,36 @@ class Selection(NamedTuple):
     skip_unlabelled: bool = False
 
 
-class Request(NamedTuple):
-    """`line_in_file` takes a line of a body of text."""
-
-    body: bytes
-    media_type: str
-    options: FileOptions
-    line_in_file: Callable[[int], int] | None = None
-
-
 class Piece(NamedTuple):
-    """`places` has each round's line if `is_text`, and otherwise its row in the file."""
+    """A batch, and the rows of the file that it was read from."""
 
-    places: NDArray[np.int64]
-    is_text: bool
-    batch: Callable[[], Batch]
-    request: Callable[[], Request]
+    batch: Batch
+    rows: Rows
 
 
-class Rows(Protocol):
-    """Some of a file's rounds, as its reader holds them. `nbytes` is their size in a request."""
+class Source(Generic[Part]):
+    """The pieces of a file, or of a pipe, whose start is kept so that it can be read again."""
 
-    places: NDArray[np.int64]
-    nbytes: int
-    is_text: bool
-
-    def __len__(self) -> int: ...
-
-    def take(self, rows: slice | NDArray[Any]) -> Self: ...
-
-    @classmethod
-    def joined(cls, parts: Sequence[Self]) -> Self: ...
-
-
-Part = TypeVar("Part", bound=Rows)
-
-
-class Source(ABC, Generic[Part]):
-    """`reading` may be replaced once the labels or arms are known."""
-
-    def __init__(self, reading: Reading, selection: Selection) -> None:
-        self.reading = reading
+    def __init__(self, file: File, reader: Reader[Part], selection: Selection) -> None:
+        self.reader = reader
         self.selection = selection
         self.is_whole = True  # whether `first_pieces` reach the end
         self.unlabelled = 0  # rounds dropped for want of a label
         self._cache: list[tuple[int, Part]] | None = None
+        self._pipe = file.content if isinstance(file.content, PipedText) else None
+        self._head: list[Part] = []
+        self._rest: Iterator[Part] = iter(())
+        self._deadline = 0.0
+        if self._pipe:
+            self._rest = map(self._selected, reader.parts())
+            if selection.shuffle is None:
+                self._read_head(self._pipe.first_deadline)
+            else:
+                self._head = list(self._rest)
+        if reader.needs_survey:
+            for _, part in self._first_parts():
+                reader.survey(part)
+            reader.settle()
 
     def first_pieces(self, with_skipped: bool = False) -> Iterator[Piece]:
         """What can be read any number of times: a whole file, or the start of a pipe."""
@@ -84,15 +79,34 @@ class Source(ABC, Generic[Part]):
 
     def later_pieces(self) -> Iterator[Piece]:
         """The rest of a pipe, as it arrives."""
-        return iter(())
+        self._deadline = time.monotonic() + _LINGER_SECONDS
+        for start, part in self._cut(self._rest, sum(map(len, self._head)), self._is_quiet):
+            if start >= self.selection.skip:
+                self.reader.survey(part)
+                self.reader.settle()
+                yield self._piece(part)
+            self._deadline = time.monotonic() + _LINGER_SECONDS
 
-    def notes(self, times: set[str]) -> list[str]:
-        """How the file was understood, where that was a choice. `times` names columns."""
-        return []
+    def _piece(self, part: Part) -> Piece:
+        with located(part):
+            return Piece(self.reader.batch(part), part)
 
-    def warnings(self) -> list[str]:
-        """What was probably not meant, and only this format can show."""
-        return []
+    def _read_head(self, deadline: float) -> None:
+        self._deadline = deadline
+        room = HEAD_BYTES
+        for part in self._rest:
+            if not len(part) and not self._head:
+                continue
+            rows = _rows_within(part, room)
+            self._head.append(part.take(slice(rows)))
+            room -= self._head[-1].nbytes
+            if rows <= len(part) or self._is_quiet():
+                self._rest = chain([part.take(slice(rows, None))], self._rest)
+                self.is_whole = False
+                return
+
+    def _is_quiet(self) -> bool:
+        return self._pipe is not None and self._pipe.is_quiet_until(self._deadline)
 
     def _first_parts(self) -> Iterator[tuple[int, Part]]:
         if self._cache is not None:
@@ -113,13 +127,15 @@ class Source(ABC, Generic[Part]):
         self._cache = cache
 
     def _read_first(self) -> Iterable[Part]:
+        if self._pipe:
+            return self._head
         self.unlabelled = 0
-        return map(self._selected, self._read())
+        return map(self._selected, self.reader.parts())
 
     def _selected(self, part: Part) -> Part:
         if not (self.selection.skip_unlabelled and len(part)):
             return part
-        labelled = np.flatnonzero(self._has_label(part))
+        labelled = np.flatnonzero(self.reader.has_label(part))
         self.unlabelled += len(part) - len(labelled)
         return part.take(labelled)
 
@@ -134,7 +150,7 @@ class Source(ABC, Generic[Part]):
             at = 0
             while at < len(part):
                 most = min(rows, skip - start) if start < skip else rows
-                room = min(most - count, rows_within(part, PIECE_BYTES - nbytes))
+                room = min(most - count, _rows_within(part, PIECE_BYTES - nbytes))
                 held.append(taken := part.take(slice(at, at + room)))
                 at, count, nbytes = at + room, count + len(taken), nbytes + taken.nbytes
                 if len(taken) == room:
@@ -146,25 +162,8 @@ class Source(ABC, Generic[Part]):
         if held:
             yield start, type(held[0]).joined(held)
 
-    def _piece(self, part: Part) -> Piece:
-        batch, request = partial(self._batch, part), partial(self._request, part)
-        return Piece(part.places, part.is_text, batch, request)
 
-    @abstractmethod
-    def _read(self) -> Iterator[Part]:
-        """The file from its start, in parts of moderate size."""
-
-    @abstractmethod
-    def _has_label(self, part: Part) -> NDArray[np.bool_]: ...
-
-    @abstractmethod
-    def _batch(self, part: Part) -> Batch: ...
-
-    @abstractmethod
-    def _request(self, part: Part) -> Request: ...
-
-
-def rows_within(part: Rows, nbytes: int) -> int:
+def _rows_within(part: Rows, nbytes: int) -> int:
     """How many rows of this part's mean size reach `nbytes`; one at least."""
     return max(-(-nbytes * len(part) // max(part.nbytes, 1)), 1)
 
@@ -175,3 +174,58 @@ def _shuffled(parts: list[Part], seed: int) -> list[Part]:
     whole = type(parts[0]).joined(parts)
     # numpy keeps a bit generator's stream stable, so --skip resumes the same order on any version.
     return [whole.take(np.argsort(np.random.PCG64(seed).random_raw(len(whole)), kind="stable"))]
+
+
+@contextmanager
+def located(rows: Rows) -> Iterator[None]:
+    """Give a refusal of these rows, here or by the server, its place in the whole file."""
+    try:
+        yield
+    except Problem as problem:
+        locate(problem, rows.places, rows.is_text)
+        raise
+    except APIError as error:
+        if (cause := error.problem.get("cause")) and error.row is not None:
+            error.detail = placed(cause, int(rows.places[error.row]), rows.is_text)
+        raise
+
+
+def shown(pieces: Iterable[Piece], stage: str, total: int | None = None) -> Iterator[Piece]:
+    """With a progress bar, if standard error is a terminal."""
+    with tqdm(desc=stage, total=total, unit=" rounds", disable=None, leave=False) as bar:
+        for piece in pieces:
+            yield piece
+            bar.update(piece.batch.count)
+
+
+def read_ahead(items: Iterable[_Item]) -> Generator[_Item, None, None]:
+    """The same items, the next of which a thread makes while the last is in use.
+
+    An error comes in its turn, after every item before it.
+    """
+    made: queue.Queue[tuple[_Item] | BaseException | None] = queue.Queue(1)
+    is_wanted = True
+
+    def make() -> None:
+        try:
+            for item in items:
+                made.put((item,))
+                if not is_wanted:
+                    return
+            made.put(None)
+        except BaseException as error:
+            made.put(error)
+
+    # A daemon, as it may be waiting on a pipe that never ends.
+    thread = threading.Thread(target=make, daemon=True)
+    thread.start()
+    try:
+        while (next_one := made.get()) is not None:
+            if isinstance(next_one, BaseException):
+                raise next_one
+            yield next_one[0]
+    finally:
+        is_wanted = False
+        with suppress(queue.Empty):
+            made.get_nowait()
+        thread.join(_LINGER_SECONDS)

@@ -1,6 +1,6 @@
 """Readers that turn a file into a `Batch` of the values that single calls would have carried."""
 
-from collections.abc import Iterator
+from typing import IO, Any
 
 from regretless.errors import InvalidFile, UnsupportedMediaType, show
 from regretless.inputs.batch import Batch
@@ -8,10 +8,14 @@ from regretless.inputs.formats.context import FileOptions, Reading
 from regretless.inputs.formats.foreign import naming_other_formats
 from regretless.inputs.formats.json.ndjson import read_ndjson
 from regretless.inputs.formats.libsvm import read_libsvm
+from regretless.inputs.formats.lines import Libsvm, Ndjson
 from regretless.inputs.formats.npz.reader import read_npz
-from regretless.inputs.formats.table.parquet import read_parquet
-from regretless.inputs.formats.table.reader import read_table
-from regretless.inputs.formats.text import Block, lines_of, read_blocks, slices_of
+from regretless.inputs.formats.npz.rows import Npz
+from regretless.inputs.formats.packed import read_packed
+from regretless.inputs.formats.reader import Reader
+from regretless.inputs.formats.table.parquet import Parquet
+from regretless.inputs.formats.table.reader import TextTable
+from regretless.inputs.formats.text import Text
 
 __all__ = [
     "CSV",
@@ -19,10 +23,12 @@ __all__ = [
     "MEDIA_TYPES",
     "NDJSON",
     "NPZ",
+    "PACKED",
     "PARQUET",
     "TSV",
     "FileOptions",
     "Reading",
+    "open_reader",
     "read_batch",
 ]
 
@@ -33,23 +39,27 @@ LIBSVM = "text/x-libsvm"
 NPZ = "application/x-npz"
 PARQUET = "application/vnd.apache.parquet"
 MEDIA_TYPES = (NDJSON, CSV, TSV, LIBSVM, NPZ, PARQUET)
+PACKED = "application/x-regretless-batch"  # what the commands send
 
 
 def read_batch(
     body: bytes, media_type: str, charset: str | None, options: FileOptions, reading: Reading
 ) -> Batch:
     """The rounds in a file. Raises a `Problem`, and nothing else, if it cannot be read."""
-
-    def blocks() -> Iterator[Block]:
-        return read_blocks(slices_of(body), charset, reading.limits)
-
-    if media_type == NPZ:
+    if media_type == PACKED:
+        batch = read_packed(body, options, reading)
+    elif media_type == NPZ:
         batch = read_npz(body, options, reading)
     elif media_type == PARQUET:
-        batch = read_parquet(body, options, reading)
+        batch = Parquet(body, options, reading).whole()
     elif media_type in MEDIA_TYPES:
-        with naming_other_formats(lines_of(blocks())):
-            batch = _read_text(blocks(), media_type, options, reading)
+        text = Text.of(body, charset, reading.limits)
+        with naming_other_formats(text.start()):
+            if media_type in (NDJSON, LIBSVM):
+                read = read_ndjson if media_type == NDJSON else read_libsvm
+                batch = read(text.start(), options, reading)
+            else:
+                batch = _text_table(text, media_type, options, reading).whole()
     else:
         raise UnsupportedMediaType(
             f"{show(media_type)} is not a file format; send one of {', '.join(MEDIA_TYPES)}."
@@ -59,11 +69,16 @@ def read_batch(
     return batch
 
 
-def _read_text(
-    blocks: Iterator[Block], media_type: str, options: FileOptions, reading: Reading
-) -> Batch:
-    if media_type == NDJSON:
-        return read_ndjson(lines_of(blocks), options, reading)
-    if media_type == LIBSVM:
-        return read_libsvm(lines_of(blocks), options, reading)
-    return read_table(blocks, "\t" if media_type == TSV else ",", options, reading)
+def open_reader(
+    file: Text | IO[bytes], media_type: str, options: FileOptions, reading: Reading
+) -> Reader[Any]:
+    """A reader for a file of any size, which is a `Text` unless its format is binary."""
+    if not isinstance(file, Text):
+        return (Npz if media_type == NPZ else Parquet)(file, options, reading)
+    if media_type in (NDJSON, LIBSVM):
+        return (Ndjson if media_type == NDJSON else Libsvm)(file, options, reading)
+    return _text_table(file, media_type, options, reading)
+
+
+def _text_table(text: Text, media_type: str, options: FileOptions, reading: Reading) -> TextTable:
+    return TextTable(text, "\t" if media_type == TSV else ",", options, reading)

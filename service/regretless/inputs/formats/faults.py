@@ -15,6 +15,10 @@ def check_size(limits: Limits, rows: int, values: int = 0) -> None:
     limits.enforce("max_batch_values", values, "Values in the batch", "Send smaller batches")
 
 
+def check_unpacked(limits: Limits, nbytes: int) -> None:
+    limits.enforce("max_unpacked_bytes", nbytes, "Bytes of the file once read", "Send less of it")
+
+
 def fraction_fault(label: str, reading: Reading, decimal: str = ".") -> str | None:
     """Measurements would otherwise become one class each in a session that takes any class."""
     number = read_number(label, decimal)

@@ -3,7 +3,8 @@
 import codecs
 import json
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from functools import partial
 from itertools import chain
 from typing import NamedTuple
 
@@ -34,6 +35,28 @@ class Block(NamedTuple):
 
     def lines(self) -> Iterator[Line]:
         return enumerate(self.text.split("\n")[:-1], self.first)
+
+
+class Text:
+    """A text file that can be read any number of times. `content` gives its bytes in slices."""
+
+    def __init__(
+        self, content: Callable[[], Iterable[bytes]], charset: str | None, limits: Limits
+    ) -> None:
+        self._content = content
+        self._charset = charset
+        self._limits = limits
+
+    @classmethod
+    def of(cls, body: bytes, charset: str | None, limits: Limits) -> "Text":
+        return cls(partial(slices_of, body), charset, limits)
+
+    def blocks(self) -> Iterator[Block]:
+        return read_blocks(self._content(), self._charset, self._limits)
+
+    def start(self) -> Iterator[Line]:
+        """At least the first lines, which `blocks` will give again."""
+        return lines_of(self.blocks())
 
 
 def slices_of(body: bytes) -> Iterator[bytes]:

@@ -238,6 +238,11 @@ class Session(ReportedModel):
             points.append({"time": self.totals.learned_at, **counter})
         return {"points": [p | {"time": iso_time(p["time"])} for p in points], "counter": counter}
 
+    def columns(self) -> dict[str, Any]:
+        """What a program needs besides `describe` to read a file as this session would."""
+        kinds = {name: self.space.kind_of(name) for name in self.space.names}
+        return {"columns": kinds, "open_labels": self.choices.growing, "counter": self.counter()}
+
     def reading(self, verb: Verb, limits: Limits) -> Reading:
         """What the reader of a file that is meant for this session needs to know."""
         features = self.config.features

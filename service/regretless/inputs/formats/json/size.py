@@ -16,10 +16,13 @@ _QUOTE, _BACKSLASH, _COMMA, _COLON, _SPACE, _ZERO, _NINE = b'"\\,: 09'
 _OPEN_LIST, _CLOSE_LIST, _OPEN_OBJECT, _CLOSE_OBJECT = b"[]{}"
 
 
-def check_nesting(text: bytes, limits: Limits) -> None:
-    """Quick where there are too few brackets to matter, as in nearly every single round."""
+def check_nesting(text: bytes, limits: Limits, outside: int = 0) -> None:
+    """Quick where there are too few brackets to matter, as in nearly every single round.
+
+    `outside` is how many levels only wrap the rounds, and do not count.
+    """
     if _openings(text) > limits.max_nesting:
-        _check_depth(_measure(text)[0], limits)
+        _check_depth(_measure(text)[0] - outside, limits)
 
 
 def check_size(text: bytes, limits: Limits, *, nesting: bool) -> int:

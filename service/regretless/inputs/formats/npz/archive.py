@@ -132,6 +132,9 @@ class Array:
                 return raw.astype(bool)  # a byte other than 0 or 1 is not a valid boolean
             return np.require(raw.view(self.dtype), self.dtype.newbyteorder("="), "A")
 
+    def whole(self) -> NDArray[Any]:
+        return self.read(self.size).reshape(self.shape, order="F" if self.by_columns else "C")
+
     def _in_place(self, body: bytes) -> NDArray[np.uint8]:
         member = self._member
         name_and_extra = struct.unpack_from("<HH", body, member.header_offset + 26)

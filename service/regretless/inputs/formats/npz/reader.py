@@ -36,14 +36,10 @@ def read_npz(body: bytes, options: FileOptions, reading: Reading) -> Batch:
     limits.enforce("max_unpacked_bytes", unpacked, "Bytes in the arrays", "Send smaller batches")
     check_size(limits, arrays.count, arrays.chosen["data"].size if arrays.is_sparse else 0)
     try:
-        return arrays.convert({field: _whole(array) for field, array in arrays.chosen.items()})
+        return arrays.convert({field: array.whole() for field, array in arrays.chosen.items()})
     except Problem as problem:
         locate(problem, None, are_lines=False)
         raise
-
-
-def _whole(array: Array) -> NDArray[Any]:
-    return array.read(array.size).reshape(array.shape, order="F" if array.by_columns else "C")
 
 
 class Arrays:

@@ -43,8 +43,8 @@ class Conversion:
     def __init__(self, names: list[str], roles: Roles, reading: Reading, decimal: str) -> None:
         self._names = names
         self._roles = roles
-        self._reading = reading
-        self._decimal = decimal
+        self.reading = reading
+        self.decimal = decimal
         self._labels = Choices(reading.labels or (), reading.open_labels, decimal)
         self._arms = Choices(reading.arms, decimal=decimal)
         self._classes = {label for label in reading.labels or () if isinstance(label, str)}
@@ -62,10 +62,10 @@ class Conversion:
             return grid.coded(at).cells()
         if field == "time":
             return _mapped(grid.coded(at), self._time).cells()
-        if field in NUMBER_FIELDS or (field == "y" and self._reading.labels is None):
+        if field in NUMBER_FIELDS or (field == "y" and self.reading.labels is None):
             return _with_nulls(self._numbers(grid, at)[0])
         choices = self._arms if field == "arm" else self._labels
-        is_open = field == "y" and self._reading.open_labels
+        is_open = field == "y" and self.reading.open_labels
         keeps_strings = is_open and grid.holds_strings(at)
         labels = _mapped(grid.coded(at), choices.spelled if keeps_strings else choices.read)
         if is_open and at not in self._roles.categories:
@@ -77,7 +77,7 @@ class Conversion:
         return labels.cells()
 
     def _admit_class(self, label: str, grid: Grid, row: int, at: int) -> None:
-        if cause := fraction_fault(label, self._reading, self._decimal):
+        if cause := fraction_fault(label, self.reading, self.decimal):
             raise grid.fault(row, cause)
         other = self._spellings.setdefault(_spelling(label), label)
         if other != label:
@@ -87,16 +87,16 @@ class Conversion:
                 f"them alike, or use categories={self._names[at]} if they are two classes.",
             )
         self._classes.add(label)
-        self._reading.limits.enforce("max_classes", len(self._classes), "Classes")
+        self.reading.limits.enforce("max_classes", len(self._classes), "Classes")
 
     def _time(self, cell: str) -> float | str | None:
-        seconds = read_number(cell, self._decimal)
+        seconds = read_number(cell, self.decimal)
         if seconds is not None:
             return seconds
         return None if cell.lower() in MISSING else cell
 
     def _vectors(self, grid: Grid, kinds: Mapping[int, str | None]) -> Column:
-        roles, reading = self._roles, self._reading
+        roles, reading = self._roles, self.reading
         if reading.reads == "point":
             return _mapped(grid.coded(next(iter(roles.features))), _point).cells()
         if roles.in_order and reading.reads == "votes":
@@ -137,11 +137,11 @@ class Conversion:
 
     def _numbers(self, grid: Grid, at: int) -> tuple[Numbers, NDArray[Any]]:
         """A column of numbers, and the rows in which 0 or 1 stands for a boolean."""
-        numbers = grid.numbers(at, self._decimal)
-        rows, others = grid.others(at, self._decimal)
+        numbers = grid.numbers(at, self.decimal)
+        rows, others = grid.others(at, self.decimal)
         if not others.values:
             return numbers, rows[:0]
-        values = [read_number(cell, self._decimal) for cell in others.values]
+        values = [read_number(cell, self.decimal) for cell in others.values]
         faults = []
         for code, cell in enumerate(others.values):
             if values[code] is None and cell.lower() not in MISSING:

@@ -12,16 +12,16 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 from pyarrow import types
 
-from regretless.errors import InvalidFile, Problem, show
-from regretless.inputs.batch import Batch, locate
+from regretless.errors import InvalidFile, show
+from regretless.inputs.batch import Batch
 from regretless.inputs.formats.context import FileOptions, Reading
-from regretless.inputs.formats.faults import check_size
+from regretless.inputs.formats.faults import check_size, check_unpacked
 from regretless.inputs.formats.json.parsing import parse_json
 from regretless.inputs.formats.options import refuse_other_options
 from regretless.inputs.formats.table import arrow
-from regretless.inputs.formats.table.conversion import Conversion
 from regretless.inputs.formats.table.grid import FEWEST_ROWS, Grid, is_numeric
 from regretless.inputs.formats.table.header import Header
+from regretless.inputs.formats.table.reader import Table
 from regretless.inputs.formats.table.roles import assign_roles, declared_kind
 from regretless.limits import Limits
 
@@ -36,26 +36,6 @@ _STRINGS = (types.is_string, types.is_large_string, types.is_string_view)
 _BYTES = (types.is_binary, types.is_large_binary, types.is_binary_view)
 _CODED = pa.dictionary(pa.int32(), pa.string())
 _LEVEL = re.compile(r"'([^']*)'")
-
-
-def read_parquet(body: bytes, options: FileOptions, reading: Reading) -> Batch:
-    parquet = Parquet(body, options, reading)
-    limits = reading.limits
-    weigh(parquet.file, limits)
-    grids, rows, nbytes = [], 0, 0
-    for grid in parquet.grids():
-        # The footer was weighed, but it may not have told the truth.
-        grids.append(grid)
-        rows, nbytes = rows + len(grid), nbytes + grid.nbytes
-        check_size(limits, rows)
-        _check_bytes(nbytes, limits)
-    if not rows:
-        return Batch(0, {})
-    try:
-        return parquet.convert(Grid.joined(grids))
-    except Problem as problem:
-        locate(problem, None, are_lines=False)
-        raise
 
 
 @contextmanager
@@ -82,7 +62,7 @@ def weigh(file: Any, limits: Limits) -> int:
     """The memory that the file's values take by its footer, unless that is over a limit."""
     check_size(limits, file.metadata.num_rows)
     nbytes: int = file.metadata.num_columns * (_COLUMN_BYTES + _CHUNK_BYTES * file.num_row_groups)
-    _check_bytes(nbytes, limits)
+    check_unpacked(limits, nbytes)
     with _refusing_damage():
         nested = [
             column.max_repetition_level or column.path != column.name for column in file.schema
@@ -90,12 +70,8 @@ def weigh(file: Any, limits: Limits) -> int:
         for at, chunk in _chunks(file):
             value_bytes = _OBJECT_BYTES if nested[at] else _VALUE_BYTES
             nbytes += max(chunk.total_uncompressed_size + value_bytes * chunk.num_values, 0)
-    _check_bytes(nbytes, limits)
+    check_unpacked(limits, nbytes)
     return nbytes
-
-
-def _check_bytes(nbytes: int, limits: Limits) -> None:
-    limits.enforce("max_unpacked_bytes", nbytes, "Bytes of the file once read", "Send less of it")
 
 
 def _chunks(file: Any) -> Iterator[tuple[int, Any]]:
@@ -103,9 +79,7 @@ def _chunks(file: Any) -> Iterator[tuple[int, Any]]:
         yield from ((at, group.column(at)) for at in range(group.num_columns))
 
 
-class Parquet:
-    """How a file's columns are read. `reading` may be replaced once the labels are known."""
-
+class Parquet(Table):
     def __init__(self, source: bytes | IO[bytes], options: FileOptions, reading: Reading) -> None:
         refuse_other_options(options, "Parquet", "target", "ignore", "map", "categories")
         self.reading = reading
@@ -118,11 +92,11 @@ class Parquet:
             schema = self.file.schema_arrow
             self._names, index = _as_in_the_frame(schema)
             categorical = _categorical(file)
-        header = Header.of_names("", self._names)
-        self.roles = roles = assign_roles(header, options, reading, index)
+        self.header = Header.of_names("", self._names)
+        self.roles = roles = assign_roles(self.header, options, reading, index)
         self._used = {*roles.fields.values(), *roles.features}
         self._codes: set[int] = set()  # columns whose numbers are the names of categories
-        self.kinds: dict[int, str | None] = {}
+        self.kinds = {}
         for at in sorted(self._used):
             field = schema.field(at)
             _refuse_unread(field)
@@ -139,7 +113,11 @@ class Parquet:
             if at in roles.features:
                 self.kinds[at] = "nested" if is_nested else declared or _kind_of(field.type)
 
-    def grids(self) -> Iterator[Grid]:
+    def whole(self) -> Batch:
+        weigh(self.file, self.reading.limits)
+        return super().whole()
+
+    def parts(self) -> Iterator[Grid]:
         start, file = 0, self.file
         with _refusing_damage():
             values = sum(chunk.num_values for _, chunk in _chunks(file))
@@ -157,7 +135,7 @@ class Parquet:
     def _grid(self, part: Any, start: int) -> Grid:
         part.validate(full=True)
         nbytes = sum(map(_expanded_bytes, part.columns))
-        _check_bytes(nbytes, self.reading.limits)
+        check_unpacked(self.reading.limits, nbytes)
         columns = [
             _plain(column, self._names[at]) if at in self._used else pa.nulls(len(part))
             for at, column in enumerate(part.columns)
@@ -167,9 +145,9 @@ class Parquet:
         table = pa.table(columns, self._names)
         return Grid(table, np.arange(start, start + len(part)), nbytes, is_text=False)
 
-    def convert(self, grid: Grid) -> Batch:
+    def batch(self, part: Grid) -> Batch:
         with _refusing_damage():
-            return Conversion(self._names, self.roles, self.reading, ".").batch(grid, self.kinds)
+            return super().batch(part)
 
 
 def _as_in_the_frame(schema: Any) -> tuple[list[str], set[str]]:

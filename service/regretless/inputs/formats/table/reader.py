@@ -1,80 +1,123 @@
-"""CSV and TSV. A table is surveyed, which settles how each column is read, and then converted."""
+"""The reader of a table: what each of its columns holds, and its rows as batches."""
 
-from collections.abc import Iterable, Iterator
-from dataclasses import replace
-from itertools import tee
+from collections.abc import Iterator
 
-from regretless.errors import show
-from regretless.inputs.batch import Batch
+import numpy as np
+
+from regretless.errors import Problem, show, show_all
+from regretless.inputs.batch import Batch, locate
 from regretless.inputs.formats.context import FileOptions, Reading
-from regretless.inputs.formats.faults import at_line, check_size
-from regretless.inputs.formats.options import join_names, refuse_other_options
+from regretless.inputs.formats.faults import at_line, check_size, check_unpacked
+from regretless.inputs.formats.options import outcome_field, refuse_other_options
+from regretless.inputs.formats.reader import Reader
+from regretless.inputs.formats.table import arrow
+from regretless.inputs.formats.table.cells import MISSING
 from regretless.inputs.formats.table.conversion import NUMBER_FIELDS, Conversion, not_a_number
 from regretless.inputs.formats.table.grid import Grid
-from regretless.inputs.formats.table.header import find_header, in_unnamed_column
-from regretless.inputs.formats.table.roles import assign_roles, declared_kind, expected_names
+from regretless.inputs.formats.table.header import Header, find_header, in_unnamed_column
+from regretless.inputs.formats.table.roles import Roles, assign_roles, declared_kind, expected_names
 from regretless.inputs.formats.table.splitting import read_grids
 from regretless.inputs.formats.table.survey import Survey, chosen_decimal_mark, find_decimal_mark
-from regretless.inputs.formats.text import Block, Line, lines_of
+from regretless.inputs.formats.text import Text
+
+_KIND_TITLES = {"number": "Numbers", "category": "Categories", "text": "Text", "nested": "Nested"}
 
 
-def read_table(
-    blocks: Iterable[Block], delimiter: str, options: FileOptions, reading: Reading
-) -> Batch:
-    start, blocks = tee(blocks)
-    table = Table(lines_of(start), delimiter, options, reading)
-    del start  # or it would keep every block
-    features = table.roles.features
-    grids: list[Grid] = []
-    rows = 0
-    for grid in table.grids(blocks):
-        grids.append(grid)
-        rows += len(grid)
-        check_size(reading.limits, rows)
-    if not rows:
-        return Batch(0, {})
-    grid = Grid.joined(grids)
-    if rows * len(features) > reading.limits.max_batch_values:
-        check_size(reading.limits, rows, sum(int(grid.filled(at).sum()) for at in features))
-    table.survey(grid)
-    table.settle()
-    return table.convert(grid)
+class Table(Reader[Grid]):
+    """What tables of text and of typed columns share. `kinds` has each feature's, by position."""
+
+    header: Header
+    roles: Roles
+    kinds: dict[int, str | None]
+    decimal: str | None = "."
+    _conversion: Conversion | None = None
+
+    def whole(self) -> Batch:
+        """All the rows as one batch, unless they are over a limit."""
+        limits, features = self.reading.limits, self.roles.features
+        grids, rows, nbytes = [], 0, 0
+        for grid in self.parts():
+            grids.append(grid)
+            rows, nbytes = rows + len(grid), nbytes + grid.nbytes
+            check_size(limits, rows)
+            check_unpacked(limits, nbytes)
+        if not rows:
+            return Batch(0, {})
+        grid = Grid.joined(grids)
+        if rows * len(features) > limits.max_batch_values:
+            check_size(limits, rows, sum(int(grid.filled(at).sum()) for at in features))
+        try:
+            self.survey(grid)
+            self.settle()
+            return self.batch(grid)
+        except Problem as problem:
+            locate(problem, None, are_lines=False)
+            raise
+
+    def batch(self, part: Grid) -> Batch:
+        decimal, known = self.decimal or ".", self._conversion
+        if known is None or known.reading is not self.reading or known.decimal != decimal:
+            known = self._conversion = Conversion(
+                self.header.names, self.roles, self.reading, decimal
+            )
+        return known.batch(part, self.kinds)
+
+    def has_label(self, part: Grid) -> arrow.Mask:
+        """A mark for a missing value is no label, but "None" is, and so is any declared class."""
+        reading, labelled = self.reading, np.ones(len(part), bool)
+        if (at := self.roles.fields.get(outcome_field(reading))) is None:
+            return labelled
+        markers = MISSING if reading.labels is None else MISSING - {"none"}
+        if at in self.roles.categories:
+            markers = frozenset()
+        rows, others = part.others(at, ".")
+        known = reading.labels or ()
+        is_label = [cell.lower() not in markers or cell in known for cell in others.values]
+        labelled[rows] = np.array([*is_label, False])[others.codes]
+        return labelled
+
+    def notes(self, times: set[str]) -> list[str]:
+        by_title: dict[str, list[str]] = {}
+        for at, kind in self.kinds.items():
+            if kind in _KIND_TITLES:
+                name = self.roles.features[at]
+                is_time = name in times and kind != "text"
+                by_title.setdefault("Times" if is_time else _KIND_TITLES[kind], []).append(name)
+        return [f"{title}: {show_all(names)}." for title, names in by_title.items()]
 
 
-class Table:
-    """How a file's columns are read.
+class TextTable(Table):
+    """CSV and TSV. `delimiter` is the format's own, which the file need not keep to."""
 
-    `survey` and `settle` may be called again with later rows: what is settled stays so.
-    """
+    needs_survey = True
+    _first: Grid | None = None
 
-    def __init__(
-        self, lines: Iterable[Line], delimiter: str, options: FileOptions, reading: Reading
-    ) -> None:
+    def __init__(self, text: Text, delimiter: str, options: FileOptions, reading: Reading) -> None:
         used = ("target", "ignore", "columns", "map", "categories", "delimiter", "decimal")
         refuse_other_options(options, "a table", *used)
-        self.options = options
+        self._text = text
         self.reading = reading
         hints = expected_names(options, reading)
-        self.header = find_header(lines, delimiter, options, hints, reading.limits)
+        self.header = find_header(text.start(), delimiter, options, hints, reading.limits)
         self.roles = roles = assign_roles(self.header, options, reading)
         self.decimal = chosen_decimal_mark(options.decimal)
         self.kinds = {at: declared_kind(roles, at, reading) for at in roles.features}
         surveyed = [at for at, kind in self.kinds.items() if kind in (None, "number")]
         surveyed += [at for field, at in roles.fields.items() if field != "id"]
         self.surveys = {at: Survey() for at in surveyed}
-        self._conversion: Conversion | None = None
-        self._converted_under = reading, ""
 
-    def grids(self, blocks: Iterable[Block]) -> Iterator[Grid]:
-        return read_grids(blocks, self.header, self.reading.limits)
+    def parts(self) -> Iterator[Grid]:
+        return read_grids(self._text.blocks(), self.header, self.reading.limits)
 
-    def survey(self, grid: Grid) -> None:
+    def survey(self, part: Grid) -> None:
         for at, survey in self.surveys.items():
-            survey.add(grid, at)
+            survey.add(part, at)
+        if self._first is None:
+            self._first = part
         for at in self.roles.unnamed:
-            if (filled := grid.filled(at)).any():
+            if (filled := part.filled(at)).any():
                 row = int(filled.argmax())
-                raise grid.fault(row, in_unnamed_column(grid.texts(at)[row].as_py(), at))
+                raise part.fault(row, in_unnamed_column(part.texts(at)[row].as_py(), at))
 
     def settle(self) -> None:
         """Decide each column's kind, and the decimal mark."""
@@ -94,28 +137,19 @@ class Table:
                 map(self.surveys.__getitem__, numbers), self.header.delimiter
             )
 
-    def settled_options(self) -> FileOptions:
-        """Options under which any run of these records, as plain CSV, is read as it is here."""
-        mixed = [
-            at
-            for at, kind in self.kinds.items()
-            if kind == "category" and at in self.surveys and not self.surveys[at].only_words
-        ]
-        labels = [self.roles.fields["y"]] if "y" in self.roles.fields else []
-        declared = sorted({*self.roles.categories, *mixed, *labels})
-        return replace(
-            self.options,
-            categories=join_names(self.header.names[at] for at in declared) or None,
-            delimiter=",",
-            decimal=self.decimal or ".",
-        )
-
-    def convert(self, grid: Grid) -> Batch:
-        settled = self.reading, self.decimal or "."
-        if self._conversion is None or settled != self._converted_under:
-            self._conversion = Conversion(self.header.names, self.roles, *settled)
-            self._converted_under = settled
-        return self._conversion.batch(grid, self.kinds)
+    def warnings(self) -> list[str]:
+        if not (self._first and self.roles.may_be_words):
+            return []
+        found = []
+        for at, kind in self.kinds.items():
+            texts = self._first.texts(at)
+            if kind == "number" and (padded := arrow.matches(texts, "^0[0-9]+$")).any():
+                name, code = self.header.names[at], texts[int(padded.argmax())].as_py()
+                found.append(
+                    f"{show(name)} is read as amounts, but {show(code)} has a leading zero, as "
+                    f"postcodes and product codes do. If they are codes, add --categories {name}."
+                )
+        return found
 
     def _holds_categories(self, at: int) -> bool:
         """A column that the session ignores is only logged, so no mixture in it is refused."""

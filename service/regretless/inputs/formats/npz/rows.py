@@ -1,6 +1,6 @@
 """An npz of any size, read a few rows at a time."""
 
-import io
+import tempfile
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
@@ -10,18 +10,19 @@ from typing import IO, Any
 import numpy as np
 from numpy.typing import NDArray
 
-from regretless.cli.streaming.origin import scratch_file
-from regretless.cli.streaming.source import PIECE_BYTES, Request, Selection, Source
 from regretless.errors import InvalidFile, show
 from regretless.inputs.batch import Batch, Column, SparseRows
-from regretless.inputs.formats import NPZ, FileOptions, Reading
+from regretless.inputs.formats.context import FileOptions, Reading
 from regretless.inputs.formats.npz.archive import Archive, Array
 from regretless.inputs.formats.npz.csr import BAD_INDPTR
 from regretless.inputs.formats.npz.reader import CSR_PARTS, Arrays
-from regretless.inputs.formats.options import ONLY_MAPPED, outcome_field
+from regretless.inputs.formats.options import outcome_field
+from regretless.inputs.formats.reader import Reader
+
+PIECE_BYTES = 2 * 2**20
 
 Parts = dict[str, NDArray[Any]]
-Reader = Callable[[int], NDArray[Any]]
+NextRows = Callable[[int], NDArray[Any]]
 
 
 @dataclass
@@ -71,11 +72,9 @@ class _ArrayRows:
         return parts
 
 
-class ArraySource(Source[_ArrayRows]):
-    def __init__(
-        self, file: IO[bytes], options: FileOptions, reading: Reading, selection: Selection
-    ) -> None:
-        super().__init__(reading, selection)
+class Npz(Reader[_ArrayRows]):
+    def __init__(self, file: IO[bytes], options: FileOptions, reading: Reading) -> None:
+        self.reading = reading
         self._archive = Archive(file)
         self._options = options
         self._arrays = Arrays(self._archive, options, reading)
@@ -84,7 +83,7 @@ class ArraySource(Source[_ArrayRows]):
         pairs = (f"{field} is {show(array.name)}" for field, array in self._arrays.chosen.items())
         return [f"Arrays: {', '.join(pairs)}."]
 
-    def _read(self) -> Iterator[_ArrayRows]:
+    def parts(self) -> Iterator[_ArrayRows]:
         arrays = Arrays(self._archive, self._options, self.reading)
         with ExitStack() as stack:
             readers = {field: _reader(array, stack) for field, array in arrays.chosen.items()}
@@ -98,28 +97,19 @@ class ArraySource(Source[_ArrayRows]):
                 yield _ArrayRows.of(parts, np.arange(start, start + count))
                 start += count
 
-    def _has_label(self, part: _ArrayRows) -> NDArray[np.bool_]:
+    def has_label(self, part: _ArrayRows) -> NDArray[np.bool_]:
         outcomes = part.parts().get(outcome_field(self.reading), np.zeros(len(part))).ravel()
         if outcomes.dtype.kind in "US":
             return np.strings.str_len(outcomes) > 0
         return ~np.isnan(outcomes)
 
-    def _batch(self, part: _ArrayRows) -> Batch:
+    def batch(self, part: _ArrayRows) -> Batch:
         self._arrays.reading = self.reading
         return self._arrays.convert(part.parts())
 
-    def _request(self, part: _ArrayRows) -> Request:
-        named: dict[str, Any] = dict(part.parts())
-        mapped = ",".join(f"{field}:{field}" for field in ONLY_MAPPED if field in named)
-        if self._arrays.width is not None:
-            named["shape"] = np.array([len(part), self._arrays.width])
-        body = io.BytesIO()
-        np.savez(body, **named)
-        return Request(body.getvalue(), NPZ, FileOptions(map=mapped or None))
-
 
 def _cuts(
-    arrays: Arrays, readers: dict[str, Reader]
+    arrays: Arrays, readers: dict[str, NextRows]
 ) -> Iterator[tuple[int, NDArray[np.int64] | None]]:
     """How many rows to read at a time and, for a sparse matrix, their own indptr."""
     dense = (array for field, array in arrays.chosen.items() if field not in ("data", "indices"))
@@ -151,11 +141,11 @@ def _by_entries(
         indptr = indptr[count:]
 
 
-def _reader(array: Array, stack: ExitStack) -> Reader:
+def _reader(array: Array, stack: ExitStack) -> NextRows:
     """A function that gives the array's next rows."""
     row_shape = array.shape[1:]
     if array.by_columns:
-        return _Transposed(array, scratch_file(stack)).read
+        return _Transposed(array, stack.enter_context(tempfile.TemporaryFile())).read
     return lambda count: array.read(count * prod(row_shape)).reshape(count, *row_shape)
 
 

@@ -1,0 +1,59 @@
+"""A reader for NDJSON and LIBSVM, in which each line stands alone."""
+
+from collections.abc import Callable, Iterable, Iterator
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from regretless.inputs.batch import Batch
+from regretless.inputs.formats.context import FileOptions, Reading
+from regretless.inputs.formats.json.ndjson import read_ndjson
+from regretless.inputs.formats.libsvm import read_libsvm
+from regretless.inputs.formats.options import outcome_field
+from regretless.inputs.formats.reader import Reader
+from regretless.inputs.formats.table import arrow
+from regretless.inputs.formats.table.grid import Grid
+from regretless.inputs.formats.text import Line, Text
+
+
+class _Lines(Reader[Grid]):
+    """A grid's one column holds the lines that match `holds_a_round`."""
+
+    holds_a_round: str
+    read: Callable[[Iterable[Line], FileOptions, Reading], Batch]
+
+    def __init__(self, text: Text, options: FileOptions, reading: Reading) -> None:
+        self._text = text
+        self._options = options
+        self.reading = reading
+
+    def parts(self) -> Iterator[Grid]:
+        for block in self._text.blocks():
+            data = block.text.encode()
+            lines = pc.split_pattern(arrow.from_text(data), "\n").flatten()
+            filled = arrow.matches(pc.utf8_ltrim_whitespace(lines), self.holds_a_round)
+            rows = np.flatnonzero(filled)
+            table = pa.table([lines.take(arrow.from_rows(rows))], ["line"])
+            yield Grid(table, block.first + rows, len(data))
+
+    def batch(self, part: Grid) -> Batch:
+        lines = zip(part.places.tolist(), part.texts(0).to_pylist(), strict=True)
+        return self.read(lines, self._options, self.reading)
+
+
+class Ndjson(_Lines):
+    holds_a_round = "^."
+    read = staticmethod(read_ndjson)
+
+    def has_label(self, part: Grid) -> arrow.Mask:
+        outcomes = self.batch(part).cells(outcome_field(self.reading))
+        return np.array([outcome is not None for outcome in outcomes])
+
+
+class Libsvm(_Lines):
+    holds_a_round = "^[^#]"
+    read = staticmethod(read_libsvm)
+
+    def has_label(self, part: Grid) -> arrow.Mask:
+        return arrow.matches(part.texts(0), r"^\s*[^\s:]+(?:\s|$)")
