@@ -11,6 +11,7 @@ from regretless import __version__
 _COMMANDS = {
     "serve": "Run the service.",
     "stream": "Learn from a file of any size, or from standard input.",
+    "predict": "Write a prediction for each row of a file of any size.",
     "sessions": "List the server's sessions with their counters.",
     "report": "Show how well a session is doing, beside a baseline.",
     "experiment": "Run an experiment through the HTTP API, and draw it.",

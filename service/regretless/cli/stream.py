@@ -6,20 +6,16 @@ from contextlib import ExitStack
 from typing import Any
 
 import click
-from pydantic import ValidationError
 
 from regretless.cli import terminal
 from regretless.cli.report import describe_report
 from regretless.cli.streaming.job import DEFAULT_ALGORITHM, Job, Progress
-from regretless.cli.streaming.origin import FORMATS, File
+from regretless.cli.streaming.options import file_options, open_file, refuse_undecodable
 from regretless.cli.streaming.source import Selection
-from regretless.errors import InvalidConfig, Problem
-from regretless.inputs.formats import FileOptions
+from regretless.errors import Problem
 from regretless.inputs.formats.json.parsing import parse_json
 from regretless.inputs.formats.options import split_names
 from regretless.inputs.formats.table.cells import natural_label
-from regretless.limits import Limits
-from regretless.settings import LimitSettings
 from regretless_client import RegretlessError, Session
 
 _PATIENCE_SECONDS = 600.0  # a slow learner may spend minutes on one request
@@ -44,18 +40,7 @@ _UNLABELLED = re.compile(r": (y|reward) is (missing|nan|NaN)|a missing label|has
 @click.option("--normalize", type=click.Choice(["none", "unit"]), help="Scale each x to length 1.")
 @click.option("--intercept/--no-intercept", default=None, help="Append a constant feature.")
 @click.option("--seed", type=click.IntRange(0), help="The session's seed.")
-@click.option("--target", metavar="COLUMN", help="The column to predict, or a bandit's reward.")
-@click.option("--ignore", metavar="COLUMNS", multiple=True, help="Columns to leave out.")
-@click.option("--columns", metavar="NAMES", help="Names for the columns of a file with no header.")
-@click.option("--map", metavar="FIELD:COLUMN", multiple=True, help="As in arm:item,reward:click.")
-@click.option(
-    "--categories", metavar="COLUMNS", multiple=True, help="Columns that are not numbers."
-)
-@click.option("--delimiter", metavar="CHARACTER", help="Or tab, or whitespace; else detected.")
-@click.option("--decimal", type=click.Choice(["point", "comma"]), help="The mark; else detected.")
-@click.option("--index-base", type=click.IntRange(0, 1), default=1, help="LIBSVM's first index: 1.")
-@click.option("--format", "format_name", type=click.Choice(list(FORMATS)), help="Else detected.")
-@click.option("--encoding", metavar="NAME", help="Unless UTF-8, UTF-16 or Windows-1252.")
+@file_options
 @click.option("--shuffle", is_flag=True, help="Learn in a random order, set by --seed.")
 @click.option("--skip-unlabelled", is_flag=True, help="Leave out rows that have no target.")
 @click.option("--skip", type=click.IntRange(0), default=0, help="Rounds to pass over, to resume.")
@@ -71,15 +56,13 @@ def stream(path: str, name: str, url: str | None, skip: int, as_json: bool, **gi
     Lists are comma-separated.
     """
     with terminal.refusals(), ExitStack() as stack:
-        _refuse_undecodable(name, given)
+        refuse_undecodable(name, given)
         client = stack.enter_context(terminal.connect(url, _PATIENCE_SECONDS))
         seed = (given["seed"] or 0) if given["shuffle"] else None
         selection = Selection(given["batch_rows"], skip, seed, given["skip_unlabelled"])
         job = Job(client, name, _session_fields(given), selection)
         try:
-            options = _file_options(given)
-            file = File(path, given["format_name"], given["encoding"], options, _limits(), stack)
-            session, counter = job.run(file, stack)
+            session, counter = job.run(open_file(path, given, stack), stack)
         except (Problem, RegretlessError, OSError) as error:
             message = terminal.explain(error)
             if _UNLABELLED.search(message) and not selection.skip_unlabelled:
@@ -105,13 +88,6 @@ def _print_report(session: Session) -> None:
         terminal.note(f"The report could not be read: {terminal.explain(error)}")
 
 
-def _refuse_undecodable(name: str, given: dict[str, Any]) -> None:
-    try:
-        json.dumps([name, given], ensure_ascii=False).encode()
-    except UnicodeEncodeError:
-        raise InvalidConfig("An option is not valid text in this terminal's encoding.") from None
-
-
 def _session_fields(given: dict[str, Any]) -> dict[str, Any]:
     """Only what the user asked for, since an existing session must agree with all of it."""
     features = {key: given[key] for key in ("dimension", "normalize", "intercept")}
@@ -130,23 +106,6 @@ def _session_fields(given: dict[str, Any]) -> dict[str, Any]:
 
 def _present(fields: dict[str, Any]) -> dict[str, Any]:
     return {key: value for key, value in fields.items() if value is not None}
-
-
-def _file_options(given: dict[str, Any]) -> FileOptions:
-    single = ("target", "columns", "delimiter", "decimal", "index_base")
-    repeated: dict[str, Any] = {
-        key: ",".join(given[key]) or None for key in ("ignore", "map", "categories")
-    }
-    return FileOptions(**{key: given[key] for key in single} | repeated)
-
-
-def _limits() -> Limits:
-    """The file is checked here first, so a limit raised on the server is raised here alike."""
-    try:
-        return LimitSettings()
-    except ValidationError as error:
-        fault = error.errors()[0]
-        raise InvalidConfig(f"REGRETLESS_{str(fault['loc'][0]).upper()}: {fault['msg']}.") from None
 
 
 def _learned(progress: Progress) -> str:

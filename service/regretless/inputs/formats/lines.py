@@ -1,16 +1,20 @@
 """A reader for NDJSON and LIBSVM, in which each line stands alone."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import replace
+from typing import Any
 
 import numpy as np
+import orjson
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from regretless.inputs.batch import Batch
 from regretless.inputs.formats.context import FileOptions, Reading
 from regretless.inputs.formats.json.ndjson import read_ndjson
+from regretless.inputs.formats.json.parsing import parse_json
 from regretless.inputs.formats.libsvm import read_libsvm
-from regretless.inputs.formats.options import outcome_field
+from regretless.inputs.formats.options import join_names, outcome_field, split_names
 from regretless.inputs.formats.reader import Reader
 from regretless.inputs.formats.table import arrow
 from regretless.inputs.formats.table.grid import Grid
@@ -45,10 +49,23 @@ class _Lines(Reader[Grid]):
 class Ndjson(_Lines):
     holds_a_round = "^."
     read = staticmethod(read_ndjson)
+    _kept: Sequence[str] = ()
 
     def has_label(self, part: Grid) -> arrow.Mask:
         outcomes = self.batch(part).cells(outcome_field(self.reading))
         return np.array([outcome is not None for outcome in outcomes])
+
+    def keep(self, names: list[str]) -> None:
+        self._kept = names
+        unknown = [name for name in names if name != "x" and not self.reading.kind_of(name)]
+        ignored = join_names([*split_names(self._options.ignore), *unknown])
+        self._options = replace(self._options, ignore=ignored)
+
+    def kept(self, part: Grid) -> dict[str, Any]:
+        """As text, since a key may hold another type on each line."""
+        records = list(map(parse_json, part.texts(0).to_pylist())) if self._kept else []
+        values = {name: [record.get(name) for record in records] for name in self._kept}
+        return {name: arrow.from_strings([*map(_text, one)]) for name, one in values.items()}
 
 
 class Libsvm(_Lines):
@@ -57,3 +74,9 @@ class Libsvm(_Lines):
 
     def has_label(self, part: Grid) -> arrow.Mask:
         return arrow.matches(part.texts(0), r"^\s*[^\s:]+(?:\s|$)")
+
+
+def _text(value: Any) -> str:
+    return (
+        value if isinstance(value, str) else "" if value is None else orjson.dumps(value).decode()
+    )

@@ -61,9 +61,14 @@ class Reader(ABC, Generic[Part]):
     def has_label(self, part: Part) -> NDArray[np.bool_]:
         """Which rows have an outcome."""
 
-    def cells(self, part: Part, name: str) -> Any:
-        """A column of the file as it is written, in an Arrow array."""
-        raise InvalidFile("This format has no named columns.")
+    def keep(self, names: list[str]) -> None:
+        """Name the columns that `kept` gives, before any part is read."""
+        if names:
+            raise InvalidFile("This format has no named columns to keep.")
+
+    def kept(self, part: Part) -> dict[str, Any]:
+        """Those columns as the file has them, each an Arrow array."""
+        return {}
 
     def notes(self, times: set[str]) -> list[str]:
         """How the file was understood, where that was a choice. `times` names columns."""

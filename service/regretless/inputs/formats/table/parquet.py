@@ -142,8 +142,14 @@ class Parquet(Table):
         ]
         for at in self._codes:
             columns[at] = columns[at].cast(pa.string())
-        table = pa.table(columns, self._names)
+        kept = [part.column(at) for at in self._kept]
+        table = pa.table([*columns, *kept], [*self._names, *[""] * len(kept)])
         return Grid(table, np.arange(start, start + len(part)), nbytes, is_text=False)
+
+    def kept(self, part: Grid) -> dict[str, Any]:
+        """They follow the other columns, with the types that they were saved with."""
+        names = (self._names[at] for at in self._kept)
+        return dict(zip(names, part.table.columns[len(self._names) :], strict=True))
 
     def batch(self, part: Grid) -> Batch:
         with _refusing_damage():

@@ -1,6 +1,7 @@
 """The reader of a table: what each of its columns holds, and its rows as batches."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from typing import Any
 
 import numpy as np
 
@@ -15,7 +16,13 @@ from regretless.inputs.formats.table.cells import MISSING
 from regretless.inputs.formats.table.conversion import NUMBER_FIELDS, Conversion, not_a_number
 from regretless.inputs.formats.table.grid import Grid
 from regretless.inputs.formats.table.header import Header, find_header, in_unnamed_column
-from regretless.inputs.formats.table.roles import Roles, assign_roles, declared_kind, expected_names
+from regretless.inputs.formats.table.roles import (
+    Columns,
+    Roles,
+    assign_roles,
+    declared_kind,
+    expected_names,
+)
 from regretless.inputs.formats.table.splitting import read_grids
 from regretless.inputs.formats.table.survey import Survey, chosen_decimal_mark, find_decimal_mark
 from regretless.inputs.formats.text import Text
@@ -30,6 +37,7 @@ class Table(Reader[Grid]):
     roles: Roles
     kinds: dict[int, str | None]
     decimal: str | None = "."
+    _kept: Sequence[int] = ()
     _conversion: Conversion | None = None
 
     def whole(self) -> Batch:
@@ -75,6 +83,18 @@ class Table(Reader[Grid]):
         is_label = [cell.lower() not in markers or cell in known for cell in others.values]
         labelled[rows] = np.array([*is_label, False])[others.codes]
         return labelled
+
+    def keep(self, names: list[str]) -> None:
+        """One that the session has never met, such as a key, is not sent as a feature."""
+        columns = Columns(self.header)
+        self._kept = [columns.require(name) for name in names]
+        for at in self._kept:
+            name = self.roles.features.get(at)
+            if name and self.kinds[at] != "nested" and not self.reading.kind_of(name):
+                del self.roles.features[at], self.kinds[at]
+
+    def kept(self, part: Grid) -> dict[str, Any]:
+        return {self.header.names[at]: part.table.column(at) for at in self._kept}
 
     def notes(self, times: set[str]) -> list[str]:
         by_title: dict[str, list[str]] = {}

@@ -55,7 +55,7 @@ def assign_roles(
     header: Header, options: FileOptions, reading: Reading, index: Collection[str] = ()
 ) -> Roles:
     """`index` names columns that are features only if an option or the session says so."""
-    columns = _Columns(header)
+    columns = Columns(header)
     mapped = mapped_fields(options, reading)
     vectors = [field for field in VECTOR_FIELDS if mapped.get(field) == REMAINING]
     vector = vectors[0] if vectors else default_vector(reading)
@@ -78,7 +78,8 @@ def assign_roles(
     needed = [outcome] if vector == "x" else []
     needed += ["arm"] if "arm" in reading.fields and "id" not in fields else []
     optional = [] if mapped else [field for field in _OPTIONAL_FIELDS if field in reading.fields]
-    for field in (*needed, *optional, "id"):
+    optional += ["id"] if "id" in reading.fields else []
+    for field in (*needed, *optional):
         at = None if field in fields else columns.find(field)
         if at is None or at not in left or reading.kind_of(left[at]):
             continue
@@ -164,7 +165,9 @@ def _as_the_session_spells(columns: dict[int, str], reading: Reading) -> dict[in
     return spelled
 
 
-class _Columns:
+class Columns:
+    """Finds a table's columns by the names that users give."""
+
     def __init__(self, header: Header) -> None:
         self._header = header
         self._positions = {name: at for at, name in enumerate(header.names) if name}
