@@ -1,6 +1,7 @@
 """After `erase`, a value is nowhere."""
 
 import base64
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
@@ -207,3 +208,25 @@ def test_a_value_that_remains_elsewhere_is_reported_without_being_quoted(app):
 @pytest.mark.parametrize("where", [{}, {"a": None}, {"a": [1]}, {"": 1}])
 def test_an_erasure_must_name_a_value(app, where):
     assert app.create("s", "logistic").refusal("erase", where=where)["status"] == 422
+
+
+@pytest.mark.skipif(not Path("/proc/self/fd").is_dir(), reason="needs /proc to see open files")
+def test_sqlite_s_copy_of_the_file_is_made_beside_it(tmp_path):
+    folder, copies = tmp_path / "ada's", set()
+    folder.mkdir()
+
+    def note_copies():
+        for link in Path("/proc/self/fd").iterdir():
+            with suppress(OSError):
+                if (file := link.readlink()).name.startswith("etilqs_"):  # SQLite's prefix
+                    copies.add(file.parent)
+
+    def watch(cursor):
+        cursor.connection.set_progress_handler(note_copies, 10)
+
+    with App(folder) as app:
+        session = app.create("s", "logistic", features={"ignore": ["pad"]})
+        session.post("update/batch", x=[{"pad": "." * 10**6}] * 8, y=[1] * 8)  # outgrows the cache
+        app.portal.call(app.service.store.writer.run, watch)
+        session.post("erase", where=WHERE)
+    assert copies == {folder.resolve()}
