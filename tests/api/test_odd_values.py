@@ -123,7 +123,7 @@ class Caller:
             ("PATCH", "", {"feedback": {"wait_seconds": 60}, "history": {"max_mb": 8}}),
             ("POST", "fork", {"at_round": 2, "drop_ids": ["a"], "seed": 1}),
             ("POST", "fork", correction),
-            ("POST", "erase", {"where": {"colour": "red"}}),
+            ("POST", "erase", {"where": {"colour": "red", "shop": 8}}),
             ("POST", "audit", {"from_round": 1, "to_round": 3}),
         ]
         if self.case.bandit:

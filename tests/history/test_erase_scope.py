@@ -106,6 +106,30 @@ def test_a_hashed_feature_moves_away_from_its_weight_and_the_others_stay(app):
     assert scores() == [stranger, stranger, *others]
 
 
+@pytest.mark.parametrize("field", ["user.mail", "candidates.x.seller", "candidates.id"])
+def test_a_ranker_takes_an_erased_value_for_a_stranger_s(app, field):
+    def request(value):
+        user, seller, item = (
+            value if field.endswith(end) else end for end in ("mail", "seller", "id")
+        )
+        candidates = [{"id": item, "x": {"seller": seller}}, {"id": "other"}]
+        return {"x": {"user": {"mail": user}}, "candidates": candidates}
+
+    def scores():
+        return [session.post("predict", **request(one))["scores"] for one in ("ada", "new", "bob")]
+
+    session = app.create("s", "auto_ranker", seed=1)
+    for number, value in enumerate(["ada", "bob"] * 5):
+        session.post("rank", id=number, **request(value))
+        session.post("reward", id=number, reward=int(value == "ada"))
+    session = without_history(session)
+    ada, stranger, bob = scores()
+    assert ada != stranger
+    session.post("erase", where={field: "ada"})
+    app.forget_memory()
+    assert scores() == [stranger, stranger, bob]
+
+
 def test_the_examples_that_a_model_keeps_go_only_if_one_may_match(app):
     session = app.create("s", "auto_classifier")
     x = [{"phone": 4791230 + n, "plan": "ab"[n % 2]} for n in range(40)]

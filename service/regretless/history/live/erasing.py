@@ -180,7 +180,8 @@ def _reply(erasures: list[_Erasure], erased: int, counter: Counter) -> bytes:
     complete = not any(erasure.view.starts[0].rounds for erasure in erasures)
     warnings = [
         f"The value of {show(field)} is still stored elsewhere: in another field or round, inside "
-        "a longer text, or as an id, label or arm. Erase by that field too, or drop those rounds."
+        "a longer text, or as an id, label or arm. Unless those are other people's, erase by "
+        "that field too, or drop those rounds."
         for field in sorted({field for erasure in erasures for field in erasure.remaining})
     ]
     if not complete and not own.where.own_endings():

@@ -20,6 +20,7 @@ Scalar = str | float | bool
 # A letter or digit of a script that has spaces. In the others a word can end anywhere.
 _LETTER = r"[^\W_\u0e00-\u17ff\u2e80-\U0010ffff]"
 _PADDED = re.compile(r"\s*(\+|0[0-9])")
+_RANKED = re.compile(r"^(candidates|slots)\.x\.")  # a ranker reads each x by the same roles
 _POSITION = re.compile("0|[1-9][0-9]{0,9}")
 
 
@@ -45,7 +46,8 @@ class Sought:
         self._boolean = BOOLEANS.get(self.spelled.strip().lower())
         self._reading, self._in_text = features.reading, None
         self.words: list[str] = []
-        if self.spelled.strip() and any(within(self.field, t) for t in features.text):
+        path = _RANKED.sub("", self.field)
+        if self.spelled.strip() and any(within(path, name) for name in features.text):
             self._in_text = re.compile(whole(self.spelled, ".@+-_"), re.IGNORECASE)
             self.words = words(self.spelled, self._reading, MOST_ENTRIES)
         self.is_word = self.words == [self.spelled.lower()]

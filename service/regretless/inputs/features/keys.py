@@ -63,8 +63,12 @@ class RetiredHashes(set[int]):
             hashed = xxh3_64_intdigest(str(hashed).encode())
         return hashed
 
-    def retire(self, hashed: int) -> None:
-        self.add(self.current(hashed))
+    def retire(self, hashed: int, columns: int = 2**64) -> None:
+        """Move it on until it falls in another of this many columns, if there is one."""
+        before = self.current(hashed)
+        self.add(before)
+        while columns > 1 and (after := self.current(hashed)) % columns == before % columns:
+            self.add(after)
 
 
 def key_bytes(key: Key) -> int:

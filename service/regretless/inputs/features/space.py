@@ -219,7 +219,7 @@ class FeatureSpace:
             self.dictionary = erasing.without(self.dictionary, columns)
         elif self.dictionary.hashed:
             for key in (key for one in own for key in erasing.keys_at(*one)):
-                self.retired.retire(keys.stable_hash(key))
+                self.retired.retire(keys.stable_hash(key), len(self.dictionary.hashed))
         return bool(columns or (own and self.dictionary.hashed))
 
     def first_dictionary(self) -> Dictionary:

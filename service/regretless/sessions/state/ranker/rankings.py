@@ -6,11 +6,13 @@ from typing import Annotated, Any, NamedTuple
 import orjson
 from pydantic import Field
 
+from regretless.inputs.features.erasing import Where
 from regretless.learners.ranking import Offer, Ranker
 from regretless.limits import Limits
 from regretless.reports.rewards import RewardReport
 from regretless.sessions.state.config import Config
 from regretless.sessions.state.open_rounds import Json, Numbers, OpenRound, OpenRounds
+from regretless.sessions.state.ranker.erasing import move_retired, own_hashes
 from regretless.sessions.state.ranker.layouts import Layout, read_layout
 from regretless.sessions.state.ranker.offers import OfferReader
 from regretless.sessions.state.rewarded import RewardedSession
@@ -97,7 +99,15 @@ class RankingSession(RewardedSession):
         """Raises `Invalid`, with this `row`, if they are not valid."""
         read = self._reader.candidates(candidates, row, limits)
         layout = read_layout(slots, read.ids, row)
-        return Request(self._reader.offer(x, layout.features, read, row), layout)
+        offer = self._reader.offer(x, layout.features, read, row)
+        move_retired(offer, self.space.retired)
+        return Request(offer, layout)
+
+    def forget(self, where: Where) -> bool:
+        hashes = own_hashes(self._reader, where.values[0]) if where.own_endings() else set()
+        for hashed in hashes:
+            self.space.retired.retire(hashed)
+        return bool(hashes)
 
     def activate(self, opened: OpenRanking) -> None:
         """Tell the learner and the report that a slate was shown."""
