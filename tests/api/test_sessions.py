@@ -16,8 +16,19 @@ def test_a_new_session_has_every_default_filled_in(app):
         "normalize": "unit",
         "intercept": False,
         "text": [],
+        "categories": [],
+        "time": [],
+        "ignore": [],
+        "hash_after": 32_768,
+        "infer": True,
     }
-    assert session["feedback"] == {"wait_seconds": 30 * 86_400, "default_reward": None}
+    assert session["feedback"] == {
+        "wait_seconds": 30 * 86_400,
+        "default_reward": None,
+        "default_label": None,
+        "rewards": "first",
+    }
+    assert session["threshold"] is None
     assert session["history"] == {"max_mb": 256}
     assert isinstance(session["seed"], int)
     assert app.ok("GET", f"{SESSIONS}/{session['name']}") == session

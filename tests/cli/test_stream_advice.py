@@ -38,13 +38,12 @@ def learned(cli):
         (NOISE, sorted(MIXED), "only 2 runs", "--shuffle"),
         (NOISE, [int(n * 1e6) for n in NOISE], "each becomes a class", "--algorithm ridge"),
         ([f"u{n}" for n in ROWS], MIXED, "new value in nearly every row", "--ignore a"),
-        ([date(2020, 1, 1) + timedelta(n) for n in ROWS], MIXED, "new value", "--time a"),
         (ROWS, MIXED, "only numbers the rows", "--ignore a"),
         ([f"0{2100 + n % 7}" for n in ROWS], MIXED, '"02100" has a leading zero', "--categories a"),
         (["free entry in a weekly draw"] * 120, MIXED, "the words in", "--text a"),
         ([f"{n % 28 + 1}/03/2024" for n in ROWS], MIXED, "dates such as", "--ignore a"),
     ],
-    ids=["sorted", "prices", "ids", "dates", "row numbers", "codes", "prose", "local dates"],
+    ids=["sorted", "prices", "ids", "row numbers", "codes", "prose", "local dates"],
 )
 def test_a_warning_names_the_option_that_ends_it(cli, a, y, warning, remedy):
     path = cli.file(table(a, y).replace("\n", ",1\n").replace("y,1", "y,b", 1))

@@ -5,6 +5,7 @@ import json
 import tarfile
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 from regretless.sessions.persistence import snapshot
@@ -44,10 +45,19 @@ def assert_includes(found, stored, corrected=()):
         assert found == (pytest.approx(stored, 1e-7) if isinstance(stored, float) else stored)
 
 
+def draw_unsalted(session):
+    """Up to format 2 the classic bandits drew from this stream, so the recorded pulls need it."""
+    if session.kind == "bandit" and session.config.algorithm != "auto_bandit":
+        stream = np.random.PCG64(session.config.seed)
+        session.sampler._stream = stream.advance(session.sampler.draws)
+
+
 def assert_continues(app, folder, sessions):
     app.clock.now += 60
     for name, stored in sessions.items():
         session = Handle(app, name)
+        if folder.name in ("format-1", "format-2"):
+            app.portal.call(app.service.view, name, draw_unsalted)
         for (verb, fields), reply in stored["calls"]:
             assert_includes(session.post(verb, **fields), reply, corrected(folder, name))
         if "model" in stored:

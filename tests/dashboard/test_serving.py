@@ -30,11 +30,11 @@ def test_the_javascript_client_is_the_one_in_its_package(http):
 
 
 def test_files_are_compressed_and_revalidated(http):
-    first = http.get("/static/chart.js")
+    first = http.get("/static/Chart.bundle.js")
     assert first.num_bytes_downloaded < len(first.content) / 3
-    plain = http.get("/static/chart.js", headers={"Accept-Encoding": "identity"})
+    plain = http.get("/static/Chart.bundle.js", headers={"Accept-Encoding": "identity"})
     assert plain.num_bytes_downloaded == len(first.content)
-    again = http.get("/static/chart.js", headers={"If-None-Match": first.headers["ETag"]})
+    again = http.get("/static/Chart.bundle.js", headers={"If-None-Match": first.headers["ETag"]})
     assert again.status_code == 304
 
 

@@ -145,7 +145,8 @@ def test_an_untrained_successor_takes_open_rounds_on_their_own_terms(app, max_mb
     session.post("fork", algorithm="ucb1", from_round=2, replace=True)
     app.forget_memory()
     assert session.get("rounds", status="open")["rounds"] == waiting
-    assert session.get()["feedback"] == {"wait_seconds": 500, "default_reward": None}
+    defaults = {"default_reward": None, "default_label": None, "rewards": "first"}
+    assert session.get()["feedback"] == {"wait_seconds": 500, **defaults}
     app.clock.now += 101
     counter = session.post("reward", id="late", reward=0.25)["counter"]
     assert (counter["rounds"], counter["reward"], counter["pending"]) == (2, 1.25, 0)

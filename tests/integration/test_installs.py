@@ -72,7 +72,7 @@ def test_an_installed_package_serves_and_learns(tmp_path, source):
         http.put("/v1/sessions/s", json={"algorithm": "perceptron"}).raise_for_status()
         http.post("/v1/sessions/s/update", json={"x": [1, 2], "y": 1}).raise_for_status()
         assert http.get("/v1/sessions/s/model").json()["weights"] == [1, 2]
-        for path in "/", "/static/regretless.js", "/static/chart.js", "/static/lib/api.js":
+        for path in "/", "/static/regretless.js", "/static/Chart.bundle.js", "/static/lib/api.js":
             assert http.get(path).status_code == 200
 
 

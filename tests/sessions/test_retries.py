@@ -4,7 +4,6 @@ import pytest
 
 from regretless.sessions.runtime import sweeper
 from regretless.sessions.runtime.sweeper import Sweeper
-from regretless.sessions.state import counter
 
 KEY = {"Idempotency-Key": "k"}
 
@@ -99,18 +98,6 @@ def test_ids_outlast_a_clock_that_jumps_ahead_for_a_while(app):
     app.portal.call(sweeping.forget_receipts)
     app.clock.now -= 2 * 86_400
     assert session.post("update", id="a", x=[1], y=1) == first
-
-
-def test_a_stored_reply_gains_the_counter_keys_added_since(app, monkeypatch):
-    session = app.create("s", "perceptron")
-    calls = [{"json": {"id": '"counter":{"rounds":', "x": [1], "y": 1}}]
-    calls.append({"json": {"x": [1], "y": 1}, "headers": KEY})
-    firsts = [session.request("POST", "update", **call).json() for call in calls]
-    calls[0]["headers"] = {"Idempotency-Key": "other"}
-    monkeypatch.setattr(counter, "COUNTER_KEYS", (*counter.COUNTER_KEYS, "later"))
-    for call, first in zip(calls * 2, firsts * 2, strict=True):
-        repeated = session.request("POST", "update", **call).json()
-        assert repeated == first | {"counter": first["counter"] | {"later": None}}
 
 
 def test_a_repeat_may_restate_how_the_round_was_opened_but_not_contradict_it(app):

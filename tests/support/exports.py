@@ -7,6 +7,7 @@ import numpy as np
 import orjson
 
 from regretless.sessions.persistence import codec
+from regretless.sessions.state import curve
 from tests.support.inprocess import Handle
 
 _TEXTS = ("keys", "open", "curve")
@@ -30,8 +31,7 @@ def opened_up(document):
     header, arrays = codec.unpack(memoryview(session)[_PREFIX_BYTES + _DIGEST_BYTES :])
     texts = {name: arrays.pop(name) for name in _TEXTS} | {"remembered": parts["remembered"]}
     lines = {name: list(map(orjson.loads, a.tobytes().splitlines())) for name, a in texts.items()}
-    keys = header["curve_keys"]
-    lines["curve"] = [dict(zip(keys, point, strict=True)) for point in lines["curve"]]
+    lines["curve"] = [dict(zip(curve.KEYS, point, strict=True)) for point in lines["curve"]]
     model = {name: array.copy() for name, array in arrays.items()}
     prefix = session[:_PREFIX_BYTES]
     return {"prefix": prefix, "outer": outer, "header": header, "model": model, **lines}

@@ -23,7 +23,7 @@ from regretless.sessions.runtime import workers
 from regretless.sessions.runtime.loaded import LoadedSession
 from regretless.sessions.runtime.service import Service
 from regretless.sessions.state.config import Config
-from regretless.sessions.state.counter import Counter, completed
+from regretless.sessions.state.counter import Counter
 from regretless.sessions.state.events import Event, learned
 from regretless.sessions.state.kinds import new_session
 from regretless.sessions.state.rewarded import RewardedSession
@@ -100,7 +100,7 @@ class LogView:
                 raise damaged(name, "the snapshot at which its history begins is missing")
             session, hold.position = loaded.session, row.base
             return cls(
-                *(service, row, starts, completed(orjson.loads(row.counter)), session.config),
+                *(service, row, starts, orjson.loads(row.counter), session.config),
                 *session.outline(),
                 session.reward_limits if isinstance(session, RewardedSession) else None,
                 seconds=_replay_seconds(loaded),

@@ -66,8 +66,7 @@ class Needs:
     unknowns: an explicit null arrives as a NaN entry, where the session's reading allows it.
     weights: an update may carry a `weight`.
     probabilities: `Predictions` and `Outcomes` both have them, so a threshold can be set.
-    salted: its draws are not those of `numpy.random.default_rng(seed)`.
-    auto: times are recognised, numbers in strings are read and new features are hashed unasked.
+    hashes: it scales and hashes features itself, so it takes only the settings that name fields.
     """
 
     reads: Literal["features", "forecasts", "votes", "point", "nothing"] = "features"
@@ -83,22 +82,19 @@ class Needs:
     unknowns: bool = False
     weights: bool = False
     probabilities: bool = False
-    salted: bool = False
-    auto: bool = False
+    hashes: bool = False
 
 
 class Setup(NamedTuple):
     """What was fixed when the session was created.
 
     seed: the source of any randomness in the learner, whose generator belongs in its state.
-    revision: which of the algorithm's rules this session follows; see `Learner.revision`.
     """
 
     labels: tuple[Label, ...] | None = None
     arms: int = 0
     dimension: int | None = None
     seed: int = 0
-    revision: int = 1
 
 
 RegretKind = Literal["exact", "upper_bound", "estimate"]
@@ -144,9 +140,6 @@ class Learner(Stateful, Generic[P]):
     kind: ClassVar[Kind]
     params_model: ClassVar[type[Params]]
     promise: ClassVar[str]  # the guarantee in general, for the catalogue
-    # The latest rules. A change to what is learned raises it, and keeps the old rules for the
-    # sessions whose `setup.revision` is lower.
-    revision: ClassVar[int] = 1
     audit: ClassVar[str | None] = None  # the search for its comparator, in `history.audit`
     examples_kept: ClassVar[int] = 0  # how many of the latest rounds it holds copies of
     kernel_modules: ClassVar[tuple[str, ...]] = ()  # prefixes of those that its members use

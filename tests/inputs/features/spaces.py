@@ -10,7 +10,7 @@ from regretless.learners.base import Needs
 from regretless.limits import Limits
 
 LIMITS = Limits()
-PLAIN, UNKNOWNS, AUTO = Needs(), Needs(unknowns=True), Needs(unknowns=True, auto=True)
+PLAIN, UNKNOWNS = Needs(), Needs(unknowns=True)
 
 
 def new_space(needs=PLAIN, **features):

@@ -9,7 +9,7 @@ from regretless.errors import Invalid, OverLimit
 from regretless.inputs.batch import Categories, NamedRows
 from regretless.inputs.features import columnar, named
 from regretless.limits import Limits
-from tests.inputs.features.spaces import AUTO, LIMITS, PLAIN, UNKNOWNS, bits, encode, new_space
+from tests.inputs.features.spaces import LIMITS, PLAIN, UNKNOWNS, bits, encode, new_space
 
 NUMBERS = st.sampled_from([None, 0, 1, 7, -2.5, 1e30, 1e-200])
 STRINGS = st.sampled_from(
@@ -32,11 +32,12 @@ FIELDS = {
 }
 SETTINGS = st.fixed_dictionaries(
     {
-        "needs": st.sampled_from([PLAIN, UNKNOWNS, AUTO, AUTO]),
+        "needs": st.sampled_from([PLAIN, UNKNOWNS, UNKNOWNS]),
+        "infer": st.booleans(),
         "normalize": st.sampled_from(["none", "unit"]),
         "intercept": st.booleans(),
         "hash_after": st.sampled_from([None, 2, 8, 16]),
-        "reading": st.sampled_from([1, 2, 2]),
+        "version": st.sampled_from([1, 2, 2]),
     }
 )
 ROLES = {"categories": ("zip",), "text": ("text",), "ignore": ("skip",), "time": ("when",)}

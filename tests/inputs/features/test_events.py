@@ -4,10 +4,10 @@ import pytest
 from pytest import approx
 
 from regretless.errors import Invalid
-from tests.inputs.features.spaces import AUTO, UNKNOWNS, encode, new_space, read
+from tests.inputs.features.spaces import UNKNOWNS, encode, new_space, read
 
 
-@pytest.mark.parametrize("reading", [1, 2])
+@pytest.mark.parametrize("version", [1, 2])
 @pytest.mark.parametrize(
     ("x", "features"),
     [
@@ -19,8 +19,8 @@ from tests.inputs.features.spaces import AUTO, UNKNOWNS, encode, new_space, read
         ({"a": [], "b": {}, "c": 1}, {"c": 1}),
     ],
 )
-def test_objects_and_lists_are_flattened(x, features, reading):
-    assert read(new_space(reading=reading), x) == features
+def test_objects_and_lists_are_flattened(x, features, version):
+    assert read(new_space(version=version), x) == features
 
 
 def test_paths_that_are_spelled_alike_are_different_features():
@@ -78,7 +78,7 @@ def test_the_hour_is_local_and_the_trend_is_not():
 def test_only_an_auto_session_finds_dates_and_only_unmistakable_ones():
     x = {"d": "2025-07-02", "code": "20250702", "part": "2025-13-45"}
     assert read(new_space(), x).keys() == {"d=2025-07-02", "code=20250702", "part=2025-13-45"}
-    found = read(new_space(AUTO), x)
+    found = read(new_space(UNKNOWNS, infer=True), x)
     assert found.pop("d@season_cos") == approx(-1, abs=1e-3)
     assert found.keys() == {
         *("d@trend", "d@season_sin", "d@weekday=wed", "code=20250702", "part=2025-13-45")
@@ -96,22 +96,22 @@ def test_a_null_is_unknown_from_the_first_row_on():
 def test_a_null_is_absent_in_a_category_and_where_it_always_was():
     space = new_space(UNKNOWNS)
     assert [read(space, {"c": value}) for value in ("a", None)] == [{"c=a": 1}, {}]
-    for space in (new_space(), new_space(UNKNOWNS, reading=1)):
+    for space in (new_space(), new_space(UNKNOWNS, version=1)):
         assert [read(space, {"p": value}) for value in (2, None)] == [{"p": 2}, {}]
 
 
 def test_a_string_is_a_number_only_in_a_field_that_has_held_numbers():
-    space = new_space(AUTO)
+    space = new_space(UNKNOWNS, infer=True)
     encode(space, [{"v": 1, "zip": None}])
     assert read(space, {"v": " 2.5", "zip": "02134"}) == {"v": 2.5, "zip=02134": 1}
     for odd in ("n/a", "nan", "1e99", "1_0"):
         assert read(space, {"v": odd}) == {"v": None, f"v={odd}": 1}
-    for space in (new_space(), new_space(UNKNOWNS, reading=1)):
+    for space in (new_space(), new_space(UNKNOWNS, version=1)):
         assert [read(space, {"v": value}) for value in (1, "2.5")] == [{"v": 1}, {"v=2.5": 1}]
 
 
 @pytest.mark.parametrize(
-    ("text", "first_reading", "second_reading"),
+    ("text", "first_version", "second_version"),
     [
         ("免费iPhone领取", "免费iphone领取", "免 费 免费 iphone 领 取 领取"),
         ("クリック、ｸﾘｯｸ", "クリック ｸﾘｯｸ", "クリ リッ ック"),
@@ -125,14 +125,14 @@ def test_a_string_is_a_number_only_in_a_field_that_has_held_numbers():
         ("안녕 세상, नमस्ते", "안녕 세상 नमस्ते", "안녕 세상 नमस्ते"),
     ],
 )
-def test_text_is_split_by_the_session_s_reading(text, first_reading, second_reading):
-    for reading, expected in enumerate((first_reading, second_reading), 1):
-        found = read(new_space(text=("t",), reading=reading), {"t": text})
+def test_text_is_split_by_the_session_s_version(text, first_version, second_version):
+    for version, expected in enumerate((first_version, second_version), 1):
+        found = read(new_space(text=("t",), version=version), {"t": text})
         assert found.keys() == {f"t:{word}" for word in expected.split()}
 
 
-@pytest.mark.parametrize(("reading", "width"), [(1, 2), (2, 1)])
-def test_a_name_in_two_unicode_forms_is_one_name_in_the_second_reading(reading, width):
-    space = new_space(reading=reading)
+@pytest.mark.parametrize(("version", "width"), [(1, 2), (2, 1)])
+def test_a_name_in_two_unicode_forms_is_one_name_in_the_second_version(version, width):
+    space = new_space(version=version)
     encode(space, [{"\u00e9": 1}, {"e\u0301": 1}])
     assert space.width == width

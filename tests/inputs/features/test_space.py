@@ -10,20 +10,31 @@ from regretless.inputs.features.erasing import Where
 from regretless.inputs.features.keys import stable_hash
 from regretless.inputs.vocabulary import Vocabulary
 from regretless.learners.base import Needs
-from tests.inputs.features.spaces import AUTO, LIMITS, PLAIN, UNKNOWNS, encode, new_space, read
+from regretless.sessions.state import upgrades
+from tests.inputs.features.spaces import LIMITS, PLAIN, UNKNOWNS, encode, new_space, read
 
 
 def resolve(needs=PLAIN, **spec):
     return resolve_features(FeaturesSpec(**spec), needs, "it", LIMITS)
 
 
-def test_stored_settings_keep_their_reading_and_those_without_one_have_the_first():
-    features = resolve(AUTO, time=["t", "t"], ignore=["t"])
-    assert features == Features(time=("t",), ignore=("t",), hash_after=32_768, reading=2)
+def test_every_learner_infers_and_hashes_and_its_settings_are_stored_whole():
+    features = resolve(time=["t", "t"], ignore=["t"])
+    assert features == Features(time=("t",), ignore=("t",), hash_after=32_768, infer=True)
     assert Features.from_stored(features.stored()) == features
-    assert resolve(AUTO, **features.document()) == features
+    assert resolve(**features.document()) == features
+
+
+@pytest.mark.parametrize(
+    ("algorithm", "stored", "version", "infer"),
+    [("logistic", {}, 1, False), ("ridge", {"reading": 2}, 2, False)]
+    + [(f"auto_{kind}", {"reading": 2}, 2, True) for kind in ("classifier", "ranker")],
+)
+def test_settings_of_earlier_formats_keep_their_meaning(algorithm, stored, version, infer):
     released = {"dimension": None, "normalize": "unit", "intercept": True, "text": ["t"]}
-    assert Features.from_stored(released) == Features(None, "unit", True, ("t",), reading=1)
+    config = upgrades.config({"algorithm": algorithm, "features": released | stored})
+    expected = Features(None, "unit", True, ("t",), infer=infer, version=version)
+    assert Features.from_stored(config["features"]) == expected
 
 
 @pytest.mark.parametrize(
@@ -68,17 +79,17 @@ def test_the_hash_is_xxh3_of_the_key_s_json_so_that_stored_models_stay_valid():
         (PLAIN, {"city": "oslo"}, False, 'knows no feature of x, such as "city=oslo"'),
         (PLAIN, {"age": "30"}, True, '"age" has held numbers and now holds a string'),
         (UNKNOWNS, {"age": "30"}, True, '"age" has held numbers and now holds a string'),
-        (AUTO, {"age": "old"}, False, '"age" has held numbers and now holds a string'),
+        (None, {"age": "old"}, False, '"age" has held numbers and now holds a string'),
         (PLAIN, {"age": 1, "city": 47}, True, '"city" has held strings and now holds a number'),
-        (AUTO, {"age": "30"}, True, None),
-        (AUTO, {"age": None}, False, None),
+        (None, {"age": "30"}, True, None),
+        (None, {"age": None}, False, None),
         (PLAIN, {"city": "Rome"}, True, None),
         (PLAIN, {"age": 0, "new": 1}, False, None),
     ],
 )
 @pytest.mark.parametrize("count", [1, 200])
 def test_a_likely_slip_is_warned_of(needs, x, extend, warning, count):
-    space = new_space(needs)
+    space = new_space(needs) if needs else new_space(UNKNOWNS, infer=True)
     assert encode(space, [{"age": 41, "city": "Oslo"}]).warnings == {}
     said = encode(space, [x] * count, extend).warnings.get(0, [])
     assert [warning in sentence for sentence in said] == [True] * (warning is not None)

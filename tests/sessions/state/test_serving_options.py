@@ -39,7 +39,7 @@ def test_a_threshold_can_change_and_a_late_round_keeps_what_it_was_served(app):
     x = {"amount": 0.0}
     assert session.patch(threshold=0)["threshold"] == 0
     assert session.post("predict", x=x, id="a")["prediction"] == "fraud"
-    assert "threshold" not in session.patch(threshold=None)
+    assert session.patch(threshold=None)["threshold"] is None
     assert session.post("predict", x=x)["prediction"] == "ok"
     assert session.post("update", id="a", y="ok")["mistake"] is True
     before = bits(session)

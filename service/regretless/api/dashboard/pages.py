@@ -38,8 +38,6 @@ def routes() -> list[Route]:
         _route("/", files, "index.html"),
         _route("/docs", files, "docs.html"),
         _route("/static/regretless.js", client, "regretless.js"),
-        _route("/static/chart.js", files, "Chart.bundle.js"),
-        _route("/static/swagger-ui.js", files, "swagger-ui-bundle.js"),
         _route("/static/{name:path}", files),
     ]
 

@@ -46,17 +46,18 @@ class Features(BaseModel):
     normalize: Literal["none", "unit"]
     intercept: bool
     text: list[str]
-    categories: list[str] | None = None
-    time: list[str] | None = None
-    ignore: list[str] | None = None
-    hash_after: int | None = None
+    categories: list[str]
+    time: list[str]
+    ignore: list[str]
+    hash_after: int | None
+    infer: bool
 
 
 class Feedback(BaseModel):
     wait_seconds: float
     default_reward: float | None
-    default_label: Label | float | None = None
-    rewards: Literal["sum"] | None = None
+    default_label: Label | float | None
+    rewards: Literal["first", "sum"]
 
 
 class History(BaseModel):
@@ -71,7 +72,7 @@ class Session(SessionSummary):
     retired_arms: list[Arm] | None
     features: Features
     feedback: Feedback
-    threshold: float | None = None
+    threshold: float | None
     seed: int
     history: History
     guarantee: str

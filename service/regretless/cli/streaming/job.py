@@ -64,7 +64,9 @@ class Job:
             source = source or self._open(file, reading, needs)
             source.reader.reading = reading
             chose_labels = reading.open_labels or not (session or "labels" in self._asked)
-            total = self._check_first(source, checker, Advice(reading, needs.auto, chose_labels))
+            total = self._check_first(
+                source, checker, Advice(reading, needs.transforms, chose_labels)
+            )
         session = session or self._create(spec)
         counter = session.info.counter
         pieces = stack.enter_context(closing(read_ahead(_checked(source, checker))))

@@ -175,7 +175,10 @@ def _unpack(document: Export, text: memoryview, limits: Limits) -> UnsavedSessio
             session = snapshot.load(data, limits)
     except snapshot.Unreadable as error:
         raise refusal(f"its snapshot cannot be used, as {error}") from None
-    _check_agrees("config", document.config, _config(session), 0.0)
+    # An earlier release showed some settings only where they were set.
+    settings = _config(session).items()
+    shown = {key: value for key, value in settings if key in document.config or value is not None}
+    _check_agrees("config", document.config, shown, 0.0)
     counter = dict(session.counter())
     # Another processor's logarithms may differ in their last bits, and regret is a difference.
     slack = _ROUNDING * max((abs(n) for n in counter.values() if isinstance(n, float)), default=0)

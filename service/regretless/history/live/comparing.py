@@ -13,7 +13,6 @@ from regretless.sessions.persistence.recovery import find
 from regretless.sessions.runtime import workers
 from regretless.sessions.runtime.loaded import LoadedSession
 from regretless.sessions.runtime.service import Service
-from regretless.sessions.state.counter import completed
 from regretless.sessions.state.session import Outline
 from regretless.store.reader import Reader
 from regretless.store.records import Link, SessionRow
@@ -67,7 +66,7 @@ async def compare(service: Service, name: str, other: str) -> bytes:
     reply = verdict(scores, {name: sides[name], other: sides[other]}, unsettled)
     reply["lag"] = max(0, champion.rounds - state.rounds)
     reply["warnings"] = _warnings(state, challenger, unsettled, reply["better"])
-    return orjson.dumps(reply | {"counter": completed(orjson.loads(rows[0].counter))})
+    return orjson.dumps(reply | {"counter": orjson.Fragment(rows[0].counter)})
 
 
 def verdict(scores: Scores, sides: dict[str, Sums], unsettled: int = 0) -> dict[str, Any]:

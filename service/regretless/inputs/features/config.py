@@ -11,10 +11,9 @@ from regretless.errors import InvalidConfig, show
 from regretless.learners.base import Listed, Needs
 from regretless.limits import Limits
 
-READING = 2
-AUTO_HASH_AFTER = 2**15
+FEATURE_VERSION = 2
+HASH_AFTER = 2**15
 _FIELD_LISTS = ("text", "categories", "time", "ignore")
-_SHOWN_ONLY_IF_SET = ("categories", "time", "ignore", "hash_after")
 
 
 class FeaturesSpec(BaseModel):
@@ -34,14 +33,17 @@ class FeaturesSpec(BaseModel):
     hash_after: int | None = Field(
         None, ge=1, lt=2**30, description="past this many features, new ones share hashed columns"
     )
+    infer: bool | None = Field(
+        None, description="read dates and numbers in the strings of fields that are not declared"
+    )
 
 
 @dataclass(frozen=True)
 class Features:
     """How a session turns `x` into numbers.
 
-    reading: the version of the rules, which a session keeps for life so that its log replays
-        to the same model. Reading 1 splits text only at spaces and punctuation, leaves names
+    version: of the rules, which a session keeps for life because its weights belong to the
+        features that they gave. Version 1 splits text only at spaces and punctuation, leaves names
         as they are spelled and drops nulls.
     """
 
@@ -55,7 +57,8 @@ class Features:
     time: tuple[str, ...] = ()
     ignore: tuple[str, ...] = ()
     hash_after: Annotated[int, Field(ge=1, lt=2**30)] | None = None
-    reading: Annotated[int, Field(ge=1, le=READING)] = READING
+    infer: bool = False
+    version: Annotated[int, Field(ge=1, le=FEATURE_VERSION)] = FEATURE_VERSION
 
     @property
     def names_fields(self) -> bool:
@@ -67,43 +70,55 @@ class Features:
         return {
             key: list(value) if key in _FIELD_LISTS else value
             for key, value in asdict(self).items()
-            if key != "reading" and (value or key not in _SHOWN_ONLY_IF_SET)
+            if key != "version"
         }
 
     def stored(self) -> dict[str, Any]:
-        """The document with its reading, for `from_stored`."""
-        return self.document() | {"reading": self.reading}
+        """The document with its version, for `from_stored`."""
+        return self.document() | {"version": self.version}
 
     @staticmethod
     def from_stored(document: dict[str, Any]) -> "Features":
-        """Checks types only, so that stricter rules for new sessions strand no old one.
-
-        A document that names no reading has reading 1. Raises `ValidationError`.
-        """
-        return _STORED.validate_json(orjson.dumps({"reading": 1} | document))
+        """Checks types only, so that stricter rules for new sessions strand no old one."""
+        return _STORED.validate_json(orjson.dumps(document))
 
 
 _STORED = TypeAdapter(Features)
 
 
 def resolve_features(
-    spec: FeaturesSpec | None, needs: Needs, algorithm: str, limits: Limits, reading: int = READING
+    spec: FeaturesSpec | None,
+    needs: Needs,
+    algorithm: str,
+    limits: Limits,
+    like: Features | None = None,
 ) -> Features:
-    """The spec with the algorithm's defaults. Raises `InvalidConfig` or `OverLimit`."""
+    """The spec with the algorithm's defaults, or with those of the session that it is `like`.
+
+    Raises `InvalidConfig` or `OverLimit`.
+    """
     spec = spec or FeaturesSpec()
     normalize = spec.normalize or needs.normalize
     intercept = needs.intercept if spec.intercept is None else spec.intercept
     lists = {key: tuple(dict.fromkeys(getattr(spec, key) or ())) for key in _FIELD_LISTS}
-    hash_after = spec.hash_after or (AUTO_HASH_AFTER if needs.auto else None)
+    like = like or Features(
+        hash_after=HASH_AFTER if needs.transforms and not needs.hashes else None,
+        infer=needs.transforms,
+    )
+    hash_after = spec.hash_after or like.hash_after
+    infer = like.infer if spec.infer is None else spec.infer
     declared = [f"features.{key}" for key, fields in lists.items() if fields]
     if not needs.transforms:
         refused = declared + ["features.hash_after"] * bool(spec.hash_after)
+        refused += ["features.infer"] * infer
         refused += ["features.normalize"] * (normalize != needs.normalize)
         refused += ["features.intercept"] * (intercept != needs.intercept)
         if refused:
             raise InvalidConfig(
                 f"{algorithm} takes its inputs as they are; leave out {' and '.join(refused)}."
             )
+    if needs.hashes:
+        _refuse_scaling(spec, algorithm)
     dimension = _dimension(spec.dimension, intercept, needs, algorithm)
     if (dimension is not None or needs.dimension != "optional") and (declared or needs.names):
         raise InvalidConfig(
@@ -117,8 +132,22 @@ def resolve_features(
         limits.enforce("max_id_length", longest, "Characters in the name of a text or time field")
     _refuse_two_roles(lists)
     return Features(
-        dimension, normalize, intercept, **lists, hash_after=hash_after, reading=reading
+        dimension=dimension,
+        normalize=normalize,
+        intercept=intercept,
+        hash_after=hash_after,
+        infer=infer,
+        version=like.version,
+        **lists,
     )
+
+
+def _refuse_scaling(spec: FeaturesSpec, algorithm: str) -> None:
+    for setting in ("dimension", "normalize", "intercept", "hash_after"):
+        if getattr(spec, setting) not in (None, getattr(Features(), setting)):
+            raise InvalidConfig(
+                f"{algorithm} scales and hashes its own features; leave out features.{setting}."
+            )
 
 
 def _dimension(declared: int | None, intercept: bool, needs: Needs, algorithm: str) -> int | None:

@@ -44,12 +44,12 @@ class Sought:
         self.number = _number(value)
         self._is_string = isinstance(value, str)
         self._boolean = BOOLEANS.get(self.spelled.strip().lower())
-        self._reading, self._in_text = features.reading, None
+        self._version, self._in_text = features.version, None
         self.words: list[str] = []
         path = _RANKED.sub("", self.field)
         if self.spelled.strip() and any(within(path, name) for name in features.text):
             self._in_text = re.compile(whole(self.spelled, ".@+-_"), re.IGNORECASE)
-            self.words = words(self.spelled, self._reading, MOST_ENTRIES)
+            self.words = words(self.spelled, self._version, MOST_ENTRIES)
         self.is_word = self.words == [self.spelled.lower()]
 
     def equals(self, stored: Scalar) -> bool:
@@ -61,7 +61,7 @@ class Sought:
         if (stored := composed(stored)) == self.spelled:
             return True
         if self.is_word:  # wherever the model reads it, since its feature goes
-            return self.words[0] in words(stored, self._reading, MOST_ENTRIES)
+            return self.words[0] in words(stored, self._version, MOST_ENTRIES)
         if self._in_text is not None:
             return self._in_text.search(stored) is not None
         if self._is_string or self.number is None or _PADDED.match(stored):

@@ -42,12 +42,12 @@ class EventReader:
 
     def __init__(self, features: Features, needs: Needs) -> None:
         self.numbers_only = needs.reads in ("forecasts", "votes") or needs.vector_field is not None
-        self.nulls = needs.unknowns and features.reading > 1
-        self._reading = features.reading
-        self._finds_times = needs.auto
-        self._reads_numerals = needs.auto or self.nulls
+        self.nulls = needs.unknowns and features.version > 1
+        self._version = features.version
+        self._finds_times = features.infer
+        self._reads_numerals = features.infer or self.nulls
         # Names that params give must match as they are spelled.
-        self._composes = features.reading > 1 and not (self.numbers_only or needs.names)
+        self._composes = features.version > 1 and not (self.numbers_only or needs.names)
         self.roles: dict[str, Role] = {
             self.spell(name): role for role in _ROLES for name in getattr(features, role)
         }
@@ -133,8 +133,8 @@ class EventReader:
             )
         if not isinstance(value, str):
             raise Invalid(f"{_where(field)} is a text field; send a string, not {describe(value)}.")
-        split = words(value, self._reading, MOST_ENTRIES)
-        if self._reading > 1:
+        split = words(value, self._version, MOST_ENTRIES)
+        if self._version > 1:
             _check_count(field, len(split))
         return [(under(field, keys.WORD, word), 1.0) for word in split]
 

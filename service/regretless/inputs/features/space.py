@@ -264,7 +264,8 @@ class FeatureSpace:
         assigned = Assignment(
             dictionary, self.features.hash_after, self.retired, limits, extend=extend
         )
-        holds_numbers = assigned.holds_numbers if needs.auto else assigned.holds_numbers_warning
+        infers = self.features.infer
+        holds_numbers = assigned.holds_numbers if infers else assigned.holds_numbers_warning
         transform = self._named_transform
         trained = assigned.width > self.features.intercept and not self._reader.numbers_only
         rows = NamedPacker(

@@ -28,11 +28,11 @@ def composed(text: str) -> str:
     return text if text.isascii() else unicode_14.apply(_NFC, text)
 
 
-def words(text: str, reading: int, most: int) -> list[str]:
+def words(text: str, version: int, most: int) -> list[str]:
     """Sorted and in lower case. Splitting may stop once it has found more than `most`."""
     if text.isascii():
         return sorted(set(_ASCII_WORD.findall(text.lower())))
-    if reading == 1:
+    if version == 1:
         return sorted(set(_spaced_words().findall(composed(unicode_14.apply(str.lower, text)))))
     found = set()
     for word in _split(unicode_14.apply(_folded, _STYLING.sub("", text))):

@@ -8,7 +8,8 @@ import numpy as np
 from xxhash import xxh3_64
 
 from regretless.inputs.batch import Batch, Column, NamedRows, SparseRows
-from regretless.sessions.persistence import codec, upgrades
+from regretless.sessions.persistence import codec
+from regretless.sessions.state import upgrades
 from regretless.sessions.state.events import Event, pieces
 
 PIECE_BYTES = 2**19

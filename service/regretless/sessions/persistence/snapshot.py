@@ -10,12 +10,13 @@ from pydantic import ValidationError
 
 from regretless.errors import OverLimit, Problem, TooManyOpenRounds, show
 from regretless.limits import UNLIMITED, Limits
-from regretless.sessions.persistence import codec, upgrades
-from regretless.sessions.persistence.upgrades import FORMAT as FORMAT
+from regretless.sessions.persistence import codec
+from regretless.sessions.state import upgrades
 from regretless.sessions.state.config import Config
 from regretless.sessions.state.kinds import new_session
 from regretless.sessions.state.saved import Saved, require
 from regretless.sessions.state.session import Session
+from regretless.sessions.state.upgrades import FORMAT as FORMAT
 
 _MAGIC = b"RGLS"
 _PREFIX = _MAGIC + FORMAT.to_bytes(4, "little")

@@ -18,7 +18,7 @@ from regretless.sessions.requests.idempotency import (
     why_closed,
 )
 from regretless.sessions.state.call import Answers, Call, compact_json, fingerprint
-from regretless.sessions.state.counter import Counter, completed
+from regretless.sessions.state.counter import Counter
 from regretless.sessions.state.open_rounds import OpenRound
 from regretless.sessions.state.session import Session
 from regretless.store.records import Receipt
@@ -39,7 +39,7 @@ class _Row:
     content: str  # a digest of the fields that a repeat must have
     restated: dict[str, str]  # the fields that a repeat may leave out
     answer: dict[str, Any]
-    counter: dict[str, Any] | None = None
+    counter: Counter | None = None
 
 
 def keys_to_check(session: Session, verb: str, ids: list[str | None]) -> list[bytes]:
@@ -110,7 +110,7 @@ class Deduplicated:
         """The whole call's answers, and its new rows' receipts as the session's call `number`."""
         rows = self._rows
         first_counter = None if self.new else rows[-1].counter
-        counter = completed(first_counter) if first_counter else self._session.counter()
+        counter = first_counter or self._session.counter()
         receipts = self._receipts(answers, counter, number)
         if len(self.new) < len(rows):
             fields = dict.fromkeys(field for row in rows for field in row.answer)

@@ -2,11 +2,9 @@
 
 from typing import NamedTuple
 
-import orjson
 from xxhash import xxh3_128
 
 from regretless.errors import Gone, IdReused, KeyReused, Problem, RoundCancelled, show
-from regretless.sessions.state.counter import completed
 from regretless.sessions.state.open_rounds import OpenRound
 from regretless.store.records import Receipt
 
@@ -16,8 +14,6 @@ KEPT_SECONDS, KEPT_CALLS, KEPT_AT_LEAST_SECONDS = 86_400, 100_000, 600
 EXPIRED, CANCELLED = b"expired", b"cancelled"
 DIGEST_BYTES = 12
 CORRECTION_ADVICE = "To correct it, fork with relabel: {id: y} and replace: true."
-# Quotes inside a JSON string are escaped, so no user's text can look like this.
-_COUNTER_BEGINS = b'"counter":{"rounds":'
 
 
 class Key(NamedTuple):
@@ -47,20 +43,11 @@ class Key(NamedTuple):
                 f"The Idempotency-Key {show(self.text)} came first with another request; "
                 "use a new key for each call."
             )
-        return _with_current_counter((receipt.closed or b"")[len(self.digest) :])
+        return (receipt.closed or b"")[len(self.digest) :]
 
 
 def id_key(round_id: str) -> bytes:
     return b"i" + round_id.encode()
-
-
-def _with_current_counter(reply: bytes) -> bytes:
-    """Only the counter is parsed, as the rest of a reply may be huge."""
-    if (at := reply.rfind(_COUNTER_BEGINS)) < 0:
-        return reply
-    start, stop = reply.index(b"{", at), reply.index(b"}", at) + 1
-    counter = orjson.dumps(completed(orjson.loads(reply[start:stop])))
-    return b"".join((reply[:start], counter, reply[stop:]))
 
 
 def why_closed(round_id: str, receipt: Receipt, row: int | None = None) -> Problem:

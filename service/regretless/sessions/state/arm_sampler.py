@@ -13,10 +13,10 @@ _SALT = int.from_bytes(b"regretless")
 class ArmSampler:
     """Draws from PCG64's integer stream, which numpy keeps the same from release to release."""
 
-    def __init__(self, seed: int, salted: bool = False) -> None:
-        """Unless `salted`, it shares its stream with `numpy.random.default_rng(seed)`."""
+    def __init__(self, seed: int) -> None:
         self.draws = 0
-        self._stream = np.random.PCG64([seed, _SALT] if salted else seed)
+        # Salted, or a simulation's `default_rng(seed)` would tie each reward to its pull.
+        self._stream = np.random.PCG64([seed, _SALT])
 
     def choose(self, probabilities: list[float]) -> int:
         self.draws += 1

@@ -9,11 +9,12 @@ from pydantic import ConfigDict, Field
 
 from regretless.errors import InvalidConfig, show
 from regretless.fields import Verb, verbs_of
-from regretless.inputs.features.config import READING, Features, FeaturesSpec, resolve_features
+from regretless.inputs.features.config import Features, FeaturesSpec, resolve_features
 from regretless.inputs.vocabulary import Vocabulary
 from regretless.learners.base import Label, Learner, Listed, Needs, Params, Setup
 from regretless.learners.registry import ALGORITHMS
 from regretless.limits import Limits
+from regretless.sessions.state import upgrades
 from regretless.sessions.state.terms import (
     FeedbackSpec,
     HistorySpec,
@@ -74,32 +75,28 @@ class Config:
         }
 
     def stored(self) -> dict[str, Any]:
-        """The document with the revisions of the rules and of the feature reading."""
-        revisions = {"features": self.features.stored(), "revision": self.setup.revision}
-        return self.document() | revisions
+        """The document with the version of its features."""
+        return self.document() | {"features": self.features.stored()}
 
     @classmethod
     def from_stored(cls, document: dict[str, Any]) -> "Config":
-        """The inverse of `stored`. It checks nothing, so that no later check strands a session.
-
-        What names no revision was stored by the first release, and has revision 1.
-        """
-        name, seed, revision = document["algorithm"], document["seed"], document.get("revision", 1)
-        algorithm = ALGORITHMS.get(name)
-        if algorithm is None or revision not in range(1, algorithm.revision + 1):
-            raise ValueError(f"revision {show(revision)} of {show(name)} needs a newer release")
+        """The inverse of `stored`. It checks nothing, so that no later check strands a session."""
+        document = upgrades.config(document)
+        name, seed = document["algorithm"], document["seed"]
+        if (algorithm := ALGORITHMS.get(name)) is None:
+            raise ValueError(f"the algorithm {show(name)} needs a newer release")
         params = algorithm.params_model.stored(document["params"])
         features = Features.from_stored(document["features"])
         labels, arms = (document[key] and tuple(document[key]) for key in ("labels", "arms"))
-        setup = Setup(labels, len(arms or ()), features.dimension, seed, revision)
+        setup = Setup(labels, len(arms or ()), features.dimension, seed)
         learner, needs = algorithm.variant(params), algorithm.needs(params)
         return cls(name, learner, params, needs, setup, arms, features, Terms.of(document), seed)
 
     @classmethod
     def from_import(cls, document: dict[str, Any], limits: Limits) -> "Config":
         """The same for a document from outside, which must pass as a new session's would."""
-        asked = {key: value for key, value in document.items() if key != "revision"}
-        asked["features"] = {k: v for k, v in dict(asked["features"]).items() if k != "reading"}
+        asked = dict(upgrades.config(document))
+        asked["features"] = {k: v for k, v in dict(asked["features"]).items() if k != "version"}
         spec = validate(SessionSpec, asked)
         validate(getattr(ALGORITHMS.get(asked["algorithm"]), "params_model", Params), spec.params)
         return resolve(spec, limits, like=cls.from_stored(document))
@@ -115,17 +112,15 @@ def check_name(name: str) -> str:
 
 
 def resolve(spec: SessionSpec, limits: Limits, like: Config | None = None) -> Config:
-    """Fill in the defaults. With the same algorithm as `like`, it keeps that one's revisions."""
+    """Fill in the defaults. With the same algorithm as `like`, features are read as there."""
     algorithm = ALGORITHMS.get(spec.algorithm or "")
     if algorithm is None:
         fault = "is missing" if spec.algorithm is None else f"{show(spec.algorithm)} is unknown"
         raise InvalidConfig(f"algorithm {fault}; choose one of {', '.join(ALGORITHMS)}.")
     params = validate(algorithm.params_model, spec.params or {}, "params")
     needs = algorithm.needs(params)
-    revision, reading = algorithm.revision, READING
-    if like is not None and like.algorithm == algorithm.name:
-        revision, reading = like.setup.revision, like.features.reading
-    features = resolve_features(spec.features, needs, algorithm.name, limits, reading)
+    kept = like.features if like is not None and like.algorithm == algorithm.name else None
+    features = resolve_features(spec.features, needs, algorithm.name, limits, like=kept)
     labels = _labels(spec.labels, needs, algorithm.name, limits)
     is_bandit = algorithm.kind == "bandit"
     if not is_bandit and spec.arms is not None:
@@ -133,7 +128,7 @@ def resolve(spec: SessionSpec, limits: Limits, like: Config | None = None) -> Co
     arms = _arms(spec.arms, limits) if is_bandit else None
     # Below 2^53, a drawn seed survives JavaScript's numbers.
     seed = secrets.randbits(53) if spec.seed is None else spec.seed
-    setup = Setup(labels, len(arms or ()), features.dimension, seed, revision)
+    setup = Setup(labels, len(arms or ()), features.dimension, seed)
     params = algorithm.complete(params, setup)
     terms = Terms.default(algorithm.kind).changed(spec.feedback, spec.history)
     terms = replace(terms, threshold=spec.threshold)

@@ -1,6 +1,6 @@
 """The counter that every reply carries."""
 
-from typing import Any, Literal, cast
+from typing import Literal
 
 from typing_extensions import TypedDict
 
@@ -36,8 +36,3 @@ FACTS = (
     *("rounds", "mistakes", "model_errors", "reward"),
     *("opened", "pending", "expired", "cancelled"),
 )
-
-
-def completed(stored: dict[str, Any]) -> Counter:
-    """A stored counter with today's keys. Those that it is too old to have are null."""
-    return cast(Counter, dict.fromkeys(COUNTER_KEYS) | stored)

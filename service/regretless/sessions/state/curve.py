@@ -1,6 +1,5 @@
 """The counter over a session's whole life, in bounded space."""
 
-from collections.abc import Sequence
 from typing import Any
 
 import orjson
@@ -20,13 +19,10 @@ def stride(rounds: int) -> int:
 class Curve:
     """Holds the counter at every multiple of `stride(rounds)`, however the rounds were batched."""
 
-    def __init__(self, rounds: int = 0, lines: bytes = b"", keys: Sequence[str] = KEYS) -> None:
-        """`lines` are points, each a JSON list of the values for `keys`."""
+    def __init__(self, rounds: int = 0, lines: bytes = b"") -> None:
+        """`lines` are points, each a JSON list of the values for `KEYS`."""
         self.stride = stride(rounds)
         self._points = lines.splitlines()  # JSON takes a third of the memory of Python's floats
-        if tuple(keys) != KEYS:
-            older = (dict(zip(keys, orjson.loads(point), strict=True)) for point in self._points)
-            self._points = [compact_json(list(map(point.get, KEYS))) for point in older]
         if len(self._points) != rounds // self.stride:
             raise ValueError("the curve does not fit the number of rounds")
 

@@ -49,7 +49,7 @@ class RegressorSession(HoldingSession):
 
     def report_options(self) -> dict[str, Any]:
         needs = self.config.needs
-        lacking = needs.transforms and not (needs.auto or self.config.features.intercept)
+        lacking = needs.transforms and not (needs.unknowns or self.config.features.intercept)
         return {"lacks_intercept": True} if lacking else {}
 
     def outcome_columns(self, served: Outcomes) -> dict[str, Column]:

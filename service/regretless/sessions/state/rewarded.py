@@ -20,7 +20,7 @@ class RewardedSession(Session):
 
     def __init__(self, config: Config, limits: Limits, choices: Vocabulary | None = None) -> None:
         super().__init__(config, limits, choices)
-        self.sampler = ArmSampler(config.seed, config.needs.salted)
+        self.sampler = ArmSampler(config.seed)
 
     @property
     def reward_range(self) -> tuple[float, float]:

@@ -226,8 +226,6 @@ class Session(ReportedModel):
 
     def describe(self) -> dict[str, Any]:
         document = self.config.document() | self.terms.document()
-        if self.terms.threshold is None:
-            document.pop("threshold", None)
         document["features"]["dimension"] = self.space.dimension
         guarantee = self.learner.guarantee()
         return document | {"retired_arms": None, "guarantee": guarantee, "counter": self.counter()}
@@ -292,7 +290,6 @@ class Session(ReportedModel):
             "totals": asdict(self.totals),
             "choices": self.choices.values,
             "space": space,
-            "curve_keys": curve.KEYS,
         }
         saved.put_text("keys", keys)
         # One line at a time, so that a large session does not keep the GIL.
@@ -309,8 +306,7 @@ class Session(ReportedModel):
         self.terms = Terms.of(terms)
         self.totals = saved.take("totals", Totals)
         require(self.totals.mistakes <= self.totals.rounds, "more mistakes than rounds")
-        keys = saved.take("curve_keys", list[str])
-        self.curve = curve.Curve(self.totals.rounds, saved.take_text("curve"), keys)
+        self.curve = curve.Curve(self.totals.rounds, saved.take_text("curve"))
         choices, declared = saved.take("choices", Listed[Label]), len(self.choices)
         require(choices[:declared] == self.choices.values, "declared labels or arms are lost")
         require(self.choices.growing or len(choices) == declared, "labels or arms were added")

@@ -71,17 +71,12 @@ class Terms:
         return self.max_mb * MIB
 
     def document(self) -> dict[str, Any]:
-        """As a `SessionPatch` would give them. Those for some sessions only appear when set."""
-        feedback: dict[str, Any] = {
-            "wait_seconds": self.wait_seconds,
-            "default_reward": self.default_reward,
+        """As a `SessionPatch` would give them."""
+        return {
+            "feedback": {name: getattr(self, name) for name in FeedbackSpec.model_fields},
+            "history": {"max_mb": self.max_mb},
+            "threshold": self.threshold,
         }
-        if self.default_label is not None:
-            feedback["default_label"] = self.default_label
-        if self.rewards != "first":
-            feedback["rewards"] = self.rewards
-        threshold = {} if self.threshold is None else {"threshold": self.threshold}
-        return {"feedback": feedback, "history": {"max_mb": self.max_mb}, **threshold}
 
     def changed(self, feedback: FeedbackSpec | None, history: HistorySpec | None) -> "Terms":
         """These terms with the fields that were sent. A null removes a default reward or label."""

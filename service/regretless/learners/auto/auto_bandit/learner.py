@@ -68,7 +68,7 @@ class AutoBandit(PlainBandit[AutoBanditParams]):
 
     @classmethod
     def needs(cls, params: AutoBanditParams) -> Needs:
-        return Needs(reads="nothing", transforms=False, salted=True)
+        return Needs(reads="nothing", transforms=False)
 
     @property
     def reward_limits(self) -> tuple[float, float]:

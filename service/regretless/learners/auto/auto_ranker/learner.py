@@ -80,7 +80,7 @@ class AutoRanker(Ranker[AutoRankerParams]):
 
     @classmethod
     def needs(cls, params: AutoRankerParams) -> Needs:
-        return Needs(salted=True)
+        return Needs(hashes=True)
 
     @property
     def reward_range(self) -> tuple[float, float]:

@@ -53,7 +53,6 @@ class AutoClassifier(Ensemble[Params], Classifier[Params]):
             unknowns=True,
             weights=True,
             probabilities=True,
-            auto=True,
         )
 
     def predict(self, rows: Rows) -> Predictions:

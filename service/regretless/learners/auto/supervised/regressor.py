@@ -50,7 +50,7 @@ class AutoRegressor(Ensemble[AutoRegressorParams], Regressor[AutoRegressorParams
 
     @classmethod
     def needs(cls, params: AutoRegressorParams) -> Needs:
-        return Needs(unknowns=True, weights=True, auto=True)
+        return Needs(unknowns=True, weights=True)
 
     def predict(self, rows: Rows) -> Predictions:
         sheets, tickets = self._forecast(rows)

@@ -51,7 +51,7 @@ class OfferReader:
 
     def __init__(self, features: Features) -> None:
         self.nbytes = 0
-        self._events = EventReader(features, Needs(auto=True))
+        self._events = EventReader(features, Needs())
         self._recent: dict[bytes, tuple[str, bytes]] = {}
 
     def candidates(self, given: Any, row: int, limits: Limits) -> Candidates:

@@ -14,10 +14,9 @@ from typing import Any
 
 import orjson
 
-from regretless.errors import InvalidConfig, WrongVerb
+from regretless.errors import WrongVerb
 from regretless.fields import Verb
 from regretless.inputs.batch import Batch, cell
-from regretless.inputs.features.config import Features
 from regretless.limits import Limits
 from regretless.sessions.state.call import Answers, Call, Plan, as_batch, to_json
 from regretless.sessions.state.config import Config
@@ -47,15 +46,6 @@ _SECONDS_PER_CHANCE = 1e-7  # of a candidate in a slot
 
 class RankerSession(RankingSession):
     kind = "ranker"
-
-    def __init__(self, config: Config, limits: Limits) -> None:
-        for setting in ("dimension", "normalize", "intercept", "hash_after"):
-            if getattr(config.features, setting) != getattr(Features(), setting):
-                raise InvalidConfig(
-                    f"{config.algorithm} scales and hashes its own features; leave out "
-                    f"features.{setting}."
-                )
-        super().__init__(config, limits)
 
     def check(self, verb: str, call: Call) -> Plan:
         return _CHECKS[verb](self, call)

@@ -11,23 +11,31 @@ import orjson
 
 from regretless.sessions.state.saved import Saved
 
-FORMAT = 2
+FORMAT = 3
 
 # Format 1 stored these records by position.
 _TOTALS_1 = ("rounds", "mistakes", "reward", "expired", "cancelled", "learned_at")
 _OPEN_1 = ("id", "opened_at", "deadline", "x", "served", "ticket")
 _PULL_1 = ("probability", "available", "default_reward", "held")
-_CURVE_1 = (
-    *("time", "rounds", "mistakes", "model_errors", "loss", "reward", "regret", "regret_kind"),
-    *("regret_against", "regret_interval", "bound", "bound_on", "bound_status", "delay_penalty"),
-    *("opened", "pending", "expired", "cancelled"),
-)
+# Up to format 2, `features.infer` was no setting, and only these algorithms had it.
+_INFERRING_2 = ("auto_classifier", "auto_regressor", "auto_ranker")
 
 
 def snapshot(saved: Saved, version: int) -> None:
     """Bring a snapshot of this format up to the present one."""
     for step in _STEPS[version - 1 :]:
         step(saved)
+
+
+def config(document: dict[str, Any]) -> dict[str, Any]:
+    """A stored config in the present format. It has no number, so its keys tell its age."""
+    features = dict(document["features"])
+    if "version" in features:
+        return document
+    features["version"] = features.pop("reading", 1)
+    features["infer"] = document["algorithm"] in _INFERRING_2
+    kept = {key: value for key, value in document.items() if key != "revision"}
+    return kept | {"features": features}
 
 
 def event_header(header: list[Any]) -> list[Any]:
@@ -48,7 +56,6 @@ def _name_records(saved: Saved) -> None:
         "choices": arms or labels,
         "totals": dict(zip(_TOTALS_1, values["totals"], strict=True)),
         "space": {"dimension": values.pop("dimension"), "named": values.pop("named")},
-        "curve_keys": list(_CURVE_1),
     }
 
     def named(line: bytes) -> bytes:
@@ -62,4 +69,8 @@ def _name_records(saved: Saved) -> None:
     saved.put_text("open", b"\n".join(map(named, saved.take_text("open").splitlines())))
 
 
-_STEPS: list[Callable[[Saved], None]] = [_name_records]
+def _to_format_3(saved: Saved) -> None:
+    saved.values.pop("curve_keys", None)
+
+
+_STEPS: list[Callable[[Saved], None]] = [_name_records, _to_format_3]
