@@ -3,6 +3,8 @@
 import asyncio
 import json
 
+import pytest
+
 from regretless.history.log_view import LogView
 from regretless.sessions.persistence import snapshot
 from tests.support.cases import BANDITS, each_case, script
@@ -50,6 +52,21 @@ def test_calls_that_are_refused_before_they_are_served_get_their_own_refusals(ap
     assert_alike(app, *pair, [[("update", round_, {}), keyed, ("update", round_, {})]])
     assert pair[1].request("POST", "update", json=round_).json()["code"] == "overloaded"
     assert pair[1].counter["rounds"] == 4
+
+
+@pytest.mark.parametrize(
+    ("algorithm", "fields", "verb"),
+    [("perceptron", {}, "predict"), ("linucb", {"arms": 2}, "pull")],
+)
+def test_an_open_round_has_the_same_bits_from_a_snapshot_as_from_the_log(
+    app, algorithm, fields, verb
+):
+    """Which of the two holds a round depends on when a snapshot fell due, and so on the load."""
+    session = app.create("s", algorithm, **fields)
+    session.post(verb, id="a", x=[1, 0, 2**53 + 1])
+    live = app.portal.call(app.service.view, "s", snapshot.dump)
+    app.forget_memory()
+    assert app.portal.call(app.service.view, "s", snapshot.dump) == live
 
 
 def assert_alike(app, singly, together, waves):

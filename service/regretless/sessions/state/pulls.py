@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from regretless.errors import Invalid
-from regretless.inputs.batch import Batch, Column
+from regretless.inputs.batch import Batch, Column, cell
 from regretless.inputs.features.config import Features
 from regretless.inputs.features.space import Encoded, FeatureSpace
 from regretless.inputs.fields import describe
@@ -56,7 +56,9 @@ def check_pull(session: ArmedSession, call: Call, *, logged: bool = False) -> Pl
         for row, arms in enumerate(batch.cells("arms"))
     ]
     encoded = read_contexts(session, batch, limits)
-    xs = [compact_json(x) for x in batch.cells("x")] if "x" in batch.columns else [b"null"] * count
+    # As logged, where a list's 1 becomes 1.0, so that a replay opens the very same pulls.
+    contexts = batch.cells("x") if encoded is None else encoded.given
+    xs = [compact_json(cell(contexts, row)) for row in range(count)]
     tickets = count * session.reporter.ticket_bytes
     listed = sum(listed_arms(available) for _, available in offers)
     session.open.check_room(count, sum(map(len, (*ids, *xs))) + 8 * listed + tickets, limits)

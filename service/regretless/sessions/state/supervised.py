@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from regretless.errors import Invalid, show
 from regretless.fields import Verb
-from regretless.inputs.batch import Batch, Column
+from regretless.inputs.batch import Batch, Column, cell
 from regretless.inputs.features.space import Encoded
 from regretless.inputs.fields import flags, weights
 from regretless.inputs.vocabulary import Classes
@@ -135,7 +135,8 @@ class SupervisedSession(PredictingSession):
         if ids is None:
             self.check_growth(encoded, limits)
             return Plan(partial(self._predict, encoded, explain))
-        xs = [compact_json(x) for x in batch.cells("x")]
+        # As logged, where a list's 1 becomes 1.0, so that a replay opens the very same rounds.
+        xs = [compact_json(cell(encoded.given, row)) for row in range(batch.count)]
         tickets = len(ids) * 8 * self.learner.ticket_length()
         self.open.check_room(len(ids), sum(map(len, (*ids, *xs))) + tickets, limits)
         self.check_growth(encoded, limits)
