@@ -14,6 +14,7 @@ from regretless.cli.main import main
 from regretless.learners.registry import ALGORITHMS
 from regretless.sessions.state.counter import COUNTER_KEYS
 from regretless.settings import Settings
+from tests.docs.printed import assert_as_claimed
 from tests.support.needs import ROOT, program
 from tests.support.server import Server
 
@@ -94,17 +95,24 @@ def run(server, folder, *command):
         for session in http.get("/v1/sessions").json()["sessions"]:
             http.delete(f"/v1/sessions/{session['name']}")
     assert done.returncode == 0, done.stdout + done.stderr
+    return done.stdout
 
 
 @each_page([path for path in PAGES if blocks(path, "python")])
 @pytest.mark.slow
 def test_python_examples_run(path, server, tmp_path):
-    run(server, tmp_path, sys.executable, "-c", "\n".join(blocks(path, "python")))
+    printed = run(server, tmp_path, sys.executable, "-c", "\n".join(blocks(path, "python")))
+    assert_as_claimed(path.name, printed)
 
 
-@each_page([PAGES[0], ROOT / "docs" / "api.md"])
-def test_curl_examples_run(path, server, tmp_path):
+@pytest.mark.parametrize(
+    ("path", "rounds"), [(PAGES[0], 2), (ROOT / "docs" / "api.md", 3)], ids=["README", "api"]
+)
+def test_curl_examples_run(path, rounds, server, tmp_path):
     examples = [block for block in blocks(path, "sh") if block.startswith("curl")]
     assert examples
-    strict = f'set -e; curl() {{ {program("curl")} --silent --fail-with-body "$@"; }}\n'
-    run(server, tmp_path, program("bash"), "-c", strict + "\n".join(examples))
+    strict = f'set -e; curl() {{ {program("curl")} --silent --fail-with-body "$@"; echo; }}\n'
+    printed = run(server, tmp_path, program("bash"), "-c", strict + "\n".join(examples))
+    replies = list(map(json.loads, printed.splitlines()))
+    assert len(replies) == "".join(examples).count("curl ")
+    assert replies[-1]["counter"]["rounds"] == rounds

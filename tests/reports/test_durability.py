@@ -81,6 +81,14 @@ def test_a_bandits_report_is_restored_with_pulls_open(arms):
     assert read(restarted.report) == read(steady.report)
 
 
+def numbers(value):
+    if isinstance(value, dict | list | tuple):
+        for member in value.values() if isinstance(value, dict) else value:
+            yield from numbers(member)
+    elif not (value is None or isinstance(value, str)):
+        yield float(value)
+
+
 def forgeries(saved):
     for name, array in saved.items():
         yield {other: value for other, value in saved.items() if other != name}
@@ -111,5 +119,7 @@ def test_a_forged_report_is_refused_or_harmless(kind):
             traffic.clicks([0.5, 0.5], 5)
         else:
             report.record(*(column[:2000] for column in KINDS[kind]))
-        read(report)
+        labels = ["ab"] if kind is ClassifierReport else []
+        # JSON would hide a NaN as null.
+        assert np.isfinite(list(numbers([report.document(*labels), report.quality(*labels)]))).all()
     assert refused > 25

@@ -3,7 +3,9 @@
 import csv
 import io
 import zipfile
+from collections import Counter
 from dataclasses import replace
+from itertools import product
 
 import numpy as np
 import orjson
@@ -64,41 +66,59 @@ def edited(body, edits, keep_length=False):
 
 
 def check(body, media_type, reading, **options):
+    """Whether the file was accepted."""
     try:
         batch = read(body, media_type, reading, **options)
     except Problem as problem:
         assert orjson.loads(orjson.dumps(problem.detail))
-        return
+        return False
     assert set(batch.columns) <= reading.fields
     assert batch.lines is None or len(batch.lines) == batch.count
     for field in batch.columns:
         assert len(orjson.loads(orjson.dumps(batch.cells(field)))) == batch.count
+    return True
+
+
+def files_and_readings(media_type):
+    """Half are pairs that are accepted undamaged, so that damage gets past the first check."""
+    pairs = list(product(SOUND[media_type], READINGS))
+    fitting = [(body, reading) for body, reading in pairs if check(body, media_type, reading)]
+    assert {body for body, _ in fitting} == set(SOUND[media_type]), "a sound file is refused"
+    return st.sampled_from(fitting) | st.sampled_from(pairs)
 
 
 @pytest.mark.parametrize("media_type", SOUND)
-@seeded
-@given(st.data(), EDITS, st.sampled_from(READINGS), OPTIONS)
 @pytest.mark.slow
-def test_damaged_files(media_type, data, edits, reading, options):
-    body = data.draw(st.sampled_from(SOUND[media_type]))
-    check(
-        edited(body, edits, keep_length=media_type in (NPZ, PARQUET)),
-        media_type,
-        reading,
-        **options,
-    )
+def test_damaged_files(media_type):
+    accepted = Counter()
+
+    @seeded
+    @given(files_and_readings(media_type), EDITS, OPTIONS)
+    def fuzz(pair, edits, options):
+        body, reading = pair
+        damaged = edited(body, edits, keep_length=media_type in (NPZ, PARQUET))
+        accepted[check(damaged, media_type, reading, **options)] += 1
+
+    fuzz()
+    assert min(accepted[True], accepted[False]) >= 15  # of 150
 
 
-@seeded
-@given(st.sampled_from(SOUND[NPZ]), st.integers(0, 9), EDITS, st.sampled_from(READINGS))
-def test_damaged_arrays_in_a_sound_zip(body, chosen, edits, reading):
-    file = io.BytesIO()
-    with zipfile.ZipFile(io.BytesIO(body)) as source, zipfile.ZipFile(file, "w") as target:
-        names = source.namelist()
-        for name in names:
-            changes = edits if name == names[chosen % len(names)] else []
-            target.writestr(name, edited(source.read(name), changes, keep_length=True))
-    check(file.getvalue(), NPZ, reading)
+def test_damaged_arrays_in_a_sound_zip():
+    accepted = Counter()
+
+    @seeded
+    @given(files_and_readings(NPZ), st.integers(0, 9), EDITS)
+    def fuzz(pair, chosen, edits):
+        (body, reading), file = pair, io.BytesIO()
+        with zipfile.ZipFile(io.BytesIO(body)) as source, zipfile.ZipFile(file, "w") as target:
+            names = source.namelist()
+            for name in names:
+                changes = edits if name == names[chosen % len(names)] else []
+                target.writestr(name, edited(source.read(name), changes, keep_length=True))
+        accepted[check(file.getvalue(), NPZ, reading)] += 1
+
+    fuzz()
+    assert min(accepted[True], accepted[False]) >= 15  # of 150
 
 
 @seeded

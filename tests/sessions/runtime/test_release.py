@@ -6,6 +6,7 @@ import weakref
 import pytest
 
 from regretless.history.fork.draft import Draft
+from regretless.learners.registry import ALGORITHMS
 from regretless.sessions.state.session import Session
 from tests.support.cases import each_case, play, script
 from tests.support.traffic import wait_until
@@ -26,6 +27,14 @@ def learners(monkeypatch):
     gc.enable()
 
 
+def audit(session, case):
+    """An algorithm with a comparator is audited, and any other is refused for that reason."""
+    if ALGORITHMS[case.algorithm].audit is None:
+        assert "has no best fixed comparator" in session.refusal("audit")["detail"]
+    else:
+        session.post("audit")
+
+
 @each_case()
 @pytest.mark.slow
 def test_only_the_sessions_that_exist_stay_in_memory(app, learners, case):
@@ -33,19 +42,22 @@ def test_only_the_sessions_that_exist_stay_in_memory(app, learners, case):
     play(session, script(case, 12))
     copy, imports = "/v1/sessions/copy", "/v1/sessions/import?name=copy"
     steps = {
-        "fork": lambda: (session.post("fork", name="copy"), app.request("DELETE", copy)),
+        "fork": lambda: (
+            session.post("fork", name="copy"),
+            app.request("DELETE", copy).raise_for_status(),
+        ),
         "replace": lambda: session.post("fork", replace=True),
         "promote": lambda: (
             session.post("fork", name="copy", follow=True),
             session.post("promote", session="copy"),
-            app.request("DELETE", copy),
+            app.request("DELETE", copy).raise_for_status(),
         ),
         "import": lambda: (
             app.ok("POST", imports, json=session.get("export")),
-            app.request("DELETE", copy),
+            app.request("DELETE", copy).raise_for_status(),
         ),
-        "audit": lambda: session.request("POST", "audit"),
-        "erase": lambda: session.request("POST", "erase", json={"where": {"colour": "red"}}),
+        "audit": lambda: audit(session, case),
+        "erase": lambda: session.post("erase", where={"colour": "red"}),
         "refusal": lambda: session.refusal(case.verbs[1], id="unknown"),
     }
     for name, step in steps.items():

@@ -1,0 +1,50 @@
+"""What each page's Python examples must print: a pattern, and what the page says of its numbers."""
+
+import re
+
+_NUMBER = r"(-?\d+(?:\.\d+)?(?:e-\d+)?)"
+
+# In a pattern, # stands for a number. The claim is given them all, in order.
+PRINTED = {
+    "README.md": (r"(?:spam|ham)\n(?:red|blue) None\n", lambda: True),
+    "auto.md": (
+        r"# \[#, #\] Explanation\(.*?feature='area', value=#.*\n",
+        lambda forecast, low, high, of_area: low < forecast < high and of_area > 0,
+    ),
+    "clients.md": (
+        r"\w+ # None\n\w+ (?:True|False)\n\['\w+', '\w+'\]\n#\n\[-?1, -?1, -?1\]\n"
+        r"\[#, #\] \[.*\]\n",
+        lambda regret, mistakes, no, yes: mistakes > 0 and abs(no + yes - 1) < 1e-9,
+    ),
+    "banner-test.md": (
+        r"show \w+ and put \w+ in its link\nred \d+ # .*\ngreen \d+ # .*\nblue \d+ # .*\n"
+        r"clicks gained .*Estimate.*\n",
+        lambda red, green, blue: green > max(red, blue),
+    ),
+    "challenger.md": (
+        r"After \d+ rounds, error rates are \{'fraud': #, 'fraud-next': #\}\n",
+        lambda champion, challenger: challenger < champion,
+    ),
+    "late-labels.md": (
+        r"msg-1 \w+ .*\nmsg-2 \w+ .*\nmsg-3 \w+ \[#, #\]\n",
+        lambda ham, spam: abs(ham + spam - 1) < 1e-9,
+    ),
+    "rare-positives.md": (
+        r"# against # for never flagging\n" + r"[\d.]+: precision #%, recall #%\n" * 4,
+        lambda errors, baseline, *pairs: (
+            abs(errors - baseline) < 0.005 and pairs[0] < pairs[-2] and pairs[1] > pairs[-1]
+        ),
+    ),
+    "recommender.md": (
+        r"\['[\w-]+', '[\w-]+'\]\nclicks a page: #\nclicks lost against that order: # \[#, #\]\n",
+        lambda clicks, lost, low, high: clicks > 0.36 and low < lost < high < 0,
+    ),
+    "undo-bad-labels.md": (r"mistakes: # -> #\n", lambda before, after: after < before),
+}
+
+
+def assert_as_claimed(page, printed):
+    pattern, claim = PRINTED.get(page, ("", lambda: True))
+    match = re.fullmatch(pattern.replace("#", _NUMBER), printed)
+    assert match, f"{page} printed what tests/docs/printed.py does not expect:\n{printed}"
+    assert claim(*map(float, match.groups())), printed
