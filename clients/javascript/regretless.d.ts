@@ -424,6 +424,10 @@ export interface CallOptions {
   signal?: AbortSignal;
   idempotencyKey?: string;
 }
+export interface EditOptions extends CallOptions {
+  /** From `etag`. If the model has been swapped since, the edit is refused with a 412. */
+  ifMatch?: string;
+}
 export interface RoundsOptions extends CallOptions {
   after?: number;
   pageSize?: number;
@@ -529,13 +533,15 @@ export interface Session {
   evaluate(fields: EvaluateFields, options?: CallOptions): Promise<Evaluation>;
 
   /** Replays the history into a new session, a challenger, or this session's replacement. */
-  fork(fields: ForkFields, options?: CallOptions): Promise<Session>;
+  fork(fields: ForkFields, options?: EditOptions): Promise<Session>;
   /** Tests this session against its challenger or its source. */
   compare(other: Session | string, options?: CallOptions): Promise<Comparison>;
   /** Swaps models with a challenger. This name goes on serving, and the old model follows it. */
-  promote(challenger: Session | string, options?: CallOptions): Promise<SessionInfo>;
+  promote(challenger: Session | string, options?: EditOptions): Promise<SessionInfo>;
   /** Removes the rounds that hold these values, and what was learned from them. */
-  erase(fields: { where: Record<string, Label> }, options?: CallOptions): Promise<Erasure>;
+  erase(fields: { where: Record<string, Label> }, options?: EditOptions): Promise<Erasure>;
+  /** The tag of the present model, for `ifMatch`. Take it before reading the rounds to edit. */
+  etag(options?: CallOptions): Promise<string>;
 }
 
 export interface Problem {

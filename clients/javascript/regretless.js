@@ -11,7 +11,8 @@
  * @property {boolean} [job] it reads a whole history, and so may take long
  * @property {boolean} [missingOk] if a retry finds no session, an earlier attempt deleted it
  * @property {boolean} [asBlob]
- * @typedef {Api.CallOptions & Details} Call
+ * @property {boolean} [asEtag]
+ * @typedef {Api.EditOptions & Details} Call
  * @typedef {(method: string, path: string, call?: Call) => Promise<any>} Send
  */
 
@@ -121,6 +122,7 @@ export class Client {
     if (body !== undefined) headers.set("Content-Type", "application/json");
     for (const [name, value] of Object.entries(call.headers ?? {})) headers.set(name, value);
     if (key) headers.set("Idempotency-Key", key);
+    if (call.ifMatch != null) headers.set("If-Match", call.ifMatch);
     if (this.apiKey) headers.set("Authorization", `Bearer ${this.apiKey}`);
     const url = new URL(this.url + path);
     for (const [name, value] of Object.entries(call.query ?? {})) {
@@ -150,7 +152,7 @@ export class Client {
    * @param {URL} url @param {RequestInit} init @param {Call} call
    * @returns {Promise<{reply?: unknown, failure?: RegretlessError, waitMs?: number}>}
    */
-  async #attempt(url, init, { signal, asBlob, job }) {
+  async #attempt(url, init, { signal, asBlob, asEtag, job }) {
     const timeout = new AbortController();
     const timeoutMs = Math.min(job ? this.#jobTimeoutMs : this.#timeoutMs, LONGEST_TIMER_MS);
     const timer = setTimeout(() => timeout.abort(new Error("timed out")), timeoutMs);
@@ -175,7 +177,8 @@ export class Client {
     }
 
     const reply = parseObject(text);
-    if (response.ok && reply) return { reply };
+    const wanted = asEtag ? response.headers.get("ETag") : reply;
+    if (response.ok && wanted) return { reply: wanted };
     const running = job && response.status === 504;
     const advice = running ? ". The job may still finish." : ", but not as Regretless does.";
     const detail = `${this.url} answered ${response.status}${advice}`;
@@ -288,6 +291,7 @@ function openSession(send, info) {
     audit: (options) => post("/audit", { job: true })({}, options),
     evaluate: post("/evaluate", { job: true }),
 
+    etag: (options) => get("", { ...options, asEtag: true }),
     fork: async (fields, options) => {
       const made = await job("/fork")(fields, options);
       if (made.name === session.name) session.info = made;

@@ -54,12 +54,13 @@ def test_the_catalogue_lists_every_algorithm(app):
         ({"labels": [False, True]}, 409),
         ({"labels": [1, 0]}, 409),
         ({"seed": 1}, 409),
-        ({"history": {"max_mb": 1}}, 409),
+        ({"history": {"max_mb": 1}}, 200),
+        ({"history": {"max_mb": 2}}, 409),
         ({"name": "another"}, 422),
         ({"params": {"lambda": 1}}, 422),
     ],
 )
-def test_put_compares_the_fields_sent_with_how_the_session_was_created(app, sent, status):
+def test_put_compares_the_fields_sent_with_how_the_session_was_or_is(app, sent, status):
     created = {"algorithm": "svm", "params": {"l2": 1.0}, "labels": [0, 1]}
     assert app.request("PUT", f"{SESSIONS}/s", json=created).status_code == 201
     app.ok("PATCH", f"{SESSIONS}/s", json={"history": {"max_mb": 1}})

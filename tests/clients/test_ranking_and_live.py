@@ -2,6 +2,7 @@
 
 import datetime
 import time
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -119,6 +120,15 @@ def test_a_challenger_is_compared_and_promoted(taught):
     assert (set(comparison.loss), comparison.better) == ({taught.name, challenger.name}, None)
     assert taught.promote(challenger.name).algorithm == taught.info.algorithm == "svm"
     assert challenger.refresh().algorithm == "perceptron"
+
+
+def test_an_edit_under_an_old_etag_is_refused(taught):
+    challenger, seen = taught.fork(follow=True), taught.etag()
+    taught.fork(drop=[1], replace=True, if_match=seen)
+    for edit in (taught.fork, partial(taught.promote, challenger), partial(taught.erase, {"b": 2})):
+        with pytest.raises(rc.PreconditionFailed):
+            edit(if_match=seen)
+    assert taught.erase({"b": 2}, if_match=taught.etag()).erased == 1
 
 
 def test_erasing_removes_a_persons_rounds(taught):

@@ -71,3 +71,11 @@ def test_an_export_brings_a_deleted_session_back(page, client, session):
     # The name is free again, or this would be refused.
     restored = client.import_session(download.value.path().read_bytes())
     assert (restored.name, restored.model().weights) == (session.name, [1, 2])
+
+
+def test_a_drop_that_another_edit_has_overtaken_is_refused(page, session):
+    press(listed(page).last, "Drop…")
+    session.fork(drop=[1], replace=True)
+    press(page.get_by_role("dialog"), "Drop")
+    expect(page.get_by_role("dialog")).to_contain_text("has been replaced")
+    assert session.model().weights == [0, 2]

@@ -16,7 +16,7 @@ from tests.support.feeding import checkpoint
 from tests.support.inprocess import App, Handle
 from tests.support.sql import sql
 
-TABLES = ("sessions", "configs", "log", "snapshots", "pieces", "receipts", "garbage")
+TABLES = ("sessions", "configs", "origins", "log", "snapshots", "pieces", "receipts", "garbage")
 
 
 @pytest.fixture

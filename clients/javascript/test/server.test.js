@@ -195,7 +195,9 @@ test("a challenger follows, is compared and is promoted", async () => {
   assert.equal(challenger.info.following, session.name);
   const { rounds, loss, better } = await session.compare(challenger);
   assert.deepEqual([rounds, loss[session.name], better], [2, 0.5, null]);
-  await session.promote(challenger);
+  const ifMatch = await session.etag();
+  await session.promote(challenger, { ifMatch });
+  await assert.rejects(session.promote(challenger, { ifMatch }), { status: 412 });
   assert.equal(session.info.algorithm, "svm");
   assert.equal((await challenger.refresh()).algorithm, "perceptron");
 });

@@ -75,6 +75,7 @@ class Endpoint:
         key: str | None = None,
         job: bool = False,
         missing_ok: bool = False,
+        if_match: str | None = None,
     ) -> Flow[dict[str, Any]]:
         """A JSON reply.
 
@@ -83,12 +84,21 @@ class Endpoint:
         missing_ok: a 404 after a lost reply counts as success.
         """
         request = self._request(method, path, body, query, key, JSON, job)
+        if if_match is not None:
+            request.headers["If-Match"] = _header("if_match", if_match)
         try:
             response = yield from self._exchange(Send(request), job, missing_ok)
             return self._document(response)
         except errors.RegretlessError as error:
             error.idempotency_key = key
             raise
+
+    def etag(self, path: str) -> Flow[str]:
+        request = self._request("GET", path, None, None, None, JSON, job=False)
+        response = yield from self._exchange(Send(request), job=False, missing_ok=False)
+        if "ETag" not in response.headers:
+            raise self._unexpected(response)
+        return response.headers["ETag"]
 
     def download(self, path: str, accept: str, sink: IO[bytes]) -> Flow[None]:
         request = self._request("GET", path, None, None, None, accept, job=False)
@@ -108,9 +118,7 @@ class Endpoint:
     ) -> httpx.Request:
         headers = {**self._headers, "Accept": accept}
         if key is not None:
-            if not (key.isascii() and key.isprintable() and key == key.strip()):
-                raise errors.Unsendable(f"idempotency_key must be printable ASCII, not {key!r}")
-            headers["Idempotency-Key"] = key
+            headers["Idempotency-Key"] = _header("idempotency_key", key)
         if body is not None:
             headers["Content-Type"] = body.content_type
             if body.content_encoding:
@@ -199,6 +207,12 @@ class Endpoint:
             f"{self} answered {response.status_code} {response.reason_phrase} ({what}), which is "
             "not a reply of Regretless: check the URL."
         )
+
+
+def _header(argument: str, text: str) -> str:
+    if not (text.isascii() and text.isprintable() and text == text.strip()):
+        raise errors.Unsendable(f"{argument} must be printable ASCII, not {text!r}")
+    return text
 
 
 def _timeouts(seconds: float | None) -> dict[str, float | None]:

@@ -10,7 +10,7 @@ from typing import IO, Any, Literal
 
 from . import replies
 from ._addresses import checked_id
-from ._encoding import JSON, Time, in_utc, json_body
+from ._encoding import JSON, Body, Time, in_utc, json_body
 from ._exchange import new_key
 from ._flows import Flow, Paginator, operation, paginated, returns_session
 from ._resource import SessionResource
@@ -67,6 +67,15 @@ class HistoryCalls(SessionResource):
         body = json_body(policy=policy, from_round=from_round, to_round=to_round)
         return replies.Evaluation((yield from self._post("/evaluate", body, None, job=True)))
 
+    @operation
+    def etag(self) -> Flow[str]:
+        """Fetches the tag of the present model, for `if_match` in `fork`, `promote` and `erase`.
+
+        Take it before reading the rounds to edit. If the model has been replaced, promoted or
+        erased by the time of the edit, that raises `PreconditionFailed` and changes nothing.
+        """
+        return self._endpoint.etag(self._path)
+
     @returns_session
     def fork(
         self,
@@ -86,6 +95,7 @@ class HistoryCalls(SessionResource):
         replace: bool = False,
         keep_as: str | None = None,
         follow: bool = False,
+        if_match: str | None = None,
         idempotency_key: str | None = None,
     ) -> Flow[SessionInfo]:
         """A session that replays this one: to a round, with corrections, or as another learner.
@@ -110,8 +120,7 @@ class HistoryCalls(SessionResource):
             keep_as=keep_as,
             follow=follow or None,
         )
-        key = idempotency_key or new_key()
-        info = SessionInfo((yield from self._post("/fork", body, key, job=True)))
+        info = SessionInfo((yield from self._edit("/fork", body, idempotency_key, if_match)))
         if replace:
             self.info = info
         return info
@@ -123,20 +132,35 @@ class HistoryCalls(SessionResource):
 
     @operation
     def promote(
-        self, challenger: SessionResource | str, *, idempotency_key: str | None = None
+        self,
+        challenger: SessionResource | str,
+        *,
+        if_match: str | None = None,
+        idempotency_key: str | None = None,
     ) -> Flow[SessionInfo]:
         """Swaps models with a challenger. This name goes on serving; the old model follows it."""
-        body, key = json_body(session=_name_of(challenger)), idempotency_key or new_key()
-        self.info = SessionInfo((yield from self._post("/promote", body, key, job=True)))
+        body = json_body(session=_name_of(challenger))
+        reply = yield from self._edit("/promote", body, idempotency_key, if_match)
+        self.info = SessionInfo(reply)
         return self.info
 
     @operation
     def erase(
-        self, where: Mapping[str, Any], *, idempotency_key: str | None = None
+        self,
+        where: Mapping[str, Any],
+        *,
+        if_match: str | None = None,
+        idempotency_key: str | None = None,
     ) -> Flow[replies.Erasure]:
         """Removes the rounds whose `x` holds these values, and what was learned from them."""
-        body, key = json_body(where=where), idempotency_key or new_key()
-        return replies.Erasure((yield from self._post("/erase", body, key, job=True)))
+        body = json_body(where=where)
+        return replies.Erasure((yield from self._edit("/erase", body, idempotency_key, if_match)))
+
+    def _edit(
+        self, route: str, body: Body, key: str | None, if_match: str | None
+    ) -> Flow[dict[str, Any]]:
+        path, key = self._path + route, key or new_key()
+        return self._endpoint.call("POST", path, body, key=key, job=True, if_match=if_match)
 
     def _rounds(self, **query: Any) -> Flow[tuple[list[Round], Any]]:
         page = yield from self._get("/rounds", **query)

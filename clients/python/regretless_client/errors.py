@@ -68,6 +68,10 @@ class Gone(APIError):
     """410: the round expired or was cancelled."""
 
 
+class PreconditionFailed(APIError):
+    """412: the model was replaced, promoted or erased after the `if_match` tag was read."""
+
+
 class OverLimit(APIError):
     """413: over one of the server's limits."""
 
@@ -91,6 +95,7 @@ BY_STATUS: Mapping[int, type[APIError]] = {
     404: NotFound,
     409: Conflict,
     410: Gone,
+    412: PreconditionFailed,
     413: OverLimit,
     415: UnsupportedMediaType,
     422: InvalidInput,

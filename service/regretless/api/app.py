@@ -14,6 +14,7 @@ from regretless.api import dashboard, openapi, problems
 from regretless.api.metrics import Metrics, Requests
 from regretless.api.middleware.access import AccessControl
 from regretless.api.middleware.admission import Admission
+from regretless.api.middleware.headers import ReplyHeaders
 from regretless.api.middleware.monitoring import Monitoring
 from regretless.api.personalizer import routes as personalizer
 from regretless.api.quality import quality_gauges
@@ -86,7 +87,7 @@ def create_app(
     )
     app.openapi = cache(partial(openapi.document, app))  # type: ignore[method-assign]
     guarded = AccessControl(Admission(VerbRouter(app.framework), memory), settings)
-    app.front = Monitoring(guarded, requests, log=settings.access_log)
+    app.front = Monitoring(ReplyHeaders(guarded), requests, log=settings.access_log)
     problems.install(app)
     for routes in (sessions, report, rounds, history, personalizer, health):
         app.include_router(routes.router)

@@ -26,6 +26,16 @@ _KEY = {
     "description": "a repeat with the same key gets the first reply and counts once",
     "schema": {"type": "string", "minLength": 1},
 }
+IF_MATCH = {
+    "name": "If-Match",
+    "in": "header",
+    "description": "an ETag of the session; if its model has been swapped since, the reply is 412",
+    "schema": {"type": "string"},
+}
+_ETAG = {
+    "description": "changes when the session's model is replaced, promoted or erased",
+    "schema": {"type": "string"},
+}
 
 
 def takes(
@@ -60,11 +70,15 @@ def document(app: FastAPI) -> dict[str, Any]:
         "content": {problems.MEDIA_TYPE: {"schema": {"$ref": _REFERENCE.format(model="Problem")}}},
     }
     spec["components"]["securitySchemes"] = {"key": _BEARER}
+    spec["components"]["headers"] = {"ETag": _ETAG}
     spec["security"] = [{"key": []}, {}]
     for path, operations in spec["paths"].items():
         for operation in operations.values():
             if path in OPEN_PATHS:
                 operation["security"] = []
             operation["responses"].pop("422", None)
+            if path.startswith("/v1/sessions") and operation["operationId"] != "list_sessions":
+                for response in operation["responses"].values():
+                    response["headers"] = {"ETag": {"$ref": "#/components/headers/ETag"}}
             operation["responses"] |= {"4XX": problem, "503": problem}
     return spec

@@ -15,7 +15,7 @@ from regretless.store.backends.sqlite import SHRINKABLE
 from regretless.store.records import CannotOpen
 
 # A row of these may hold a whole model or batch; the other tables' rows are small.
-_ROWS_AT_ONCE = {"snapshots": 1, "configs": 1, "log": 16, "pieces": 16}
+_ROWS_AT_ONCE = {"snapshots": 1, "configs": 1, "origins": 1, "log": 16, "pieces": 16}
 _SMALL_ROWS_AT_ONCE = 1000
 _SQLITE_COMPANIONS = ("-wal", "-journal")
 

@@ -123,6 +123,13 @@ class Reader:
     def config(self, incarnation: int) -> bytes:
         return b"".join(data for (data,) in self._rows(_CONFIG, i=incarnation))
 
+    def origin(self, ledger: int) -> bytes | None:
+        """The config that a name was created with. None if it has had only its present model."""
+        origins = tables.origins.c
+        query = select(origins.data).where(origins.ledger == ledger)
+        data: bytes | None = self._connection.scalar(query)
+        return data
+
     def snapshot_marks(self, incarnation: int) -> list[Mark]:
         return [Mark(*row) for row in self._rows(_MARKS, i=incarnation)]
 

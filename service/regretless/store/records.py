@@ -59,6 +59,7 @@ class Identity(NamedTuple):
     kind: str
     created_at: float
     ledger: int = 0
+    promotions: int = 0  # those in which it has changed places
 
 
 class Link(NamedTuple):

@@ -80,6 +80,18 @@ class Statements:
         # With its ledger, so that a session which has taken another name meanwhile is spared.
         self._delete_session = self._delete(tables.sessions, sessions.ledger == bindparam("ledger"))
         self._delete_config = self._delete(tables.configs)
+        configs, origins = tables.configs.c, tables.origins.c
+        present = select(sessions.ledger, configs.data).where(
+            sessions.incarnation == bindparam("i"), configs.incarnation == sessions.incarnation
+        )
+        self.keep_origin = self._sql(
+            self._insert(tables.origins)
+            .from_select(origins.keys(), present)
+            .on_conflict_do_nothing()
+        )
+        self._delete_origin = self._sql(
+            delete(tables.origins).where(origins.ledger == bindparam("ledger"))
+        )
         self._delete_link = self._delete(tables.links)
         links = tables.links.c
         self.follower_names = self._sql(
@@ -153,8 +165,8 @@ class Statements:
         if write.create is not None:
             if write.link is not None:
                 self._lock_source(cursor, write.link.source)
-            (*named, ledger), config = write.create
-            _change_rows(cursor, self._create, (*named, *state, ledger, 0))
+            (*named, ledger, promotions), config = write.create
+            _change_rows(cursor, self._create, (*named, *state, ledger, 0, promotions))
             cursor.execute(self._add_config, (incarnation, config))
         elif write.delete:
             _change_rows(cursor, self._delete_session, (incarnation, write.chain.ledger))
@@ -163,6 +175,7 @@ class Statements:
             self.drop_snapshots(cursor, incarnation, 0, 2**62)
             cursor.execute(self.add_garbage, (incarnation, tables.log.name, 0))
             if not write.leaves_ledger:
+                cursor.execute(self._delete_origin, (write.chain.ledger,))
                 cursor.execute(self.add_garbage, (write.chain.ledger, tables.receipts.name, 0))
         elif write.appends:
             values = (*state, incarnation, write.old_head)

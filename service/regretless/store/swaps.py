@@ -39,6 +39,7 @@ class Swap:
             aside = this.values(head=row.head + 1, name=f"/{_incarnation(row)}")
             if not statements.execute(cursor, aside.where(sessions.head == row.head)).rowcount:
                 raise Stale
+            cursor.execute(statements.keep_origin, (_incarnation(row),))
         for source, known in self.followers.items():
             query = select(links.incarnation).where(links.source == source, links.position >= 0)
             if {found for (found,) in statements.execute(cursor, query).fetchall()} != known:

@@ -35,6 +35,7 @@ sessions = Table(
     Column("quality", LargeBinary),  # a summary of the report, for listings
     Column("ledger", BigInteger, nullable=False, server_default="0"),  # whose receipts are its own
     Column("swept", BigInteger, nullable=False, server_default="0"),  # log rows before it are gone
+    Column("promotions", BigInteger, nullable=False, server_default="0"),  # part of its ETag
     Index(
         "sessions_by_deadline",
         "next_deadline",
@@ -47,6 +48,14 @@ configs = Table(
     "configs",
     metadata,
     Column("incarnation", BigInteger, primary_key=True, autoincrement=False),
+    Column("data", LargeBinary, nullable=False),
+)
+
+# The config that a name was created with, copied here when its model is first swapped.
+origins = Table(
+    "origins",
+    metadata,
+    Column("ledger", BigInteger, primary_key=True, autoincrement=False),
     Column("data", LargeBinary, nullable=False),
 )
 

@@ -1,14 +1,15 @@
 """What is made from a session's log."""
 
 import re
-from typing import Annotated, Literal
+from collections.abc import Awaitable, Callable
+from typing import Annotated, Literal, TypeVar
 
 from fastapi import APIRouter, Query, Request, Response
 
 from regretless.api import incoming
 from regretless.api.incoming import JSON
 from regretless.api.middleware.admission import CLAIM
-from regretless.api.openapi import takes
+from regretless.api.openapi import IF_MATCH, takes
 from regretless.api.routes.common import Name, Running, json_reply
 from regretless.api.schemas import history, shapes
 from regretless.api.streaming import preferred, streamed
@@ -21,8 +22,11 @@ from regretless.history.fork.create import fork
 from regretless.history.live.comparing import compare
 from regretless.history.live.erasing import Erase, erase
 from regretless.history.live.replacing import Promote, promote, replace
+from regretless.history.preconditions import IfMatch
 from regretless.history.rounds import finding, listing
 from regretless.sessions.requests import calls
+from regretless.sessions.requests.idempotency import Key
+from regretless.sessions.runtime.service import Service
 from regretless.sessions.state.validation import Strict
 
 router = APIRouter(prefix="/v1/sessions", tags=["history"])
@@ -33,6 +37,7 @@ _WRITERS = {
     "text/csv": listing.as_csv,
 }
 _FILES = {kind: {"schema": {"type": "string"}} for kind in _WRITERS if kind != JSON}
+_Asked = TypeVar("_Asked")
 _JSON_PAGE = 100
 _ROUND_NUMBER = re.compile("[0-9]{0,18}")
 
@@ -104,14 +109,14 @@ async def import_session(
     status_code=201,
     response_model=shapes.Session,
     responses={200: {"model": shapes.Session, "description": "With `replace`"}},
-    openapi_extra=takes(Fork),
+    openapi_extra=takes(Fork, parameters=[IF_MATCH]),
 )
 async def fork_session(name: Name, request: Request, service: Running) -> Response:
     """Replay the history, changed or not, into a new session, a successor or a challenger."""
     asked, key = await incoming.read_model(request, Fork, service.limits)
     if asked.replace:
-        return json_reply(await replace(service, name, asked, key))
-    return json_reply(await fork(service, name, asked, key), 201)
+        return json_reply(await _edit(replace, service, name, asked, key, request))
+    return json_reply(await _edit(fork, service, name, asked, key, request), 201)
 
 
 @router.get("/{name}/compare", response_model=history.Comparison)
@@ -126,18 +131,26 @@ async def compare_sessions(
     return json_reply(await compare(service, name, other))
 
 
-@router.post("/{name}/promote", response_model=shapes.Session, openapi_extra=takes(Promote))
+@router.post(
+    "/{name}/promote",
+    response_model=shapes.Session,
+    openapi_extra=takes(Promote, parameters=[IF_MATCH]),
+)
 async def promote_challenger(name: Name, request: Request, service: Running) -> Response:
     """Swap the models behind this name and a challenger's. The old one then follows the new."""
     asked, key = await incoming.read_model(request, Promote, service.limits)
-    return json_reply(await promote(service, name, asked, key))
+    return json_reply(await _edit(promote, service, name, asked, key, request))
 
 
-@router.post("/{name}/erase", response_model=history.Erased, openapi_extra=takes(Erase))
+@router.post(
+    "/{name}/erase",
+    response_model=history.Erased,
+    openapi_extra=takes(Erase, parameters=[IF_MATCH]),
+)
 async def erase_value(name: Name, request: Request, service: Running) -> Response:
     """Replace the session and its followers by ones without the rounds that hold a value."""
     asked, key = await incoming.read_model(request, Erase, service.limits)
-    return json_reply(await erase(service, name, asked, key))
+    return json_reply(await _edit(erase, service, name, asked, key, request))
 
 
 @router.post("/{name}/audit", response_model=history.Audit)
@@ -156,3 +169,15 @@ async def evaluate_policy(name: Name, request: Request, service: Running) -> Res
     """What another policy would have earned on this bandit's log."""
     asked, _ = await incoming.read_model(request, Evaluate, service.limits)
     return json_reply(await evaluate(service, name, asked))
+
+
+async def _edit(
+    edit: Callable[[Service, str, _Asked, Key | None, IfMatch], Awaitable[bytes]],
+    service: Service,
+    name: str,
+    asked: _Asked,
+    key: Key | None,
+    request: Request,
+) -> bytes:
+    if_match = IfMatch.of(request.headers.getlist("if-match"))
+    return await if_match.guard(service, name, key, edit(service, name, asked, key, if_match))

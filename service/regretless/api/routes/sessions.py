@@ -70,7 +70,7 @@ async def list_sessions(
     openapi_extra=takes(SessionSpec),
 )
 async def get_or_create_session(name: Name, request: Request, service: Running) -> Response:
-    """Create the session, or return it if the fields sent agree with how it was created."""
+    """Create the session, or return it if the fields sent are as it was created, or as it is."""
     spec, key = await incoming.read_model(request, SessionSpec, service.limits)
     found = await lifecycle.get_or_create(service, name, spec, key)
     return json_reply(found.reply, 201 if found.created else 200)

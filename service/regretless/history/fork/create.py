@@ -10,6 +10,7 @@ from regretless.history.fork.config import Fork
 from regretless.history.fork.draft import Draft, fork_turn
 from regretless.history.fork.link import Following
 from regretless.history.log_view import LogView
+from regretless.history.preconditions import IfMatch
 from regretless.sessions.persistence.journal import Entry
 from regretless.sessions.requests import lifecycle
 from regretless.sessions.requests.idempotency import Key, id_key
@@ -23,10 +24,13 @@ from regretless.store.records import SessionRow
 _RECEIPT_SECONDS = 1e-5
 
 
-async def fork(service: Service, name: str, request: Fork, key: Key | None) -> bytes:
+async def fork(
+    service: Service, name: str, request: Fork, key: Key | None, if_match: IfMatch
+) -> bytes:
     async def build() -> UnsavedSession:
         async with fork_turn(service, name, request):
             source = await LogView.open(service, name)
+            if_match.check(source.row.identity)
             if request.follow:
                 refuse_follower(source.row, "followed")
             draft = await drafts.enter_async_context(Draft.of(source, request))

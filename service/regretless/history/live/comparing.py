@@ -10,7 +10,7 @@ from regretless.history.fork.scores import MISTAKES, REWARD, Scores, Sums
 from regretless.history.live import following
 from regretless.numerics import anytime
 from regretless.sessions.persistence.recovery import find
-from regretless.sessions.runtime import workers
+from regretless.sessions.runtime import etags, workers
 from regretless.sessions.runtime.loaded import LoadedSession
 from regretless.sessions.runtime.service import Service
 from regretless.sessions.state.session import Outline
@@ -54,6 +54,7 @@ async def compare(service: Service, name: str, other: str) -> bytes:
         follower, champion = _by_role(rows)
         if state and seen.link and seen.link.source == champion.identity.incarnation:
             break  # or a swap came between
+    etags.note_subject(rows[0].identity)
     scores = state.scores
     if scores.measure is None:
         raise CannotCompare(

@@ -8,7 +8,7 @@ from weakref import WeakValueDictionary
 import orjson
 from pydantic import ConfigDict, Field
 
-from regretless.errors import Unavailable, show
+from regretless.errors import Replaced, show
 from regretless.history.fork.config import Fork
 from regretless.history.fork.create import refuse_follower
 from regretless.history.fork.draft import Draft
@@ -17,6 +17,7 @@ from regretless.history.live.replacing import forget_dropped_ids
 from regretless.history.live.swapping import Paused, swap
 from regretless.history.live.traces import Trace, redact_receipts, unspoken
 from regretless.history.log_view import LogView, replay_seconds, turn
+from regretless.history.preconditions import IfMatch
 from regretless.inputs.features.config import Features
 from regretless.inputs.features.erasing import Where
 from regretless.sessions.persistence import snapshot
@@ -106,13 +107,15 @@ class _Erasure:
         self.remaining.update(trace.value.field for trace in self._traces if trace.in_json(stored))
 
 
-async def erase(service: Service, name: str, request: Erase, key: Key | None) -> bytes:
+async def erase(
+    service: Service, name: str, request: Erase, key: Key | None, if_match: IfMatch
+) -> bytes:
     # One at a time, so that the retry of a long erasure waits for its first try's reply.
     async with _under_way.setdefault((service, name), asyncio.Lock()):
         if (reply := await lifecycle.first_reply(service, name, key)) is None:
             service.refuse_if_overloaded()
             async with turn(service, await _seconds(service, name)):
-                reply = await _replace_all(service, name, request.where, key)
+                reply = await _replace_all(service, name, request.where, key, if_match)
         # Also for a retry, whose first try may have ended after its swap.
         traces = list(map(Trace, Where(request.where, Features()).values))
         await redact_receipts(service, name, traces)
@@ -126,9 +129,12 @@ async def _seconds(service: Service, name: str) -> float:
     return max([await replay_seconds(service, member) for member in family])
 
 
-async def _replace_all(service: Service, name: str, values: Values, key: Key | None) -> bytes:
+async def _replace_all(
+    service: Service, name: str, values: Values, key: Key | None, if_match: IfMatch
+) -> bytes:
     # Nobody can ask for less of an erasure, and `history.max_mb` already bounds its work.
     source = await LogView.open(service, name, limited=False)
+    if_match.check(source.row.identity)
     refuse_follower(source.row, "erased alone")
     followers = await service.store.follower_names(source.incarnation)
     views = [source, *[await LogView.open(service, one, limited=False) for one in followers]]
@@ -144,7 +150,7 @@ async def _replace_all(service: Service, name: str, values: Values, key: Key | N
 
     async def plan(paused: Paused) -> bytes:
         if {row.identity.incarnation for row in (paused.row, *paused.followers)} != drafts.keys():
-            raise Unavailable(f"The followers of {show(name)} changed during the erasure; retry.")
+            raise Replaced(f"The followers of {show(name)} changed during the erasure; retry.")
         own = drafts[source.incarnation]
         paused.delete(paused.row)
         identity, session, journal = paused.succeed(paused.row, own)
@@ -160,8 +166,7 @@ async def _replace_all(service: Service, name: str, values: Values, key: Key | N
                 session.outline().labels.values,
             )
             state.diverged |= own.replay.diverged or draft.replay.diverged
-            state.skipping = sorted(set(state.skipping) - ids)
-            state.relabel = {kept: y for kept, y in state.relabel.items() if kept not in ids}
+            state.forget(dropped=ids)
             paused.delete(row)
             paused.succeed(row, draft, state.at(identity.incarnation, journal.head.seq))
         return _reply(erasures, own.replay.edits.dropped, session.counter())

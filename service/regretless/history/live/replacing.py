@@ -14,6 +14,7 @@ from regretless.history.fork.scores import Scores
 from regretless.history.live.correcting import Correction
 from regretless.history.live.swapping import Paused, swap
 from regretless.history.log_view import LogView
+from regretless.history.preconditions import IfMatch
 from regretless.sessions.persistence.recovery import Recovered, find
 from regretless.sessions.requests import lifecycle
 from regretless.sessions.requests.idempotency import Key, id_key
@@ -32,7 +33,9 @@ class Promote(Strict):
     session: Name = Field(description="a challenger that follows this session")
 
 
-async def replace(service: Service, name: str, request: Fork, key: Key | None) -> bytes:
+async def replace(
+    service: Service, name: str, request: Fork, key: Key | None, if_match: IfMatch
+) -> bytes:
     if (first := await lifecycle.first_reply(service, name, key)) is not None:
         return first
 
@@ -57,6 +60,7 @@ async def replace(service: Service, name: str, request: Fork, key: Key | None) -
     service.refuse_if_overloaded()
     async with fork_turn(service, name, request), AsyncExitStack() as drafts:
         source = await LogView.open(service, name)
+        if_match.check(source.row.identity)
         refuse_follower(source.row, "replaced")
         draft = await drafts.enter_async_context(Draft.of(source, request))
         correction = Correction(draft, request)
@@ -71,7 +75,9 @@ def forget_dropped_ids(draft: Draft, row: SessionRow) -> None:
     draft.unsaved.write.forgotten = [(ledger, key, _EVER) for key in (*keys, *map(veiled, keys))]
 
 
-async def promote(service: Service, name: str, request: Promote, key: Key | None) -> bytes:
+async def promote(
+    service: Service, name: str, request: Promote, key: Key | None, if_match: IfMatch
+) -> bytes:
     if (first := await lifecycle.first_reply(service, name, key)) is not None:
         return first
 
@@ -86,20 +92,28 @@ async def promote(service: Service, name: str, request: Promote, key: Key | None
         if (loaded := paused.loaded.get(row.identity.incarnation)) is None:
             raise Stale
         session, state, now = loaded.session, Following.of(row.link), service.clock()
-        identity, head = row.identity._replace(**_name_of(old)), row.head + 1
+        identity, head = row.identity._replace(**_in_place_of(row, old)), row.head + 1
         deadline = session.open.next_deadline()
         paused.move(
-            row, None, **_name_of(old), calls=old.calls, next_deadline=deadline, updated_at=now
+            row,
+            None,
+            **_in_place_of(row, old),
+            calls=old.calls,
+            next_deadline=deadline,
+            updated_at=now,
         )
         mirrored = state.scores.mirrored(session.outline().labels.values, now)
         link = Following(row.rounds, mirrored, state.diverged).at(identity.incarnation, head)
-        paused.move(old, link, **_name_of(row), calls=row.calls, next_deadline=None, updated_at=now)
+        paused.move(
+            old, link, **_in_place_of(old, row), calls=row.calls, next_deadline=None, updated_at=now
+        )
         others = [follower for follower in paused.followers if follower is not row]
         return await _lead(
             paused, Recovered(identity, session, loaded.journal), head, others, state.diverged
         )
 
     champion, challenger = await service.store.read(read)
+    if_match.check(champion.identity)
     if challenger.following != champion.identity.incarnation:
         # The first try of this call may have just changed their places.
         if (first := await lifecycle.first_reply(service, name, key)) is not None:
@@ -108,9 +122,10 @@ async def promote(service: Service, name: str, request: Promote, key: Key | None
     return await swap(service, champion.identity, [], plan, key)
 
 
-def _name_of(row: SessionRow) -> dict[str, Any]:
-    """What belongs to a name, whichever model is behind it."""
-    return {key: getattr(row.identity, key) for key in ("name", "created_at", "ledger")}
+def _in_place_of(row: SessionRow, other: SessionRow) -> dict[str, Any]:
+    """What changes in a model's identity when a promotion gives it all of another's name."""
+    named = {key: getattr(other.identity, key) for key in ("name", "created_at", "ledger")}
+    return named | {"promotions": row.identity.promotions + 1}
 
 
 async def _lead(

@@ -17,6 +17,7 @@ from regretless.history.live import following
 from regretless.sessions.persistence.recovery import Recovered
 from regretless.sessions.requests import lifecycle
 from regretless.sessions.requests.idempotency import Key
+from regretless.sessions.runtime import etags
 from regretless.sessions.runtime.cache import CacheEntry
 from regretless.sessions.runtime.loaded import LoadedSession
 from regretless.sessions.runtime.service import Service
@@ -183,6 +184,8 @@ async def _commit(paused: Paused, entries: dict[str, CacheEntry]) -> None:
             identity = row.identity._replace(**names)
             paused.installed.append(Recovered(identity, loaded.session, loaded.journal))
     for recovered in paused.installed:
+        if recovered.identity.name == paused.row.identity.name:
+            etags.note_subject(recovered.identity)
         if (name := recovered.identity.name) in entries:
             entries[name].loaded = LoadedSession(recovered, paused.service.store)
 

@@ -6,7 +6,7 @@ from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from functools import partial
 from hashlib import blake2b
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import orjson
 
@@ -14,8 +14,8 @@ from regretless.errors import (
     Invalid,
     InvalidConfig,
     Problem,
+    Replaced,
     SessionExists,
-    Unavailable,
     UnknownField,
     UnknownSession,
     show,
@@ -26,7 +26,7 @@ from regretless.sessions.persistence import snapshot
 from regretless.sessions.persistence.journal import ORIGIN, Entry, Journal
 from regretless.sessions.persistence.recovery import Recovered, find
 from regretless.sessions.requests.idempotency import Key
-from regretless.sessions.runtime import compiling, workers
+from regretless.sessions.runtime import compiling, etags, workers
 from regretless.sessions.runtime.loaded import LoadedSession
 from regretless.sessions.runtime.service import Service
 from regretless.sessions.state.config import Config, SessionSpec, check_name, resolve
@@ -113,12 +113,13 @@ async def install(
         if await _commit(service, name, unsaved.write, key, reply):
             await entry.unload()
             entry.loaded = LoadedSession(recovered, service.store)
+            etags.note_subject(recovered.identity)
             first = reply
     if first is None:
         await service.store.staging.abandon(unsaved.write)
         if (first := await first_reply(service, name, key)) is None:
             if link and not await service.store.read(lambda reader: reader.session(name)):
-                raise Unavailable("The session to follow was replaced or deleted meanwhile; retry.")
+                raise Replaced("The session to follow was replaced or deleted meanwhile; retry.")
             raise taken(name)
     await service.cache.wait_for_room()
     return first
@@ -142,8 +143,9 @@ async def get_or_create(service: Service, name: str, spec: SessionSpec, key: Key
         return Found(True, first)
 
     async def agree(loaded: LoadedSession) -> bytes:
-        config = loaded.session.config
-        await workers.run(workers.SHORT, _check_agrees, name, spec, config, service.limits)
+        origin = await service.store.read(lambda reader: reader.origin(loaded.identity.ledger))
+        session, limits = loaded.session, service.limits
+        await workers.run(workers.SHORT, _check_agrees, name, spec, session, origin, limits)
         return await _described(service, loaded)
 
     try:
@@ -156,23 +158,46 @@ async def get_or_create(service: Service, name: str, spec: SessionSpec, key: Key
         return Found(False, await service.run(name, agree))
 
 
-def _check_agrees(name: str, spec: SessionSpec, config: Config, limits: Limits) -> None:
-    """The fields sent agree if, laid over the session's own, they resolve to the same session."""
-    created = config.document()
+def _check_agrees(
+    name: str, spec: SessionSpec, session: Session, origin: bytes | None, limits: Limits
+) -> None:
+    """Each setting that was sent must be as the name was created, or as the session is now."""
+    config, described = session.config, session.describe()
+    created = config if origin is None else Config.from_stored(orjson.loads(origin))
+    documents = created.document(), config.document() | session.terms.document()
     for field, sent in spec.model_dump(exclude_none=True, exclude={"name"}).items():
-        laid_over = created[field] | sent if isinstance(sent, dict) else sent
-        try:
-            asked = resolve(validate(SessionSpec, created | {field: laid_over}), limits).document()
-            agrees = orjson.dumps(asked) == orjson.dumps(created)  # as text, true is not 1
-        except Problem as problem:
-            if isinstance(problem, UnknownField) and field == "params":
-                raise
-            agrees = False
-        if not agrees:
+        for key, value in sent.items() if isinstance(sent, dict) else [(None, sent)]:
+            present = described.get(field) if key is None else described[field].get(key)
+            counted = field == "arms" and isinstance(value, int) and value == len(present or ())
+            if _same(list(range(value)) if counted else value, present):
+                continue  # such as arms that were added, or labels that were learned
+            outcomes = [_laid_over(each, field, key, value, limits) for each in documents]
+            if any(map(_same, outcomes, documents)):
+                continue
+            if field == "params" and all(isinstance(each, UnknownField) for each in outcomes):
+                raise cast(UnknownField, outcomes[-1])
+            setting = field if key is None else f"{field}.{key}"
             raise SessionExists(
-                f"The session {show(name)} exists with {field} {show(created.get(field))}, not "
-                f"{show(sent)}. Use another name, or delete it first."
+                f"The session {show(name)} exists with {setting} {show(present)}, not "
+                f"{show(value)}, and PUT changes nothing. Leave that out, use another name, or "
+                "change the session by PATCH, or by fork with replace."
             )
+
+
+def _laid_over(
+    document: dict[str, Any], field: str, key: str | None, value: Any, limits: Limits
+) -> dict[str, Any] | Problem:
+    """What a config would resolve to with one setting changed, or why it would be refused."""
+    changed = {field: value if key is None else document[field] | {key: value}}
+    try:
+        return resolve(validate(SessionSpec, document | changed), limits).document()
+    except Problem as problem:
+        return problem
+
+
+def _same(one: Any, other: Any) -> bool:
+    """As JSON text, in which true is not 1."""
+    return not isinstance(one, Problem) and orjson.dumps(one) == orjson.dumps(other)
 
 
 def document_of(session: Session, identity: Identity) -> dict[str, Any]:

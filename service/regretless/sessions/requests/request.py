@@ -1,6 +1,6 @@
 """A request to one of the verbs, as it reaches its session."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from regretless.errors import Forbidden, Problem
@@ -10,6 +10,7 @@ from regretless.inputs.formats import read_batch
 from regretless.inputs.formats.context import FileOptions, Verb
 from regretless.limits import Limits
 from regretless.sessions.requests.idempotency import Key
+from regretless.sessions.runtime.etags import SUBJECT, Subject
 from regretless.sessions.runtime.memory import Claim
 from regretless.sessions.state.call import Call
 from regretless.sessions.state.session import Session
@@ -37,6 +38,7 @@ class VerbRequest:
     claim: where the reply's memory is counted.
     reading_seconds: an estimate for checking the rounds and turning them into arrays, or 0 if they
         are few enough to share a group with other requests.
+    subject: for the reply's ETag, since another request's task may serve this one.
     """
 
     verb: Verb
@@ -46,6 +48,7 @@ class VerbRequest:
     read_only: bool = False
     claim: Claim | None = None
     reading_seconds: float = 0.0
+    subject: Subject | None = field(default_factory=SUBJECT.get)
 
     def call_for(self, session: Session, now: float, limits: Limits) -> Call | Problem:
         """The rounds with their fields and ids checked, or the refusal. Changes nothing."""

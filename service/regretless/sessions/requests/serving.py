@@ -60,6 +60,9 @@ async def _serve_under_lock(
     service: Service, requests: Sequence[VerbRequest], loaded: LoadedSession
 ) -> list[Outcome]:
     session = loaded.session
+    for request in requests:
+        if request.subject is not None:
+            request.subject.identity = loaded.identity
     seconds = sum(request.reading_seconds for request in requests)
     service.expect_work(loaded, seconds)
     parts, keys, serving = await workers.run(seconds, _read, service, session, requests)

@@ -16,7 +16,7 @@ from regretless.errors import Overloaded, Problem, UnknownSession
 from regretless.limits import Limits
 from regretless.sessions.persistence.recovery import find, recover
 from regretless.sessions.requests.idempotency import deadline_receipts
-from regretless.sessions.runtime import compiling, workers
+from regretless.sessions.runtime import compiling, etags, workers
 from regretless.sessions.runtime.cache import LARGE_BYTES, CacheEntry, SessionCache
 from regretless.sessions.runtime.loaded import LoadedSession, Receipts
 from regretless.sessions.state.session import Session
@@ -151,6 +151,7 @@ class Service:
     def _confirm(self, committed: Unconfirmed[_T]) -> _T:
         loaded = committed.loaded
         loaded.drop_committed()
+        etags.note_read(loaded.identity)
         self.rounds += committed.rounds
         if loaded.needs_snapshot:
             loaded.needs_snapshot = False

@@ -10,22 +10,23 @@ const REPLAYED = "The session replays its history, and goes on serving meanwhile
 
 const recalled = (round) => inputsOf(round) && h("p.recalled", {}, inputsOf(round));
 
-/** Each takes a round, and tells `done` what came of the change. */
+/** Each takes a round and the ETag that it was listed under, and tells `done` what came of the change. */
 export function roundChanges(session, done) {
-  function correct(round) {
+  function correct(round, ifMatch) {
     const { fields, read } = answerFields(session, round);
     confirm({
       title: `Correct round ${number(round.round)}`,
       body: [recalled(round), fields.map(({ element }) => element), h("small", {}, REPLAYED)],
       verb: "Correct",
       action: async () => {
-        await session.fork({ relabel_rounds: { [round.round]: read() }, replace: true });
+        const relabel_rounds = { [round.round]: read() };
+        await session.fork({ relabel_rounds, replace: true }, { ifMatch });
         done(`Round ${number(round.round)} was corrected.`);
       },
     });
   }
 
-  function drop(round) {
+  function drop(round, ifMatch) {
     const effect = "It will be as if this round had never come, and later rounds move up by one.";
     confirm({
       title: `Drop round ${number(round.round)}?`,
@@ -33,7 +34,7 @@ export function roundChanges(session, done) {
       verb: "Drop",
       danger: true,
       action: async () => {
-        await session.fork({ drop: [round.round], replace: true });
+        await session.fork({ drop: [round.round], replace: true }, { ifMatch });
         done(`Round ${number(round.round)} was dropped.`);
       },
     });

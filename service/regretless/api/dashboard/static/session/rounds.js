@@ -61,6 +61,7 @@ export function roundsCard(session, changed) {
     const turn = ++asked;
     recentTab.ariaPressed = pageAt === recentPage;
     openTab.ariaPressed = pageAt === openPage;
+    const etag = await session.etag(); // another's edit may give these numbers to other rounds
     const page = await pageAt(cursors.at(-1));
     if (turn !== asked) return;
     next = page.next;
@@ -68,16 +69,17 @@ export function roundsCard(session, changed) {
     forward.hidden = next == null;
     fill(
       table,
-      page.rounds.length ? rows(page.rounds) : h("caption.nothing", {}, "No rounds here"),
+      page.rounds.length ? rows(page.rounds, etag) : h("caption.nothing", {}, "No rounds here"),
     );
   }
 
-  function rows(rounds) {
+  function rows(rounds, etag) {
     const columns = COLUMNS[session.info.kind];
     const inputs = rounds.some(inputsOf);
     const titles = ["Round", inputs && "Features", ...Object.keys(columns), "When", " "];
     const row = (round) => {
-      const change = ([label, action]) => button(`${label}…`, () => action(round), ".small.writes");
+      const change = ([label, action]) =>
+        button(`${label}…`, () => action(round, etag), ".small.writes");
       const cell = ([title, read]) =>
         h("td", { "data-title": title }, h("bdi", {}, read(round) ?? "–"));
       return h(
