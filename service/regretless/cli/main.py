@@ -1,11 +1,15 @@
 """The `regretless` command. Each subcommand is imported only when it is wanted."""
 
+import atexit
+import gc
 from importlib import import_module
 from typing import cast
 
 import click
 
 from regretless import __version__
+
+_COLLECT_AFTER_OBJECTS = 10_000  # more than the requests in flight hold; Python's own is 700
 
 # Listed here, as importing a command to ask it would make `--help` take seconds.
 _COMMANDS = {
@@ -32,6 +36,8 @@ class _Commands(click.Group):
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         if cmd_name not in _COMMANDS:
             return None
+        gc.set_threshold(_COLLECT_AFTER_OBJECTS)  # before the imports, which it also speeds up
+        atexit.register(gc.freeze)  # or Python would search all that they made before it exits
         return cast(click.Command, getattr(import_module(f"regretless.cli.{cmd_name}"), cmd_name))
 
 

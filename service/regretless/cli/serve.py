@@ -20,7 +20,6 @@ logger = logging.getLogger(__name__)
 DATABASE_HELP = "A SQLite path or postgresql:// URL.  [default: regretless.db]"
 # How long a busy thread may keep the event loop waiting for the GIL; Python's own is 5 ms.
 _SWITCH_SECONDS = 0.0005
-_COLLECT_AFTER_OBJECTS = 10_000  # more than the requests in flight hold; Python's own is 700
 
 
 @click.command()
@@ -34,7 +33,6 @@ def serve(**flags: Any) -> None:
     """Run the service. Keys, limits and every option are REGRETLESS_* in the environment."""
     # Arrow's allocator would reserve a GiB at a time, which `ulimit` counts though it is unused.
     os.environ.setdefault("MIMALLOC_ARENA_RESERVE", "64MiB")
-    gc.set_threshold(_COLLECT_AFTER_OBJECTS)  # before the imports, which it also speeds up
     # uvicorn takes these over while it runs, and raises them again once it has drained.
     with exit_on(signal.SIGTERM, 0), exit_on(signal.SIGINT, 0):
         settings = read_settings(flags)
