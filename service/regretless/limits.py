@@ -27,7 +27,7 @@ class Limits(BaseModel):
     max_id_length: int = Field(256, gt=0, le=512, description="characters in an id or a key")
     max_queued_bytes: int = Field(512 * MIB, gt=0, description="writes waiting for the disk")
     max_history_jobs: int = Field(
-        2, gt=0, description="forks, audits, evaluations, exports and imports at once; more wait"
+        2, gt=0, description="forks, erasures and other such jobs of one size at once; more wait"
     )
     max_history_seconds: int = Field(300, gt=0, description="one fork, audit or evaluation")
     max_fork_bytes: int = Field(1024 * MIB, gt=0, description="history that one fork replays")
