@@ -504,10 +504,12 @@ export interface Session {
   changeArms(fields: { add?: Arm[]; retire?: Arm[] }, options?: CallOptions): Promise<SessionInfo>;
   delete(options?: CallOptions): Promise<void>;
   model(options?: CallOptions): Promise<Model>;
-  /** Whether each top-level field of `x` has held numbers or categories. */
+  /** Whether each top-level field of `x` has held numbers, categories or times. */
   columns(
     options?: CallOptions,
-  ): Promise<Counted & { columns: Record<string, "number" | "category">; open_labels: boolean }>;
+  ): Promise<
+    Counted & { columns: Record<string, "number" | "category" | "time">; open_labels: boolean }
+  >;
   curve(options?: CallOptions): Promise<Counted & { points: (Counter & { time: string })[] }>;
   /** `recent` covers the last `window` rounds, as if served at `threshold` where that is given. */
   report(query?: { window?: number; threshold?: number }, options?: CallOptions): Promise<Report>;

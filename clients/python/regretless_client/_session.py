@@ -61,7 +61,7 @@ class BaseSession(RoundCalls, BatchCalls, HistoryCalls):
 
     @operation
     def columns(self) -> Flow[replies.Columns]:
-        """Whether each top-level field of `x` has held numbers or categories."""
+        """Whether each top-level field of `x` has held numbers, categories or times."""
         return replies.Columns((yield from self._get("/columns")))
 
     @operation

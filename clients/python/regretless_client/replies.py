@@ -92,7 +92,7 @@ class Counter(Reply):
 
 
 class Columns(Reply):
-    columns: dict[str, Literal["number", "category"]]
+    columns: dict[str, Literal["number", "category", "time"]]
     open_labels: bool
     counter: Counter
 

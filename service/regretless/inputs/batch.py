@@ -1,13 +1,15 @@
 """A call's rounds, field by field. A single round is a batch of one."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from regretless.errors import Problem
+
+Role = Literal["text", "categories", "time", "ignore"]  # the keys of `features` that list fields
 
 
 class SparseRows(NamedTuple):
@@ -165,12 +167,19 @@ def _between(column: Column, start: int, stop: int) -> Column:
 
 @dataclass(slots=True)
 class Batch:
-    """`count` rounds. `lines` are their line numbers, if they came from a text file."""
+    """`count` rounds.
+
+    lines: their line numbers, if they came from a text file.
+    declared: what a file's reader decided or was told of its columns, for the session to keep.
+    notes: sentences for the reply, on what the reader left out or chose.
+    """
 
     count: int
     columns: dict[str, Column]
     single: bool = False
     lines: Sequence[int] | None = None
+    declared: Mapping[str, Role] | None = None
+    notes: Sequence[str] = ()
 
     def cells(self, field: str) -> list[Any]:
         """A field's JSON value in every row, None where it is absent."""
@@ -185,7 +194,7 @@ class Batch:
 
     def select(self, rows: Sequence[int]) -> "Batch":
         columns = {field: take(column, rows) for field, column in self.columns.items()}
-        return Batch(len(rows), columns, self.single)
+        return Batch(len(rows), columns, self.single, declared=self.declared)
 
     def between(self, start: int, stop: int) -> "Batch":
         columns = {field: _between(column, start, stop) for field, column in self.columns.items()}

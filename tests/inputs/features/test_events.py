@@ -41,8 +41,8 @@ def test_declared_fields_are_named_by_their_path_and_cover_what_is_below():
     [
         ({"u": {"v": [1, 1e31]}}, 'x["u"]["v"][1] is 1e+31'),
         ({"t": "yesterday"}, 'x["t"] is a time field'),
-        ({"t": 1_750_000_000_000}, "not milliseconds"),
-        ({"t": "1701011200000"}, "not milliseconds"),
+        ({"t": 1_750_000_000_000_000}, "or milliseconds"),
+        ({"t": "1701011200000000"}, "or milliseconds"),
         ({"t": True}, 'x["t"] is a time field'),
         ({"v": [0] * (2**20 + 1)}, 'x["v"] takes this event past 1,048,576 features'),
         ({"n" * 1001: [1]}, "a path of over 1,000 characters"),

@@ -106,7 +106,7 @@ class Model(Counted):
 
 
 class Columns(Counted):
-    columns: dict[str, Literal["number", "category"]]
+    columns: dict[str, Literal["number", "category", "time"]]
     open_labels: bool
 
 

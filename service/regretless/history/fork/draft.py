@@ -246,6 +246,7 @@ class Draft:
             board = Scoreboard(Scores((session.measure, state.measure), self.source.labels.values))
         self.replay = Replay(session, limits, edits, diverged, board, self._record)
         self.replay.foreign = self._config is not self.source.config
+        self.replay.declared = self.source.config.features.roles if self.replay.foreign else ()
         self._began = time.thread_time()
         self._record()
 

@@ -26,6 +26,8 @@ class Replay:
     board: where a challenger is scored.
     after_each: called once a piece of an event has been replayed.
     foreign: it is another policy than the one that drew, and not the same one corrected.
+    declared: fields that the source had declared by the time of a fork with another config,
+        which says itself how to read them.
     observe: shown each event that the session logs in its turn.
     """
 
@@ -37,6 +39,7 @@ class Replay:
     after_each: Callable[[], None] = lambda: None
     foreign: bool = False
     observe: Callable[[Event], None] | None = None
+    declared: Collection[str] = ()
     _unedited: Session | None = None
 
     def play(self, event: Event, rows: range | None = None) -> Collection[int]:
@@ -93,6 +96,8 @@ class Replay:
 
     def _redo(self, event: Event, board: Scoreboard | None) -> None:
         session, batch = self.session, event.batch
+        if event.verb == "declare" and batch.cells("roles")[0].keys() <= set(self.declared):
+            return
         if event.verb in OPENING_VERBS:
             # A follower may still hold a round that its source has dropped and opened anew.
             session.drop("cancel", batch.cells("id"), event.time)

@@ -1,13 +1,15 @@
 """The `features` of a session: what users may ask for, and the same with defaults filled in."""
 
-from dataclasses import asdict, dataclass
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass, replace
 from itertools import combinations
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, get_args
 
 import orjson
 from pydantic import BaseModel, ConfigDict, Field, TypeAdapter
 
 from regretless.errors import InvalidConfig, show
+from regretless.inputs.batch import Role
 from regretless.learners.base import Listed, Needs
 from regretless.limits import Limits
 
@@ -64,6 +66,18 @@ class Features:
     def names_fields(self) -> bool:
         """Whether a field is declared by name, which makes the session a named one."""
         return bool(self.text or self.categories or self.time or self.ignore)
+
+    @property
+    def roles(self) -> dict[str, Role]:
+        """Each declared field's role. `ignore` overrides the others."""
+        return {name: role for role in get_args(Role) for name in getattr(self, role)}
+
+    def with_roles(self, roles: Mapping[str, Role]) -> "Features":
+        lists: dict[str, Any] = {role: list(getattr(self, role)) for role in get_args(Role)}
+        for name, role in roles.items():
+            lists[role].append(name)
+        lists = {role: tuple(names) for role, names in lists.items()}
+        return replace(self, **lists)
 
     def document(self) -> dict[str, Any]:
         """What users see, and may send again as a `FeaturesSpec`."""

@@ -25,7 +25,7 @@ class Dictionary:
         self.keys: list[Key] = []
         self.columns: dict[Key, int] = {}
         self.values: dict[Field, int] = {}
-        self.kinds: dict[str, Literal["number", "category"]] = {}
+        self.kinds: dict[str, Literal["number", "category", "time"]] = {}
         self.hashed = range(0)
         self.nbytes = 0
         self.extend(first_keys)
@@ -54,8 +54,8 @@ class Dictionary:
             self.kinds.setdefault(key, "number")
         elif mark in VALUE_MARKS:
             self.values[field] = self.values.get(field, 0) + 1
-            if mark != keys.WORD and isinstance(field, str):
-                self.kinds[field] = "category"
+            if mark != keys.WORD and isinstance(field, str) and self.kinds.get(field) != "time":
+                self.kinds[field] = "time" if mark == keys.TIME else "category"
         elif mark == keys.HASHED:
             if self.hashed and self.hashed.stop != column:
                 raise ValueError("the hashed columns are not consecutive")

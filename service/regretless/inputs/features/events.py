@@ -6,9 +6,10 @@ Single events, tables and the ranker's candidates are all read by these rules.
 import re
 from collections.abc import Callable, Iterable
 from math import fsum, nan
-from typing import Any, Literal
+from typing import Any
 
 from regretless.errors import Invalid, show
+from regretless.inputs.batch import Role
 from regretless.inputs.features import keys
 from regretless.inputs.features.config import Features
 from regretless.inputs.features.keys import Entry, Field, Key, under
@@ -22,9 +23,7 @@ from regretless.limits import MAX_MAGNITUDE
 MOST_ENTRIES = 2**20  # of one event; a short body can hold a very long list
 LONGEST_PATH = 1_000  # characters; a path is repeated in the key of everything below it
 
-Role = Literal["text", "categories", "time", "ignore"]
 HoldsNumbers = Callable[[Field], bool]
-_ROLES: tuple[Role, ...] = ("text", "categories", "time", "ignore")  # the last to name a field wins
 _LEAST = -MAX_MAGNITUDE
 _NUMBER = re.compile(r"\s*[+-]?(?:\d++\.?\d*+|\.\d+)(?:[eE][+-]?\d+)?\s*", re.ASCII)
 
@@ -48,9 +47,7 @@ class EventReader:
         self._reads_numerals = features.infer or self.nulls
         # Names that params give must match as they are spelled.
         self._composes = features.version > 1 and not (self.numbers_only or needs.names)
-        self.roles: dict[str, Role] = {
-            self.spell(name): role for role in _ROLES for name in getattr(features, role)
-        }
+        self.roles = {self.spell(name): role for name, role in features.roles.items()}
 
     def spell(self, name: str) -> str:
         """A field's name as it stands in keys."""
@@ -128,8 +125,8 @@ class EventReader:
             if parts := read_time(value):
                 return _time_entries(field, parts)
             raise Invalid(
-                f"{_where(field)} is a time field; send ISO 8601 text or seconds (not "
-                f"milliseconds) since 1970, not {describe(value)}."
+                f"{_where(field)} is a time field; send ISO 8601 text, or seconds or "
+                f"milliseconds since 1970, not {describe(value)}."
             )
         if not isinstance(value, str):
             raise Invalid(f"{_where(field)} is a text field; send a string, not {describe(value)}.")

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from regretless.errors import Invalid
-from regretless.inputs.batch import Batch, Column, NamedRows, cell
+from regretless.inputs.batch import Batch, Column, NamedRows, Role, cell
 from regretless.inputs.features import advice, erasing, keys
 from regretless.inputs.features.assignment import Assignment
 from regretless.inputs.features.config import Features as Features
@@ -97,15 +97,34 @@ class FeatureSpace:
 
     @property
     def names(self) -> Collection[str]:
-        """The top-level fields that have held numbers or categories."""
+        """The top-level fields that have held numbers, categories or times."""
         return () if self.dictionary is None else self.dictionary.kinds.keys()
 
-    def kind_of(self, name: str) -> Literal["number", "category"] | None:
+    def kind_of(self, name: str) -> Literal["number", "category", "time"] | None:
         """What a table's column of this name should be read as, if that is known."""
         name = self._reader.spell(name)
         if name in self._reader.roles:
-            return "category"
+            return "time" if self._reader.roles[name] == "time" else "category"
         return None if self.dictionary is None else self.dictionary.kinds.get(name)
+
+    def unmet(self, roles: Mapping[str, Role]) -> dict[str, Role]:
+        """Those of these fields that may still be declared: they have no role and no feature yet,
+        so every round in the log reads the same with the declaration as without it."""
+        if not self.needs.transforms or self.needs.dimension != "optional" or self.dimension:
+            return {}
+        spelled = {self._reader.spell(name): name for name in roles}
+        for name in self._reader.roles:
+            spelled.pop(name, None)
+        for key in self.dictionary.keys if spelled and self.dictionary else ():
+            if key:
+                spelled.pop(key if isinstance(key, str) else key[0], None)
+                spelled.pop(keys.title(keys.field_of(key)), None)
+        return {name: roles[name] for name in spelled.values()}
+
+    def read_by(self, features: Features) -> None:
+        """Take settings that differ from the present ones only by roles for `unmet` fields."""
+        self.features = features
+        self._reader = EventReader(features, self.needs)
 
     def dump(self) -> tuple[dict[str, Any], bytes]:
         """A JSON header, and the columns' keys."""

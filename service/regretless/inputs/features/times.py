@@ -11,8 +11,10 @@ from regretless.inputs.fields import NUMBER_TYPES
 Parts = list[tuple[str, float]]
 
 _DATE = re.compile(r"\d{4}-\d\d-\d\d(?:[T ]\d\d:\d\d|$)", re.ASCII)
-_SECONDS = re.compile(r"(?!\d{8}$)-?\d{1,12}(?:\.\d*)?", re.ASCII)  # eight digits are a date
+_SECONDS = re.compile(r"(?!\d{8}$)-?\d{1,13}(?:\.\d*)?", re.ASCII)  # eight digits are a date
 _HOUR_24 = re.compile("[T ]24")  # only from Python 3.14 is it a time
+# As seconds this is past the year 9999, and as milliseconds it is in 1978.
+LEAST_MILLISECONDS = 2.6e11
 _DATE_LENGTH = len("2025-01-01")
 _ORIGIN = datetime(2025, 1, 1, tzinfo=UTC)  # near the present, so that the trend is small
 _DAYS_A_YEAR = 365.2425
@@ -25,10 +27,10 @@ def recognise_time(text: str) -> Parts | None:
 
 
 def read_time(value: Any) -> Parts | None:
-    """The parts of ISO 8601 text or of seconds since 1970, or None if it is neither."""
+    """The parts of ISO 8601 text or of a count since 1970, or None if it is neither."""
     try:
         if type(value) in NUMBER_TYPES or (type(value) is str and _SECONDS.fullmatch(value)):
-            return _parts(datetime.fromtimestamp(float(value), UTC), has_clock=True)
+            return _parts(from_epoch(float(value)), has_clock=True)
         if type(value) is str and (_DATE.match(value) or len(value) == 8 or not value.isdigit()):
             moment = datetime.fromisoformat(value)
             if moment.hour or not _HOUR_24.search(value):
@@ -36,6 +38,11 @@ def read_time(value: Any) -> Parts | None:
     except (ValueError, OverflowError, OSError):
         pass
     return None
+
+
+def from_epoch(count: float) -> datetime:
+    """The moment so many seconds after 1970, or milliseconds if it is too many for seconds."""
+    return datetime.fromtimestamp(count / 1000 if count >= LEAST_MILLISECONDS else count, UTC)
 
 
 def _parts(moment: datetime, has_clock: bool) -> Parts:

@@ -44,7 +44,7 @@ class Reading:
     arms: Sequence[Label] = ()
     dimension: int | None = None
     text: frozenset[str] = frozenset()
-    kind_of: Callable[[str], Literal["number", "category"] | None] = lambda name: None
+    kind_of: Callable[[str], Literal["number", "category", "time"] | None] = lambda name: None
     limits: Limits = field(default_factory=Limits)
     names: Collection[str] = ()
     categories: frozenset[str] = frozenset()

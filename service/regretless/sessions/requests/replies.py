@@ -20,6 +20,7 @@ _VALUES_AT_ONCE = 10_000  # orjson holds the GIL for as long as one call takes
 def encode(session: Session, verb: Verb, call: Call, served: Served) -> bytes:
     batch, answers = call.batch, served.answers
     warnings = [said for row in answers.pop("warnings", ()) for said in row or ()]
+    warnings[:0] = batch.notes
     if "id" not in answers and call.rows:
         answers["id"] = [None] * batch.count
     reply: dict[str, Any]

@@ -12,6 +12,7 @@
 | cancel  | id                                                                             |
 | arms    | add, retire (one row, of lists)                                                |
 | terms   | the fields of `Terms` (one row)                                                |
+| declare | roles (one row: for each field, the key of `features` that now lists it)       |
 
 Only `update` and `reward` learn, one round a row. They repeat what their rounds were opened
 with, so that they stand alone once the opening has been trimmed away. A classifier's
@@ -24,7 +25,7 @@ from typing import NamedTuple
 from regretless.inputs.batch import Batch
 
 LEARNING_VERBS = ("update", "reward")
-SETTING_VERBS = ("arms", "terms")  # these concern no round
+SETTING_VERBS = ("arms", "terms", "declare")  # these concern no round
 
 
 class Event(NamedTuple):

@@ -1,13 +1,14 @@
 """What every kind of session does, and what each must supply. No I/O and no clock."""
 
 from abc import abstractmethod
-from dataclasses import asdict
+from collections.abc import Mapping
+from dataclasses import asdict, replace
 from itertools import groupby
 from typing import Any, ClassVar, NamedTuple
 
 from regretless.errors import IdReused, InvalidConfig, WrongVerb, show
 from regretless.fields import OPENING_VERBS, Verb, fields_of, verbs_of
-from regretless.inputs.batch import Batch
+from regretless.inputs.batch import Batch, Role
 from regretless.inputs.fields import iso_time
 from regretless.inputs.formats.context import Reading
 from regretless.inputs.vocabulary import Vocabulary
@@ -76,7 +77,18 @@ class Session(ReportedModel):
         return plan.change()
 
     def serve(self, verb: str, call: Call) -> Answers:
-        return self.apply(self.check(verb, call))
+        roles = self.space.unmet(call.batch.declared) if call.batch.declared else None
+        if not roles:
+            return self.apply(self.check(verb, call))
+        # The batch is read under its declarations, which stay only if it is accepted and stored.
+        self.space.read_by(self.config.features.with_roles(roles))
+        try:
+            plan = self.check(verb, call)
+        finally:
+            self.space.read_by(self.config.features)
+        if self.writes(verb, call) and plan.encoded and plan.encoded.dimension is None:
+            self.declare(roles, call.now)
+        return self.apply(plan)
 
     def writes(self, verb: str, call: Call) -> bool:
         return verb != "predict" or call.ids is not None
@@ -140,6 +152,8 @@ class Session(ReportedModel):
         verb, now, _, batch = event
         if verb in ("expire", "cancel"):
             self.drop(verb, batch.cells("id"), now)
+        elif verb == "declare":
+            self.declare(batch.cells("roles")[0], now)
         elif verb == "terms":
             terms = Terms(**{name: batch.cells(name)[0] for name in batch.columns})
             self.set_terms(terms if limits is UNLIMITED else self._applicable(terms), now)
@@ -213,6 +227,13 @@ class Session(ReportedModel):
     def set_terms(self, terms: Terms, now: float) -> None:
         self.terms = terms
         self.log("terms", now, Batch(1, {name: [value] for name, value in asdict(terms).items()}))
+
+    def declare(self, roles: Mapping[str, Role], now: float) -> None:
+        """Add to the fields that `features` lists those that the session has not met."""
+        if roles := self.space.unmet(roles):
+            self.config = replace(self.config, features=self.config.features.with_roles(roles))
+            self.space.read_by(self.config.features)
+            self.log("declare", now, Batch(1, {"roles": [roles]}))
 
     def change_arms(self, add: list[Any], retire: list[Any], now: float, limits: Limits) -> None:
         raise WrongVerb(f"{self.config.algorithm} is not a bandit, so it has no arms to change.")

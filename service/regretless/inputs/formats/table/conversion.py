@@ -114,7 +114,7 @@ class Conversion:
         return NamedRows(list(columns), _side_by_side(numbers, len(grid)), coded, nulls)
 
     def _feature(self, kind: str | None, grid: Grid, at: int) -> Numbers | Categories:
-        if kind in ("category", "text"):
+        if kind in ("category", "text", "time"):
             return grid.coded(at)
         if kind == "votes":
             return _mapped(grid.coded(at), self._labels.read)

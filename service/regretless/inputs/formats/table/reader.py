@@ -27,7 +27,13 @@ from regretless.inputs.formats.table.splitting import read_grids
 from regretless.inputs.formats.table.survey import Survey, chosen_decimal_mark, find_decimal_mark
 from regretless.inputs.formats.text import Text
 
-_KIND_TITLES = {"number": "Numbers", "category": "Categories", "text": "Text", "nested": "Nested"}
+_KIND_TITLES = {
+    "number": "Numbers",
+    "category": "Categories",
+    "text": "Text",
+    "time": "Times",
+    "nested": "Nested",
+}
 
 
 class Table(Reader[Grid]):
@@ -144,7 +150,7 @@ class TextTable(Table):
         for at, kind in self.kinds.items():
             if kind is None and self._holds_categories(at):
                 self.kinds[at] = "category"
-            elif kind != "category" and at in self.surveys:
+            elif kind not in ("category", "time") and at in self.surveys:
                 if stray := self.surveys[at].first.get("word"):
                     cause = not_a_number(stray[1], self.header.names[at], self.roles.may_be_words)
                     raise at_line(stray[0], cause)

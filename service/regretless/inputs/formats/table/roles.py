@@ -138,8 +138,10 @@ def declared_kind(roles: Roles, at: int, reading: Reading) -> str | None:
         return "number"
     if name in reading.text:
         return "text"
-    if at in roles.categories or name in reading.categories or name in reading.times:
+    if at in roles.categories or name in reading.categories:
         return "category"
+    if name in reading.times:
+        return "time"
     return reading.kind_of(name)
 
 
