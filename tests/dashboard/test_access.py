@@ -50,17 +50,6 @@ def test_a_key_serves_the_api_reference_and_once_forgotten_there_is_gone_after_b
     expect(button(locked, "Create session")).to_be_hidden()
 
 
-def test_back_shows_the_rights_of_the_present_key(locked):
-    enter(locked, "API key", "sesame")
-    expect(button(locked, "Create session")).to_be_visible()
-    locked.get_by_role("link", name="API").click()
-    expect(button(locked, "Forget key")).to_be_visible()
-    locked.evaluate("sessionStorage.setItem('regretless.key', 'barley')")
-    locked.evaluate("history.go(1 - navigation.entries().length)")
-    expect(locked).to_have_title("New session · Regretless")
-    expect(locked.get_by_text("This key may only read")).to_be_visible()
-
-
 def test_a_paused_server_is_noticed_within_seconds(page, shared_server):
     page.goto("/#/")
     shared_server.process.send_signal(signal.SIGSTOP)

@@ -48,7 +48,14 @@ def test_the_winner_gain_and_estimates_survive_each_correction(app):
     assert estimate == pytest.approx(np.mean(weighted))
 
 
-def test_so_they_do_in_a_log_without_chances(app, monkeypatch):
+def test_they_survive_an_erasure(app):
+    session = app.create("s", "auto_bandit", arms=3, seed=1)
+    session.post("reward", id=session.post("pull", x={"user": "ann"})["id"], reward=1)
+    assert run_test(session).post("erase", where={"user": "ann"})["erased"] == 1
+    assert findings(session) == (1, pytest.approx(gain_of(session)))
+
+
+def test_they_survive_in_a_log_without_chances(app, monkeypatch):
     def as_in_format_2(event):
         event.batch.columns.pop("chances", None)
         return to_frame(event)
