@@ -14,7 +14,7 @@ from benchmarks.harness.sessions import Session
 from benchmarks.harness.tables import MIB, Table, number
 from benchmarks.scaling import BATCH, CSV, JSON, NPZ, TABLE, dense, fields, named, packed_ones
 from benchmarks.scaling import table as csv_table
-from regretless.settings import Settings
+from regretless.server.settings import Settings
 
 TITLE = "The largest requests under a memory cap"
 _ALLOWANCE = 2048 * MIB

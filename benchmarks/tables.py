@@ -20,7 +20,7 @@ from benchmarks.harness import workloads
 from benchmarks.harness.bench import PRODUCT, Failure, seconds_taken
 from benchmarks.harness.sessions import Session, check_rounds
 from benchmarks.harness.tables import Comparison, Figure
-from regretless.inputs.formats import CSV, PARQUET
+from regretless.formats import CSV, PARQUET
 
 TITLE = "Tables and named batches, against Vowpal Wabbit reading a file"
 ROWS = 200_000

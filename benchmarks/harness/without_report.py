@@ -3,7 +3,7 @@
 from regretless.cli.main import main
 from regretless.reports.classifier import ClassifierReport
 from regretless.reports.regressor import RegressorReport
-from regretless.sessions.state.report import ReportedModel
+from regretless.session.report import ReportedModel
 
 if __name__ == "__main__":
     ClassifierReport.record = RegressorReport.record = ReportedModel.quality = lambda *_: None

@@ -3,7 +3,7 @@
 import tests.support.preloaded  # noqa: F401
 from benchmarks.soak import swaps, twin
 from regretless.numerics.compiling import load
-from regretless.sessions.state.kinds import kernels_of
+from regretless.session.kinds import kernels_of
 
 for name in {*swaps.ALGORITHMS, *(case.algorithm for case in twin.LANES)}:
     load(kernels_of(name))

@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 
 from regretless.cli.streaming import origin, source
-from regretless.inputs.formats.npz import rows as npz_rows
+from regretless.formats.npz import rows as npz_rows
 from tests.support.files import npz
 from tests.support.formats import compressed_npz
 from tests.support.needs import shared_data

@@ -5,7 +5,7 @@ import pytest
 from pydantic import Field
 
 from regretless.errors import Invalid
-from regretless.inputs.features.config import FEATURE_VERSION
+from regretless.features.config import FEATURE_VERSION
 from regretless.learners.base import Slot
 from regretless.learners.linear.perceptron import Perceptron, PerceptronParams
 from tests.support.exports import forked, imported, opened_up, sealed

@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from regretless.sessions.persistence import snapshot
+from regretless.session import snapshot
 from tests.support.inprocess import App, Clock, Handle
 
 FORMATS = sorted(Path(__file__).parent.glob("format-*"))

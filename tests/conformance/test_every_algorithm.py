@@ -11,8 +11,8 @@ from hypothesis import strategies as st
 
 from regretless.learners.registry import ALGORITHMS
 from regretless.numerics.kernels import KERNELS, signature
-from regretless.sessions.persistence import snapshot
-from regretless.sessions.state.counter import COUNTER_KEYS
+from regretless.session import snapshot
+from regretless.session.counter import COUNTER_KEYS
 from tests.support.cases import BANDITS, CASES, SUPERVISED, as_batches, each_case, play, script
 from tests.support.inprocess import App
 

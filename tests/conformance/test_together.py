@@ -5,8 +5,8 @@ import json
 
 import pytest
 
-from regretless.history.log_view import LogView
-from regretless.sessions.persistence import snapshot
+from regretless.server.history.log_view import LogView
+from regretless.session import snapshot
 from tests.support.cases import BANDITS, each_case, script
 
 

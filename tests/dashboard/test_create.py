@@ -6,7 +6,7 @@ import pytest
 from playwright.sync_api import expect
 
 from regretless.limits import Limits
-from regretless.sessions.state.config import SessionSpec, resolve
+from regretless.session.config import SessionSpec, resolve
 from tests.dashboard.browsing import PHONE, box, enter, fault, press
 
 

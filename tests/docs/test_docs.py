@@ -9,11 +9,11 @@ import sys
 import pytest
 
 from regretless import errors
-from regretless.api.app import create_app
 from regretless.cli.main import main
 from regretless.learners.registry import ALGORITHMS
-from regretless.sessions.state.counter import COUNTER_KEYS
-from regretless.settings import Settings
+from regretless.server.api.app import create_app
+from regretless.server.settings import Settings
+from regretless.session.counter import COUNTER_KEYS
 from tests.docs.printed import assert_as_claimed
 from tests.support.needs import ROOT, program
 from tests.support.server import Server

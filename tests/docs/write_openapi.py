@@ -3,8 +3,8 @@
 import json
 from pathlib import Path
 
-from regretless.api.app import create_app
-from regretless.settings import Settings
+from regretless.server.api.app import create_app
+from regretless.server.settings import Settings
 
 if __name__ == "__main__":
     document = json.dumps(create_app(Settings()).openapi(), indent=1)

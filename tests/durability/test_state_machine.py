@@ -9,8 +9,8 @@ from hypothesis import settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, rule, run_state_machine_as_test
 
-from regretless.sessions.persistence import journal
-from regretless.sessions.runtime.sweeper import Sweeper
+from regretless.server.runtime import journal
+from regretless.server.runtime.sweeper import Sweeper
 from tests.support.faults import faulty_drivers
 from tests.support.inprocess import App, Clock
 

@@ -10,7 +10,7 @@ import httpx
 import pytest
 import yaml
 
-from regretless.settings import Settings
+from regretless.server.settings import Settings
 from tests.support import needs
 from tests.support.postgres import free_port
 from tests.support.traffic import wait_until

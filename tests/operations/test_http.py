@@ -10,8 +10,8 @@ from http.client import HTTPResponse
 
 import pytest
 
-from regretless.api import incoming
-from regretless.api.server import Server, listen
+from regretless.server.api import incoming
+from regretless.server.api.server import Server, listen
 from tests.support import needs
 from tests.support.traffic import wait_until
 

@@ -15,9 +15,9 @@ import orjson
 import pytest
 
 from regretless.errors import Overloaded
-from regretless.inputs.formats.json.size import check_size
+from regretless.formats.json.size import check_size
 from regretless.limits import Limits
-from regretless.sessions.runtime.memory import Claim, RequestMemory
+from regretless.server.runtime.memory import Claim, RequestMemory
 from tests.support.inprocess import App
 from tests.support.traffic import metric
 

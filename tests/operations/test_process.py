@@ -12,9 +12,9 @@ import pytest
 from click.testing import CliRunner
 
 from regretless.cli.main import main
-from regretless.sessions.persistence.recovery import DISAGREEMENTS
-from regretless.store.database import open_engine
-from regretless.store.records import CannotOpen
+from regretless.server.runtime.recovery import DISAGREEMENTS
+from regretless.server.store.database import open_engine
+from regretless.server.store.records import CannotOpen
 from tests.support.holding import HELD, hold_for_good
 from tests.support.inprocess import App
 from tests.support.server import Server

@@ -11,7 +11,7 @@ from urllib.parse import quote
 import httpx
 import pytest
 
-from regretless.sessions.runtime.sweeper import Sweeper
+from regretless.server.runtime.sweeper import Sweeper
 from tests.support import needs
 from tests.support.holding import held_batches
 from tests.support.inprocess import App, Clock

@@ -7,9 +7,9 @@ from prometheus_client.parser import text_string_to_metric_families
 from sklearn import metrics
 
 from regretless.limits import UNLIMITED
-from regretless.sessions.persistence import snapshot
-from regretless.sessions.state.kinds import new_session
-from regretless.sessions.state.saved import Saved
+from regretless.session import snapshot
+from regretless.session.kinds import new_session
+from regretless.session.saved import Saved
 from tests.support.cases import CASES, as_batches, each_case, play, script
 from tests.support.inprocess import App, Handle
 from tests.support.needs import ROOT

@@ -6,8 +6,7 @@ from base64 import b64decode, b64encode
 import numpy as np
 import orjson
 
-from regretless.sessions.persistence import codec
-from regretless.sessions.state import curve
+from regretless.session import codec, curve
 from tests.support.inprocess import Handle
 
 _TEXTS = ("keys", "open", "curve")

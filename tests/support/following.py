@@ -3,7 +3,7 @@
 from contextlib import asynccontextmanager
 from math import inf
 
-from regretless.history.live import following
+from regretless.server.history.live import following
 from tests.support.exports import forked
 
 

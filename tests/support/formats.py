@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from regretless.errors import Problem
-from regretless.inputs.formats import CSV, FileOptions, Reading, read_batch
+from regretless.formats import CSV, FileOptions, Reading, read_batch
 
 ANY_CLASS = Reading(labels=(), open_labels=True)
 NUMBERS = Reading()

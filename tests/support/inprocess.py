@@ -5,8 +5,8 @@ from contextlib import ExitStack
 import httpx
 from anyio.from_thread import start_blocking_portal
 
-from regretless.api.app import create_app
-from regretless.settings import Settings
+from regretless.server.api.app import create_app
+from regretless.server.settings import Settings
 
 
 class Clock:

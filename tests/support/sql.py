@@ -2,7 +2,7 @@
 
 from sqlalchemy import text
 
-from regretless.store.database import address, engine_for
+from regretless.server.store.database import address, engine_for
 
 
 def sql(database, statement, **values):

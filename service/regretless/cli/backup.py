@@ -17,8 +17,8 @@ def backup(path: str, database: str | None) -> None:
     postgresql:// URL of an empty database. So this also restores a backup, and moves sessions
     between SQLite and PostgreSQL.
     """
-    from regretless.store.backup import CannotCopy, copy
-    from regretless.store.database import address, describe
+    from regretless.server.store.backup import CannotCopy, copy
+    from regretless.server.store.database import address, describe
 
     source = read_settings({"database": database}).database
     try:

@@ -7,13 +7,13 @@ from functools import partial
 import click
 from tqdm import tqdm
 
-from regretless import inputs
-from regretless.api import app  # noqa: F401  (it imports every kernel)
+from regretless import formats
 from regretless.learners.registry import ALGORITHMS, DEFAULTS
 from regretless.numerics.cache import folder
 from regretless.numerics.compiling import fill_cache, kernels_behind, uncached
 from regretless.numerics.kernels import KERNELS
-from regretless.sessions.state.kinds import kernels_of
+from regretless.server.api import app  # noqa: F401  (it imports every kernel)
+from regretless.session.kinds import kernels_of
 
 _MOST_PROCESSES = 4  # each takes some hundreds of MiB
 
@@ -27,7 +27,7 @@ def compile(algorithms: tuple[str, ...], everything: bool) -> None:
     """Compile algorithms now, so that no first call waits. With none named, the four defaults."""
     if folder() is None:
         raise click.ClickException("No folder can hold compiled code. Set NUMBA_CACHE_DIR to one.")
-    needed = set(kernels_behind(inputs)).union(*map(kernels_of, algorithms or DEFAULTS))
+    needed = set(kernels_behind(formats)).union(*map(kernels_of, algorithms or DEFAULTS))
     missing = uncached(kernel for kernel in KERNELS if everything or kernel in needed)
     if not missing:
         return

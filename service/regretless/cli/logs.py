@@ -6,8 +6,8 @@ from typing import Any
 
 import orjson
 
-from regretless.inputs.fields import iso_time
-from regretless.settings import Settings
+from regretless.features.values import iso_time
+from regretless.server.settings import Settings
 
 
 class JsonLines(logging.Formatter):

@@ -21,12 +21,12 @@ from regretless.cli.streaming.options import file_options, open_file, refuse_und
 from regretless.cli.streaming.origin import File
 from regretless.cli.streaming.source import Selection, Source, located, read_ahead, shown
 from regretless.errors import InvalidConfig, InvalidFile, show
-from regretless.history.rounds.spreadsheet import cell
-from regretless.inputs.formats import PACKED
-from regretless.inputs.formats.foreign import naming_other_formats
-from regretless.inputs.formats.options import split_names
-from regretless.inputs.formats.packed import pack
-from regretless.inputs.formats.table import arrow
+from regretless.formats import PACKED
+from regretless.formats.foreign import naming_other_formats
+from regretless.formats.options import split_names
+from regretless.formats.packed import pack
+from regretless.formats.table import arrow
+from regretless.server.history.rounds.spreadsheet import cell
 from regretless_client import Session
 from regretless_client.replies import Batch as Reply
 

@@ -13,7 +13,7 @@ from typing import Any
 import click
 from pydantic import ValidationError
 
-from regretless.settings import Settings
+from regretless.server.settings import Settings
 
 logger = logging.getLogger(__name__)
 
@@ -62,12 +62,12 @@ def read_settings(flags: dict[str, Any]) -> Settings:
 
 
 def _serve(settings: Settings, listener: socket.socket) -> None:
-    from regretless.api.app import compile_readers, create_app
-    from regretless.api.server import Server
     from regretless.cli import logs
-    from regretless.sessions.runtime import compiling
-    from regretless.store.database import describe, open_engine
-    from regretless.store.records import CannotOpen
+    from regretless.server.api.app import compile_readers, create_app
+    from regretless.server.api.server import Server
+    from regretless.server.runtime import compiling
+    from regretless.server.store.database import describe, open_engine
+    from regretless.server.store.records import CannotOpen
 
     logs.configure(settings)
     try:
@@ -90,8 +90,8 @@ def _serve(settings: Settings, listener: socket.socket) -> None:
 
 
 def _listen(settings: Settings) -> socket.socket:
-    from regretless.api.middleware.access import is_loopback
-    from regretless.api.server import listen
+    from regretless.server.api.middleware.access import is_loopback
+    from regretless.server.api.server import listen
 
     if not (is_loopback(settings.host) or settings.keys or settings.no_auth):
         raise click.UsageError(

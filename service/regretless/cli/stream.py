@@ -13,9 +13,9 @@ from regretless.cli.streaming.job import DEFAULT_ALGORITHM, Job, Progress
 from regretless.cli.streaming.options import file_options, open_file, refuse_undecodable
 from regretless.cli.streaming.source import Selection
 from regretless.errors import Problem
-from regretless.inputs.formats.json.parsing import parse_json
-from regretless.inputs.formats.options import split_names
-from regretless.inputs.formats.table.cells import natural_label
+from regretless.features.cells import natural_label
+from regretless.formats.json.parsing import parse_json
+from regretless.formats.options import split_names
 from regretless_client import RegretlessError, Session
 
 _PATIENCE_SECONDS = 600.0  # a slow learner may spend minutes on one request

@@ -6,9 +6,9 @@ from operator import ne
 from typing import Any
 
 from regretless.errors import show
-from regretless.inputs.batch import Batch, cell
-from regretless.inputs.formats import Reading
-from regretless.inputs.vocabulary import likeness
+from regretless.features.batch import Batch, cell
+from regretless.features.vocabulary import likeness
+from regretless.formats import Reading
 
 _SAMPLE_ROWS = 2000
 _SAMPLE_VALUES = 50_000

@@ -5,15 +5,15 @@ from dataclasses import replace
 from hashlib import blake2b
 
 from regretless.errors import IdReused, show
-from regretless.inputs.batch import Batch, cell
-from regretless.inputs.fields import round_ids
-from regretless.inputs.formats.context import Verb
-from regretless.inputs.formats.options import VECTOR_FIELDS
+from regretless.features.batch import Batch, cell
+from regretless.features.values import round_ids
+from regretless.fields import Verb
+from regretless.formats.options import VECTOR_FIELDS
 from regretless.limits import Limits
-from regretless.sessions.state.call import Call, among, fingerprint
-from regretless.sessions.state.config import Config, SessionSpec, resolve
-from regretless.sessions.state.kinds import new_session
-from regretless.sessions.state.validation import validate
+from regretless.session.call import Call, among, fingerprint
+from regretless.session.config import Config, SessionSpec, resolve
+from regretless.session.kinds import new_session
+from regretless.session.validation import validate
 from regretless_client import Session
 
 

@@ -6,16 +6,16 @@ from typing import Any
 import numpy as np
 
 from regretless.errors import InvalidConfig, show, show_all
+from regretless.features.batch import Batch, Column, NamedRows, SparseRows
 from regretless.fields import Verb, fields_of, verbs_of
-from regretless.inputs.batch import Batch, Column, NamedRows, SparseRows
-from regretless.inputs.formats import Reading
-from regretless.inputs.formats.options import VECTOR_FIELDS
+from regretless.formats import Reading
+from regretless.formats.options import VECTOR_FIELDS
 from regretless.learners.base import Label
 from regretless.learners.kinds import Bandit, Classifier
 from regretless.learners.registry import ALGORITHMS
 from regretless.limits import Limits
-from regretless.sessions.state.config import SessionSpec
-from regretless.sessions.state.validation import validate
+from regretless.session.config import SessionSpec
+from regretless.session.validation import validate
 
 _USUAL_PAIRS: tuple[list[Label], ...] = ([-1, 1], [0, 1], [False, True])
 _FOR_A_NUMBER = "To predict a number, use --algorithm auto_regressor"

@@ -14,14 +14,14 @@ from regretless.cli.streaming.discovery import Discovery
 from regretless.cli.streaming.origin import File
 from regretless.cli.streaming.source import Piece, Selection, Source, located, read_ahead, shown
 from regretless.errors import InvalidConfig, InvalidFile, Problem, show, show_all
-from regretless.inputs.formats import LIBSVM, PACKED, Reading
-from regretless.inputs.formats.context import Verb
-from regretless.inputs.formats.foreign import naming_other_formats
-from regretless.inputs.formats.packed import pack
-from regretless.inputs.formats.table.reader import Table
+from regretless.fields import Verb
+from regretless.formats import LIBSVM, PACKED, Reading
+from regretless.formats.foreign import naming_other_formats
+from regretless.formats.packed import pack
+from regretless.formats.table.reader import Table
 from regretless.learners.base import Needs
-from regretless.sessions.state.config import SessionSpec, check_name
-from regretless.sessions.state.validation import validate
+from regretless.session.config import SessionSpec, check_name
+from regretless.session.validation import validate
 from regretless_client import APIError, Client, NotFound, Session
 from regretless_client.replies import Counter
 

@@ -10,9 +10,9 @@ from pydantic import ValidationError
 
 from regretless.cli.streaming.origin import FORMATS, File
 from regretless.errors import InvalidConfig
-from regretless.inputs.formats import FileOptions
+from regretless.formats import FileOptions
 from regretless.limits import Limits
-from regretless.settings import LimitSettings
+from regretless.server.settings import LimitSettings
 
 _OPTIONS = (
     click.option("--target", metavar="COLUMN", help="The column to predict, or a bandit's reward."),

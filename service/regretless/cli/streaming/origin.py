@@ -19,7 +19,7 @@ from pathlib import Path, PurePath
 from typing import IO, Any
 
 from regretless.errors import InvalidFile, show
-from regretless.inputs.formats import (
+from regretless.formats import (
     CSV,
     LIBSVM,
     NDJSON,
@@ -30,10 +30,10 @@ from regretless.inputs.formats import (
     Reading,
     open_reader,
 )
-from regretless.inputs.formats.options import default_vector
-from regretless.inputs.formats.reader import Reader
-from regretless.inputs.formats.table.roles import REMAINING
-from regretless.inputs.formats.text import BLOCK_BYTES, Block, Line, Text, lines_of
+from regretless.formats.options import default_vector
+from regretless.formats.reader import Reader
+from regretless.formats.table.roles import REMAINING
+from regretless.formats.text import BLOCK_BYTES, Block, Line, Text, lines_of
 from regretless.limits import Limits
 
 FORMATS = {

@@ -13,8 +13,8 @@ from tqdm import tqdm
 
 from regretless.cli.streaming.origin import File, PipedText
 from regretless.errors import Problem
-from regretless.inputs.batch import Batch, locate, placed
-from regretless.inputs.formats.reader import Part, Reader, Rows
+from regretless.features.batch import Batch, locate, placed
+from regretless.formats.reader import Part, Reader, Rows
 from regretless_client import APIError
 
 _Item = TypeVar("_Item")

@@ -1,0 +1,187 @@
+"""The `features` of a session: what users may ask for, and the same with defaults filled in."""
+
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass, replace
+from itertools import combinations
+from typing import Annotated, Any, Literal, get_args
+
+import orjson
+from pydantic import BaseModel, ConfigDict, Field, TypeAdapter
+
+from regretless.errors import InvalidConfig, show
+from regretless.features.batch import Role
+from regretless.learners.base import Listed, Needs
+from regretless.limits import Limits
+
+FEATURE_VERSION = 2
+HASH_AFTER = 2**15
+_FIELD_LISTS = ("text", "categories", "time", "ignore")
+
+
+class FeaturesSpec(BaseModel):
+    model_config = ConfigDict(extra="forbid", strict=True, allow_inf_nan=False)
+
+    dimension: int | None = Field(None, ge=1, description="else the length of the first list")
+    normalize: Literal["none", "unit"] | None = None
+    intercept: bool | None = Field(None, description="append a constant 1 after normalising")
+    text: Listed[str] | None = Field(None, description="fields split into lower-case words")
+    categories: Listed[str] | None = Field(
+        None, description="fields that are categories even when they hold numbers"
+    )
+    time: Listed[str] | None = Field(
+        None, description="fields of ISO 8601 text or seconds since 1970"
+    )
+    ignore: Listed[str] | None = Field(None, description="fields that are not learned from")
+    hash_after: int | None = Field(
+        None, ge=1, lt=2**30, description="past this many features, new ones share hashed columns"
+    )
+    infer: bool | None = Field(
+        None, description="read dates and numbers in the strings of fields that are not declared"
+    )
+
+
+@dataclass(frozen=True)
+class Features:
+    """How a session turns `x` into numbers.
+
+    version: of the rules, which a session keeps for life because its weights belong to the
+        features that they gave. Version 1 splits text only at spaces and punctuation, leaves names
+        as they are spelled and drops nulls.
+    """
+
+    __pydantic_config__ = ConfigDict(extra="forbid", strict=True)
+
+    dimension: Annotated[int, Field(ge=1)] | None = None
+    normalize: Literal["none", "unit"] = "none"
+    intercept: bool = False
+    text: tuple[str, ...] = ()
+    categories: tuple[str, ...] = ()
+    time: tuple[str, ...] = ()
+    ignore: tuple[str, ...] = ()
+    hash_after: Annotated[int, Field(ge=1, lt=2**30)] | None = None
+    infer: bool = False
+    version: Annotated[int, Field(ge=1, le=FEATURE_VERSION)] = FEATURE_VERSION
+
+    @property
+    def names_fields(self) -> bool:
+        """Whether a field is declared by name, which makes the session a named one."""
+        return bool(self.text or self.categories or self.time or self.ignore)
+
+    @property
+    def roles(self) -> dict[str, Role]:
+        """Each declared field's role. `ignore` overrides the others."""
+        return {name: role for role in get_args(Role) for name in getattr(self, role)}
+
+    def with_roles(self, roles: Mapping[str, Role]) -> "Features":
+        lists: dict[str, Any] = {role: list(getattr(self, role)) for role in get_args(Role)}
+        for name, role in roles.items():
+            lists[role].append(name)
+        lists = {role: tuple(names) for role, names in lists.items()}
+        return replace(self, **lists)
+
+    def document(self) -> dict[str, Any]:
+        """What users see, and may send again as a `FeaturesSpec`."""
+        return {
+            key: list(value) if key in _FIELD_LISTS else value
+            for key, value in asdict(self).items()
+            if key != "version"
+        }
+
+    def stored(self) -> dict[str, Any]:
+        """The document with its version, for `from_stored`."""
+        return self.document() | {"version": self.version}
+
+    @staticmethod
+    def from_stored(document: dict[str, Any]) -> "Features":
+        """Checks types only, so that stricter rules for new sessions strand no old one."""
+        return _STORED.validate_json(orjson.dumps(document))
+
+
+_STORED = TypeAdapter(Features)
+
+
+def resolve_features(
+    spec: FeaturesSpec | None,
+    needs: Needs,
+    algorithm: str,
+    limits: Limits,
+    like: Features | None = None,
+) -> Features:
+    """The spec with the algorithm's defaults, or with those of the session that it is `like`.
+
+    Raises `InvalidConfig` or `OverLimit`.
+    """
+    spec = spec or FeaturesSpec()
+    normalize = spec.normalize or needs.normalize
+    intercept = needs.intercept if spec.intercept is None else spec.intercept
+    lists = {key: tuple(dict.fromkeys(getattr(spec, key) or ())) for key in _FIELD_LISTS}
+    like = like or Features(
+        hash_after=HASH_AFTER if needs.transforms and not needs.hashes else None,
+        infer=needs.transforms,
+    )
+    hash_after = spec.hash_after or like.hash_after
+    infer = like.infer if spec.infer is None else spec.infer
+    declared = [f"features.{key}" for key, fields in lists.items() if fields]
+    if not needs.transforms:
+        refused = declared + ["features.hash_after"] * bool(spec.hash_after)
+        refused += ["features.infer"] * infer
+        refused += ["features.normalize"] * (normalize != needs.normalize)
+        refused += ["features.intercept"] * (intercept != needs.intercept)
+        if refused:
+            raise InvalidConfig(
+                f"{algorithm} takes its inputs as they are; leave out {' and '.join(refused)}."
+            )
+    if needs.hashes:
+        _refuse_scaling(spec, algorithm)
+    dimension = _dimension(spec.dimension, intercept, needs, algorithm)
+    if (dimension is not None or needs.dimension != "optional") and (declared or needs.names):
+        raise InvalidConfig(
+            "features.dimension or the params make this session positional, but "
+            f"{' and '.join(declared) or 'params given by name'} can only go with named "
+            "features; leave one out."
+        )
+    limits.enforce("max_features", dimension or 0, "features.dimension")
+    if hash_after is not None:  # a field's name is hashed again with each of its words
+        longest = max(map(len, lists["text"] + lists["time"]), default=0)
+        limits.enforce("max_id_length", longest, "Characters in the name of a text or time field")
+    _refuse_two_roles(lists)
+    return Features(
+        dimension=dimension,
+        normalize=normalize,
+        intercept=intercept,
+        hash_after=hash_after,
+        infer=infer,
+        version=like.version,
+        **lists,
+    )
+
+
+def _refuse_scaling(spec: FeaturesSpec, algorithm: str) -> None:
+    for setting in ("dimension", "normalize", "intercept", "hash_after"):
+        if getattr(spec, setting) not in (None, getattr(Features(), setting)):
+            raise InvalidConfig(
+                f"{algorithm} scales and hashes its own features; leave out features.{setting}."
+            )
+
+
+def _dimension(declared: int | None, intercept: bool, needs: Needs, algorithm: str) -> int | None:
+    if needs.width is not None:
+        implied = needs.width - intercept
+        if implied < 1 or declared not in (None, implied):
+            raise InvalidConfig(
+                f"params are for {needs.width} columns, but features.dimension"
+                f"{' and the intercept' * intercept} make {(declared or 1) + intercept}."
+            )
+        return implied
+    if declared is None and needs.dimension == "declared":
+        raise InvalidConfig(f"{algorithm} needs features.dimension with these params; declare it.")
+    return declared
+
+
+def _refuse_two_roles(lists: dict[str, tuple[str, ...]]) -> None:
+    """`ignore` is exempt: it overrides the others, so that a fork need only add to it."""
+    for one, other in combinations(("text", "categories", "time"), 2):
+        if both := set(lists[one]).intersection(lists[other]):
+            raise InvalidConfig(
+                f"{show(min(both))} is in both features.{one} and features.{other}; keep one."
+            )

@@ -1,0 +1,226 @@
+"""The rules by which an event, a JSON object, becomes (key, value) entries.
+
+Single events, tables and the ranker's candidates are all read by these rules.
+"""
+
+import re
+from collections.abc import Callable, Iterable
+from math import fsum, nan
+from typing import Any
+
+from regretless.errors import Invalid, show
+from regretless.features import keys
+from regretless.features.batch import Role
+from regretless.features.config import Features
+from regretless.features.keys import Entry, Field, Key, under
+from regretless.features.positional import not_features
+from regretless.features.times import Parts, read_time, recognise_time
+from regretless.features.values import NUMBER_TYPES, describe, is_number, not_a_number
+from regretless.features.words import composed, words
+from regretless.learners.base import Needs
+from regretless.limits import MAX_MAGNITUDE
+
+MOST_ENTRIES = 2**20  # of one event; a short body can hold a very long list
+LONGEST_PATH = 1_000  # characters; a path is repeated in the key of everything below it
+
+HoldsNumbers = Callable[[Field], bool]
+_LEAST = -MAX_MAGNITUDE
+_NUMBER = re.compile(r"\s*[+-]?(?:\d++\.?\d*+|\.\d+)(?:[eE][+-]?\d+)?\s*", re.ASCII)
+
+
+def _no_field(field: Field) -> bool:
+    return False
+
+
+class EventReader:
+    """Flattens events under one session's settings. It holds no state.
+
+    nulls: whether a null is an entry, with the value NaN.
+    numbers_only: experts and gradients take nothing but a flat object of numbers.
+    """
+
+    def __init__(self, features: Features, needs: Needs) -> None:
+        self.numbers_only = needs.reads in ("forecasts", "votes") or needs.vector_field is not None
+        self.nulls = needs.unknowns and features.version > 1
+        self._version = features.version
+        self._finds_times = features.infer
+        self._reads_numerals = features.infer or self.nulls
+        # Names that params give must match as they are spelled.
+        self._composes = features.version > 1 and not (self.numbers_only or needs.names)
+        self.roles = {self.spell(name): role for name, role in features.roles.items()}
+
+    def spell(self, name: str) -> str:
+        """A field's name as it stands in keys."""
+        return composed(name) if self._composes else name
+
+    def entries(
+        self, x: Any, field: str, row: int, holds_numbers: HoldsNumbers = _no_field
+    ) -> list[Entry]:
+        """Each key once, in the order of the names, so that sums do not depend on x's order.
+
+        `field` and `row` locate x in an `Invalid`. `holds_numbers` is asked about a field that
+        is sent a string, where the session reads "2.5" in a field of numbers as 2.5.
+        """
+        if not isinstance(x, dict):
+            listed = isinstance(x, list)
+            raise list_in_named_session(field, row) if listed else not_features(field, x, row)
+        found: list[Entry] = []
+        roles = self.roles
+        try:
+            if self._composes and not "".join(x).isascii():
+                self._members(None, [x], None, found, holds_numbers)
+                return _merged(found)
+            for name in sorted(x):
+                value = x[name]
+                kind = None if name in roles else type(value)  # short cuts for the usual values
+                if kind in NUMBER_TYPES and _LEAST <= value <= MAX_MAGNITUDE:
+                    found.append((name, value))
+                elif kind is str and not self.numbers_only:
+                    self._string(name, value, found, holds_numbers)
+                else:
+                    self._value(name, value, roles.get(name), found, holds_numbers)
+        except Invalid as error:
+            raise Invalid(field + error.detail, row=row) from None
+        return found
+
+    def _value(
+        self, field: Field, value: Any, role: Role | None, found: list[Entry], holds: HoldsNumbers
+    ) -> None:
+        if self.numbers_only:
+            raise not_a_number(_where(field), value, None)
+        if role == "ignore":
+            return
+        if isinstance(value, dict | list):
+            self._container(field, value, role, found, holds)
+        elif value is None:
+            if self.nulls and role in (None, "time"):
+                found.append((field, nan))
+        elif role is not None:
+            found += self._declared(field, value, role)
+        elif isinstance(value, str):
+            self._string(field, value, found, holds)
+        elif is_number(value) or isinstance(value, bool):
+            found.append((field, value))
+        else:
+            raise not_a_number(_where(field), value, None)
+
+    def _string(self, field: Field, text: str, found: list[Entry], holds: HoldsNumbers) -> None:
+        if self._reads_numerals and holds(field):
+            if _NUMBER.fullmatch(text) and is_number(number := float(text)):
+                found.append((field, number))
+                return
+            if self.nulls:  # "n/a" must not pass for a zero
+                found.append((field, nan))
+        if self._finds_times and (parts := recognise_time(text)):
+            found += _time_entries(field, parts)
+        else:
+            found.append((under(field, keys.CATEGORY, composed(text)), 1.0))
+
+    def _declared(self, field: Field, value: Any, role: Role) -> list[Entry]:
+        if role == "categories":
+            if not (isinstance(value, str | bool) or is_number(value)):
+                raise not_a_number(_where(field), value, None)
+            return [(under(field, keys.CATEGORY, category_of(value)), 1.0)]
+        if role == "time":
+            if parts := read_time(value):
+                return _time_entries(field, parts)
+            raise Invalid(
+                f"{_where(field)} is a time field; send ISO 8601 text, or seconds or "
+                f"milliseconds since 1970, not {describe(value)}."
+            )
+        if not isinstance(value, str):
+            raise Invalid(f"{_where(field)} is a text field; send a string, not {describe(value)}.")
+        split = words(value, self._version, MOST_ENTRIES)
+        if self._version > 1:
+            _check_count(field, len(split))
+        return [(under(field, keys.WORD, word), 1.0) for word in split]
+
+    def _container(
+        self, field: Field, value: Any, role: Role | None, found: list[Entry], holds: HoldsNumbers
+    ) -> None:
+        if len(keys.title(field)) > LONGEST_PATH:
+            raise Invalid(
+                f"{_where(field)} has a path of over {LONGEST_PATH:,} characters; shorten it."
+            )
+        _check_count(field, len(found) + len(value))
+        items = value if isinstance(value, list) else [value]
+        inner: list[Entry] = []
+        is_vector = role is None and any(type(item) in NUMBER_TYPES for item in items)
+        tags = {composed(item) for item in items if isinstance(item, str)} if role is None else ()
+        inner += [(under(field, keys.CATEGORY, tag), 1.0) for tag in sorted(tags)]
+        for position, item in enumerate(items):
+            if isinstance(item, dict) or (item is None and not is_vector):
+                continue
+            if role is not None:
+                self._value(field, item, role, inner, holds)
+            elif not isinstance(item, str):
+                at = under(field, keys.POSITION, str(position))
+                self._value(at, item, self._role(at, None), inner, holds)
+        self._members(field, (item for item in items if isinstance(item, dict)), role, inner, holds)
+        found += _merged(inner)
+        _check_count(field, len(found))
+
+    def _members(
+        self,
+        parent: Field | None,
+        objects: Iterable[dict[str, Any]],
+        inherited: Role | None,
+        found: list[Entry],
+        holds: HoldsNumbers,
+    ) -> None:
+        members = [(self.spell(name), value) for x in objects for name, value in x.items()]
+        for name, value in sorted(members, key=lambda member: member[0]):
+            field = name if parent is None else under(parent, keys.MEMBER, name)
+            self._value(field, value, self._role(field, inherited), found, holds)
+
+    def _role(self, field: Field, inherited: Role | None) -> Role | None:
+        return self.roles.get(keys.title(field), inherited) if self.roles else None
+
+
+def category_of(value: str | float | bool) -> str:
+    """A category's one spelling, so that 7, 7.0 and a table's "7" are the same."""
+    if isinstance(value, str):
+        return composed(value)
+    return str(int(value)) if not isinstance(value, bool) and value % 1 == 0 else show(value)
+
+
+def list_in_named_session(field: str, row: int) -> Invalid:
+    return Invalid(
+        f"{field} is positional, but this session's features are named; send an object.", row=row
+    )
+
+
+def _time_entries(field: Field, parts: Parts) -> list[Entry]:
+    return [(under(field, keys.TIME, part), value) for part, value in parts]
+
+
+def _merged(entries: list[Entry]) -> list[Entry]:
+    """Each key once: numbers add up, anything else counts as it first came, and nulls give way."""
+    if len(dict(entries)) == len(entries) and all(value == value for _, value in entries):
+        return entries
+    repeats: dict[Key, list[float]] = {}
+    for key, value in entries:
+        repeats.setdefault(key, []).extend([value] if value == value else ())
+    merged = []
+    for key, values in repeats.items():
+        if values:
+            total = fsum(values) if keys.is_number(key) else values[0]
+            merged.append((key, max(-MAX_MAGNITUDE, min(total, MAX_MAGNITUDE))))
+        elif under(key, keys.TIME, keys.TREND) not in repeats:  # the null would share its column
+            merged.append((key, nan))
+    return merged
+
+
+def _check_count(field: Field, count: int) -> None:
+    if count > MOST_ENTRIES:
+        raise Invalid(
+            f"{_where(field)} takes this event past {MOST_ENTRIES:,} features; send less of it, "
+            "or list it in features.ignore."
+        )
+
+
+def _where(field: Field) -> str:
+    """A field as subscripts, to follow `x` in a message."""
+    path = (keys.MEMBER, field) if isinstance(field, str) else (keys.MEMBER, *field)
+    steps = zip(path[::2], path[1::2], strict=True)
+    return "".join(f"[{name if mark == keys.POSITION else show(name)}]" for mark, name in steps)

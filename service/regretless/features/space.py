@@ -1,0 +1,296 @@
+"""A session's feature space: positional or named, and fixed by the first x that is stored."""
+
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+import numpy as np
+from numpy.typing import NDArray
+
+from regretless.errors import Invalid
+from regretless.features import advice, erasing, keys
+from regretless.features.assignment import Assignment
+from regretless.features.batch import Batch, Column, NamedRows, Role, cell
+from regretless.features.config import Features as Features
+from regretless.features.dictionary import Dictionary
+from regretless.features.events import EventReader, list_in_named_session
+from regretless.features.experts import check_experts, signed_votes
+from regretless.features.keys import INTERCEPT, Key, key_bytes
+from regretless.features.named import NamedPacker
+from regretless.features.packing import Transform
+from regretless.features.positional import dimension_of, not_features, pack_points, pack_positional
+from regretless.features.values import required
+from regretless.features.vocabulary import Vocabulary
+from regretless.learners.base import Needs
+from regretless.limits import Limits
+from regretless.numerics.rows import Rows
+
+
+@dataclass(slots=True)
+class Encoded:
+    """A column of features, read but not yet stored.
+
+    given: the column as it will be logged.
+    width, intercept: the learner's columns once every row is stored.
+    widths: the width from each row on that changes the space. If empty, there is nothing to adopt.
+    warnings: by row, sentences on what was accepted but is probably a slip.
+    """
+
+    rows: Rows
+    given: Column
+    width: int
+    intercept: int
+    widths: dict[int, int] = field(default_factory=dict)
+    dimension: int | None = None
+    new_keys: list[Key] | None = None
+    warnings: dict[int, list[str]] = field(default_factory=dict)
+
+    @property
+    def nbytes(self) -> int:
+        """What the space's `nbytes` grows by when it adopts this."""
+        return sum(map(key_bytes, self.new_keys or ()))
+
+
+class FeatureSpace:
+    def __init__(self, features: Features, needs: Needs, labels: Vocabulary) -> None:
+        self.features = features
+        self.needs = needs
+        self.dimension = features.dimension
+        named = needs.names or features.names_fields
+        self.dictionary = self.first_dictionary() if named else None
+        self.retired = keys.RetiredHashes()
+        self._labels = labels
+        self._reader = EventReader(features, needs)
+        self._named_transform = self._transform(len(needs.names), self._reader.nulls)
+
+    @property
+    def fixed(self) -> bool:
+        return self.needs.reads == "point" or (self.dimension, self.dictionary) != (None, None)
+
+    @property
+    def width(self) -> int:
+        if self.needs.reads == "point":
+            return 1
+        if self.dimension is not None:
+            return self.dimension + self.features.intercept
+        return len(self.dictionary or ())
+
+    @property
+    def intercept(self) -> int:
+        if not (self.features.intercept and self.fixed):
+            return -1
+        return len(self.needs.names) if self.dimension is None else self.dimension
+
+    @property
+    def nbytes(self) -> int:
+        return 0 if self.dictionary is None else self.dictionary.nbytes
+
+    @property
+    def reads_nulls(self) -> bool:
+        """Whether a null differs from a name that is left out."""
+        return self._reader.nulls
+
+    @property
+    def names(self) -> Collection[str]:
+        """The top-level fields that have held numbers, categories or times."""
+        return () if self.dictionary is None else self.dictionary.kinds.keys()
+
+    def kind_of(self, name: str) -> Literal["number", "category", "time"] | None:
+        """What a table's column of this name should be read as, if that is known."""
+        name = self._reader.spell(name)
+        if name in self._reader.roles:
+            return "time" if self._reader.roles[name] == "time" else "category"
+        return None if self.dictionary is None else self.dictionary.kinds.get(name)
+
+    def unmet(self, roles: Mapping[str, Role]) -> dict[str, Role]:
+        """Those of these fields that may still be declared: they have no role and no feature yet,
+        so every round in the log reads the same with the declaration as without it."""
+        if not self.needs.transforms or self.needs.dimension != "optional" or self.dimension:
+            return {}
+        spelled = {self._reader.spell(name): name for name in roles}
+        for name in self._reader.roles:
+            spelled.pop(name, None)
+        for key in self.dictionary.keys if spelled and self.dictionary else ():
+            if key:
+                spelled.pop(key if isinstance(key, str) else key[0], None)
+                spelled.pop(keys.title(keys.field_of(key)), None)
+        return {name: roles[name] for name in spelled.values()}
+
+    def read_by(self, features: Features) -> None:
+        """Take settings that differ from the present ones only by roles for `unmet` fields."""
+        self.features = features
+        self._reader = EventReader(features, self.needs)
+
+    def dump(self) -> tuple[dict[str, Any], bytes]:
+        """A JSON header, and the columns' keys."""
+        header: dict[str, Any] = {"dimension": self.dimension, "named": self.dictionary is not None}
+        if self.retired:
+            header["retired"] = sorted(self.retired)
+        return header, b"" if self.dictionary is None else self.dictionary.dump()
+
+    def restore(self, header: Mapping[str, Any], lines: bytes, limits: Limits) -> None:
+        """Take on an untrusted `dump`. Raises `ValueError`, `LookupError` or `OverLimit`."""
+        dimension, named = header["dimension"], header["named"]
+        _require(dimension is None or (type(dimension) is int and dimension > 0), "bad dimension")
+        self.retired.update(header.get("retired", ()))
+        _require(all(type(hashed) is int for hashed in self.retired), "bad retired hashes")
+        if self.needs.reads in ("point", "nothing"):
+            _require(not named and dimension == self.dimension, "it reads no features")
+        if named:
+            _require(dimension is None and self.dimension is None, "named and positional")
+            _require(self.needs.dimension == "optional", "these params allow no names")
+            dictionary = Dictionary.load(lines)
+            first = self.first_dictionary().columns
+            _require(first.items() <= dictionary.columns.items(), "declared features are lost")
+            self.dictionary = dictionary
+        else:
+            _require(self.dictionary is None, "the names are lost")
+            _require(self.dimension in (None, dimension), "another dimension than declared")
+            self.dimension = dimension
+        limits.enforce("max_features", self.width - self.features.intercept, "Features")
+
+    def encode(self, batch: Batch, name: str, limits: Limits, *, extend: bool = True) -> Encoded:
+        """Read the field `name`. Changes nothing; without `extend`, new names are left out."""
+        column = required(batch, name)
+        if self.needs.reads == "point":
+            points = batch.cells(name)
+            return Encoded(pack_points(points), points, 1, -1)
+        if self.needs.reads == "votes":
+            experts = self.dimension or dimension_of(column)
+            xs = enumerate(batch.cells(name))
+            votes = [signed_votes(x, self._labels, experts, row) for row, x in xs]
+            encoded = self._vectors(Batch(batch.count, {name: votes}), name, limits, extend)
+            encoded.given = column
+            return encoded
+        return self._vectors(batch, name, limits, extend)
+
+    def adopt(self, encoded: Encoded) -> None:
+        if encoded.new_keys is None:
+            self.dimension = encoded.dimension
+            return
+        if self.dictionary is None:
+            self.dictionary = self.first_dictionary()
+        self.dictionary.extend(encoded.new_keys)
+
+    def present(self, values: NDArray[Any]) -> Any:
+        """An array over the columns, as a list or as an object by name."""
+        if values.ndim > 1:
+            return [self.present(row) for row in values]
+        listed = values.tolist()
+        if self.dictionary is None:
+            return listed
+        titles = self.dictionary.titles()
+        return {title: listed[column] for title, column in titles if column < len(listed)}
+
+    def title(self, column: int) -> str:
+        """A column's name in a reply: its key's title, its position, or `(intercept)`."""
+        if column == self.intercept:
+            return "(intercept)"
+        return str(column) if self.dictionary is None else keys.title(self.dictionary.keys[column])
+
+    def titles(self) -> list[str]:
+        """Every column's name, made distinct as in `present`."""
+        distinct = {at: title for title, at in self.dictionary.titles()} if self.dictionary else {}
+        return [distinct.get(column) or self.title(column) for column in range(self.width)]
+
+    def way_out(self, encoded: Encoded | None = None) -> str:
+        """What to do about a model that is too large to take `encoded`."""
+        return advice.way_out(self.dictionary, (encoded and encoded.new_keys) or ())
+
+    def warnings(self, rounds: int) -> list[str]:
+        """Sentences on the fields that have had a new value in nearly all of `rounds`."""
+        if self.dictionary is None:
+            return []
+        text = list(map(self._reader.spell, self.features.text))
+        return advice.id_warnings(self.dictionary, rounds, self.features.hash_after, text)
+
+    def reads_numbers(self, path: str) -> bool:
+        """Whether there is a column for a number at this dotted path, or in a list there."""
+        if self.dictionary is None:
+            return path.isdecimal()
+        numbers = filter(keys.is_number, self.dictionary.keys)
+        return any(erasing.within(keys.title(key), path) for key in numbers)
+
+    def may_have_met(self, value: erasing.Sought) -> bool:
+        """False if no stored x can have had the value as a category, or as words."""
+        if self.dictionary is None:
+            return False
+        unnamed = (*self.features.ignore, *self.features.time)
+        if self.dictionary.hashed or any(erasing.within(value.field, name) for name in unnamed):
+            return True
+        endings = value.endings()
+        return any(erasing.named_columns(self.dictionary, value.field, end) for end in endings)
+
+    def erase(self, where: erasing.Where) -> bool:
+        """Put the features that are the value's own out of reach. Their columns stay.
+
+        Returns whether anything changed.
+        """
+        if self.dictionary is None:
+            return False
+        own = where.own_endings()
+        if columns := [at for one in own for at in erasing.named_columns(self.dictionary, *one)]:
+            self.dictionary = erasing.without(self.dictionary, columns)
+        elif self.dictionary.hashed:
+            for key in (key for one in own for key in erasing.keys_at(*one)):
+                self.retired.retire(keys.stable_hash(key), len(self.dictionary.hashed))
+        return bool(columns or (own and self.dictionary.hashed))
+
+    def first_dictionary(self) -> Dictionary:
+        return Dictionary([*self.needs.names, *[INTERCEPT] * self.features.intercept])
+
+    def _transform(self, intercept: int, nulls: bool = False) -> Transform:
+        unit = self.features.normalize == "unit"
+        return Transform(unit, intercept if self.features.intercept else -1, nulls)
+
+    def _vectors(self, batch: Batch, name: str, limits: Limits, extend: bool) -> Encoded:
+        column = batch.columns[name]
+        if isinstance(column, np.ndarray) and column.ndim != 2:
+            raise not_features(name, cell(column, 0), 0)
+        dimension = self.dimension or dimension_of(column)
+        if dimension is None:
+            return self._named(batch, name, limits, extend)
+        if self.dictionary is not None:
+            raise list_in_named_session(name, 0)
+        if self.dimension is None:
+            if dimension == 0:
+                raise Invalid(f"{name} is an empty list; send at least one number.", row=0)
+            limits.enforce("max_features", dimension, "Features")
+        transform = self._transform(dimension)
+        rows, given = pack_positional(column, name, dimension, transform, limits)
+        width = dimension + self.features.intercept
+        widths = {0: width} if self.dimension is None else {}
+        return Encoded(rows, given, width, transform.intercept, widths, dimension)
+
+    def _named(self, batch: Batch, name: str, limits: Limits, extend: bool) -> Encoded:
+        column, needs = batch.columns[name], self.needs
+        xs = column if isinstance(column, (list, NamedRows)) else batch.cells(name)
+        if needs.dimension != "optional" and isinstance(cell(xs, 0), dict):
+            raise Invalid(
+                f"{name} is an object, but these params need positional features; send a list, "
+                "or declare features.dimension to use the sparse form.",
+                row=0,
+            )
+        dictionary = self.first_dictionary() if self.dictionary is None else self.dictionary
+        if needs.reads in ("forecasts", "votes"):
+            experts = None if self.dictionary is None else dictionary.columns.keys()
+            check_experts(batch.cells(name), name, experts)
+        assigned = Assignment(
+            dictionary, self.features.hash_after, self.retired, limits, extend=extend
+        )
+        infers = self.features.infer
+        holds_numbers = assigned.holds_numbers if infers else assigned.holds_numbers_warning
+        transform = self._named_transform
+        trained = assigned.width > self.features.intercept and not self._reader.numbers_only
+        rows = NamedPacker(
+            name, self._reader, assigned, holds_numbers, transform, limits, trained=trained
+        ).pack(xs)
+        if self.dictionary is None:
+            assigned.widths.setdefault(0, len(dictionary))
+        shape = assigned.width, transform.intercept, assigned.widths
+        return Encoded(rows, xs, *shape, None, assigned.new_keys, assigned.warnings)
+
+
+def _require(holds: bool, fault: str) -> None:
+    if not holds:
+        raise ValueError(fault)

@@ -1,0 +1,83 @@
+"""A reader for NDJSON and LIBSVM, in which each line stands alone."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import orjson
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from regretless.features.batch import Batch
+from regretless.features.reading import Reading
+from regretless.formats.context import FileOptions
+from regretless.formats.json.ndjson import read_ndjson
+from regretless.formats.json.parsing import parse_json
+from regretless.formats.libsvm import read_libsvm
+from regretless.formats.options import join_names, outcome_field, split_names
+from regretless.formats.reader import Reader
+from regretless.formats.table import arrow
+from regretless.formats.table.grid import Grid
+from regretless.formats.text import Line, Text
+
+
+class _Lines(Reader[Grid]):
+    """A grid's one column holds the lines that match `holds_a_round`."""
+
+    holds_a_round: str
+    read: Callable[[Iterable[Line], FileOptions, Reading], Batch]
+
+    def __init__(self, text: Text, options: FileOptions, reading: Reading) -> None:
+        self._text = text
+        self._options = options
+        self.reading = reading
+
+    def parts(self) -> Iterator[Grid]:
+        for block in self._text.blocks():
+            data = block.text.encode()
+            lines = pc.split_pattern(arrow.from_text(data), "\n").flatten()
+            filled = arrow.matches(pc.utf8_ltrim_whitespace(lines), self.holds_a_round)
+            rows = np.flatnonzero(filled)
+            table = pa.table([lines.take(arrow.from_rows(rows))], ["line"])
+            yield Grid(table, block.first + rows, len(data))
+
+    def batch(self, part: Grid) -> Batch:
+        lines = zip(part.places.tolist(), part.texts(0).to_pylist(), strict=True)
+        return self.read(lines, self._options, self.reading)
+
+
+class Ndjson(_Lines):
+    holds_a_round = "^."
+    read = staticmethod(read_ndjson)
+    _kept: Sequence[str] = ()
+
+    def has_label(self, part: Grid) -> arrow.Mask:
+        outcomes = self.batch(part).cells(outcome_field(self.reading))
+        return np.array([outcome is not None for outcome in outcomes])
+
+    def keep(self, names: list[str]) -> None:
+        self._kept = names
+        unknown = [name for name in names if name != "x" and not self.reading.kind_of(name)]
+        ignored = join_names([*split_names(self._options.ignore), *unknown])
+        self._options = replace(self._options, ignore=ignored)
+
+    def kept(self, part: Grid) -> dict[str, Any]:
+        """As text, since a key may hold another type on each line."""
+        records = list(map(parse_json, part.texts(0).to_pylist())) if self._kept else []
+        values = {name: [record.get(name) for record in records] for name in self._kept}
+        return {name: arrow.from_strings([*map(_text, one)]) for name, one in values.items()}
+
+
+class Libsvm(_Lines):
+    holds_a_round = "^[^#]"
+    read = staticmethod(read_libsvm)
+
+    def has_label(self, part: Grid) -> arrow.Mask:
+        return arrow.matches(part.texts(0), r"^\s*[^\s:]+(?:\s|$)")
+
+
+def _text(value: Any) -> str:
+    return (
+        value if isinstance(value, str) else "" if value is None else orjson.dumps(value).decode()
+    )

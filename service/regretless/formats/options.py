@@ -1,0 +1,97 @@
+"""The names in a batch's options, and how they match the names in a file."""
+
+import csv
+import io
+import unicodedata
+from collections.abc import Iterable
+from dataclasses import fields
+
+from regretless.errors import InvalidFile, UnknownField, show, show_all
+from regretless.features.reading import Reading
+from regretless.formats.context import FileOptions
+
+VECTOR_FIELDS = ("x", "gradient", "losses")
+ONLY_MAPPED = ("weight",)  # a column or an array of this name is seldom meant as the field
+
+
+def split_names(text: str | None) -> list[str]:
+    """A comma-separated list, in which a name that holds a comma is quoted as in CSV."""
+    try:
+        rows = csv.reader(io.StringIO(text or "", newline=""), skipinitialspace=True)
+        return [name.strip() for row in rows for name in row]
+    except csv.Error:
+        raise InvalidFile(f"{show(text)} is not a list of names.") from None
+
+
+def join_names(names: Iterable[str]) -> str:
+    return ",".join(map(quote, names))
+
+
+def quote(cell: str) -> str:
+    if "," in cell or '"' in cell or "\n" in cell:
+        return '"' + cell.replace('"', '""') + '"'
+    return cell
+
+
+def outcome_field(reading: Reading) -> str:
+    """The field that `target` fills."""
+    return "reward" if reading.verb in ("pull", "reward") else "y"
+
+
+def mapped_fields(
+    options: FileOptions, reading: Reading, also: Iterable[str] = ()
+) -> dict[str, str]:
+    """Field to column, from `target` and `map`.
+
+    The outcome is allowed with any verb, so that a file to learn from can also be predicted.
+    """
+    outcome = outcome_field(reading)
+    allowed = {*reading.fields, outcome, *also}
+    mapped = {outcome: options.target.strip()} if options.target else {}
+    for entry in filter(None, split_names(options.map)):
+        field, _, column = (part.strip() for part in entry.partition(":"))
+        if not column:
+            raise InvalidFile(f"map: {show(entry)} is not of the form FIELD:COLUMN.")
+        if field not in allowed:
+            raise UnknownField(
+                f"map: {reading.verb} has no field {show(field)} in this session. Write "
+                f"FIELD:COLUMN, where FIELD is one of {show_all(sorted(reading.fields))}."
+            )
+        if mapped.setdefault(field, column) != column:
+            raise InvalidFile(f"map: {field} is given two columns; keep one.")
+    return mapped
+
+
+def default_vector(reading: Reading) -> str:
+    return next((field for field in VECTOR_FIELDS if field in reading.fields), "x")
+
+
+def refuse_other_options(options: FileOptions, format_name: str, *used: str) -> None:
+    for option in fields(options):
+        if option.name not in used and getattr(options, option.name) not in (option.default, ""):
+            raise InvalidFile(f"{option.name}= does not apply to {format_name}; leave it out.")
+
+
+def fold(name: str) -> str:
+    """What is left of a name without its letter case and its choice of space or underscore."""
+    return " ".join(unicodedata.normalize("NFC", name).casefold().replace("_", " ").split())
+
+
+class Names:
+    """Finds a name as it is written, or else the one that differs only as `fold` allows."""
+
+    def __init__(self, names: Iterable[str]) -> None:
+        self._exact = dict.fromkeys(names)
+        self._folded: dict[str, list[str]] = {}
+        for name in self._exact:
+            self._folded.setdefault(fold(name), []).append(name)
+
+    def find(self, name: str) -> str | None:
+        if name in self._exact:
+            return name
+        alike = self._folded.get(fold(name), [])
+        if len(alike) > 1:
+            raise InvalidFile(
+                f"{show(name)} could mean any of {show_all(alike)}; spell it as one of them."
+            )
+        return alike[0] if alike else None

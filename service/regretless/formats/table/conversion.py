@@ -1,0 +1,197 @@
+"""A table's cells to the values of a batch, a column at a time."""
+
+import unicodedata
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from regretless.errors import show
+from regretless.features.batch import Batch, Categories, Column, NamedRows
+from regretless.features.cells import (
+    BOOLEANS,
+    MISSING,
+    Choices,
+    read_integer,
+    read_number,
+    shape_of,
+)
+from regretless.features.reading import Reading
+from regretless.formats.faults import fraction_fault
+from regretless.formats.table import arrow
+from regretless.formats.table.grid import Grid, first_rows
+from regretless.formats.table.roles import Roles
+
+NUMBER_FIELDS = ("reward", "probability", "best_reward", "weight")
+
+Numbers = NDArray[np.float64]  # NaN where one is missing
+
+
+def not_a_number(cell: str, column: str, may_be_words: bool) -> str:
+    cause = {
+        "word": "is not a number",
+        "dressed": "is not a plain finite number",
+    }.get(shape_of(cell), "is too large or has the wrong decimal mark")
+    advice = f", or use categories={column} if the column is not numbers" if may_be_words else ""
+    return f"{show(cell)} in the number column {show(column)} {cause}. Correct it{advice}."
+
+
+class Conversion:
+    """Converts a file's grids, and remembers the classes that it has met from one to the next."""
+
+    def __init__(self, names: list[str], roles: Roles, reading: Reading, decimal: str) -> None:
+        self._names = names
+        self._roles = roles
+        self.reading = reading
+        self.decimal = decimal
+        self._labels = Choices(reading.labels or (), reading.open_labels, decimal)
+        self._arms = Choices(reading.arms, decimal=decimal)
+        self._classes = {label for label in reading.labels or () if isinstance(label, str)}
+        self._spellings = {_spelling(label): label for label in sorted(self._classes)}
+
+    def batch(self, grid: Grid, kinds: Mapping[int, str | None]) -> Batch:
+        roles = self._roles
+        columns = {field: self._field(field, grid, at) for field, at in roles.fields.items()}
+        if roles.features:
+            columns[roles.vector] = self._vectors(grid, kinds)
+        return Batch(len(grid), columns, lines=grid.places.tolist() if grid.is_text else None)
+
+    def _field(self, field: str, grid: Grid, at: int) -> Column:
+        if field == "id":
+            return grid.coded(at).cells()
+        if field == "time":
+            return _mapped(grid.coded(at), self._time).cells()
+        if field in NUMBER_FIELDS or (field == "y" and self.reading.labels is None):
+            return _with_nulls(self._numbers(grid, at)[0])
+        choices = self._arms if field == "arm" else self._labels
+        is_open = field == "y" and self.reading.open_labels
+        keeps_strings = is_open and grid.holds_strings(at)
+        labels = _mapped(grid.coded(at), choices.spelled if keeps_strings else choices.read)
+        if is_open and at not in self._roles.categories:
+            for row, label in sorted(zip(first_rows(labels), labels.values, strict=True)):
+                if isinstance(label, str) and label not in self._classes:
+                    self._admit_class(label, grid, row, at)
+        if labels.codes.min() >= 0 and set(map(type, labels.values)) in ({int}, {bool}):
+            return np.array(labels.values)[labels.codes]
+        return labels.cells()
+
+    def _admit_class(self, label: str, grid: Grid, row: int, at: int) -> None:
+        if cause := fraction_fault(label, self.reading, self.decimal):
+            raise grid.fault(row, cause)
+        other = self._spellings.setdefault(_spelling(label), label)
+        if other != label:
+            raise grid.fault(
+                row,
+                f"the labels {show(label)} and {show(other)} are nearly the same. Spell "
+                f"them alike, or use categories={self._names[at]} if they are two classes.",
+            )
+        self._classes.add(label)
+        self.reading.limits.enforce("max_classes", len(self._classes), "Classes")
+
+    def _time(self, cell: str) -> float | str | None:
+        seconds = read_number(cell, self.decimal)
+        if seconds is not None:
+            return seconds
+        return None if cell.lower() in MISSING else cell
+
+    def _vectors(self, grid: Grid, kinds: Mapping[int, str | None]) -> Column:
+        roles, reading = self._roles, self.reading
+        if reading.reads == "point":
+            return _mapped(grid.coded(next(iter(roles.features))), _point).cells()
+        if roles.in_order and reading.reads == "votes":
+            votes = (_mapped(grid.coded(at), self._labels.read).cells() for at in roles.features)
+            return list(map(list, zip(*votes, strict=True)))
+        if roles.in_order:
+            numbers = [self._numbers(grid, at)[0] for at in roles.features]
+            return _with_nulls(_side_by_side(numbers, len(grid)))
+        columns = {name: self._feature(kinds[at], grid, at) for at, name in roles.features.items()}
+        numbers = [column for column in columns.values() if isinstance(column, np.ndarray)]
+        coded = {name: c for name, c in columns.items() if isinstance(c, Categories)}
+        nulls = reading.nulls and reading.dimension is None
+        if nulls:  # in every column alike, as one that is still empty has no kind to go by
+            coded = {name: _absent_as_null(column) for name, column in coded.items()}
+        return NamedRows(list(columns), _side_by_side(numbers, len(grid)), coded, nulls)
+
+    def _feature(self, kind: str | None, grid: Grid, at: int) -> Numbers | Categories:
+        if kind in ("category", "text", "time"):
+            return grid.coded(at)
+        if kind == "votes":
+            return _mapped(grid.coded(at), self._labels.read)
+        if kind == "nested":
+            values = arrow.to_json_values(grid.table.column(at), self._names[at])
+            return Categories(np.arange(len(grid), dtype=np.int32), values)
+        if kind is None:  # nothing but gaps so far, so it may yet hold anything
+            return Categories(np.full(len(grid), -1, np.int32), [])
+        numbers, booleans = self._numbers(grid, at)
+        if not len(booleans):
+            return numbers
+        # Booleans keep their type, so the column becomes a list of its distinct values.
+        is_number = ~np.isnan(numbers)
+        is_number[booleans] = False
+        distinct, positions = np.unique(numbers[is_number], return_inverse=True)
+        values = [False, True, *distinct.tolist()]
+        codes = np.full(len(grid), -1, np.int32)
+        codes[is_number], codes[booleans] = positions + 2, numbers[booleans]
+        return Categories(codes, values).take(slice(None))
+
+    def _numbers(self, grid: Grid, at: int) -> tuple[Numbers, NDArray[Any]]:
+        """A column of numbers, and the rows in which 0 or 1 stands for a boolean."""
+        numbers = grid.numbers(at, self.decimal)
+        rows, others = grid.others(at, self.decimal)
+        if not others.values:
+            return numbers, rows[:0]
+        values = [read_number(cell, self.decimal) for cell in others.values]
+        faults = []
+        for code, cell in enumerate(others.values):
+            if values[code] is None and cell.lower() not in MISSING:
+                values[code] = BOOLEANS.get(cell.lower())
+                faults += [code] if values[code] is None else []
+        if faults:
+            first = int(np.isin(others.codes, faults).argmax())
+            may_be_words = self._roles.may_be_words and at in self._roles.features
+            cause = not_a_number(others.values[others.codes[first]], self._names[at], may_be_words)
+            raise grid.fault(int(rows[first]), cause)
+        numbers = numbers.copy()
+        numbers[rows] = np.array([*values, None], np.float64)[others.codes]
+        is_boolean = np.array([*(type(value) is bool for value in values), False])
+        return numbers, rows[is_boolean[others.codes]]
+
+
+def _mapped(column: Categories, read: Callable[[str], Any]) -> Categories:
+    return Categories(column.codes, list(map(read, column.values)))
+
+
+def _absent_as_null(column: Categories) -> Categories:
+    absent = column.codes < 0
+    if not absent.any():
+        return column
+    return Categories(np.where(absent, len(column.values), column.codes), [*column.values, None])
+
+
+def _point(cell: str) -> int | str:
+    point = read_integer(cell)
+    return cell if point is None else point
+
+
+def _side_by_side(columns: list[Numbers], count: int) -> Numbers:
+    matrix = np.empty((count, len(columns)))
+    step = max(2**16 // max(len(columns), 1), 2**10)  # rows that stay in the CPU's cache
+    for start in range(0, count, step):
+        for at, column in enumerate(columns):
+            matrix[start : start + step, at] = column[start : start + step]
+    return matrix
+
+
+def _with_nulls(numbers: Numbers) -> Column:
+    """The array, or if a number is missing, a list with None in its place."""
+    missing = np.isnan(numbers)
+    if not missing.any():
+        return numbers
+    objects = numbers.astype(object)
+    objects[missing] = None
+    return list(objects.tolist())
+
+
+def _spelling(label: str) -> str:
+    return unicodedata.normalize("NFKC", label).casefold().rstrip(".")

@@ -1,1 +1,0 @@
-"""Users' features, labels and files, turned into the arrays that learners read."""

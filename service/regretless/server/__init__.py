@@ -1,0 +1,1 @@
+"""The service: HTTP, durability and history around the sessions."""

@@ -1,0 +1,106 @@
+"""What `/metrics` reports. No label holds anything that a caller chose.
+
+Requests are counted in plain lists and turned into metrics only when scraped: prometheus-client's
+own counters take locks, and would cost several times as much on every round.
+"""
+
+from bisect import bisect_left
+from collections import defaultdict
+from collections.abc import Iterator
+from itertools import accumulate
+
+from prometheus_client import CollectorRegistry, ProcessCollector, generate_latest
+from prometheus_client.core import (
+    CounterMetricFamily,
+    GaugeMetricFamily,
+    HistogramMetricFamily,
+    InfoMetricFamily,
+    Metric,
+)
+from prometheus_client.utils import floatToGoString
+
+from regretless import __version__
+from regretless.server.runtime.memory import RequestMemory
+from regretless.server.runtime.recovery import DISAGREEMENTS
+from regretless.server.runtime.service import Service
+
+MEDIA_TYPE = "text/plain; version=0.0.4; charset=utf-8"
+_BOUNDS = (0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 10, 60)
+
+
+class _RouteStats:
+    __slots__ = ("buckets", "seconds", "statuses")
+
+    def __init__(self) -> None:
+        self.buckets = [0] * (len(_BOUNDS) + 1)
+        self.seconds = 0.0
+        self.statuses: defaultdict[int, int] = defaultdict(int)
+
+
+class Requests:
+    def __init__(self) -> None:
+        self.under_way = 0
+        self._routes: defaultdict[str, _RouteStats] = defaultdict(_RouteStats)
+
+    def record(self, route: str, status: int, seconds: float) -> None:
+        stats = self._routes[route]
+        stats.buckets[bisect_left(_BOUNDS, seconds)] += 1
+        stats.seconds += seconds
+        stats.statuses[status] += 1
+
+    def families(self) -> Iterator[Metric]:
+        counts = CounterMetricFamily(
+            "regretless_requests", "Requests answered", labels=("route", "status")
+        )
+        times = HistogramMetricFamily(
+            "regretless_request_seconds", "Time taken to answer", labels=("route",)
+        )
+        edges = [*map(floatToGoString, _BOUNDS), "+Inf"]
+        for route, stats in self._routes.items():
+            for status, count in stats.statuses.items():
+                counts.add_metric((route, str(status)), count)
+            buckets = list(zip(edges, accumulate(stats.buckets), strict=True))
+            times.add_metric((route,), buckets, stats.seconds)
+        yield from (counts, times)
+
+
+class Metrics:
+    def __init__(self, requests: Requests, memory: RequestMemory, service: Service) -> None:
+        self._requests = requests
+        self._memory = memory
+        self._service = service
+        self._registry = CollectorRegistry()
+        self._registry.register(self)
+        ProcessCollector(registry=self._registry)
+
+    def render(self) -> bytes:
+        return generate_latest(self._registry)
+
+    def collect(self) -> Iterator[Metric]:
+        service, store = self._service, self._service.store
+        locks = store.replicas.locks_taken if store.replicas else 0
+        yield InfoMetricFamily("regretless", "The release", {"version": __version__})
+        yield from self._requests.families()
+        for name, meaning, total in (
+            ("rounds", "Rounds learned from and acknowledged", service.rounds),
+            ("commits", "Transactions committed, each shared by many calls", store.writer.commits),
+            ("commit_failures", "Transactions that failed", store.writer.failures),
+            ("commit_seconds", "Time that the writer was busy", store.writer.seconds),
+            ("session_loads", "Sessions rebuilt from the database", service.loads),
+            ("conflicts", "Calls run again because another replica was first", service.conflicts),
+            ("turns", "Advisory locks taken on sessions", locks),
+            (
+                "replay_disagreements",
+                "Replays that missed the stored counter",
+                DISAGREEMENTS.total(),
+            ),
+        ):
+            yield CounterMetricFamily(f"regretless_{name}", meaning, total)
+        for name, meaning, level in (
+            ("requests_under_way", "Requests not yet answered", self._requests.under_way),
+            ("pending_bytes", "Large bodies and replies held", self._memory.pending_bytes),
+            ("queued_bytes", "Writes waiting for the disk", store.writer.queued_bytes),
+            ("resident_sessions", "Sessions in memory", len(service.cache)),
+            ("resident_bytes", "Memory of those sessions", service.cache.nbytes),
+        ):
+            yield GaugeMetricFamily(f"regretless_{name}", meaning, level)

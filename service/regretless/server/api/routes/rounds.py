@@ -1,0 +1,74 @@
+"""Rounds: the verbs, singly and in batches, and cancelling."""
+
+from typing import Any
+
+from fastapi import APIRouter, Request, Response
+
+from regretless.fields import VERBS, Verb
+from regretless.formats import MEDIA_TYPES
+from regretless.server.api import incoming, verbs
+from regretless.server.api.openapi import takes
+from regretless.server.api.routes.common import Name, Running, json_reply
+from regretless.server.api.schemas import shapes
+from regretless.server.api.schemas.verbs import reply_of, request_of
+from regretless.server.runtime import calls
+
+router = APIRouter(prefix="/v1/sessions/{name}", tags=["rounds"])
+
+
+def _option(name: str, description: str, **schema: Any) -> dict[str, Any]:
+    schema = {"type": "string", **schema}
+    return {"name": name, "in": "query", "description": description, "schema": schema}
+
+
+_BATCH_OPTIONS = (
+    _option("rows", "false drops the lists from the reply", type="boolean", default=True),
+    _option("target", "CSV and TSV: the column that is y"),
+    _option("ignore", "CSV and TSV: columns to leave out, separated by commas"),
+    _option("columns", "CSV and TSV: the names of the columns of a file with no header"),
+    _option("map", "columns or arrays that fill fields, as in arm:item_id,reward:click"),
+    _option("categories", "CSV and TSV: columns that are categories even where they hold numbers"),
+    _option("delimiter", "CSV and TSV: the character between cells, if it is not found unaided"),
+    _option("decimal", "CSV and TSV: the decimal mark, if it is ambiguous"),
+    _option("index_base", "LIBSVM: the first position's index", type="integer", enum=[0, 1]),
+)
+
+
+def _declare(verb: Verb) -> None:
+    async def single(name: Name, request: Request) -> Response:
+        coalescer = request.app.state.coalescer
+        body = await verbs.serve_single(coalescer, name, verb, request.scope, request.receive)
+        return json_reply(body)
+
+    async def batch(name: Name, request: Request) -> Response:
+        coalescer = request.app.state.coalescer
+        body = await verbs.serve_batch(coalescer, name, verb, request.scope, request.receive)
+        return json_reply(body)
+
+    router.post(
+        f"/{verb}",
+        name=verb,
+        description=VERBS[verb].summary,
+        response_model=reply_of(verb),
+        openapi_extra=takes(request_of(verb)),
+    )(single)
+    router.post(
+        f"/{verb}/batch",
+        name=f"{verb}_batch",
+        description=f"Many calls of {verb}, applied in order, whole or not at all.",
+        response_model=reply_of(verb, batch=True),
+        openapi_extra=takes(
+            request_of(verb, batch=True), files=MEDIA_TYPES, parameters=_BATCH_OPTIONS
+        ),
+    )(batch)
+
+
+for _verb in VERBS:
+    _declare(_verb)
+
+
+@router.delete("/rounds/{id:any_text}", response_model=shapes.Cancelled, openapi_extra=takes())
+async def cancel_round(name: Name, id: str, request: Request, service: Running) -> Response:
+    """Cancel an open round. It teaches nothing."""
+    key = (await incoming.read(request.scope, request.receive, service.limits)).key
+    return json_reply(await calls.cancel(service, name, id, key))

@@ -1,0 +1,125 @@
+"""Sessions: their life, their settings and what they have learned."""
+
+from functools import cache
+from typing import Annotated, Literal
+
+import orjson
+from fastapi import APIRouter, Query, Request, Response
+
+from regretless.learners.registry import ALGORITHMS
+from regretless.server.api import incoming
+from regretless.server.api.middleware.admission import CLAIM
+from regretless.server.api.openapi import takes
+from regretless.server.api.routes.common import Name, Running, json_reply
+from regretless.server.api.schemas import shapes
+from regretless.server.runtime import calls, lifecycle
+from regretless.session.arms import ArmsPatch
+from regretless.session.config import SessionSpec
+from regretless.session.terms import SessionPatch
+
+router = APIRouter(prefix="/v1", tags=["sessions"])
+
+
+@cache
+def _catalogue() -> bytes:
+    algorithms = [
+        {
+            "name": name,
+            "kind": learner.kind,
+            "params": learner.params_model.model_json_schema(),
+            "guarantee": learner.promise,
+        }
+        for name, learner in ALGORITHMS.items()
+    ]
+    return orjson.dumps({"algorithms": algorithms})
+
+
+@router.get("/algorithms", response_model=shapes.Algorithms)
+async def list_algorithms() -> Response:
+    """Every algorithm, with the schema of its params and its guarantee."""
+    return json_reply(_catalogue())
+
+
+@router.post(
+    "/sessions", status_code=201, response_model=shapes.Session, openapi_extra=takes(SessionSpec)
+)
+async def create_session(request: Request, service: Running) -> Response:
+    """Create a session. The reply has every default filled in."""
+    spec, key = await incoming.read_model(request, SessionSpec, service.limits)
+    return json_reply(await lifecycle.create(service, spec, key), 201)
+
+
+@router.get("/sessions", response_model=shapes.Sessions)
+async def list_sessions(
+    service: Running,
+    limit: Annotated[int, Query(ge=1, le=1000)] = 100,
+    after: Annotated[str, Query(pattern="^[A-Za-z0-9._-]*$")] = "",
+    search: Annotated[str, Query(max_length=128, description="part of a name, in any case")] = "",
+    sort: Annotated[
+        Literal["name", "updated"], Query(description="updated: latest first")
+    ] = "name",
+) -> Response:
+    """Sessions, each with its counter."""
+    return json_reply(await lifecycle.listing(service, after, limit, search, sort))
+
+
+@router.put(
+    "/sessions/{name}",
+    response_model=shapes.Session,
+    responses={201: {"model": shapes.Session}},
+    openapi_extra=takes(SessionSpec),
+)
+async def get_or_create_session(name: Name, request: Request, service: Running) -> Response:
+    """Create the session, or return it if the fields sent are as it was created, or as it is."""
+    spec, key = await incoming.read_model(request, SessionSpec, service.limits)
+    found = await lifecycle.get_or_create(service, name, spec, key)
+    return json_reply(found.reply, 201 if found.created else 200)
+
+
+@router.get("/sessions/{name}", response_model=shapes.Session)
+async def get_session(name: Name, service: Running) -> Response:
+    """The session, with what it guarantees in words."""
+    return json_reply(await lifecycle.describe(service, name))
+
+
+@router.patch("/sessions/{name}", response_model=shapes.Session, openapi_extra=takes(SessionPatch))
+async def change_session(name: Name, request: Request, service: Running) -> Response:
+    """Change feedback or history. Rounds already open keep the terms that they began with."""
+    patch, key = await incoming.read_model(request, SessionPatch, service.limits)
+    return json_reply(await calls.amend(service, name, patch, key))
+
+
+@router.delete("/sessions/{name}", response_model=shapes.SessionSummary, openapi_extra=takes())
+async def delete_session(name: Name, request: Request, service: Running) -> Response:
+    """Delete the session and its history. The reply is the session as it last was."""
+    key = (await incoming.read(request.scope, request.receive, service.limits)).key
+    return json_reply(await lifecycle.delete(service, name, key))
+
+
+@router.patch(
+    "/sessions/{name}/arms", response_model=shapes.Session, openapi_extra=takes(ArmsPatch)
+)
+async def change_arms(name: Name, request: Request, service: Running) -> Response:
+    """Add, revive or retire a bandit's arms."""
+    patch, key = await incoming.read_model(request, ArmsPatch, service.limits)
+    return json_reply(await calls.amend(service, name, patch, key))
+
+
+@router.get("/sessions/{name}/model", response_model=shapes.Model)
+async def get_model(name: Name, request: Request, service: Running) -> Response:
+    """What the session has learned."""
+    return json_reply(await calls.model(service, name, request.scope[CLAIM]))
+
+
+@router.get("/sessions/{name}/columns", response_model=shapes.Columns)
+async def get_columns(name: Name, service: Running) -> Response:
+    """What each top-level field of x has held, which is how a table's column of it is read."""
+    columns = await service.view(name, lambda s: orjson.dumps(s.columns()), heavy=True)
+    return json_reply(columns)
+
+
+@router.get("/sessions/{name}/curve", response_model=shapes.Curve)
+async def get_curve(name: Name, service: Running) -> Response:
+    """The counter at up to 1,000 rounds, spread over the session's whole life."""
+    curve = await service.view(name, lambda s: orjson.dumps(s.learning_curve()), heavy=True)
+    return json_reply(curve)

@@ -1,0 +1,106 @@
+"""The verbs over plain ASGI.
+
+FastAPI's work for each request costs more than a durable round does, so `VerbRouter` takes these
+requests before its router sees them. `routes.rounds` declares them, for the OpenAPI file.
+"""
+
+import logging
+import re
+from typing import cast, get_args
+
+from starlette.types import ASGIApp, Receive, Scope, Send
+
+from regretless.errors import Invalid, Problem, show
+from regretless.features.batch import Batch
+from regretless.fields import Verb
+from regretless.formats import MEDIA_TYPES, PACKED
+from regretless.formats.context import FileOptions
+from regretless.formats.json.rounds import listed_rounds, single_round
+from regretless.limits import Limits
+from regretless.server.api import incoming, problems
+from regretless.server.api.incoming import JSON
+from regretless.server.api.middleware.access import READ_ONLY
+from regretless.server.api.middleware.admission import CLAIM
+from regretless.server.api.middleware.monitoring import ROUTE
+from regretless.server.runtime import workers
+from regretless.server.runtime.coalescing import Coalescer
+from regretless.server.runtime.request import File, VerbRequest
+
+logger = logging.getLogger(__name__)
+
+VERBS: tuple[Verb, ...] = get_args(Verb)
+BATCH_TYPES = (JSON, *MEDIA_TYPES, PACKED)
+_ROUTE = re.compile(rf"/v1/sessions/([^/]+)/({'|'.join(VERBS)})(/batch)?")
+_FILE_OPTIONS = tuple(FileOptions.__dataclass_fields__)
+_BOOLEANS = {"true": True, "1": True, "false": False, "0": False}
+
+
+class VerbRouter:
+    def __init__(self, app: ASGIApp) -> None:
+        self._app = app
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        route = _ROUTE.fullmatch(scope["path"]) if scope.get("method") == "POST" else None
+        if route is None:
+            await self._app(scope, receive, send)
+            return
+        name, verb, batch = route.groups()
+        scope[ROUTE] = f"{verb}_batch" if batch else verb
+        serve = serve_batch if batch else serve_single
+        status, headers = 200, [(b"content-type", b"application/json")]
+        try:
+            body = await serve(scope["app"].state.coalescer, name, cast(Verb, verb), scope, receive)
+        except Exception as error:
+            if not isinstance(error, Problem):
+                logger.exception("A call to %s failed", verb)
+            problem = error if isinstance(error, Problem) else problems.internal(error)
+            status, body, named = problems.render(problem)
+            headers = [(header.encode(), value.encode()) for header, value in named.items()]
+        headers.append((b"content-length", b"%d" % len(body)))
+        await send({"type": "http.response.start", "status": status, "headers": headers})
+        await send({"type": "http.response.body", "body": body})
+
+
+async def serve_single(
+    coalescer: Coalescer, name: str, verb: Verb, scope: Scope, receive: Receive
+) -> bytes:
+    claim = scope[CLAIM]
+    claim.session = name
+    sent = await incoming.read(scope, receive, coalescer.limits)
+    rounds = await workers.run(sent.seconds, _parsed, sent.body, None)
+    request = VerbRequest(verb, rounds, sent.key, True, READ_ONLY in scope, claim, sent.seconds)
+    return await coalescer.submit(name, request)
+
+
+async def serve_batch(
+    coalescer: Coalescer, name: str, verb: Verb, scope: Scope, receive: Receive
+) -> bytes:
+    claim, limits = scope[CLAIM], coalescer.limits
+    claim.session = name
+    sent = await incoming.read(scope, receive, limits, BATCH_TYPES)
+    rows, options = _batch_options(scope, sent.media_type)
+    rounds: Batch | File | Problem
+    if sent.media_type != JSON:
+        rounds = File(sent.body, sent.media_type, sent.charset, options)
+    else:
+        rounds = await workers.run(sent.seconds, _parsed, sent.body, limits)
+    request = VerbRequest(verb, rounds, sent.key, rows, READ_ONLY in scope, claim, sent.seconds)
+    return await coalescer.submit(name, request)
+
+
+def _parsed(body: bytes, batch_limits: Limits | None) -> Batch | Problem:
+    try:
+        return single_round(body) if batch_limits is None else listed_rounds(body, batch_limits)
+    except Problem as problem:
+        return problems.without_frames(problem)
+
+
+def _batch_options(scope: Scope, media_type: str) -> tuple[bool, FileOptions]:
+    """Whether the reply lists each round, and how to read a file."""
+    options = incoming.query(scope, ("rows",) if media_type == JSON else ("rows", *_FILE_OPTIONS))
+    rows = _BOOLEANS.get(wanted := options.pop("rows", "true").lower())
+    if rows is None:
+        raise Invalid(f"rows must be true or false, not {show(wanted)}.")
+    if (index_base := options.pop("index_base", "1")) not in ("0", "1"):
+        raise Invalid(f"index_base must be 0 or 1, not {show(index_base)}.")
+    return rows, FileOptions(**options, index_base=int(index_base))

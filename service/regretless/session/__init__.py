@@ -1,0 +1,1 @@
+"""A learner with its rounds, report and saved forms. No I/O and no clock."""

@@ -1,0 +1,369 @@
+"""What every kind of session does, and what each must supply. No I/O and no clock."""
+
+from abc import abstractmethod
+from collections.abc import Mapping
+from dataclasses import asdict, replace
+from itertools import groupby
+from typing import Any, ClassVar, NamedTuple
+
+from regretless.errors import IdReused, InvalidConfig, WrongVerb, show
+from regretless.features.batch import Batch, Role
+from regretless.features.reading import Reading
+from regretless.features.values import iso_time, to_json
+from regretless.features.vocabulary import Vocabulary
+from regretless.fields import OPENING_VERBS, Verb, fields_of, verbs_of
+from regretless.learners.base import Kind, Label, Listed
+from regretless.limits import UNLIMITED, Limits
+from regretless.session import curve
+from regretless.session.call import Answers, Call, Plan, fingerprint
+from regretless.session.config import Config
+from regretless.session.events import Event
+from regretless.session.model import Totals
+from regretless.session.open_rounds import OpenRound
+from regretless.session.report import ReportedModel
+from regretless.session.saved import Saved, require
+from regretless.session.terms import SessionPatch, Terms
+from regretless.session.validation import validate
+
+_SECONDS_PER_BYTE = 5e-9  # copying a model that changes its shape
+_SECONDS_PER_OPEN_BYTE = 1e-7  # reading an open round's JSON again
+_FEW_CHOICES = 16  # for which a short body cannot be much work
+
+
+class Outline(NamedTuple):
+    """A copy of the names that a session's log refers to by index."""
+
+    labels: Vocabulary
+    arms: Vocabulary
+    retired: frozenset[int]
+    dimension: int | None
+
+
+class Session(ReportedModel):
+    """One learner and its rounds.
+
+    `check` refuses a call or plans it, and changes nothing. `apply` carries out the plan and
+    leaves what it did in `events`, from which `replay` does the same again.
+    """
+
+    kind: ClassVar[Kind]
+    round_class: ClassVar[type[OpenRound]]
+    measure: ClassVar[str] = "loss"  # by which a challenger is compared with its source
+    seconds_per_row: ClassVar[float] = 1e-5  # besides the learner's own
+
+    def __init__(self, config: Config, limits: Limits, choices: Vocabulary | None = None) -> None:
+        super().__init__(config, limits, Vocabulary() if choices is None else choices)
+        self.events: list[Event] = []
+        self.terms = config.terms
+        self._fields = {v: fields_of(v, self.kind, config.needs) for v in verbs_of(self.kind)}
+        if limits is not UNLIMITED:
+            self.check_terms(config.terms)
+
+    # Serving
+
+    def fields(self, verb: Verb) -> frozenset[str]:
+        """The fields that `verb` takes here. Raises `WrongVerb` if it takes no such call."""
+        if verb not in self._fields:
+            *first, last = self._fields
+            right = f"{', '.join(first)} and {last}"
+            raise WrongVerb(f"{self.config.algorithm} is a {self.kind}: use {right}, not {verb}.")
+        return self._fields[verb]
+
+    @abstractmethod
+    def check(self, verb: str, call: Call) -> Plan: ...
+
+    def apply(self, plan: Plan) -> Answers:
+        self.adopt(plan.encoded)
+        return plan.change()
+
+    def serve(self, verb: str, call: Call) -> Answers:
+        roles = self.space.unmet(call.batch.declared) if call.batch.declared else None
+        if not roles:
+            return self.apply(self.check(verb, call))
+        # The batch is read under its declarations, which stay only if it is accepted and stored.
+        self.space.read_by(self.config.features.with_roles(roles))
+        try:
+            plan = self.check(verb, call)
+        finally:
+            self.space.read_by(self.config.features)
+        if self.writes(verb, call) and plan.encoded and plan.encoded.dimension is None:
+            self.declare(roles, call.now)
+        return self.apply(plan)
+
+    def writes(self, verb: str, call: Call) -> bool:
+        return verb != "predict" or call.ids is not None
+
+    def cost(self, verb: str, batch: Batch) -> float:
+        """Roughly the seconds that serving this batch will take."""
+        per_row: float = self.seconds_per_row + self.learner.seconds_per_round()
+        copied = self.nbytes if self._copies(verb, batch) else 0
+        seconds = batch.count * per_row + copied * _SECONDS_PER_BYTE
+        if len(self.choices) > _FEW_CHOICES and type(x := batch.columns.get("x")) is list:
+            seconds += self._weighing_cost(sum(map(len, map(to_json, x))))
+        if verb not in OPENING_VERBS and "id" in batch.columns and len(self.open):
+            named = (self.open.get(str(round_id)) for round_id in batch.cells("id"))
+            seconds += sum(self.settling_cost(opened) for opened in named if opened)
+        return seconds
+
+    def settling_cost(self, opened: Any) -> float:
+        """Roughly the seconds that it takes to read an open round again, however short its id."""
+        return float(opened.nbytes * _SECONDS_PER_OPEN_BYTE + self._weighing_cost(len(opened.x)))
+
+    def _weighing_cost(self, json_bytes: int) -> float:
+        """Each feature may have, or bring, a weight for every class or arm."""
+        return json_bytes * len(self.choices) * _SECONDS_PER_BYTE
+
+    def reply_values(self, verb: str, call: Call) -> int:
+        """Roughly how many values the reply to this call holds."""
+        return 4 * call.batch.count if call.rows or call.ids or verb != "update" else 0
+
+    def shared_reply(self, verb: str, answers: Answers) -> dict[str, Any]:
+        """The fields of a reply that are given once, however many rounds it has."""
+        return {}
+
+    def opened_with(self, opened: Any) -> dict[str, Any]:
+        """The fields that feedback may restate, as they were when the round was opened."""
+        return {"x": opened.features()}
+
+    def feedback_parts(self, verb: str, batch: Batch, row: int) -> dict[str, Any] | None:
+        """Where feedback may come in parts, those in this unchecked row, named as `opened_with`
+        names the ones that a round holds. A repeat may have any of its round's parts."""
+        return None
+
+    def check_same_features(self, opened: OpenRound, x: Any, row: int) -> None:
+        stored = opened.features()
+        if self.space.dimension is not None and type(x) is not type(stored):
+            stored, x = _non_zeros(stored), _non_zeros(x)
+        if fingerprint(stored) != fingerprint(x):
+            raise IdReused(
+                f"x differs from the x that opened the round {show(opened.id)}; leave it out, "
+                "or use a new id.",
+                row=row,
+            )
+
+    def log(self, verb: str, now: float, batch: Batch, learned: int = 0) -> None:
+        self.events.append(Event(verb, now, self.totals.rounds - learned, batch))
+
+    def replay(self, event: Event, limits: Limits = UNLIMITED) -> None:
+        """Do again what an event records, without drawing or reading a clock. It is logged again.
+
+        With `limits`, it comes from another session's log, and is checked as a new call is.
+        """
+        verb, now, _, batch = event
+        if verb in ("expire", "cancel"):
+            self.drop(verb, batch.cells("id"), now)
+        elif verb == "declare":
+            self.declare(batch.cells("roles")[0], now)
+        elif verb == "terms":
+            terms = Terms(**{name: batch.cells(name)[0] for name in batch.columns})
+            self.set_terms(terms if limits is UNLIMITED else self._applicable(terms), now)
+        else:
+            ids = batch.cells("id") if "id" in batch.columns else None
+            self.apply(self.check_logged(verb, Call(batch, ids, now, limits, rows=False)))
+            if ids and "importance" in batch.columns:
+                self.open.set_importance(ids, batch.cells("importance"))
+
+    def check_logged(self, verb: str, call: Call) -> Plan:
+        """`check` for an event, whose columns also say what came of the call."""
+        if verb not in self._fields:
+            raise ValueError(f"the log holds an event of the unknown kind {verb!r}")
+        return self.check(verb, call)
+
+    # Rounds that end without feedback of their own
+
+    def pass_deadlines(self, now: float, most: int) -> list[OpenRound]:
+        """End up to `most` rounds whose wait is over, in deadline order, and return them."""
+        due: list[OpenRound] = self.open.take_due(now, most)
+        for teaches, group in groupby(due, lambda opened: opened.teaches_at_deadline):
+            if teaches:
+                self.learn_at_deadline(list(group), now)
+            else:
+                self.drop("expire", [opened.id for opened in group], now)
+        return due
+
+    @abstractmethod
+    def learn_at_deadline(self, due: list[Any], now: float) -> None:
+        """Learn from these rounds' defaults, or from the feedback that they hold."""
+
+    def drop(self, verb: str, ids: list[str], now: float) -> None:
+        """`expire` or `cancel` these rounds, where they are open, and learn nothing."""
+        closed = [opened for opened in map(self.open.get, ids) if opened is not None]
+        if not closed:
+            return
+        for opened in closed:
+            self.open.close(opened)
+        if verb == "expire":
+            self.totals.expired += len(closed)
+        else:
+            self.totals.cancelled += len(closed)
+        self.unanswered(closed)
+        self.log(verb, now, Batch(len(closed), {"id": [opened.id for opened in closed]}))
+
+    def unanswered(self, closed: list[Any]) -> None:
+        """Take note of rounds that have expired or been cancelled."""
+
+    # Settings
+
+    def check_terms(self, terms: Terms) -> None:
+        """Refuse what this session cannot follow. A kind that takes a term checks and clears it."""
+        if terms.default_reward is not None or terms.rewards != "first":
+            term = "rewards" if terms.default_reward is None else "default_reward"
+            raise InvalidConfig(f"feedback.{term} is for bandits and rankers; leave it out.")
+        if terms.default_label is not None:
+            raise InvalidConfig(
+                "feedback.default_label is for classifiers and regressors; leave it out."
+            )
+        if terms.threshold is not None:
+            raise InvalidConfig(
+                "threshold is for a classifier that gives probabilities, such as auto_classifier "
+                "or logistic; leave it out."
+            )
+
+    def patch(self, patch: SessionPatch, now: float) -> None:
+        terms = self.terms.patched(patch)
+        self.check_terms(terms)
+        self.set_terms(terms, now)
+
+    def set_terms(self, terms: Terms, now: float) -> None:
+        self.terms = terms
+        self.log("terms", now, Batch(1, {name: [value] for name, value in asdict(terms).items()}))
+
+    def declare(self, roles: Mapping[str, Role], now: float) -> None:
+        """Add to the fields that `features` lists those that the session has not met."""
+        if roles := self.space.unmet(roles):
+            self.config = replace(self.config, features=self.config.features.with_roles(roles))
+            self.space.read_by(self.config.features)
+            self.log("declare", now, Batch(1, {"roles": [roles]}))
+
+    def change_arms(self, add: list[Any], retire: list[Any], now: float, limits: Limits) -> None:
+        raise WrongVerb(f"{self.config.algorithm} is not a bandit, so it has no arms to change.")
+
+    def inherit(self, source: Any, limits: Limits) -> None:
+        """Give an untrained session the settings that another of its sort has come to."""
+        if self.terms != (terms := self._applicable(source.terms)):
+            self.set_terms(terms, source.totals.learned_at)
+
+    # Reading
+
+    def describe(self) -> dict[str, Any]:
+        document = self.config.document() | self.terms.document()
+        document["features"]["dimension"] = self.space.dimension
+        guarantee = self.learner.guarantee()
+        return document | {"retired_arms": None, "guarantee": guarantee, "counter": self.counter()}
+
+    def learning_curve(self) -> dict[str, Any]:
+        counter, points = self.counter(), self.curve.points()
+        if counter["rounds"] % self.curve.stride:
+            points.append({"time": self.totals.learned_at, **counter})
+        return {"points": [p | {"time": iso_time(p["time"])} for p in points], "counter": counter}
+
+    def columns(self) -> dict[str, Any]:
+        """What a program needs besides `describe` to read a file as this session would."""
+        kinds = {name: self.space.kind_of(name) for name in self.space.names}
+        return {"columns": kinds, "open_labels": self.choices.growing, "counter": self.counter()}
+
+    def reading(self, verb: Verb, limits: Limits) -> Reading:
+        """What the reader of a file that is meant for this session needs to know."""
+        features = self.config.features
+        return Reading(
+            verb=verb,
+            fields=self.fields(verb),
+            reads=self.config.needs.reads,
+            dimension=self.space.dimension,
+            text=frozenset(features.text),
+            categories=frozenset(features.categories),
+            times=frozenset(features.time),
+            ignored=frozenset(features.ignore),
+            nulls=self.space.reads_nulls,
+            kind_of=self.space.kind_of,
+            names=self.space.names,
+            limits=limits,
+        )
+
+    def outline(self) -> Outline:
+        return Outline(Vocabulary(), Vocabulary(), frozenset(), self.space.dimension)
+
+    @classmethod
+    @abstractmethod
+    def listed_fields(cls, config: Config) -> list[str]:
+        """What a round has in the history, besides its number, id and times."""
+
+    @classmethod
+    def listed(cls, config: Config, outline: Outline, batch: Batch) -> Answers:
+        """Those fields for the rows of a learning event."""
+        return {field: batch.cells(field) for field in cls.listed_fields(config)}
+
+    def listed_open(self, opened: Any) -> dict[str, Any]:
+        """What an open round has in a listing, besides its id and times."""
+        return self.opened_with(opened)
+
+    @abstractmethod
+    def opening(self, opened: Any) -> list[Event]:
+        """The events whose replay would open this round again, as it now stands."""
+
+    # Saving
+
+    def dump(self, saved: Saved) -> None:
+        """Changes nothing, so when snapshots are taken has no effect on what is learned."""
+        space, keys = self.space.dump()
+        saved.values |= {
+            "terms": self.terms.document(),
+            "totals": asdict(self.totals),
+            "choices": self.choices.values,
+            "space": space,
+        }
+        saved.put_text("keys", keys)
+        # One line at a time, so that a large session does not keep the GIL.
+        saved.put_text("open", b"\n".join([opened.to_json() for opened in self.open]))
+        saved.put_text("curve", self.curve.lines())
+        saved.put_arrays("model", self.learner.state())
+        saved.put_arrays("report", self.reporter.dump())
+
+    def restore(self, saved: Saved, limits: Limits) -> None:
+        """The inverse of `dump`, on a new session. Raises `ValueError` if the parts do not fit."""
+        terms = saved.take("terms", dict[str, Any])
+        if limits is not UNLIMITED:
+            validate(SessionPatch, terms)
+        self.terms = Terms.of(terms)
+        self.totals = saved.take("totals", Totals)
+        require(self.totals.mistakes <= self.totals.rounds, "more mistakes than rounds")
+        self.curve = curve.Curve(self.totals.rounds, saved.take_text("curve"))
+        choices, declared = saved.take("choices", Listed[Label]), len(self.choices)
+        require(choices[:declared] == self.choices.values, "declared labels or arms are lost")
+        require(self.choices.growing or len(choices) == declared, "labels or arms were added")
+        for choice in choices[declared:]:
+            self.choices.add(choice)
+        self.space.restore(saved.take("space", dict[str, Any]), saved.take_text("keys"), limits)
+        for line in saved.take_text("open").splitlines():
+            self.open.add(self.round_class.from_json(line))
+        self.open.check_room(0, 0, limits)
+        self.check_size(self.shape(), limits)
+        self.reshape(self.shape())
+        self.learner.load(saved.take_arrays("model"))
+        self.restore_report(saved)
+
+    @abstractmethod
+    def verify(self, limits: Limits) -> None:
+        """Raise `ValueError` or a `Problem` if a state restored from outside is impossible."""
+
+    @abstractmethod
+    def sample_opening(self, x: Any) -> tuple[Verb, dict[str, Any]]:
+        """A valid call that opens a round, for trying an imported session."""
+
+    @abstractmethod
+    def sample_feedback(self, opened: Any, x: Any, magnitude: float) -> dict[str, Any]:
+        """The fields of valid feedback for an open round. `x` is a valid vector."""
+
+    def _copies(self, verb: str, batch: Batch) -> bool:
+        """Whether serving this batch may copy the whole model."""
+        return False
+
+    def _applicable(self, terms: Terms) -> Terms:
+        """The terms of a session with another algorithm, less those that mean nothing here."""
+        return terms
+
+
+def _non_zeros(x: Any) -> Any:
+    if isinstance(x, list):
+        x = {str(position): value for position, value in enumerate(x)}
+    return {key: value for key, value in x.items() if value != 0} if isinstance(x, dict) else x

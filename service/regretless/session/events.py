@@ -1,0 +1,54 @@
+"""What the log holds: inputs as they were given, and what came of them.
+
+| verb    | columns                                                                        |
+| ------- | ------------------------------------------------------------------------------ |
+| predict | id, x?                                                                         |
+| update  | id?, opened_at?, then x, y, weight?, prediction, probability?, loss?;          |
+|         | or gradient or losses, and loss                                                |
+| pull    | id, x?, arms?, arm, probability, chances?, elsewhere?, corrected?, importance? |
+| hold    | id, then reward, best_reward; or y, weight                                     |
+| reward  | id, opened_at, x, available, arm, probability, reward, best_reward, source     |
+| expire  | id                                                                             |
+| cancel  | id                                                                             |
+| arms    | add, retire (one row, of lists)                                                |
+| terms   | the fields of `Terms` (one row)                                                |
+| declare | roles (one row: for each field, the key of `features` that now lists it)       |
+
+Only `update` and `reward` learn, one round a row. They repeat what their rounds were opened
+with, so that they stand alone once the opening has been trimmed away. A classifier's
+`prediction` is an index into the session's labels, or -1.
+"""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from regretless.features.batch import Batch
+
+LEARNING_VERBS = ("update", "reward")
+SETTING_VERBS = ("arms", "terms", "declare")  # these concern no round
+
+
+class Event(NamedTuple):
+    """`rounds` is how many the session had learned from before it."""
+
+    verb: str
+    time: float
+    rounds: int
+    batch: Batch
+
+
+def learned(event: Event) -> int:
+    return event.batch.count if event.verb in LEARNING_VERBS else 0
+
+
+def part(event: Event, start: int, stop: int) -> Event:
+    """Some consecutive rows of an event, as an event of their own."""
+    if stop - start == event.batch.count:
+        return event
+    rounds = event.rounds + (start if learned(event) else 0)
+    return event._replace(rounds=rounds, batch=event.batch.between(start, stop))
+
+
+def pieces(event: Event, most: int) -> Iterator[Event]:
+    for start in range(0, event.batch.count, most):
+        yield part(event, start, min(start + most, event.batch.count))

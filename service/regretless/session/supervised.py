@@ -1,0 +1,278 @@
+"""`predict` and `update` for classifiers and regressors."""
+
+from abc import abstractmethod
+from collections.abc import Iterable, Iterator
+from functools import partial
+from itertools import pairwise
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from regretless.errors import Invalid, show
+from regretless.features.batch import Batch, Column, cell
+from regretless.features.space import Encoded
+from regretless.features.values import compact_json, flags, weights
+from regretless.features.vocabulary import Classes
+from regretless.fields import Verb
+from regretless.learners.base import Shape
+from regretless.learners.kinds import Lesson, Outcomes, Predictions, Supervised
+from regretless.limits import Limits
+from regretless.numerics.kernels import Floats
+from regretless.numerics.rows import Rows
+from regretless.session.call import Answers, Call, Plan, unknown_round, warnings_by_row
+from regretless.session.explanations import explanations
+from regretless.session.predictions import OpenPrediction, PredictingSession
+from regretless.session.saved import require
+
+_ROUNDS_AT_ONCE = 256
+_SCORES_AT_ONCE = 2**16  # rows times classes: a learner may work with dozens of numbers for each
+_MOST_EXPLAINED = 2_048  # the columns that an explanation may list although x lacks them
+
+
+class _Update(NamedTuple):
+    """A checked `update`. `late` holds the open rounds that it settles, by row."""
+
+    call: Call
+    encoded: Encoded
+    y: Classes
+    weights: Floats | None
+    late: dict[int, OpenPrediction]
+
+
+class SupervisedSession(PredictingSession):
+    learner: Supervised[Any]
+    seconds_per_row = 1e-6
+
+    @abstractmethod
+    def targets(self, batch: Batch, limits: Limits) -> Classes:
+        """The field `y` as the learner takes it."""
+
+    @abstractmethod
+    def served(self, prediction: NDArray[Any], probabilities: Any, known: int) -> NDArray[Any]:
+        """What is served where the learner predicts this, among `known` classes."""
+
+    @abstractmethod
+    def as_given(self, served: NDArray[Any]) -> list[Any]: ...
+
+    def count(self, served: Outcomes, y: NDArray[Any], new_class: bool) -> Outcomes:
+        """Add a run of rounds to the counter, and return what the log and the report need of it."""
+        return served
+
+    @abstractmethod
+    def record(self, served: Outcomes, y: NDArray[Any]) -> None:
+        """Add a call's rounds to the report."""
+
+    @abstractmethod
+    def outcome_columns(self, served: Outcomes) -> dict[str, Column]:
+        """What the log keeps of what was served."""
+
+    def outcome_answers(self, served: Outcomes, y: NDArray[Any]) -> Answers:
+        losses = {} if served.loss is None else {"loss": served.loss.tolist()}
+        return {"prediction": self.as_given(served.prediction), **losses}
+
+    def check(self, verb: str, call: Call) -> Plan:
+        return self._check_predict(call) if verb == "predict" else self._check_update(call)
+
+    def cost(self, verb: str, batch: Batch) -> float:
+        seconds = super().cost(verb, batch)
+        if "explain" not in batch.columns:
+            return seconds
+        more = batch.count * self.learner.predictions_per_explanation()
+        return seconds + more * self.learner.seconds_per_round()
+
+    def reply_values(self, verb: str, call: Call) -> int:
+        values = super().reply_values(verb, call)
+        if verb != "predict":
+            return values
+        explained = 4 * min(self.space.width, _MOST_EXPLAINED) * ("explain" in call.batch.columns)
+        return values + call.batch.count * (2 * len(self.choices) + explained)
+
+    def listed_open(self, opened: OpenPrediction) -> dict[str, Any]:
+        served = None if opened.served is None else self.as_given(np.array([opened.served]))[0]
+        return super().listed_open(opened) | {"prediction": served}
+
+    def verify_predictions(self, rounds: list[OpenPrediction], limits: Limits) -> None:
+        for start in range(0, len(rounds), _ROUNDS_AT_ONCE):
+            some = rounds[start : start + _ROUNDS_AT_ONCE]
+            xs = Batch(len(some), {"x": [opened.features() for opened in some]})
+            encoded = self.space.encode(xs, "x", limits)
+            require(not encoded.widths, "an open round has features that the model lacks")
+            self.learner.check(encoded.rows)
+            tickets = self.learner.predict(encoded.rows.between(0, 1)).tickets
+            length = 0 if tickets is None else tickets[0].nbytes
+            for opened in some:
+                # A ticket may date from a time of fewer classes.
+                older = self.choices.growing and len(opened.ticket) < length
+                released = len(opened.ticket) / 8 == self.learner.earlier_ticket_length
+                fits = older or released or len(opened.ticket) == length
+                require(fits, "an open round's ticket has the wrong length")
+                if opened.default_label is not None:
+                    self.targets(Batch(1, {"y": [opened.default_label]}), limits)
+
+    def sample_opening(self, x: Any) -> tuple[Verb, dict[str, Any]]:
+        return "predict", {"x": x}
+
+    def _check_predict(self, call: Call) -> Plan:
+        batch, limits = call.batch, call.limits
+        ids = self.open.ids_to_open(call)
+        extend = ids is not None or not self.space.fixed
+        encoded = self.space.encode(batch, "x", limits, extend=extend)
+        if not call.accepted:
+            self.learner.check(encoded.rows)
+        explain = flags(batch, "explain")
+        if explain and type(self.learner).explain is Supervised.explain:
+            raise Invalid(f"{self.config.algorithm} has no score to explain; leave out explain.")
+        replied = batch.count * len(self.choices)
+        limits.enforce("max_batch_values", replied, "Scores in the reply", "Send smaller batches")
+        if ids is None:
+            self.check_growth(encoded, limits)
+            return Plan(partial(self._predict, encoded, explain))
+        # As logged, where a list's 1 becomes 1.0, so that a replay opens the very same rounds.
+        xs = [compact_json(cell(encoded.given, row)) for row in range(batch.count)]
+        tickets = len(ids) * 8 * self.learner.ticket_length()
+        self.open.check_room(len(ids), sum(map(len, (*ids, *xs))) + tickets, limits)
+        self.check_growth(encoded, limits)
+        return Plan(partial(self._open, call.now, ids, xs, encoded, explain), encoded)
+
+    def _predict(self, encoded: Encoded, explain: list[bool]) -> Answers:
+        learner = self.learner
+        if encoded.widths:
+            # Nothing is stored, so an untrained twin of this width answers.
+            learner = type(learner)(learner.params, learner.setup)
+            learner.grow(Shape(encoded.width, len(self.choices), encoded.intercept))
+        answers: Answers = {}
+        for start, stop in self._pieces(encoded.rows.size):
+            rows = encoded.rows.between(start, stop)
+            self._answer(learner.predict(rows), answers)
+            self._explain(learner, rows, explain[start:stop], answers)
+        return answers | warnings_by_row(encoded.rows.size, encoded.warnings)
+
+    def _open(
+        self, now: float, ids: list[str], xs: list[bytes], encoded: Encoded, explain: list[bool]
+    ) -> Answers:
+        deadline, default = now + self.terms.wait_seconds, self.terms.default_label
+        answers: Answers = {}
+        for start, stop in self._pieces(len(ids), encoded.widths):
+            self.widen(encoded, start)
+            rows = encoded.rows.between(start, stop)
+            made = self.learner.issue(rows)
+            for row, served in enumerate(self._answer(made, answers).tolist(), start):
+                ticket = b"" if made.tickets is None else made.tickets[row - start].tobytes()
+                opened = OpenPrediction(ids[row], now, deadline, xs[row], served, ticket, default)
+                self.open.add(opened)
+            self._explain(self.learner, rows, explain[start:stop], answers)
+        self.log("predict", now, Batch(len(ids), {"id": ids, "x": encoded.given}))
+        return answers | warnings_by_row(len(ids), encoded.warnings)
+
+    def _pieces(self, count: int, cuts: Iterable[int] = ()) -> Iterator[tuple[int, int]]:
+        """Split `count` rows at `cuts`, and so that the learner's working memory is bounded."""
+        return pairwise([*sorted({0, *cuts, *self._piece_starts(count)}), count])
+
+    def _piece_starts(self, count: int, new_classes: int = 0) -> range:
+        return range(0, count, max(_SCORES_AT_ONCE // (len(self.choices) + new_classes + 1), 1))
+
+    def _answer(self, made: Predictions, answers: Answers) -> NDArray[Any]:
+        """Add some predictions to a reply's `answers`, and return what is served."""
+        served = self.served(made.prediction, made.probabilities, len(self.choices))
+        answers.setdefault("prediction", []).extend(self.as_given(served))
+        for field in ("score", "scores", "probabilities", "interval"):
+            if (values := getattr(made, field)) is not None:
+                answers.setdefault(field, []).extend(_as_lists(values))
+        return served
+
+    def _explain(
+        self, learner: Supervised[Any], rows: Rows, wanted: list[bool], answers: Answers
+    ) -> None:
+        if wanted:
+            found = explanations(learner.explain(rows), wanted, self.space)
+            answers.setdefault("explanation", []).extend(found)
+
+    def _check_update(self, call: Call) -> Plan:
+        late = self.open.settled_by(call) if call.ids else {}
+        batch = self._with_stored_features(call, late) if call.ids else call.batch
+        encoded = self.space.encode(batch, "x", call.limits)
+        y = self.targets(batch, call.limits)
+        counted = weights(batch)
+        if counted is not None and not self.config.needs.weights:
+            raise Invalid(f"{self.config.algorithm} takes no weight.")
+        if not call.accepted:
+            self.learner.check(encoded.rows)
+        self.check_growth(encoded, call.limits, len(y.new))
+        return Plan(partial(self._update, _Update(call, encoded, y, counted, late)), encoded)
+
+    def _with_stored_features(self, call: Call, late: dict[int, OpenPrediction]) -> Batch:
+        """The batch with each late round's x filled in from its opening."""
+        batch = call.batch
+        given = batch.columns.get("x", [None])
+        if not late and not (isinstance(given, list) and None in given):
+            return batch
+        xs = list(batch.cells("x"))
+        for row, round_id in enumerate(call.ids or ()):
+            if row in late:
+                if late[row].served is None:
+                    raise Invalid(
+                        f"The round {show(round_id)} was opened without x; settle it with "
+                        f"{self.config.needs.vector_field}.",
+                        row=row,
+                    )
+                if xs[row] is not None and not call.accepted:
+                    self.check_same_features(late[row], xs[row], row)
+                xs[row] = late[row].features()
+            elif xs[row] is None and round_id is not None:
+                raise unknown_round(round_id, "Send x too, to learn it as a whole round.", row)
+        return Batch(batch.count, batch.columns | {"x": xs}, batch.single)
+
+    def _update(self, update: _Update) -> Answers:
+        call, encoded, y, counted, late = update
+        count, alone = call.batch.count, (*late, *y.new)
+        cuts: tuple[int, ...] = ()
+        if count > 1:
+            pieces = self._piece_starts(count, len(y.new))
+            cuts = (*pieces, *encoded.widths, *alone, *(row + 1 for row in alone))
+        runs = [
+            self._learn(update, start, stop)
+            for start, stop in self.learning_runs(count, call.now, cuts, call.counters)
+        ]
+        columns: dict[str, Column] = {"x": encoded.given, "y": call.batch.columns["y"]}
+        if counted is not None:
+            columns["weight"] = counted
+        served = runs[0] if len(runs) == 1 else _joined(runs)
+        self.record(served, y.indices)
+        self.log_update(call, late, columns | self.outcome_columns(served))
+        answers = self.outcome_answers(served, y.indices) if call.rows else {}
+        return answers | warnings_by_row(count, encoded.warnings, y.warnings)
+
+    def _learn(self, update: _Update, start: int, stop: int) -> Outcomes:
+        """Learn one run of rounds, and return what was served for them."""
+        _, encoded, y, counted, open_rounds = update
+        late, known = open_rounds.get(start), len(self.choices)
+        self.widen(encoded, start)
+        if start in y.new:
+            self.choices.add(y.new[start])
+            self.reshape(self.learner.shape._replace(choices=known + 1))
+        targets, rows = y.indices[start:stop], encoded.rows.between(start, stop)
+        ticket = None if late is None else np.frombuffer(late.ticket).copy()
+        some = None if counted is None else counted[start:stop]
+        made = self.learner.learn(Lesson(rows, targets, known, ticket, some))
+        if late is None:
+            served = self.served(made.prediction, made.probabilities, known)
+        else:
+            self.open.close(late)
+            served = np.array([late.served], targets.dtype)
+        if served is not made.prediction:
+            made = made._replace(prediction=served)
+        return self.count(made, targets, start in y.new)
+
+
+def _joined(runs: list[Outcomes]) -> Outcomes:
+    parts = zip(*runs, strict=True)
+    joined: list[Any] = [None if part[0] is None else np.concatenate(part) for part in parts]
+    return Outcomes(*joined)
+
+
+def _as_lists(values: NDArray[Any]) -> list[Any]:
+    """Long rows stay arrays: making and collecting millions of Python floats holds the GIL."""
+    if values.size > 16 * len(values):
+        return list(np.ascontiguousarray(values, float))
+    return list(values.tolist())

@@ -1,1 +1,0 @@
-"""Rounds, open rounds, counters and recovery. No HTTP, no SQL."""

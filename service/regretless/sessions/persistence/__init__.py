@@ -1,1 +1,0 @@
-"""Every stored byte: events, snapshots, their upgrades, and recovery."""

@@ -1,1 +1,0 @@
-"""Serving a request: coalescing, idempotency and the life cycle of sessions."""
