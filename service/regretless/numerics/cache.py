@@ -49,6 +49,7 @@ def fingerprint(function: Callable[..., Any]) -> str:
 
 def _ingredients(function: Any, seen: set[Any]) -> Iterator[bytes]:
     seen.add(function)
+    yield function.__module__.encode()  # cached code imports its module by name
     yield _source_digest(inspect.getfile(function))
     names = sorted(_names(function.__code__))
     values = [function.__globals__.get(name) for name in names]
