@@ -3,8 +3,8 @@
 from regretless.cli.main import main
 from regretless.reports.classifier import ClassifierReport
 from regretless.reports.regressor import RegressorReport
-from regretless.session.report import ReportedModel
+from regretless.session.base import Session
 
 if __name__ == "__main__":
-    ClassifierReport.record = RegressorReport.record = ReportedModel.quality = lambda *_: None
+    ClassifierReport.record = RegressorReport.record = Session.quality = lambda *_: None
     main()

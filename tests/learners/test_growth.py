@@ -63,7 +63,9 @@ def registered(monkeypatch):
 
 def model_bytes(session):
     def look(state):
-        return state.learner.footprint(state.shape()) - state.learner.spare_bytes, state.nbytes
+        return state.learner.footprint(
+            state.pipeline.shape()
+        ) - state.learner.spare_bytes, state.nbytes
 
     return session.app.portal.call(session.app.service.view, session.name, look)
 

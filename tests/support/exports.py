@@ -6,7 +6,8 @@ from base64 import b64decode, b64encode
 import numpy as np
 import orjson
 
-from regretless.session import codec, curve
+from regretless.session import codec
+from regretless.session.counter import CURVE_KEYS
 from tests.support.inprocess import Handle
 
 _TEXTS = ("keys", "open", "curve")
@@ -30,7 +31,7 @@ def opened_up(document):
     header, arrays = codec.unpack(memoryview(session)[_PREFIX_BYTES + _DIGEST_BYTES :])
     texts = {name: arrays.pop(name) for name in _TEXTS} | {"remembered": parts["remembered"]}
     lines = {name: list(map(orjson.loads, a.tobytes().splitlines())) for name, a in texts.items()}
-    lines["curve"] = [dict(zip(curve.KEYS, point, strict=True)) for point in lines["curve"]]
+    lines["curve"] = [dict(zip(CURVE_KEYS, point, strict=True)) for point in lines["curve"]]
     model = {name: array.copy() for name, array in arrays.items()}
     prefix = session[:_PREFIX_BYTES]
     return {"prefix": prefix, "outer": outer, "header": header, "model": model, **lines}

@@ -2,42 +2,99 @@
 
 from dataclasses import replace
 from functools import partial
-from typing import Any
+from math import isclose
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
-from regretless.features.batch import Batch, Column
+from regretless.errors import IdReused, Invalid, InvalidConfig, show
+from regretless.features.batch import Batch, Column, cell
+from regretless.features.config import Features
 from regretless.features.reading import Reading
+from regretless.features.space import Encoded, FeatureSpace
+from regretless.features.values import (
+    compact_json,
+    describe,
+    not_a_number,
+    numbers_within,
+    times,
+)
 from regretless.features.vocabulary import Vocabulary
 from regretless.fields import Verb
-from regretless.learners.kinds import Caveat
-from regretless.limits import UNLIMITED, Limits
+from regretless.learners.base import Needs
+from regretless.learners.kinds import Bandit, Caveat, Feedback
+from regretless.limits import MAX_MAGNITUDE, UNLIMITED, Limits
 from regretless.numerics.kernels import Floats, Ints
-from regretless.session import pulls, rewards
-from regretless.session.arms import ArmedSession, OpenPull, offered
+from regretless.numerics.rows import Rows
+from regretless.reports.bandit import BanditReport, bandit_report
+from regretless.session.arms import Available, OpenPull, Rewarded, listed_arms, offered
 from regretless.session.base import Outline
-from regretless.session.call import Answers, Call, Plan, as_batch
-from regretless.session.config import Config
+from regretless.session.call import (
+    Answers,
+    Call,
+    Plan,
+    among,
+    as_batch,
+    unknown_round,
+    warnings_by_row,
+)
+from regretless.session.config import Config, distinct
 from regretless.session.events import Event
+from regretless.session.feedback import Holds, hold, learn_or_hold
+from regretless.session.pending import OpenRounds
+from regretless.session.rewarded import RewardedSession, ids_or_new
 from regretless.session.saved import Count, Saved, require
 
+Outcome = tuple[float, float | None]  # a reward, and what the best arm would have paid
 
-class BanditSession(ArmedSession):
+
+class _Pulls(NamedTuple):
+    """A checked `pull`. `drawn` holds the arms' indices where they come from the log."""
+
+    call: Call
+    ids: list[str]
+    xs: list[bytes]
+    encoded: Encoded | None
+    offers: list[tuple[Ints, Available]]
+    drawn: list[int] | None
+
+
+class BanditSession(RewardedSession):
     kind = "bandit"
+    round_class = OpenPull
+    learner: Bandit[Any]
+    open: OpenRounds[OpenPull]
+    reporter: BanditReport
+
+    def __init__(self, config: Config, limits: Limits) -> None:
+        self.arms = Vocabulary(config.arms or (), growing=True)
+        self.retired: set[int] = set()
+        super().__init__(config, limits, self.arms)
+
+    @property
+    def reward_limits(self) -> tuple[float, float]:
+        low, high = super().reward_limits
+        return self.reporter.reward_limits if max(-low, high) >= MAX_MAGNITUDE else (low, high)
+
+    def new_reporter(self, rounds_before: int) -> BanditReport:
+        return bandit_report(self.learner, rounds_before)
+
+    def report_options(self) -> dict[str, Any]:
+        return {"names": self.arms.values, "retired": self.retired}
 
     def check(self, verb: str, call: Call) -> Plan:
-        return (pulls.check_pull if verb == "pull" else rewards.check_reward)(self, call)
+        return self._check_pull(call) if verb == "pull" else self._check_reward(call)
 
     def check_logged(self, verb: str, call: Call) -> Plan:
         if verb == "pull":
-            return pulls.check_pull(self, call, logged=True)
+            return self._check_pull(call, logged=True)
         if verb not in ("reward", "hold"):
             return super().check_logged(verb, call)
         if not call.accepted:
-            rewards.checked_rewards(self, call.batch)  # a fork may have another range
+            self._checked_rewards(call.batch)  # a fork may have another range
         if verb == "hold":
-            return Plan(partial(rewards.hold, self, call.batch, call.now))
-        return rewards.check_learning(self, call)
+            return Plan(partial(hold, self, call.batch, call.now))
+        return self._check_learning(call)
 
     def replay(self, event: Event, limits: Limits = UNLIMITED) -> None:
         if event.verb != "arms":
@@ -46,20 +103,60 @@ class BanditSession(ArmedSession):
         add, retire = (event.batch.cells(field)[0] or [] for field in ("add", "retire"))
         self.change_arms(add, retire, event.time, limits)
 
-    def learn_at_deadline(self, due: list[OpenPull], now: float) -> None:
-        rounds = [
-            rewards.settled(self, opened, opened.held, "reward")
-            if opened.held
-            else rewards.settled(self, opened, (opened.default_reward or 0.0, None), "default")
-            for opened in due
-        ]
-        call = Call(as_batch(rewards.Rewarded._fields, rounds), None, now, UNLIMITED)
-        self.apply(rewards.check_learning(self, call))
+    def note(self, caveat: Caveat) -> None:
+        # As ints, because an IntFlag's own operators take a microsecond.
+        if int(caveat) & ~int(self.learner.caveats):
+            self.learner.caveats |= caveat
 
-    def unanswered(self, closed: list[OpenPull]) -> None:
-        self.note(Caveat.UNANSWERED)
-        for opened in closed:
-            self.reporter.abandoned(opened.arm, opened.ticket)
+    # Arms
+
+    def active_arms(self) -> Ints:
+        arms = np.arange(len(self.arms))
+        return np.delete(arms, list(self.retired)) if self.retired else arms
+
+    def available(self, allowed: Ints) -> Available:
+        """The shortest form of some arms."""
+        count = len(self.arms)
+        if len(allowed) == count:
+            return count
+        if len(allowed) <= max(count // 2, 8):
+            return list(allowed.tolist())
+        return {"first": count, "but": np.delete(np.arange(count), allowed).tolist()}
+
+    def allowed_arms(self, arms: Any, row: int) -> Ints:
+        """The indices of the arms that a pull's field `arms` allows."""
+        if not isinstance(arms, list):
+            raise Invalid(
+                f"arms must be a list of the arms allowed, not {describe(arms)}.", row=row
+            )
+        chosen = {self.arms.arm(arm, "arms", row) for arm in arms} - self.retired
+        if not chosen:
+            raise Invalid("arms must allow at least one arm that is not retired.", row=row)
+        return np.array(sorted(chosen), np.int64)
+
+    def change_arms(self, add: list[Any], retire: list[Any], now: float, limits: Limits) -> None:
+        adding = Vocabulary(distinct(tuple(add), "add", limits))
+        retiring = {self.arms.arm(arm, "retire") for arm in retire}
+        for arm in retire:
+            if adding.find(arm) is not None:
+                raise InvalidConfig(f"The arm {show(arm)} is in both add and retire; choose one.")
+        new = [arm for arm in add if self.arms.find(arm) is None]
+        retired = (self.retired | retiring) - {self.arms.find(arm) for arm in add}
+        count = len(self.arms) + len(new)
+        if len(retired) == count:
+            raise InvalidConfig("retire would leave no arm to pull; keep or add at least one.")
+        limits.enforce("max_arms", count, "Arms")
+        shape = self.pipeline.shape()._replace(choices=count)
+        self.pipeline.check_size(shape, limits)
+        if not new and retired == self.retired:
+            return
+        for name in new:
+            self.arms.add(name)
+        self.retired = retired
+        self.pipeline.reshape(shape)
+        self.reporter.grow(count)
+        self.note(Caveat.ARMS_CHANGED)
+        self.log("arms", now, Batch(1, {"add": [add], "retire": [retire]}))
 
     def inherit(self, source: "BanditSession", limits: Limits) -> None:
         super().inherit(source, limits)
@@ -67,35 +164,281 @@ class BanditSession(ArmedSession):
         self.change_arms(arms[len(self.arms) :], [], now, limits)
         self.change_arms([], [arms[index] for index in sorted(source.retired)], now, limits)
 
-    def opened_with(self, opened: OpenPull) -> dict[str, Any]:
-        drawn = {"arm": self.arms.values[opened.arm], "probability": opened.probability}
-        return super().opened_with(opened) | drawn
+    # Pulls
 
-    def opening(self, opened: OpenPull) -> list[Event]:
-        said = self.opened_with(opened) | {"id": opened.id}
-        if not isinstance(opened.available, int):
-            said["arms"] = [self.arms.values[index] for index in offered(opened.available)]
-        columns: dict[str, Column] = {k: [value] for k, value in said.items() if value is not None}
-        batches = {"pull": Batch(1, columns)}
-        if opened.held is not None:
-            batches["hold"] = as_batch(("id", "reward", "best_reward"), [(opened.id, *opened.held)])
-        return [Event(verb, opened.opened_at, self.totals.rounds, b) for verb, b in batches.items()]
+    def _check_pull(self, call: Call, *, logged: bool = False) -> Plan:
+        """A `logged` batch also says which arm was drawn and with what probability.
+
+        A fork adds a column to pulls that its learner would have drawn with other probabilities:
+        `elsewhere` if another policy drew them, and `corrected` if its own did before a correction.
+        Either way they are evidence about the arms, by the `chances` that were logged with them.
+        """
+        batch, count, limits = call.batch, call.batch.count, call.limits
+        self.open.check_room(count, 0, limits)
+        drawn = None
+        if logged:
+            drawn = [self.arms.arm(arm, "arm", row) for row, arm in enumerate(batch.cells("arm"))]
+        else:
+            chances = count * len(self.arms)
+            limits.enforce("max_batch_values", chances, "Pulls times arms", "Send smaller batches")
+        ids = ids_or_new(call)
+        self.open.check_unused(ids)
+        active = self.active_arms()
+        everything = active, self.available(active)
+        offers = [
+            everything if arms is None else self._offer(arms, row)
+            for row, arms in enumerate(batch.cells("arms"))
+        ]
+        encoded = self._read_contexts(batch, limits)
+        # As logged, where a list's 1 becomes 1.0, so that a replay opens the very same pulls.
+        contexts = batch.cells("x") if encoded is None else encoded.given
+        xs = [compact_json(cell(contexts, row)) for row in range(count)]
+        tickets = count * self.reporter.ticket_bytes
+        listed = sum(listed_arms(available) for _, available in offers)
+        self.open.check_room(count, sum(map(len, (*ids, *xs))) + 8 * listed + tickets, limits)
+        return Plan(partial(self._pull, _Pulls(call, ids, xs, encoded, offers, drawn)), encoded)
+
+    def _offer(self, arms: Any, row: int) -> tuple[Ints, Available]:
+        allowed = self.allowed_arms(arms, row)
+        return allowed, self.available(allowed)
+
+    def _pull(self, pulls: _Pulls) -> Answers:
+        call, ids, xs, encoded, offers, drawn = pulls
+        learner, terms, batch, now = self.learner, self.terms, call.batch, call.now
+        arms, probabilities = [], [] if drawn is None else batch.cells("probability")
+        reporter, kept = self.reporter, list(batch.cells("chances"))
+        elsewhere = "elsewhere" in batch.columns
+        if elsewhere or "corrected" in batch.columns:
+            self.note(Caveat.ELSEWHERE)
+        deadline, summed = now + terms.wait_seconds, terms.rewards == "sum"
+        active = len(self.arms) - len(self.retired)
+        chances: Floats | None
+        for row in self.each_row(call):
+            allowed, available = offers[row]
+            x = self._context(encoded, row)
+            if drawn is None:
+                chances = learner.distribution(x, allowed)
+                distribution = chances.tolist()
+                position = self.sampler.choose(distribution)
+                arm = int(allowed[position])
+                probabilities.append(distribution[position])
+            else:
+                arm = drawn[row]
+                self.sampler.skip(1)
+                chances = None
+                if kept[row] is None and reporter.needs_distribution and not elsewhere:
+                    chances = self._restated(batch, allowed, arm, probabilities[row])
+            arms.append(self.arms.values[arm])
+            if len(allowed) < active:
+                self.note(Caveat.RESTRICTED)
+            if len(self.open):
+                self.note(Caveat.LATE)
+            learner.issue(arm, x)
+            served = arm, probabilities[row], available
+            ticket = reporter.pulled(
+                arm, None if elsewhere else probabilities[row], allowed, chances
+            )
+            if kept[row] is not None:
+                ticket = reporter.with_chances(ticket, kept[row])
+            elif chances is not None:
+                kept[row] = reporter.chances(ticket)
+            waits = terms.default_reward, summed
+            self.open.add(
+                OpenPull(ids[row], now, deadline, xs[row], *served, *waits, ticket=ticket)
+            )
+
+        answers: Answers = {"id": ids, "arm": arms, "probability": probabilities}
+        columns: dict[str, Column] = batch.columns | answers
+        if encoded is not None:
+            columns["x"] = encoded.given
+        if any(kept):
+            columns["chances"] = kept
+        self.log("pull", now, Batch(len(ids), columns))
+        return answers | warnings_by_row(len(ids), encoded.warnings if encoded else {})
+
+    def _restated(self, batch: Batch, allowed: Ints, arm: int, probability: float) -> Floats | None:
+        """The distribution of a pull that was logged without `chances`, as in formats 1 and 2."""
+        if "corrected" not in batch.columns:
+            chances = self.learner.distribution(None, allowed)
+            if isclose(chances[allowed == arm].sum(), probability):
+                return chances
+        return np.where(allowed == arm, probability, 1 - probability) if len(allowed) == 2 else None
+
+    def _read_contexts(self, batch: Batch, limits: Limits) -> Encoded | None:
+        """A contextual bandit's features. A plain one only logs them, once they are found valid."""
+        if self.config.needs.reads != "nothing":
+            encoded = self.space.encode(batch, "x", limits)
+            self.pipeline.check_growth(encoded, limits)
+            return encoded
+        if "x" in batch.columns and limits is not UNLIMITED:
+            for row, x in enumerate(batch.cells("x")):
+                if x is not None:
+                    with among([row]):
+                        unfixed = FeatureSpace(Features(), Needs(), self.arms)
+                        unfixed.encode(Batch(1, {"x": [x]}), "x", limits, extend=False)
+        return None
+
+    def _context(self, encoded: Encoded | None, row: int) -> Rows | None:
+        if encoded is None:
+            return None
+        self.pipeline.widen(encoded, row)
+        return encoded.rows.between(row, row + 1)
 
     def distribution(self, x: Any, allowed: Ints, limits: Limits) -> Floats:
         """The chance that a pull would now give each arm. It adopts the names that `x` brings."""
-        encoded = pulls.read_contexts(self, Batch(1, {"x": [x]}), limits)
-        self.adopt(encoded)
+        encoded = self._read_contexts(Batch(1, {"x": [x]}), limits)
+        self.pipeline.adopt(encoded)
         chances = np.zeros(len(self.arms))
-        chances[allowed] = self.learner.distribution(pulls.context(self, encoded, 0), allowed)
+        chances[allowed] = self.learner.distribution(self._context(encoded, 0), allowed)
         return chances
 
     def importance(self, event: Event, limits: Limits) -> list[float]:
         rows, weights = map(event.batch.cells, ("x", "arms", "arm", "probability")), []
         for row, (x, arms, arm, probability) in enumerate(zip(*rows, strict=True)):
-            allowed = self.active_arms() if arms is None else pulls.allowed_arms(self, arms, row)
+            allowed = self.active_arms() if arms is None else self.allowed_arms(arms, row)
             chance = self.distribution(x, allowed, limits)[self.arms.arm(arm, "arm", row)]
             weights.append(float(chance) / probability)
         return weights
+
+    # Rewards
+
+    def _check_reward(self, call: Call) -> Plan:
+        """Each row settles a pull, is held until its deadline, or tells of one made elsewhere."""
+        batch = call.batch
+        rewards, bests = self._checked_rewards(batch)
+        chances = numbers_within(batch, "probability", 0, 1, "send the chance that the arm had")
+        moments, arms, xs = times(batch), batch.cells("arm"), batch.cells("x")
+        late = self.open.settled_by(call)
+        learned: list[Rewarded] = []
+        holds = Holds(rounds={}, feedback={}, answers={"arm": []})
+        for row, round_id in enumerate(call.ids or [None] * batch.count):
+            outcome = rewards[row], bests[row]
+            if outcome[0] is None:
+                raise not_a_number("reward", None, row)
+            if (opened := late.get(row)) is None:
+                arm = self._arm_pulled_elsewhere(round_id, arms[row], chances[row], row)
+                opened_at = call.now if (moment := moments[row]) is None else moment
+                pulled = round_id, opened_at, xs[row], None, arm, chances[row]
+                learned.append(Rewarded(*pulled, *outcome, "elsewhere"))
+                continue
+            self._check_agrees(opened, arms[row], xs[row], outcome, row)
+            if opened.default_reward is None:
+                learned.append(self._settled(opened, outcome, "reward"))
+                continue
+            holds.rounds[row] = opened
+            holds.answers["arm"].append(self.arms.values[opened.arm])
+            if (held := holds.feedback.get(opened.id, opened.held)) is None:
+                holds.feedback[opened.id] = outcome
+            elif opened.summed:  # the latest best reward stands for the whole round
+                best = held[1] if outcome[1] is None else outcome[1]
+                holds.feedback[opened.id] = self.summed(held[0], outcome[0]), best
+
+        def check_learning(rest: Call) -> Plan:
+            rounds = as_batch(Rewarded._fields, learned)
+            if not late and "x" in batch.columns:
+                # A matrix knows its width; its rows do not.
+                rounds.columns["x"] = batch.columns["x"]
+            return self._check_learning(rest._replace(batch=rounds))
+
+        return learn_or_hold(self, call, holds, check_learning)
+
+    def _checked_rewards(self, batch: Batch) -> tuple[list[Any], list[Any]]:
+        """Each row's reward and best reward, or None."""
+        low, high = self.reward_range
+        advice = "params.reward_range sets what is allowed"
+        return (
+            numbers_within(batch, "reward", low, high, advice),
+            numbers_within(batch, "best_reward", low, high, advice),
+        )
+
+    def _arm_pulled_elsewhere(
+        self, round_id: str | None, arm: Any, probability: float | None, row: int
+    ) -> Any:
+        if arm is None and round_id is not None:
+            raise unknown_round(round_id, "For a pull made elsewhere, send its arm.", row)
+        if arm is None:
+            raise Invalid(
+                "id is missing; send the pull's id, or the arm of one made elsewhere.", row=row
+            )
+        if probability == 0:
+            raise Invalid(
+                "probability is 0, yet the arm was pulled; send its true chance.", row=row
+            )
+        return self.arms.values[self.arms.arm(arm, "arm", row)]
+
+    def _check_agrees(self, opened: OpenPull, arm: Any, x: Any, outcome: Outcome, row: int) -> None:
+        if arm is not None and self.arms.arm(arm, "arm", row) != opened.arm:
+            drawn = show(self.arms.values[opened.arm])
+            raise IdReused(
+                f"arm is {show(arm)}, but the round {show(opened.id)} drew {drawn}.", row=row
+            )
+        if x is not None:
+            self.check_same_features(opened, x, row)
+        if opened.held not in (None, outcome) and not opened.summed:
+            raise IdReused(f"The round {show(opened.id)} already holds another reward.", row=row)
+
+    def _settled(
+        self, opened: OpenPull, outcome: Outcome, source: Literal["reward", "default"]
+    ) -> Rewarded:
+        pulled = opened.available, self.arms.values[opened.arm], opened.probability
+        return Rewarded(opened.id, opened.opened_at, opened.features(), *pulled, *outcome, source)
+
+    def _check_learning(self, call: Call) -> Plan:
+        """For rows of `Rewarded`. One whose pull is not open here counts as made elsewhere."""
+        encoded = self._read_contexts(call.batch, call.limits)
+        return Plan(partial(self._learn, call, encoded), encoded)
+
+    def _learn(self, call: Call, encoded: Encoded | None) -> Answers:
+        batch = call.batch
+        rounds = list(map(Rewarded._make, zip(*map(batch.cells, Rewarded._fields), strict=True)))
+        for start, stop in self.learning_runs(batch.count, call.now, counters=call.counters):
+            for row in range(start, stop):
+                done = rounds[row]
+                opened = self.open.get(done.id)
+                if opened is None:
+                    self.note(Caveat.ELSEWHERE)
+                else:
+                    self.open.close(opened)
+                if done.source == "default":
+                    self.note(Caveat.DEFAULTED)
+                arm, x = self.arms.arm(done.arm, "arm", row), self._context(encoded, row)
+                outcome = done.reward, x, done.probability, done.best_reward
+                orphan = opened is None and done.source != "elsewhere"
+                self.learner.learn(Feedback(arm, *outcome, opened is None, orphan))
+                self.totals.reward += done.reward
+                ticket = b"" if opened is None else opened.ticket
+                self.reporter.rewarded(arm, done.reward, ticket, orphan)
+        if encoded is not None:
+            batch = Batch(batch.count, batch.columns | {"x": encoded.given})
+        self.log("reward", call.now, batch, learned=batch.count)
+        return {"arm": [done.arm for done in rounds]}
+
+    def learn_at_deadline(self, due: list[OpenPull], now: float) -> None:
+        rounds = [
+            self._settled(opened, opened.held, "reward")
+            if opened.held
+            else self._settled(opened, (opened.default_reward or 0.0, None), "default")
+            for opened in due
+        ]
+        call = Call(as_batch(Rewarded._fields, rounds), None, now, UNLIMITED)
+        self.apply(self._check_learning(call))
+
+    def unanswered(self, closed: list[OpenPull]) -> None:
+        self.note(Caveat.UNANSWERED)
+        for opened in closed:
+            self.reporter.abandoned(opened.arm, opened.ticket)
+
+    # Reading
+
+    def opened_with(self, opened: OpenPull) -> dict[str, Any]:
+        drawn = {"arm": self.arms.values[opened.arm], "probability": opened.probability}
+        return super().opened_with(opened) | drawn
+
+    def opened_by(self, opened: OpenPull) -> tuple[str, dict[str, Any]]:
+        said = self.opened_with(opened)
+        if not isinstance(opened.available, int):
+            said["arms"] = [self.arms.values[index] for index in offered(opened.available)]
+        return "pull", {field: value for field, value in said.items() if value is not None}
 
     def listed_open(self, opened: OpenPull) -> dict[str, Any]:
         return super().listed_open(opened) | {"reward": opened.held and opened.held[0]}
@@ -136,6 +479,8 @@ class BanditSession(ArmedSession):
         ]
         return super().listed(config, outline, batch) | {"arms": arms}
 
+    # Saving
+
     def dump(self, saved: Saved) -> None:
         super().dump(saved)
         saved.values |= {"retired": sorted(self.retired), "caveats": int(self.learner.caveats)}
@@ -165,7 +510,7 @@ class BanditSession(ArmedSession):
             arms = offered(available)
             require(opened.arm in arms and arms[-1] < count, "an arm was not on offer")
             require(list(arms) == sorted(set(arms)), "arms are offered twice")
-            encoded = pulls.read_contexts(self, Batch(1, {"x": [opened.features()]}), limits)
+            encoded = self._read_contexts(Batch(1, {"x": [opened.features()]}), limits)
             require(not (encoded and encoded.widths), "an open round has unknown features")
 
     def sample_opening(self, x: Any) -> tuple[Verb, dict[str, Any]]:

@@ -1,33 +1,41 @@
 """What every kind of session does, and what each must supply. No I/O and no clock."""
 
-from abc import abstractmethod
-from collections.abc import Mapping
+from abc import ABC, abstractmethod
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import asdict, replace
 from itertools import groupby
-from typing import Any, ClassVar, NamedTuple
+from typing import Any, ClassVar, NamedTuple, TypeVar, cast
 
-from regretless.errors import IdReused, InvalidConfig, WrongVerb, show
-from regretless.features.batch import Batch, Role
+import orjson
+
+from regretless.errors import IdReused, Invalid, InvalidConfig, WrongVerb, show
+from regretless.features.batch import Batch, Column, Role
+from regretless.features.erasing import Where
 from regretless.features.reading import Reading
 from regretless.features.values import iso_time, to_json
 from regretless.features.vocabulary import Vocabulary
 from regretless.fields import OPENING_VERBS, Verb, fields_of, verbs_of
 from regretless.learners.base import Kind, Label, Listed
 from regretless.limits import UNLIMITED, Limits
-from regretless.session import curve
-from regretless.session.call import Answers, Call, Plan, fingerprint
+from regretless.reports.base import Document, Report
+from regretless.session.call import Answers, Call, Plan, as_batch, fingerprint
 from regretless.session.config import Config
+from regretless.session.counter import Counter, Curve, Totals
 from regretless.session.events import Event
-from regretless.session.model import Totals
-from regretless.session.open_rounds import OpenRound
-from regretless.session.report import ReportedModel
+from regretless.session.pending import OpenRound, OpenRounds
+from regretless.session.pipeline import Pipeline
 from regretless.session.saved import Saved, require
 from regretless.session.terms import SessionPatch, Terms
 from regretless.session.validation import validate
 
 _SECONDS_PER_BYTE = 5e-9  # copying a model that changes its shape
 _SECONDS_PER_OPEN_BYTE = 1e-7  # reading an open round's JSON again
+_NEAR = 0.8  # of a limit
+_FEWEST_ROUNDS, _MOST_ROUNDS = 10, 250  # between two refreshes of the quality
 _FEW_CHOICES = 16  # for which a short body cannot be much work
+
+
+_R = TypeVar("_R", bound=Report)
 
 
 class Outline(NamedTuple):
@@ -39,8 +47,8 @@ class Outline(NamedTuple):
     dimension: int | None
 
 
-class Session(ReportedModel):
-    """One learner and its rounds.
+class Session(ABC):
+    """A model, the rounds that wait for feedback, and the counter and report of those that had it.
 
     `check` refuses a call or plans it, and changes nothing. `apply` carries out the plan and
     leaves what it did in `events`, from which `replay` does the same again.
@@ -52,12 +60,26 @@ class Session(ReportedModel):
     seconds_per_row: ClassVar[float] = 1e-5  # besides the learner's own
 
     def __init__(self, config: Config, limits: Limits, choices: Vocabulary | None = None) -> None:
-        super().__init__(config, limits, Vocabulary() if choices is None else choices)
+        self.config = config
+        self.choices = Vocabulary() if choices is None else choices
+        self.pipeline = Pipeline(config, limits, self.choices)
+        self.learner, self.space = self.pipeline.learner, self.pipeline.space
+        self.open: OpenRounds[Any] = OpenRounds()
+        self.totals, self.curve = Totals(), Curve()
+        self.reporter: Any = self.new_reporter(0)
+        self._quality: bytes | None = None
+        self._quality_due = _FEWEST_ROUNDS
         self.events: list[Event] = []
         self.terms = config.terms
         self._fields = {v: fields_of(v, self.kind, config.needs) for v in verbs_of(self.kind)}
         if limits is not UNLIMITED:
             self.check_terms(config.terms)
+
+    @property
+    def nbytes(self) -> int:
+        """Roughly the memory held, which is also about the size of a snapshot."""
+        parts = self.pipeline, self.open, self.curve, self.reporter
+        return sum(part.nbytes for part in parts)
 
     # Serving
 
@@ -73,7 +95,7 @@ class Session(ReportedModel):
     def check(self, verb: str, call: Call) -> Plan: ...
 
     def apply(self, plan: Plan) -> Answers:
-        self.adopt(plan.encoded)
+        self.pipeline.adopt(plan.encoded)
         return plan.change()
 
     def serve(self, verb: str, call: Call) -> Answers:
@@ -144,6 +166,17 @@ class Session(ReportedModel):
     def log(self, verb: str, now: float, batch: Batch, learned: int = 0) -> None:
         self.events.append(Event(verb, now, self.totals.rounds - learned, batch))
 
+    def log_update(
+        self, call: Call, late: Mapping[int, OpenRound], columns: dict[str, Column]
+    ) -> None:
+        """Log what an `update` has learned. `late` holds the rounds that were open, by row."""
+        count = call.batch.count
+        if call.ids:
+            columns["id"] = call.ids
+        if late:
+            columns["opened_at"] = [late[r].opened_at if r in late else None for r in range(count)]
+        self.log("update", call.now, Batch(count, columns), learned=count)
+
     def replay(self, event: Event, limits: Limits = UNLIMITED) -> None:
         """Do again what an event records, without drawing or reading a clock. It is logged again.
 
@@ -168,6 +201,63 @@ class Session(ReportedModel):
         if verb not in self._fields:
             raise ValueError(f"the log holds an event of the unknown kind {verb!r}")
         return self.check(verb, call)
+
+    # Counting
+
+    def counter(self) -> Counter:
+        tally, totals, pending = self.learner.tally(), self.totals, len(self.open)
+        return {
+            "rounds": totals.rounds,
+            "mistakes": None,
+            "model_errors": tally.model_errors,
+            "loss": tally.loss,
+            "reward": None,
+            "regret": tally.regret,
+            "regret_kind": tally.regret_kind,
+            "regret_against": tally.regret_against,
+            "regret_interval": tally.regret_interval,
+            "bound": tally.bound,
+            "bound_on": tally.bound_on,
+            "bound_status": tally.bound_status,
+            "delay_penalty": tally.delay_penalty,
+            "opened": totals.rounds + pending + totals.expired + totals.cancelled,
+            "pending": pending,
+            "expired": totals.expired,
+            "cancelled": totals.cancelled,
+        }
+
+    def each_row(self, call: Call) -> Iterator[int]:
+        """The rows of a call, noting the counter after each where the call asks for that."""
+        for row in range(call.batch.count):
+            yield row
+            if call.counters is not None:
+                call.counters.append(self.counter())
+
+    def learning_runs(
+        self,
+        count: int,
+        now: float,
+        cuts: Collection[int] = (),
+        counters: list[Counter] | None = None,
+    ) -> Iterator[tuple[int, int]]:
+        """Split `count` rounds at `cuts` and at the curve's points, counting each run once done.
+
+        With `counters`, every round is a run, and the counter after it is added there.
+        """
+        if counters is not None:
+            cuts = range(count)
+        totals, curve = self.totals, self.curve
+        before = totals.rounds
+        curve.make_room(before + count)
+        marks = range(curve.stride - before % curve.stride, count, curve.stride)
+        start = 0
+        for stop in sorted({*marks, *cuts, count} - {0}) if count > 1 else (count,):
+            yield start, stop
+            totals.rounds, totals.learned_at, start = before + stop, now, stop
+            if totals.rounds % curve.stride == 0:
+                curve.add(now, self.counter())
+            if counters is not None:
+                counters.append(self.counter())
 
     # Rounds that end without feedback of their own
 
@@ -199,7 +289,7 @@ class Session(ReportedModel):
         self.unanswered(closed)
         self.log(verb, now, Batch(len(closed), {"id": [opened.id for opened in closed]}))
 
-    def unanswered(self, closed: list[Any]) -> None:
+    def unanswered(self, closed: list[Any]) -> None:  # noqa: B027
         """Take note of rounds that have expired or been cancelled."""
 
     # Settings
@@ -243,7 +333,77 @@ class Session(ReportedModel):
         if self.terms != (terms := self._applicable(source.terms)):
             self.set_terms(terms, source.totals.learned_at)
 
+    # The report
+
+    @abstractmethod
+    def new_reporter(self, rounds_before: int) -> Report:
+        """An empty report. The session records in it every round that it learns."""
+
+    def report_options(self) -> dict[str, Any]:
+        """What this kind's `Report.document` and `Report.quality` need to know of the session."""
+        return {}
+
+    def report(self, window: int, threshold: float | None, limits: Limits) -> Document:
+        options = self.report_options()
+        if threshold is not None:
+            if not self.config.needs.probabilities:
+                raise Invalid(
+                    "threshold is for a classifier that gives probabilities, such as "
+                    "auto_classifier or logistic; leave it out."
+                )
+            options["threshold"] = threshold
+        document: Document = self.reporter.document(window=window, **options)
+        document["warnings"] += [*self._feature_warnings(), *self._limit_warnings(limits)]
+        return document | {"counter": self.counter()}
+
+    def quality(self) -> bytes | None:
+        """The report in brief, as JSON. Every write stores it, so it is only seldom refreshed."""
+        ended = self.totals.rounds + self.totals.expired + self.totals.cancelled
+        if ended >= self._quality_due:
+            quality = self.reporter.quality(**self.report_options())
+            quality["warnings"] += len(self._feature_warnings())
+            self._quality = bytes(memoryview(orjson.dumps(quality)))  # orjson's has spare room
+            self._quality_due = ended + max(_FEWEST_ROUNDS, min(_MOST_ROUNDS, ended // 4))
+        return self._quality
+
+    def reporter_of(self, kind: type[_R]) -> _R:
+        """The reporter, begun afresh if need be: experts' rounds may be of either of two kinds."""
+        if not isinstance(self.reporter, kind):
+            self.reporter = kind(self.reporter.rounds_before + self.reporter.rounds)
+        return cast(_R, self.reporter)
+
+    def saved_reporter(self, saved: Saved) -> Report:
+        """An empty reporter of the kind that was saved."""
+        return self.new_reporter(self.totals.rounds)
+
+    def _feature_warnings(self) -> list[str]:
+        return self.space.warnings(self.totals.rounds + len(self.open))
+
+    def _limit_warnings(self, limits: Limits) -> Iterator[str]:
+        settle = "Settle or cancel some, shorten feedback.wait_seconds"
+        shrink = "Fork the session with features.hash_after or features.ignore"
+        usage = [
+            ("max_open_rounds", len(self.open), "open rounds", settle),
+            ("max_open_bytes", self.open.nbytes, "bytes of open rounds", settle),
+        ]
+        if self.space.dictionary is not None:  # or the features cannot grow
+            usage.append(("max_features", self.space.width, "features", shrink))
+            usage.append(("max_model_bytes", self.pipeline.most_bytes, "bytes of model", shrink))
+        if self.config.arms is not None:
+            usage.append(("max_arms", len(self.choices), "arms", "Start a new session"))
+        elif self.choices.growing:
+            usage.append(("max_classes", len(self.choices), "classes", "Merge rare labels"))
+        for limit, amount, noun, remedy in usage:
+            if amount >= _NEAR * (allowed := getattr(limits, limit)):
+                yield (
+                    f"The session has {amount:,} {noun}, near the limit of {allowed:,}. {remedy}, "
+                    f"or raise REGRETLESS_{limit.upper()}."
+                )
+
     # Reading
+
+    def model(self) -> dict[str, Any]:
+        return self.pipeline.document() | {"counter": self.counter()}
 
     def describe(self) -> dict[str, Any]:
         document = self.config.document() | self.terms.document()
@@ -297,9 +457,28 @@ class Session(ReportedModel):
         """What an open round has in a listing, besides its id and times."""
         return self.opened_with(opened)
 
-    @abstractmethod
-    def opening(self, opened: Any) -> list[Event]:
+    def opening(self, opened: OpenRound) -> list[Event]:
         """The events whose replay would open this round again, as it now stands."""
+        verb, fields = self.opened_by(opened)
+        batches = {verb: as_batch(("id", *fields), [(opened.id, *fields.values())])}
+        if (row := opened.holding()) is not None:
+            batches["hold"] = as_batch(opened.HOLD, [row])
+        return [Event(verb, opened.opened_at, self.totals.rounds, b) for verb, b in batches.items()]
+
+    @abstractmethod
+    def opened_by(self, opened: Any) -> tuple[str, dict[str, Any]]:
+        """The verb of the event that opened a round, and its fields besides the id."""
+
+    # Erasing
+
+    def forget(self, where: Where) -> bool:
+        """Take a value out of a state whose rounds cannot be replayed. True if anything changed.
+
+        Whatever a session keeps under a value's name is forgotten here, or in an override. An
+        erasure calls this on each snapshot before the first round that has the value, so it must
+        not change what is learned from other rounds.
+        """
+        return self.space.erase(where)
 
     # Saving
 
@@ -327,7 +506,7 @@ class Session(ReportedModel):
         self.terms = Terms.of(terms)
         self.totals = saved.take("totals", Totals)
         require(self.totals.mistakes <= self.totals.rounds, "more mistakes than rounds")
-        self.curve = curve.Curve(self.totals.rounds, saved.take_text("curve"))
+        self.curve = Curve(self.totals.rounds, saved.take_text("curve"))
         choices, declared = saved.take("choices", Listed[Label]), len(self.choices)
         require(choices[:declared] == self.choices.values, "declared labels or arms are lost")
         require(self.choices.growing or len(choices) == declared, "labels or arms were added")
@@ -337,10 +516,14 @@ class Session(ReportedModel):
         for line in saved.take_text("open").splitlines():
             self.open.add(self.round_class.from_json(line))
         self.open.check_room(0, 0, limits)
-        self.check_size(self.shape(), limits)
-        self.reshape(self.shape())
+        self.pipeline.check_size(self.pipeline.shape(), limits)
+        self.pipeline.reshape(self.pipeline.shape())
         self.learner.load(saved.take_arrays("model"))
-        self.restore_report(saved)
+        self.reporter = self.saved_reporter(saved)
+        if arrays := saved.take_arrays("report"):  # format 1 had none, so one begins now
+            self.reporter.restore(arrays, len(self.choices))
+        covered = self.reporter.rounds_before + self.reporter.rounds
+        require(covered == self.totals.rounds, "the report's rounds are not the session's")
 
     @abstractmethod
     def verify(self, limits: Limits) -> None:

@@ -21,13 +21,12 @@ from regretless.session.base import Outline
 from regretless.session.call import Answers
 from regretless.session.config import Config
 from regretless.session.counter import Counter
-from regretless.session.held_labels import HoldingSession
-from regretless.session.predictions import OpenPrediction
 from regretless.session.saved import require
+from regretless.session.supervised import OpenPrediction, SupervisedSession
 from regretless.session.terms import Terms
 
 
-class ClassifierSession(HoldingSession):
+class ClassifierSession(SupervisedSession):
     kind = "classifier"
     measure = "mistakes"
 

@@ -10,7 +10,7 @@ from regretless.session.base import Session
 from regretless.session.classifier import ClassifierSession
 from regretless.session.config import Config
 from regretless.session.optimiser import OptimiserSession
-from regretless.session.ranker.session import RankerSession
+from regretless.session.ranker import RankerSession
 from regretless.session.regressor import ForecastersSession, RegressorSession
 
 _CLASSES: dict[str, type[Session]] = {

@@ -13,14 +13,16 @@ from regretless.learners.base import Kind
 from regretless.limits import MAX_MAGNITUDE, Limits
 from regretless.reports.base import Report
 from regretless.reports.optimiser import OptimiserReport
+from regretless.session.base import Session
 from regretless.session.call import Answers, Call, Plan
 from regretless.session.config import Config
-from regretless.session.predictions import OpenPrediction, PredictingSession
 from regretless.session.saved import require
+from regretless.session.supervised import OpenPrediction
 
 
-class OptimiserSession(PredictingSession):
+class OptimiserSession(Session):
     kind: ClassVar[Kind] = "optimiser"
+    round_class = OpenPrediction
 
     @property
     def told(self) -> str:
@@ -38,6 +40,9 @@ class OptimiserSession(PredictingSession):
 
     def learn_at_deadline(self, due: list[OpenPrediction], now: float) -> None:
         raise ValueError("a point has no default feedback")
+
+    def opened_by(self, opened: OpenPrediction) -> tuple[str, dict[str, Any]]:
+        return "predict", {}
 
     @classmethod
     def listed_fields(cls, config: Config) -> list[str]:
@@ -95,14 +100,14 @@ class OptimiserSession(PredictingSession):
         encoded = self.space.encode(call.batch, self.told, call.limits)
         if call.rows:
             _check_reply_size(call, encoded.width)
-        self.check_growth(encoded, call.limits)
+        self.pipeline.check_growth(encoded, call.limits)
         return Plan(partial(self._step, call, late, encoded), encoded)
 
     def _step(self, call: Call, late: dict[int, OpenPrediction], encoded: Encoded) -> Answers:
         learner, count = self.learner, call.batch.count
         points, losses = [], []
         for row, _ in self.learning_runs(count, call.now, range(count), call.counters):
-            self.widen(encoded, row)
+            self.pipeline.widen(encoded, row)
             width = learner.shape.width
             served = None
             if row in late:

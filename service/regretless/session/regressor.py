@@ -19,16 +19,15 @@ from regretless.reports.optimiser import OptimiserReport
 from regretless.reports.regressor import RegressorReport
 from regretless.session.call import Call, Plan
 from regretless.session.config import Config
-from regretless.session.held_labels import HoldingSession
 from regretless.session.optimiser import OptimiserSession
-from regretless.session.predictions import OpenPrediction
 from regretless.session.saved import Saved, require
+from regretless.session.supervised import OpenPrediction, SupervisedSession
 from regretless.session.terms import Terms
 
 _LARGEST_PREDICTION = 1e150 / MAX_MAGNITUDE
 
 
-class RegressorSession(HoldingSession):
+class RegressorSession(SupervisedSession):
     kind: ClassVar[Kind] = "regressor"
     measure = "squared_error"
 
@@ -95,6 +94,11 @@ class ForecastersSession(RegressorSession, OptimiserSession):
     def check(self, verb: str, call: Call) -> Plan:
         plays = not _has(call.batch, "x") if verb == "predict" else _has(call.batch, self.told)
         return (OptimiserSession if plays else RegressorSession).check(self, verb, call)
+
+    def opened_by(self, opened: OpenPrediction) -> tuple[str, dict[str, Any]]:
+        return (OptimiserSession if opened.served is None else RegressorSession).opened_by(
+            self, opened
+        )
 
     def saved_reporter(self, saved: Saved) -> Report:
         told_losses = "report.latest.loss" in saved.arrays

@@ -2,6 +2,7 @@
 
 from abc import abstractmethod
 from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
 from functools import partial
 from itertools import pairwise
 from typing import Any, NamedTuple
@@ -9,25 +10,65 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from regretless.errors import Invalid, show
+from regretless.errors import IdReused, Invalid, show
 from regretless.features.batch import Batch, Column, cell
-from regretless.features.space import Encoded
+from regretless.features.space import Encoded, FeatureSpace
 from regretless.features.values import compact_json, flags, weights
 from regretless.features.vocabulary import Classes
 from regretless.fields import Verb
-from regretless.learners.base import Shape
-from regretless.learners.kinds import Lesson, Outcomes, Predictions, Supervised
-from regretless.limits import Limits
+from regretless.learners.base import Label, Shape
+from regretless.learners.kinds import Explanation, Lesson, Outcomes, Predictions, Supervised
+from regretless.limits import UNLIMITED, Limits
 from regretless.numerics.kernels import Floats
 from regretless.numerics.rows import Rows
-from regretless.session.call import Answers, Call, Plan, unknown_round, warnings_by_row
-from regretless.session.explanations import explanations
-from regretless.session.predictions import OpenPrediction, PredictingSession
+from regretless.session.base import Session
+from regretless.session.call import (
+    Answers,
+    Call,
+    Plan,
+    as_batch,
+    unknown_round,
+    warnings_by_row,
+)
+from regretless.session.feedback import Holds, hold, learn_or_hold
+from regretless.session.pending import Numbers, OpenRound, OpenRounds
 from regretless.session.saved import require
 
 _ROUNDS_AT_ONCE = 256
 _SCORES_AT_ONCE = 2**16  # rows times classes: a learner may work with dozens of numbers for each
 _MOST_EXPLAINED = 2_048  # the columns that an explanation may list although x lacks them
+
+
+@dataclass(slots=True)
+class OpenPrediction(OpenRound):
+    """A prediction that waits for its label.
+
+    served: the index of the class, a regressor's value, or None where a point was played.
+    ticket: the float64s that the learner asked to have back, or the point.
+    held: a label and its weight, which came early and wait for the deadline.
+    """
+
+    HOLD = ("id", "y", "weight")
+
+    served: int | float | None
+    ticket: Numbers
+    default_label: Label | float | None = None
+    held: tuple[Label | float, float | None] | None = None
+
+    @property
+    def nbytes(self) -> int:
+        return self.size() + len(self.ticket)
+
+    @property
+    def answered(self) -> bool:
+        return self.held is not None
+
+    @property
+    def teaches_at_deadline(self) -> bool:
+        return self.default_label is not None
+
+    def holding(self) -> tuple[Any, ...] | None:
+        return self.held and (self.id, *self.held)
 
 
 class _Update(NamedTuple):
@@ -40,7 +81,9 @@ class _Update(NamedTuple):
     late: dict[int, OpenPrediction]
 
 
-class SupervisedSession(PredictingSession):
+class SupervisedSession(Session):
+    round_class = OpenPrediction
+    open: OpenRounds[OpenPrediction]
     learner: Supervised[Any]
     seconds_per_row = 1e-6
 
@@ -72,7 +115,31 @@ class SupervisedSession(PredictingSession):
         return {"prediction": self.as_given(served.prediction), **losses}
 
     def check(self, verb: str, call: Call) -> Plan:
-        return self._check_predict(call) if verb == "predict" else self._check_update(call)
+        if verb == "predict":
+            return self._check_predict(call)
+        # Only the log and the deadline say when rounds were opened, and their waits are over.
+        if call.ids and "opened_at" not in call.batch.columns:
+            late = self.open.settled_by(call)
+            if waiting := {row: one for row, one in late.items() if one.teaches_at_deadline}:
+                return self._check_holding(call, waiting)
+        return self._check_update(call)
+
+    def check_logged(self, verb: str, call: Call) -> Plan:
+        if verb != "hold":
+            return super().check_logged(verb, call)
+        batch = call.batch
+        self.targets(batch, call.limits)  # a fork may have other labels, or take no weights
+        if not self.config.needs.weights:
+            batch = Batch(batch.count, batch.columns | {"weight": [None] * batch.count})
+        return Plan(partial(hold, self, batch, call.now))
+
+    def learn_at_deadline(self, due: list[OpenPrediction], now: float) -> None:
+        rows = [(one.opened_at, *(one.held or (one.default_label, None))) for one in due]
+        batch = as_batch(("opened_at", "y", "weight"), rows)
+        self.serve("update", Call(batch, [one.id for one in due], now, UNLIMITED, rows=False))
+
+    def opened_by(self, opened: OpenPrediction) -> tuple[str, dict[str, Any]]:
+        return "predict", {"x": opened.features()}
 
     def cost(self, verb: str, batch: Batch) -> float:
         seconds = super().cost(verb, batch)
@@ -109,6 +176,11 @@ class SupervisedSession(PredictingSession):
                 require(fits, "an open round's ticket has the wrong length")
                 if opened.default_label is not None:
                     self.targets(Batch(1, {"y": [opened.default_label]}), limits)
+        if held := [opened for opened in rounds if opened.answered]:
+            require(all(opened.teaches_at_deadline for opened in held), "a label is held idly")
+            batch = as_batch(("y", "weight"), [opened.held or () for opened in held])
+            self.targets(batch, limits)
+            self._weights(batch)
 
     def sample_opening(self, x: Any) -> tuple[Verb, dict[str, Any]]:
         return "predict", {"x": x}
@@ -126,13 +198,13 @@ class SupervisedSession(PredictingSession):
         replied = batch.count * len(self.choices)
         limits.enforce("max_batch_values", replied, "Scores in the reply", "Send smaller batches")
         if ids is None:
-            self.check_growth(encoded, limits)
+            self.pipeline.check_growth(encoded, limits)
             return Plan(partial(self._predict, encoded, explain))
         # As logged, where a list's 1 becomes 1.0, so that a replay opens the very same rounds.
         xs = [compact_json(cell(encoded.given, row)) for row in range(batch.count)]
         tickets = len(ids) * 8 * self.learner.ticket_length()
         self.open.check_room(len(ids), sum(map(len, (*ids, *xs))) + tickets, limits)
-        self.check_growth(encoded, limits)
+        self.pipeline.check_growth(encoded, limits)
         return Plan(partial(self._open, call.now, ids, xs, encoded, explain), encoded)
 
     def _predict(self, encoded: Encoded, explain: list[bool]) -> Answers:
@@ -154,7 +226,7 @@ class SupervisedSession(PredictingSession):
         deadline, default = now + self.terms.wait_seconds, self.terms.default_label
         answers: Answers = {}
         for start, stop in self._pieces(len(ids), encoded.widths):
-            self.widen(encoded, start)
+            self.pipeline.widen(encoded, start)
             rows = encoded.rows.between(start, stop)
             made = self.learner.issue(rows)
             for row, served in enumerate(self._answer(made, answers).tolist(), start):
@@ -185,21 +257,50 @@ class SupervisedSession(PredictingSession):
         self, learner: Supervised[Any], rows: Rows, wanted: list[bool], answers: Answers
     ) -> None:
         if wanted:
-            found = explanations(learner.explain(rows), wanted, self.space)
-            answers.setdefault("explanation", []).extend(found)
+            found = learner.explain(rows)
+            answers.setdefault("explanation", []).extend(
+                _explanation(found, row, self.space) if found is not None and asked else None
+                for row, asked in enumerate(wanted)
+            )
 
     def _check_update(self, call: Call) -> Plan:
         late = self.open.settled_by(call) if call.ids else {}
         batch = self._with_stored_features(call, late) if call.ids else call.batch
         encoded = self.space.encode(batch, "x", call.limits)
         y = self.targets(batch, call.limits)
+        counted = self._weights(batch)
+        if not call.accepted:
+            self.learner.check(encoded.rows)
+        self.pipeline.check_growth(encoded, call.limits, len(y.new))
+        return Plan(partial(self._update, _Update(call, encoded, y, counted, late)), encoded)
+
+    def _check_holding(self, call: Call, waiting: dict[int, OpenPrediction]) -> Plan:
+        """For an `update` that names rounds with a default label, given by row in `waiting`."""
+        batch, y = call.batch, self.targets(call.batch, call.limits)
+        self._weights(batch)
+        xs, given = batch.cells("x"), list(zip(*map(batch.cells, ("y", "weight")), strict=True))
+        for row, opened in () if call.accepted else waiting.items():
+            if xs[row] is not None:
+                self.check_same_features(opened, xs[row], row)
+            if opened.held not in (None, given[row]):
+                raise IdReused(f"The round {show(opened.id)} already holds another label.", row=row)
+        # A new class is learned at once, while the limits on classes can still refuse it.
+        held = {row: opened for row, opened in waiting.items() if row not in y.new}
+        if not held:
+            return self._check_update(call)
+        served = Outcomes(np.array([opened.served for opened in held.values()]))
+        holds = Holds(
+            rounds=held,
+            feedback={opened.id: given[row] for row, opened in held.items()},
+            answers=self.outcome_answers(served, y.indices[list(held)]),
+        )
+        return learn_or_hold(self, call, holds, self._check_update)
+
+    def _weights(self, batch: Batch) -> Floats | None:
         counted = weights(batch)
         if counted is not None and not self.config.needs.weights:
             raise Invalid(f"{self.config.algorithm} takes no weight.")
-        if not call.accepted:
-            self.learner.check(encoded.rows)
-        self.check_growth(encoded, call.limits, len(y.new))
-        return Plan(partial(self._update, _Update(call, encoded, y, counted, late)), encoded)
+        return counted
 
     def _with_stored_features(self, call: Call, late: dict[int, OpenPrediction]) -> Batch:
         """The batch with each late round's x filled in from its opening."""
@@ -247,10 +348,10 @@ class SupervisedSession(PredictingSession):
         """Learn one run of rounds, and return what was served for them."""
         _, encoded, y, counted, open_rounds = update
         late, known = open_rounds.get(start), len(self.choices)
-        self.widen(encoded, start)
+        self.pipeline.widen(encoded, start)
         if start in y.new:
             self.choices.add(y.new[start])
-            self.reshape(self.learner.shape._replace(choices=known + 1))
+            self.pipeline.reshape(self.learner.shape._replace(choices=known + 1))
         targets, rows = y.indices[start:stop], encoded.rows.between(start, stop)
         ticket = None if late is None else np.frombuffer(late.ticket).copy()
         some = None if counted is None else counted[start:stop]
@@ -263,6 +364,21 @@ class SupervisedSession(PredictingSession):
         if served is not made.prediction:
             made = made._replace(prediction=served)
         return self.count(made, targets, start in y.new)
+
+
+def _explanation(found: Explanation, row: int, space: FeatureSpace) -> dict[str, Any]:
+    """One row's contributions other than 0, the largest first, under their features' names."""
+    indptr, indices, values = found.contributions
+    entries = slice(indptr[row], indptr[row + 1])
+    order = np.argsort(-np.abs(values[entries]), kind="stable")
+    parts = zip(indices[entries][order].tolist(), values[entries][order].tolist(), strict=True)
+    return {
+        "base": float(found.base[row]),
+        "contributions": [
+            {"feature": space.title(column), "value": value} for column, value in parts if value
+        ],
+        "approximate": found.approximate,
+    }
 
 
 def _joined(runs: list[Outcomes]) -> Outcomes:

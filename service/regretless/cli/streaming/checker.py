@@ -79,7 +79,7 @@ class BatchChecker:
         # Names would grow with the file. Those of experts are few, and every round needs them.
         if encoded and encoded.new_keys and session.config.needs.reads == "features":
             encoded = replace(encoded, new_keys=[])
-        session.adopt(encoded)
+        session.pipeline.adopt(encoded)
 
     def _refuse_conflicts(self, batch: Batch, ids: list[str | None]) -> None:
         """A round may be repeated, and counts once, but an id may not name two rounds."""

@@ -22,7 +22,7 @@ from regretless.server.store.records import Receipt
 from regretless.session.base import Session
 from regretless.session.call import Answers, Call, fingerprint
 from regretless.session.counter import Counter
-from regretless.session.open_rounds import OpenRound
+from regretless.session.pending import OpenRound
 
 _RESTATED = fields_where(lambda field: field.restated)
 

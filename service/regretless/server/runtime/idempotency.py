@@ -6,7 +6,7 @@ from xxhash import xxh3_128
 
 from regretless.errors import Gone, IdReused, KeyReused, Problem, RoundCancelled, show
 from regretless.server.store.records import Receipt
-from regretless.session.open_rounds import OpenRound
+from regretless.session.pending import OpenRound
 
 # A receipt is kept for a day or this many calls, whichever ends first, and at least ten minutes.
 KEPT_SECONDS, KEPT_CALLS, KEPT_AT_LEAST_SECONDS = 86_400, 100_000, 600

@@ -21,8 +21,8 @@ from regretless.server.history.evaluate.policies import ArmPolicy, BaselinePolic
 from regretless.server.history.log_view import LogView
 from regretless.session.base import Session
 from regretless.session.events import Event, learned, part, pieces
-from regretless.session.ranker.learning import Ranked
-from regretless.session.ranker.session import RankerSession
+from regretless.session.ranker import RankerSession
+from regretless.session.rankings import Ranked
 
 _ROUNDS_AT_ONCE = 64
 

@@ -10,10 +10,9 @@ from regretless.server.history.evaluate.estimates import SMALLEST_PROBABILITY, S
 from regretless.server.history.evaluate.overlap import Trail
 from regretless.server.history.evaluate.policies import PolicySpec, policy_for
 from regretless.server.history.log_view import LogView
-from regretless.session.arms import offered
+from regretless.session.arms import Rewarded, offered
 from regretless.session.base import Session
 from regretless.session.events import Event, learned, part, pieces
-from regretless.session.rewards import Rewarded
 
 _ROUNDS_AT_ONCE = 256
 _ROUNDING = 1e-12

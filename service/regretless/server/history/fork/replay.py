@@ -10,7 +10,7 @@ from regretless.limits import UNLIMITED, Limits
 from regretless.server.history.fork.edits import Edits
 from regretless.server.history.fork.scores import Scoreboard
 from regretless.session import snapshot
-from regretless.session.arms import ArmedSession
+from regretless.session.bandit import BanditSession
 from regretless.session.base import Session
 from regretless.session.events import Event, learned, part, pieces
 from regretless.session.terms import Terms
@@ -82,7 +82,7 @@ class Replay:
     def _keep_unedited(self) -> None:
         """Copy a bandit before its first edit, in case the later pulls have no `chances`."""
         session = self.session
-        if isinstance(session, ArmedSession) and session.reporter.needs_distribution:
+        if isinstance(session, BanditSession) and session.reporter.needs_distribution:
             self._unedited = snapshot.load(snapshot.dump(session), UNLIMITED)
 
     def _with_chances(self, event: Event, corrected: Event) -> Event:

@@ -83,7 +83,7 @@ class _Erasure:
     def _survey_snapshot(self, state: Session) -> bool:
         """Whether all that follows the oldest snapshot has to be learned again."""
         waiting = any(self.rows(event) for one in state.open for event in state.opening(one))
-        copies = state.forget_examples(self.where, self.view.latest - state.totals.rounds)
+        copies = state.pipeline.forget_examples(self.where, self.view.latest - state.totals.rounds)
         self._forgets = state.forget(self.where)
         if not (waiting or copies or self._forgets):
             self.inspect(bytes(snapshot.dump(state)))
@@ -98,7 +98,7 @@ class _Erasure:
 
     def forget(self, session: Session, place: Mark) -> None:
         if place == self.view.starts[0] != ORIGIN:
-            session.forget_examples(self.where, self.view.latest - place.rounds)
+            session.pipeline.forget_examples(self.where, self.view.latest - place.rounds)
         if self._forgets:
             session.forget(self.where)
 

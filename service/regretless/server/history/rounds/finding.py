@@ -16,7 +16,7 @@ from regretless.server.runtime.service import Service
 from regretless.session.base import Session
 from regretless.session.counter import Counter
 from regretless.session.events import learned, part
-from regretless.session.open_rounds import OpenRound
+from regretless.session.pending import OpenRound
 
 _PAGE_BYTES = 4 * 2**20
 _SECONDS_PER_OPEN_ROUND = 1e-6

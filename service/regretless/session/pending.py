@@ -4,7 +4,7 @@ import heapq
 from collections.abc import Iterator
 from dataclasses import dataclass, field, fields, replace
 from functools import cache
-from typing import Annotated, Any, Generic, Self, TypeVar, cast
+from typing import Annotated, Any, ClassVar, Generic, Self, TypeVar, cast
 
 import numpy as np
 import orjson
@@ -36,6 +36,7 @@ class OpenRound:
     """
 
     __pydantic_config__ = STRICT
+    HOLD: ClassVar[tuple[str, ...]]  # the columns of a `hold` event
 
     id: Id
     opened_at: Time
@@ -66,6 +67,10 @@ class OpenRound:
     @property
     def teaches_at_deadline(self) -> bool:
         return False
+
+    def holding(self) -> tuple[Any, ...] | None:
+        """The feedback that it holds, as a row of a `hold` event."""
+        return None
 
     def terms(self, present: Terms) -> Terms:
         """The terms under which it was opened, given the session's present ones."""

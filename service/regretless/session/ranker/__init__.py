@@ -1,1 +1,0 @@
-"""Sessions that fill slots with candidates, and learn from the reward of each slot."""
