@@ -26,7 +26,7 @@ from regretless.formats.foreign import naming_other_formats
 from regretless.formats.options import split_names
 from regretless.formats.packed import pack
 from regretless.formats.table import arrow
-from regretless.server.history.rounds.spreadsheet import cell
+from regretless.server.history.spreadsheet import cell
 from regretless_client import Session
 from regretless_client.replies import Batch as Reply
 

@@ -90,7 +90,7 @@ def _serve(settings: Settings, listener: socket.socket) -> None:
 
 
 def _listen(settings: Settings) -> socket.socket:
-    from regretless.server.api.middleware.access import is_loopback
+    from regretless.server.api.access import is_loopback
     from regretless.server.api.server import listen
 
     if not (is_loopback(settings.host) or settings.keys or settings.no_auth):

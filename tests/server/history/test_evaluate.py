@@ -3,7 +3,7 @@ import pytest
 from scipy import stats
 
 from regretless.learners.bandits.best_arm import chances_of_largest
-from regretless.server.history.evaluate import estimates, fixed_design
+from regretless.server.history.evaluate import estimates
 from tests.support.cases import BANDITS, each_case, play, script
 from tests.support.exports import forked, imported
 from tests.support.needs import shared_data
@@ -105,7 +105,7 @@ def test_intervals_cover_at_their_stated_rate(count, chances, means):
         chance = np.take(chances, contexts)
         weights = (rng.random(count) < chance) / chance
         rewards = 1.0 * (rng.random(count) < np.take(means, contexts))
-        for i, estimator in enumerate((fixed_design.ips, fixed_design.snips)):
+        for i, estimator in enumerate((estimates.ips, estimates.snips)):
             low, high = estimator(weights, rewards, weights.max(), 0, 1).interval
             covered[i] += low <= np.mean(means) <= high
     assert covered.min() >= 0.95 * runs
@@ -186,14 +186,14 @@ def test_rewards_of_pulls_from_before_the_history_prove_nothing(app):
 def test_with_many_rounds_the_interval_is_the_normal_one():
     rng = np.random.default_rng(0)
     weights, rewards = (rng.random(100_000) < 0.25) * 4.0, rng.random(100_000)
-    low, high = fixed_design.ips(weights, rewards, 4, 0, 1).interval
+    low, high = estimates.ips(weights, rewards, 4, 0, 1).interval
     assert high - low == pytest.approx(2 * 1.96 * stats.sem(weights * rewards), rel=0.02)
 
 
 @pytest.mark.parametrize("a", [0.3, 1, 46, 1e6])
 @pytest.mark.parametrize("b", [0.5, 1, 9954, 1e7])
 def test_beta_quantiles(a, b):
-    error = fixed_design.beta_quantile(0.025, a, b) - stats.beta.ppf(0.025, a, b)
+    error = estimates.beta_quantile(0.025, a, b) - stats.beta.ppf(0.025, a, b)
     assert abs(error) < 1e-3 * stats.beta.std(a, b)
 
 

@@ -7,8 +7,8 @@ import pytest
 
 from regretless.server.api.streaming import streamed
 from regretless.server.history import log_view
-from regretless.server.history.rounds import listing
-from regretless.server.history.rounds.spreadsheet import MAX_COLUMNS
+from regretless.server.history import rounds as listing
+from regretless.server.history.spreadsheet import MAX_COLUMNS
 from regretless.server.store.reader import Reader
 from tests.support.feeding import checkpoint
 

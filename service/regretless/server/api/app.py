@@ -12,15 +12,12 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 from regretless import __version__, formats
 from regretless.numerics.compiling import kernels_behind, load
 from regretless.server.api import dashboard, openapi, problems
-from regretless.server.api.metrics import Metrics, Requests
-from regretless.server.api.middleware.access import AccessControl
-from regretless.server.api.middleware.admission import Admission
-from regretless.server.api.middleware.headers import ReplyHeaders
-from regretless.server.api.middleware.monitoring import Monitoring
+from regretless.server.api.access import AccessControl
+from regretless.server.api.metrics import Metrics, Requests, quality_gauges
+from regretless.server.api.middleware import Admission, Monitoring, ReplyHeaders
 from regretless.server.api.personalizer import routes as personalizer
-from regretless.server.api.quality import quality_gauges
-from regretless.server.api.readiness import Readiness
-from regretless.server.api.routes import health, history, report, rounds, sessions
+from regretless.server.api.routes import health, history, rounds, sessions
+from regretless.server.api.routes.health import Readiness
 from regretless.server.api.verbs import VerbRouter
 from regretless.server.history.live import following
 from regretless.server.runtime.coalescing import Coalescer
@@ -89,7 +86,7 @@ def create_app(
     guarded = AccessControl(Admission(VerbRouter(app.framework), memory), settings)
     app.front = Monitoring(ReplyHeaders(guarded), requests, log=settings.access_log)
     problems.install(app)
-    for routes in (sessions, report, rounds, history, personalizer, health):
+    for routes in (sessions, rounds, history, personalizer, health):
         app.include_router(routes.router)
     dashboard.mount(app)
     return app

@@ -18,7 +18,7 @@ from regretless.formats.body_size import working_bytes
 from regretless.formats.json import size as json_size
 from regretless.formats.json.rounds import parse_object
 from regretless.limits import Limits
-from regretless.server.api.middleware.admission import CLAIM
+from regretless.server.api.middleware import CLAIM
 from regretless.server.runtime import workers
 from regretless.server.runtime.idempotency import Key
 from regretless.server.runtime.memory import Claim

@@ -1,4 +1,4 @@
-"""What `/metrics` reports. No label holds anything that a caller chose.
+"""What `/metrics` reports. No label but a session's name holds anything that a caller chose.
 
 Requests are counted in plain lists and turned into metrics only when scraped: prometheus-client's
 own counters take locks, and would cost several times as much on every round.
@@ -7,8 +7,11 @@ own counters take locks, and would cost several times as much on every round.
 from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Iterator
+from dataclasses import dataclass
 from itertools import accumulate
+from math import inf
 
+import orjson
 from prometheus_client import CollectorRegistry, ProcessCollector, generate_latest
 from prometheus_client.core import (
     CounterMetricFamily,
@@ -23,9 +26,18 @@ from regretless import __version__
 from regretless.server.runtime.memory import RequestMemory
 from regretless.server.runtime.recovery import DISAGREEMENTS
 from regretless.server.runtime.service import Service
+from regretless.server.store.records import SessionRow
+from regretless.server.store.store import Store
 
 MEDIA_TYPE = "text/plain; version=0.0.4; charset=utf-8"
 _BOUNDS = (0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 10, 60)
+_GAUGES = {
+    "value": ("quality", "The metric over a session's recent rounds"),
+    "baseline": ("baseline", "The same metric for the baseline"),
+    "rounds": ("recent_rounds", "How many rounds those cover"),
+    "drifting": ("drifting", "1 if those rounds raised a drift alarm"),
+    "warnings": ("warnings", "Warnings in the session's report"),
+}
 
 
 class _RouteStats:
@@ -104,3 +116,28 @@ class Metrics:
             ("resident_bytes", "Memory of those sessions", service.cache.nbytes),
         ):
             yield GaugeMetricFamily(f"regretless_{name}", meaning, level)
+
+
+@dataclass
+class _Gauges:
+    """Recent quality, read from sessions' rows: no model is loaded, and every replica agrees."""
+
+    rows: list[SessionRow]
+
+    def collect(self) -> Iterator[Metric]:
+        known = {row.identity.name: orjson.loads(row.quality or b"null") for row in self.rows}
+        for key, (suffix, meaning) in _GAUGES.items():
+            labels = "session", "metric"
+            family = GaugeMetricFamily(f"regretless_session_{suffix}", meaning, labels=labels)
+            for name, quality in known.items():
+                if quality and quality[key] is not None:
+                    family.add_metric((name, quality["metric"]), float(quality[key]))
+            yield family
+
+
+async def quality_gauges(store: Store, sessions: int) -> bytes:
+    """The gauges of this many sessions, those that changed last, in Prometheus's text format."""
+    if not sessions:
+        return b""
+    rows = await store.read(lambda reader: reader.sessions("", sessions, updated_before=inf))
+    return generate_latest(_Gauges(rows))

@@ -8,13 +8,12 @@ from fastapi.openapi.utils import get_openapi
 from pydantic import BaseModel
 from pydantic.json_schema import models_json_schema
 
-from regretless.server.api import problems
+from regretless.server.api import problems, schemas
+from regretless.server.api.access import OPEN_PATHS
 from regretless.server.api.incoming import JSON
-from regretless.server.api.middleware.access import OPEN_PATHS
-from regretless.server.api.schemas import shapes
 
 _REFERENCE = "#/components/schemas/{model}"
-_BODIES: dict[str, type[BaseModel]] = {"Problem": shapes.Problem}
+_BODIES: dict[str, type[BaseModel]] = {"Problem": schemas.Problem}
 _BEARER = {
     "type": "http",
     "scheme": "bearer",
@@ -46,7 +45,7 @@ def takes(
     writes: bool = True,
 ) -> dict[str, Any]:
     """A route's `openapi_extra`."""
-    extra: dict[str, Any] = {"parameters": [*parameters, *[_KEY] * writes]}
+    extra: dict[str, Any] = {"parameters": [*parameters, _KEY] if writes else [*parameters]}
     if model is not None:
         _BODIES[model.__name__] = model
         content = {JSON: {"schema": {"$ref": _REFERENCE.format(model=model.__name__)}}}

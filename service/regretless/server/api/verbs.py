@@ -18,10 +18,9 @@ from regretless.formats.context import FileOptions
 from regretless.formats.json.rounds import listed_rounds, single_round
 from regretless.limits import Limits
 from regretless.server.api import incoming, problems
+from regretless.server.api.access import READ_ONLY
 from regretless.server.api.incoming import JSON
-from regretless.server.api.middleware.access import READ_ONLY
-from regretless.server.api.middleware.admission import CLAIM
-from regretless.server.api.middleware.monitoring import ROUTE
+from regretless.server.api.middleware import CLAIM, ROUTE
 from regretless.server.runtime import workers
 from regretless.server.runtime.coalescing import Coalescer
 from regretless.server.runtime.request import File, VerbRequest

@@ -1,4 +1,7 @@
-"""A session's kept history, read a page at a time without holding the session or a transaction."""
+"""Reading a session's log a page at a time, without holding the session or a transaction.
+
+`LogView` is the kept history as it stood at one moment; `read_tail` gives what has come since.
+"""
 
 import asyncio
 import time
@@ -7,7 +10,7 @@ from contextlib import asynccontextmanager
 from dataclasses import dataclass, field, replace
 from functools import partial
 from math import inf
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 from weakref import WeakKeyDictionary
 
 import orjson
@@ -32,14 +35,19 @@ from regretless.session.kinds import new_session
 from regretless.session.rewarded import RewardedSession
 
 _T = TypeVar("_T")
+_Append = tuple[int, bytes]  # its place in the log, and its events as stored
 _PAGE_BYTES = MIB
 _turns: WeakKeyDictionary[Service, dict[float, asyncio.Semaphore]] = WeakKeyDictionary()
+_TAIL_BYTES = MIB // 4
+_SECONDS_PER_EVENT = 1e-4  # to check, journal and score it, whatever its rows
 
 
 @asynccontextmanager
 async def turn(service: Service, seconds: float = workers.LONG) -> AsyncIterator[None]:
-    """Jobs take turns, so that they leave threads and memory for rounds. As in the thread pools,
-    one that is expected to take `seconds` waits only for others of its order of magnitude."""
+    """A job's turn at the history. Taking turns leaves threads and memory for rounds.
+
+    As in the thread pools, one that should take `seconds` waits only for those of its magnitude.
+    """
     places = asyncio.Semaphore(service.limits.max_history_jobs)
     async with _turns.setdefault(service, {}).setdefault(workers.order(seconds), places):
         yield
@@ -88,7 +96,7 @@ class LogView:
 
     @classmethod
     async def open(cls, service: Service, name: str, *, limited: bool = True) -> "LogView":
-        """What it sees is held against trimming until the calling task ends."""
+        """A view as of now, which is held against trimming until the calling task ends."""
 
         async def identify(loaded: LoadedSession) -> int:
             return loaded.identity.incarnation
@@ -99,10 +107,15 @@ class LogView:
             if not starts:
                 raise damaged(name, "the snapshot at which its history begins is missing")
             session, hold.position = loaded.session, row.base
+            reward_limits = session.reward_limits if isinstance(session, RewardedSession) else None
             return cls(
-                *(service, row, starts, orjson.loads(row.counter), session.config),
-                *session.outline(),
-                session.reward_limits if isinstance(session, RewardedSession) else None,
+                service=service,
+                row=row,
+                starts=starts,
+                counter=orjson.loads(row.counter),
+                config=session.config,
+                **session.outline()._asdict(),
+                reward_limits=reward_limits,
                 seconds=_replay_seconds(loaded),
                 limited=limited,
             )
@@ -201,7 +214,8 @@ class LogView:
                     raise damaged(self.name, f"its log ends at round {rounds} of {self.latest}")
                 return
             after = appends[-1][0]
-            events, rounds = await workers.run(workers.SHORT, self._decode, appends, rounds)
+            events = await workers.run(workers.SHORT, _decode, self.name, appends, rounds)
+            rounds = events[-1].rounds + learned(events[-1]) if events else rounds
             yield events
 
     async def search(self, text: bytes) -> AsyncIterator[Event]:
@@ -212,8 +226,7 @@ class LogView:
             after = appends[-1][0]
             for append in appends:
                 if text in append[1]:
-                    events, _ = await workers.run(workers.SHORT, self._decode, [append], None)
-                    for event in events:
+                    for event in await workers.run(workers.SHORT, _decode, self.name, [append]):
                         yield event
 
     async def scan(
@@ -243,7 +256,7 @@ class LogView:
         await self.until(start).scan(earlier.seq, redo)
         return session
 
-    async def _page(self, after: int) -> list[tuple[int, bytes]]:
+    async def _page(self, after: int) -> list[_Append]:
         span = self.incarnation, after, self.row.head
         return await self._read(after, lambda reader: reader.log_page(*span, _PAGE_BYTES))
 
@@ -273,21 +286,78 @@ class LogView:
                 oldest_round=oldest,
             )
 
-    def _decode(
-        self, appends: list[tuple[int, bytes]], rounds: int | None
-    ) -> tuple[list[Event], int | None]:
-        try:
-            events = [event for _, data in appends for event in from_frames(data)]
-        except ValueError as error:
-            raise damaged(self.name, str(error)) from error
-        for event in events:
-            if rounds not in (None, event.rounds):
-                raise damaged(self.name, f"the log has a gap after round {rounds}")
-            rounds = event.rounds + learned(event)
-        return events, rounds
-
 
 def _starts(incarnation: int, reader: Reader) -> tuple[SessionRow | None, list[Mark]]:
     row = reader.incarnation(incarnation)
     untrained = [ORIGIN] if row is not None and row.base == 0 else []
     return row, untrained + reader.snapshot_marks(incarnation)
+
+
+class Tail(NamedTuple):
+    """A page of events, which ends at `position` in the log of `source`."""
+
+    source: SessionRow
+    events: list[Event]
+    position: int
+    nbytes: int = 0
+
+    @property
+    def rounds(self) -> int:
+        return sum(map(learned, self.events))
+
+    @property
+    def is_last(self) -> bool:
+        return self.position == self.source.head
+
+    def cost(self, session: Session) -> float:
+        """Roughly the seconds that this session will take to replay it."""
+        serving = sum(session.cost(event.verb, event.batch) for event in self.events)
+        return len(self.events) * _SECONDS_PER_EVENT + workers.parsing(self.nbytes) + serving
+
+
+async def read_tail(service: Service, incarnation: int, after: int) -> Tail | None:
+    """The next page after a place, or None if the session is gone. It is never loaded or locked."""
+    found = await service.store.read(partial(_tail_page, service, incarnation, after))
+    if found is None:
+        return None
+    source, appends, position = found
+    nbytes = sum(len(data) for _, data in appends)
+    events = await workers.run(4 * workers.parsing(nbytes), _decode, source.identity.name, appends)
+    return Tail(source, events, position, nbytes)
+
+
+def _tail_page(
+    service: Service, incarnation: int, after: int, reader: Reader
+) -> tuple[SessionRow, list[_Append], int] | None:
+    if (source := reader.incarnation(incarnation)) is None:
+        return None
+    if after < source.base:
+        name = show(source.identity.name)
+        if after < source.swept:
+            raise HistoryTrimmed(
+                f"The history of {name} was trimmed while it was being read. Retry, or raise "
+                "history.max_mb."
+            )
+        held = reader.log_bytes_between(incarnation, after, source.base)
+        subject = f"Bytes of the trimmed history of {name} that wait to be replayed"
+        service.limits.enforce("max_fork_bytes", held, subject, "Choose a quicker algorithm")
+    if after >= source.head:
+        return source, [], after
+    page = reader.log_page(incarnation, after, source.head, _TAIL_BYTES)
+    last = page[-1][0] if page else source.head
+    if last < source.head and not reader.log_page(incarnation, last, source.head, 1):
+        last = source.head  # the appends that are left hold no events
+    return source, page, last
+
+
+def _decode(name: str, appends: list[_Append], rounds: int | None = None) -> list[Event]:
+    """The events of appends that follow one another, and follow this many `rounds` if given."""
+    try:
+        events = [event for _, data in appends for event in from_frames(data)]
+    except ValueError as error:
+        raise damaged(name, str(error)) from error
+    for event in events:
+        if rounds not in (None, event.rounds):
+            raise damaged(name, f"the log has a gap after round {rounds}")
+        rounds = event.rounds + learned(event)
+    return events

@@ -8,9 +8,9 @@ from typing import TypeVar
 from regretless.server.runtime import workers
 from regretless.server.runtime.journal import Entry
 from regretless.server.runtime.recovery import Recovered
-from regretless.server.store.commit import Commit
 from regretless.server.store.records import Chain, Receipt, Write
 from regretless.server.store.store import Store
+from regretless.server.store.writer import Commit
 from regretless.session import snapshot
 
 _T = TypeVar("_T")

@@ -18,7 +18,7 @@ from regretless.server.runtime.cache import CacheEntry
 from regretless.server.runtime.loaded import LoadedSession
 from regretless.server.runtime.recovery import catch_up
 from regretless.server.runtime.service import Service, Step
-from regretless.server.store.backends.base import Replicas
+from regretless.server.store.backends import Replicas
 from regretless.server.store.records import Stale
 from regretless.server.store.store import Store
 

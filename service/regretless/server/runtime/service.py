@@ -19,9 +19,9 @@ from regretless.server.runtime.cache import LARGE_BYTES, CacheEntry, SessionCach
 from regretless.server.runtime.idempotency import deadline_receipts
 from regretless.server.runtime.loaded import LoadedSession, Receipts
 from regretless.server.runtime.recovery import find, recover
-from regretless.server.store.commit import Commit
 from regretless.server.store.reader import Reader
 from regretless.server.store.store import Store
+from regretless.server.store.writer import Commit
 from regretless.session.base import Session
 
 logger = logging.getLogger(__name__)

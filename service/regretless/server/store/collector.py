@@ -16,7 +16,7 @@ from sqlalchemy import Table, delete, func, select, update
 
 from regretless.errors import Problem
 from regretless.server.store import tables
-from regretless.server.store.backends.base import Backend
+from regretless.server.store.backends import Backend
 from regretless.server.store.reader import Reader
 from regretless.server.store.records import Write
 from regretless.server.store.statements import Statements

@@ -15,8 +15,7 @@ from alembic.script import ScriptDirectory
 from sqlalchemy import URL, Connection, Engine, inspect, make_url, text
 from sqlalchemy.exc import ArgumentError, DBAPIError
 
-from regretless.server.store.backends import sqlite
-from regretless.server.store.backends.base import Backend
+from regretless.server.store.backends import Backend, sqlite
 from regretless.server.store.records import CannotOpen
 
 TIMEOUT_SECONDS = 15.0

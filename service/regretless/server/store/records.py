@@ -4,7 +4,7 @@ import logging
 import secrets
 from dataclasses import dataclass, field
 from hashlib import blake2b
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import orjson
 
@@ -187,3 +187,26 @@ class Write:
     @property
     def leaves_garbage(self) -> bool:
         return self.delete or self.trimmed or bool(self.superseded)
+
+
+class Move(NamedTuple):
+    """A stored session that stays, with this link and new values in these columns of its row."""
+
+    row: SessionRow
+    link: Link | None
+    columns: dict[str, Any]
+
+
+@dataclass
+class Swap:
+    """Changes to several sessions in one transaction: their names, their links and which exist.
+
+    It is made only if each session that is moved or deleted is as its row says.
+    The head of each session that moves goes up by one, so that other replicas read it again.
+    followers: for some of those sessions, all the incarnations that are known to follow them.
+    """
+
+    moves: list[Move] = field(default_factory=list)
+    deleted: list[SessionRow] = field(default_factory=list)
+    writes: list[Write] = field(default_factory=list)
+    followers: dict[int, set[int]] = field(default_factory=dict)

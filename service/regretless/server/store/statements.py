@@ -30,7 +30,9 @@ from regretless.server.store.records import (
     Link,
     Pieces,
     Receipt,
+    SessionRow,
     Stale,
+    Swap,
     Write,
 )
 
@@ -137,6 +139,26 @@ class Statements:
             self.add_receipts(cursor, write.chain.ledger, write.receipts)
         if write.lasting_receipts:
             self.add_receipts(cursor, OUTLIVES_SESSIONS, write.lasting_receipts)
+
+    def swap(self, swap: Swap, cursor: Any) -> None:
+        sessions, links = tables.sessions.c, tables.links.c
+        # In the writer's order, against deadlock. Names are put aside, since they must stay unique.
+        for row in sorted([*swap.deleted, *(move.row for move in swap.moves)], key=_incarnation):
+            this = update(tables.sessions).where(sessions.incarnation == _incarnation(row))
+            aside = this.values(head=row.head + 1, name=f"/{_incarnation(row)}")
+            if not self.execute(cursor, aside.where(sessions.head == row.head)).rowcount:
+                raise Stale
+            cursor.execute(self.keep_origin, (_incarnation(row),))
+        for source, known in swap.followers.items():
+            query = select(links.incarnation).where(links.source == source, links.position >= 0)
+            if {found for (found,) in self.execute(cursor, query).fetchall()} != known:
+                raise Stale
+        for row, link, columns in swap.moves:
+            this = update(tables.sessions).where(sessions.incarnation == _incarnation(row))
+            self.execute(cursor, this.values({"name": row.identity.name} | columns))
+            self.set_link(cursor, _incarnation(row), link)
+        for write in swap.writes:
+            self.apply(cursor, write)
 
     def add_appends(self, cursor: Any, incarnation: int, appends: Sequence[Append]) -> None:
         for append in appends:
@@ -266,3 +288,7 @@ def _change_rows(cursor: Any, statement: str, values: Sequence[Any]) -> None:
     cursor.execute(statement, values)
     if cursor.rowcount < 1:
         raise Stale
+
+
+def _incarnation(row: SessionRow) -> int:
+    return row.identity.incarnation

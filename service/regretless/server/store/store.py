@@ -19,13 +19,13 @@ from regretless.server.store.records import (
     OUTLIVES_SESSIONS,
     Chain,
     Receipt,
+    Swap,
     Write,
     unreadable,
     veiled,
 )
 from regretless.server.store.staging import Staging
 from regretless.server.store.statements import Statements
-from regretless.server.store.swaps import Swap
 from regretless.server.store.writer import Writer
 
 _T = TypeVar("_T")
@@ -100,7 +100,7 @@ class Store:
 
     async def swap(self, swap: Swap) -> None:
         """Raises `Stale` if nothing was written, `Unavailable` if that is not known."""
-        await self.writer.run(partial(swap.apply, self._statements))
+        await self.writer.run(partial(self._statements.swap, swap))
         for write in swap.writes:
             if write.leaves_garbage:
                 self.collector.note(write)

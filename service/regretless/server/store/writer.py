@@ -12,8 +12,7 @@ from queue import SimpleQueue
 from typing import Any, TypeVar
 
 from regretless.server.gil import GivingWay
-from regretless.server.store.backends.base import Backend, Busy
-from regretless.server.store.commit import Commit as Commit
+from regretless.server.store.backends import Backend, Busy
 from regretless.server.store.records import Chain, Stale, Write, unconfirmed
 from regretless.server.store.statements import Statements
 
@@ -23,6 +22,43 @@ _T = TypeVar("_T")
 _SECOND_TRY_WITHIN_SECONDS = 2.0
 _JOB_BYTES = 2**20  # what a job is taken to have written
 _Step = tuple[Callable[[], object], Callable[[], None]]  # in the thread, then on the event loop
+
+
+class Commit:
+    """A write on its way to the disk. Its maker may add to it for as long as it is `queued`."""
+
+    __slots__ = ("_waiters", "done", "failure", "nbytes", "queued", "write")
+
+    def __init__(self, write: Write) -> None:
+        self.write = write
+        self.nbytes = 0
+        self.queued = True
+        self.done = False
+        self.failure: Exception | None = None
+        self._waiters: list[asyncio.Future[None]] = []
+
+    async def finished(self) -> None:
+        # A future for each waiter, so that one who is cancelled does not cancel the rest.
+        if not self.done:
+            waiter = asyncio.get_running_loop().create_future()
+            self._waiters.append(waiter)
+            await waiter
+
+    async def committed(self) -> None:
+        """Raises `Stale` if nothing was written, `Unavailable` if that is not known."""
+        await self.finished()
+        if isinstance(self.failure, Stale):
+            raise Stale
+        if self.failure is not None:
+            raise unconfirmed() from self.failure
+
+    def finish(self) -> None:
+        self.done = True
+        self.write = Write(self.write.chain)  # let go of the payload
+        for waiter in self._waiters:
+            if not waiter.done():
+                waiter.set_result(None)
+        self._waiters.clear()
 
 
 class Writer:

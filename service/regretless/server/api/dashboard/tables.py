@@ -20,7 +20,7 @@ from regretless.formats.table.records import read_records
 from regretless.formats.text import lines_of, read_blocks, slices_of
 from regretless.limits import Limits
 from regretless.server.api import incoming
-from regretless.server.api.routes.common import Running, json_reply
+from regretless.server.api.routes import Running, json_reply
 from regretless.server.api.streaming import streamed
 from regretless.server.runtime import workers
 

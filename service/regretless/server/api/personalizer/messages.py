@@ -1,15 +1,28 @@
-"""Personalizer's requests as the fields of our verbs, and our replies as its responses."""
+"""Personalizer's requests as the fields of our verbs, and our replies and refusals as its own."""
 
+import re
 from collections import defaultdict
 from typing import Annotated, Any
 
+import orjson
+from fastapi import Response
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 
-from regretless.errors import Invalid, show
+from regretless.errors import Invalid, Problem, show
 from regretless.learners.base import Listed
+from regretless.server.api import problems
 
 Fields = dict[str, Any]
 _Id = Annotated[str, Field(min_length=1)]
+PATH = re.compile(r"/v1/sessions/[^/]+/personalizer/")
+_CODES = {
+    401: "InvalidApiAccess",
+    403: "OperationNotAllowed",
+    404: "ResourceNotFound",
+    413: "PayloadSizeExceeded",
+    501: "OperationNotAllowed",
+}
+_BAD_REQUESTS = (400, 409, 415, 422)  # Personalizer answers all of these with 400
 
 
 class _Message(BaseModel):
@@ -146,3 +159,19 @@ def _without_private(value: Any) -> Any:
         public = ((name, inner) for name, inner in value.items() if not name.startswith("_"))
         return {name: _without_private(inner) for name, inner in public}
     return list(map(_without_private, value)) if isinstance(value, list) else value
+
+
+def refusal(problem: Problem, invalid: str = "BadRequest") -> Response:
+    """A problem in the shape that Personalizer's SDKs read, with our own code as the inner one.
+
+    `invalid` is the code for a request that is wrong in itself.
+    """
+    status, _, headers = problems.render(problem)
+    if status in _BAD_REQUESTS:
+        status, code = 400, invalid
+    else:
+        code = _CODES.get(status, "InternalServerError")
+    message = problem.detail.encode(errors="backslashreplace").decode()
+    error = {"code": code, "message": message, "innerError": {"code": problem.code}}
+    headers |= {"content-type": "application/json", "x-ms-error-code": code}
+    return Response(orjson.dumps({"error": error}), status, headers)

@@ -23,11 +23,10 @@ from regretless.features.batch import Batch
 from regretless.fields import Verb
 from regretless.formats.json.rounds import parse_object
 from regretless.server.api import incoming
-from regretless.server.api.middleware.admission import CLAIM
-from regretless.server.api.middleware.monitoring import ROUTE
-from regretless.server.api.personalizer import errors, messages
+from regretless.server.api.middleware import CLAIM, ROUTE
+from regretless.server.api.personalizer import messages
 from regretless.server.api.personalizer.messages import Fields
-from regretless.server.api.routes.common import json_reply
+from regretless.server.api.routes import json_reply
 from regretless.server.runtime import workers
 from regretless.server.runtime.idempotency import Key
 from regretless.server.runtime.request import VerbRequest
@@ -59,7 +58,7 @@ _ADMINISTRATION = {
 async def personalizer(name: str, path: str, request: Request) -> Response:
     path = path[version.end() :] if (version := _VERSION.match(path)) else path
     if (call := _CALL.fullmatch(path)) is None:
-        return errors.respond(_not_served(path))
+        return messages.refusal(_not_served(path))
     multi_slot, verb, event = bool(call[1]), (call[2] or call[4]).lower(), call[3]
     request.scope[ROUTE] = f"personalizer_{verb}"
     session = _Session(name, request)
@@ -77,7 +76,7 @@ async def personalizer(name: str, path: str, request: Request) -> Response:
         )
         return await session.give("reward", event, reward.rows(), key)
     except Problem as problem:
-        return errors.respond(problem, _INVALID[verb])
+        return messages.refusal(problem, _INVALID[verb])
 
 
 class _Session:

@@ -7,13 +7,13 @@ from typing import Annotated, Literal, TypeVar
 from fastapi import APIRouter, Query, Request, Response
 
 from regretless.errors import Invalid, Malformed, show
-from regretless.server.api import incoming
+from regretless.server.api import incoming, schemas
 from regretless.server.api.incoming import JSON
-from regretless.server.api.middleware.admission import CLAIM
+from regretless.server.api.middleware import CLAIM
 from regretless.server.api.openapi import IF_MATCH, takes
-from regretless.server.api.routes.common import Name, Running, json_reply
-from regretless.server.api.schemas import history, shapes
+from regretless.server.api.routes import Name, Running, json_reply
 from regretless.server.api.streaming import preferred, streamed
+from regretless.server.history import rounds
 from regretless.server.history.audit.regret import audit
 from regretless.server.history.evaluate.off_policy import Evaluate, evaluate
 from regretless.server.history.export import transfer
@@ -23,7 +23,6 @@ from regretless.server.history.live.comparing import compare
 from regretless.server.history.live.erasing import Erase, erase
 from regretless.server.history.live.replacing import Promote, promote, replace
 from regretless.server.history.preconditions import IfMatch
-from regretless.server.history.rounds import finding, listing
 from regretless.server.runtime import calls
 from regretless.server.runtime.idempotency import Key
 from regretless.server.runtime.service import Service
@@ -32,9 +31,9 @@ from regretless.session.validation import Strict
 router = APIRouter(prefix="/v1/sessions", tags=["history"])
 
 _WRITERS = {
-    JSON: listing.as_json,
-    "application/x-ndjson": listing.as_ndjson,
-    "text/csv": listing.as_csv,
+    JSON: rounds.as_json,
+    "application/x-ndjson": rounds.as_ndjson,
+    "text/csv": rounds.as_csv,
 }
 _FILES = {kind: {"schema": {"type": "string"}} for kind in _WRITERS if kind != JSON}
 _Asked = TypeVar("_Asked")
@@ -42,7 +41,7 @@ _JSON_PAGE = 100
 _ROUND_NUMBER = re.compile("[0-9]{0,18}")
 
 
-@router.get("/{name}/rounds", response_model=history.Rounds, responses={200: {"content": _FILES}})
+@router.get("/{name}/rounds", response_model=schemas.Rounds, responses={200: {"content": _FILES}})
 async def list_rounds(
     name: Name,
     request: Request,
@@ -55,21 +54,21 @@ async def list_rounds(
     """The kept history, as JSON, NDJSON or CSV by the Accept header; or open rounds, as JSON."""
     if id is not None:
         incoming.query(request.scope, ("id",))
-        return json_reply((await finding.rounds_with_id(service, name, id)).as_json())
+        return json_reply((await rounds.rounds_with_id(service, name, id)).as_json())
     incoming.query(request.scope, ("limit", "after", "status"))
     if status == "open":
-        page = await finding.open_rounds(service, name, after, limit or _JSON_PAGE)
+        page = await rounds.open_rounds(service, name, after, limit or _JSON_PAGE)
         return json_reply(page.as_json())
     if not _ROUND_NUMBER.fullmatch(after):
         raise Invalid(f"after must be a round's number, or 0, not {show(after)}.")
     media_type = preferred(request.headers.get("accept", ""), list(_WRITERS))
     if limit is None and media_type == JSON:
         limit = _JSON_PAGE
-    span = await listing.Span.open(service, name, int(after or 0), limit)
+    span = await rounds.Span.open(service, name, int(after or 0), limit)
     return await streamed(_WRITERS[media_type](span), media_type)
 
 
-@router.delete("/{name}/rounds", response_model=shapes.Cancelled, openapi_extra=takes())
+@router.delete("/{name}/rounds", response_model=schemas.Cancelled, openapi_extra=takes())
 async def cancel_round_by_query(
     name: Name, id: Annotated[str, Query(min_length=1)], request: Request, service: Running
 ) -> Response:
@@ -86,7 +85,7 @@ async def export_session(name: Name, request: Request, service: Running) -> Resp
 
 
 @router.post(
-    "/import", status_code=201, response_model=shapes.Session, openapi_extra=takes(transfer.Export)
+    "/import", status_code=201, response_model=schemas.Session, openapi_extra=takes(transfer.Export)
 )
 async def import_session(
     request: Request,
@@ -107,8 +106,8 @@ async def import_session(
 @router.post(
     "/{name}/fork",
     status_code=201,
-    response_model=shapes.Session,
-    responses={200: {"model": shapes.Session, "description": "With `replace`"}},
+    response_model=schemas.Session,
+    responses={200: {"model": schemas.Session, "description": "With `replace`"}},
     openapi_extra=takes(Fork, parameters=[IF_MATCH]),
 )
 async def fork_session(name: Name, request: Request, service: Running) -> Response:
@@ -119,7 +118,7 @@ async def fork_session(name: Name, request: Request, service: Running) -> Respon
     return json_reply(await _edit(fork, service, name, asked, key, request), 201)
 
 
-@router.get("/{name}/compare", response_model=history.Comparison)
+@router.get("/{name}/compare", response_model=schemas.Comparison)
 async def compare_sessions(
     name: Name,
     other: Annotated[str, Query(alias="with", description="its challenger, or its source")],
@@ -133,7 +132,7 @@ async def compare_sessions(
 
 @router.post(
     "/{name}/promote",
-    response_model=shapes.Session,
+    response_model=schemas.Session,
     openapi_extra=takes(Promote, parameters=[IF_MATCH]),
 )
 async def promote_challenger(name: Name, request: Request, service: Running) -> Response:
@@ -144,7 +143,7 @@ async def promote_challenger(name: Name, request: Request, service: Running) -> 
 
 @router.post(
     "/{name}/erase",
-    response_model=history.Erased,
+    response_model=schemas.Erased,
     openapi_extra=takes(Erase, parameters=[IF_MATCH]),
 )
 async def erase_value(name: Name, request: Request, service: Running) -> Response:
@@ -153,7 +152,7 @@ async def erase_value(name: Name, request: Request, service: Running) -> Respons
     return json_reply(await _edit(erase, service, name, asked, key, request))
 
 
-@router.post("/{name}/audit", response_model=history.Audit)
+@router.post("/{name}/audit", response_model=schemas.Audit)
 async def audit_session(name: Name, request: Request, service: Running) -> Response:
     """The best comparator in hindsight on the kept history, and the regret against it."""
     await incoming.read_model(request, Strict, service.limits)
@@ -162,7 +161,7 @@ async def audit_session(name: Name, request: Request, service: Running) -> Respo
 
 @router.post(
     "/{name}/evaluate",
-    response_model=history.Evaluation,
+    response_model=schemas.Evaluation,
     openapi_extra=takes(Evaluate, writes=False),
 )
 async def evaluate_policy(name: Name, request: Request, service: Running) -> Response:

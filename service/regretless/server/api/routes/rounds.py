@@ -6,11 +6,10 @@ from fastapi import APIRouter, Request, Response
 
 from regretless.fields import VERBS, Verb
 from regretless.formats import MEDIA_TYPES
-from regretless.server.api import incoming, verbs
+from regretless.server.api import incoming, schemas, verbs
 from regretless.server.api.openapi import takes
-from regretless.server.api.routes.common import Name, Running, json_reply
-from regretless.server.api.schemas import shapes
-from regretless.server.api.schemas.verbs import reply_of, request_of
+from regretless.server.api.routes import Name, Running, json_reply
+from regretless.server.api.schemas import reply_of, request_of
 from regretless.server.runtime import calls
 
 router = APIRouter(prefix="/v1/sessions/{name}", tags=["rounds"])
@@ -67,7 +66,7 @@ for _verb in VERBS:
     _declare(_verb)
 
 
-@router.delete("/rounds/{id:any_text}", response_model=shapes.Cancelled, openapi_extra=takes())
+@router.delete("/rounds/{id:any_text}", response_model=schemas.Cancelled, openapi_extra=takes())
 async def cancel_round(name: Name, id: str, request: Request, service: Running) -> Response:
     """Cancel an open round. It teaches nothing."""
     key = (await incoming.read(request.scope, request.receive, service.limits)).key

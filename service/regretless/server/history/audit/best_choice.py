@@ -7,7 +7,7 @@ import numpy as np
 
 from regretless.errors import CannotAudit
 from regretless.features.vocabulary import Vocabulary
-from regretless.server.history.audit.findings import Evidence, Finding
+from regretless.server.history.audit.examples import Evidence, Finding
 from regretless.server.history.audit.losses import Array
 
 _VALUES_AT_ONCE = 2**18

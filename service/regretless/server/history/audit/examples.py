@@ -1,15 +1,17 @@
-"""The kept rounds as one sparse matrix, as the learner saw them."""
+"""The kept rounds as the learner saw them, on which an audit searches, and what a search finds."""
 
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from regretless.features.values import numbers
 from regretless.features.vocabulary import Vocabulary
+from regretless.learners.base import Label
 from regretless.limits import UNLIMITED, Limits
 from regretless.numerics.kernels import Columns, Floats, Ints, kernel
 from regretless.numerics.rows import Rows, dot
+from regretless.server.history.audit.losses import Array
 from regretless.session.base import Session
 from regretless.session.events import Event, learned, pieces
 
@@ -131,3 +133,44 @@ def _sum(amounts: Floats, width: int, indptr: Ints, indices: Columns, values: Fl
             for k in range(indptr[i], indptr[i + 1]):
                 total[indices[k]] += amounts[i] * values[k]
     return total
+
+
+class Evidence(NamedTuple):
+    """What the search for a comparator is given.
+
+    state: the session just before the examples, but with the feature space of the last.
+    """
+
+    examples: Examples
+    state: Session
+    labels: list[Label]
+    limits: Limits
+
+    def check_room(self, vectors: int) -> None:
+        weights = vectors * self.examples.width
+        self.limits.enforce("max_audit_values", weights, "Weights in the comparator")
+
+    def weights(self, weights: Array) -> dict[str, Any]:
+        """As `/model` shows them: a vector, or a matrix with a row for each label."""
+        space = self.state.space
+        shown = {"weights": space.present(weights)}
+        if space.intercept >= 0:
+            shown["intercept"] = weights[..., space.intercept].tolist()
+        return shown | ({"labels": self.labels} if weights.ndim > 1 else {})
+
+
+class Finding(NamedTuple):
+    """The comparator's `loss`, in the units of the counter's key `measure`.
+
+    floor: no comparator of its class has a lower loss.
+    bound: on the model errors, where the audit proves one of its own.
+    penalty: the part of `loss` that only the comparator pays, if any is.
+    """
+
+    measure: Literal["loss", "mistakes"]
+    comparator: dict[str, Any]
+    loss: float
+    floor: float
+    explanation: str
+    bound: float | None = None
+    penalty: float | None = None

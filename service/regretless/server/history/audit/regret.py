@@ -7,9 +7,8 @@ import numpy as np
 import orjson
 
 from regretless.errors import CannotAudit, OverLimit
-from regretless.server.history.audit import best_choice, best_margin, best_weights
-from regretless.server.history.audit.examples import Collector
-from regretless.server.history.audit.findings import Evidence, Finding
+from regretless.server.history.audit import best_choice, best_weights
+from regretless.server.history.audit.examples import Collector, Evidence, Finding
 from regretless.server.history.audit.solver import EXACT
 from regretless.server.history.log_view import LogView, turn
 from regretless.server.runtime import workers
@@ -22,7 +21,7 @@ SEARCHES: dict[str, Callable[[Evidence], Finding]] = {
     "svm": best_weights.for_svm,
     "ridge": best_weights.for_ridge,
     "descent": best_weights.for_descent,
-    "perceptron": best_margin.for_perceptron,
+    "perceptron": best_weights.for_perceptron,
     "forecasts": best_choice.for_hedge,
     "votes": best_choice.for_votes,
     "table": best_choice.for_table,

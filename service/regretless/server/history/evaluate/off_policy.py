@@ -8,10 +8,13 @@ from pydantic import ConfigDict
 
 from regretless.errors import CannotEvaluate, Invalid
 from regretless.server.history.evaluate.estimates import SMALLEST_PROBABILITY, Sample, estimate
-from regretless.server.history.evaluate.overlap import was_trained
-from regretless.server.history.evaluate.policies import PolicySpec, SessionPolicy, rival_for
-from regretless.server.history.evaluate.slates import SlateWeighing
-from regretless.server.history.evaluate.weighing import Weighing
+from regretless.server.history.evaluate.policies import (
+    PolicySpec,
+    SessionPolicy,
+    rival_for,
+    was_trained,
+)
+from regretless.server.history.evaluate.weighing import ArmWeighing, SlateWeighing, Weighing
 from regretless.server.history.fork.config import RoundNumber
 from regretless.server.history.log_view import LogView, turn
 from regretless.server.runtime import workers
@@ -20,10 +23,7 @@ from regretless.session.validation import Strict
 
 FEW_SAMPLES = 100
 _NOTABLE_SHARE = 0.01
-_WEIGHINGS: dict[str, type[Weighing | SlateWeighing]] = {
-    "bandit": Weighing,
-    "ranker": SlateWeighing,
-}
+_WEIGHINGS: dict[str, type[Weighing]] = {"bandit": ArmWeighing, "ranker": SlateWeighing}
 
 
 class Evaluate(Strict):

@@ -1,11 +1,16 @@
-"""The policies that a bandit's log can judge. Arms are known by their index in the log."""
+"""The policies that a log can judge, and whether one has learned from the rounds that judge it.
+
+Arms are known by their index in the log.
+"""
 
 from abc import ABC, abstractmethod
+from array import array
 from collections.abc import Sequence
 from functools import lru_cache
 from typing import Annotated, Any, Literal, cast
 
 import numpy as np
+from numpy.typing import NDArray
 from pydantic import Field
 
 from regretless.errors import CannotEvaluate, Invalid, show
@@ -16,9 +21,13 @@ from regretless.server.runtime import workers
 from regretless.session import snapshot
 from regretless.session.bandit import BanditSession
 from regretless.session.base import Session
+from regretless.session.events import Event, learned
 from regretless.session.validation import Strict
 
 Offer = Sequence[int]  # the arms that could be pulled in a round
+# Rounds of one batch that have no ids look much alike, so only a run of them tells.
+_RUN = 64
+_MIXER = 1_099_511_628_211
 
 
 class ArmPolicy(Strict):
@@ -46,12 +55,12 @@ PolicySpec = Annotated[
 
 class Policy(ABC):
     @abstractmethod
-    def chance(self, arm: int, offer: Offer, x: Any) -> float:
-        """That the policy would have pulled `arm`. Raises `Invalid` if it could not have played."""
+    def probability(self, arm: int, offer: Offer, x: Any) -> float:
+        """The probability of pulling `arm`. Raises `Invalid` if the policy could not play."""
 
 
 class Uniform(Policy):
-    def chance(self, arm: int, offer: Offer, x: Any) -> float:
+    def probability(self, arm: int, offer: Offer, x: Any) -> float:
         return (arm in offer) / len(offer)
 
 
@@ -59,7 +68,7 @@ class Fixed(Policy):
     def __init__(self, log: LogView, arm: int | str) -> None:
         self._name, self._index = arm, log.arms.arm(arm, "policy.arm")
 
-    def chance(self, arm: int, offer: Offer, x: Any) -> float:
+    def probability(self, arm: int, offer: Offer, x: Any) -> float:
         if self._index not in offer:
             raise Invalid(f"the arm {show(self._name)} was not available.")
         return float(arm == self._index)
@@ -82,10 +91,10 @@ class Learned(Policy):
             self._own_index[logged] = index
         self._without_context = lru_cache(64)(lambda offer: self._distribution(offer, None))
 
-    def chance(self, arm: int, offer: Offer, x: Any) -> float:
+    def probability(self, arm: int, offer: Offer, x: Any) -> float:
         plain = self.session.config.needs.reads == "nothing"
-        chances = self._without_context(offer) if plain else self._distribution(offer, x)
-        return float(chances[self._own_index[arm]]) if arm in self._own_index else 0.0
+        distribution = self._without_context(offer) if plain else self._distribution(offer, x)
+        return float(distribution[self._own_index[arm]]) if arm in self._own_index else 0.0
 
     def _distribution(self, offer: Offer, x: Any) -> Floats:
         allowed = np.array(sorted(self._own_index[a] for a in offer if a in self._own_index))
@@ -119,3 +128,47 @@ def policy_for(log: LogView, spec: PolicySpec, rival: Session | None) -> Policy:
     if isinstance(spec, BaselinePolicy):
         raise CannotEvaluate("Only a ranker has a baseline; for a bandit, evaluate an arm.")
     return Learned(log, spec.name, cast(BanditSession, rival), log.service.limits)
+
+
+class Trail:
+    """What a fork preserves of some rounds, as hashes."""
+
+    def __init__(self) -> None:
+        self.times, self._all, self._with_ids = array("d"), array("q"), array("q")
+
+    def visit(self, event: Event) -> None:
+        if learned(event):
+            self.times.append(event.time)
+            fields = map(event.batch.cells, ("id", "opened_at", "arm", "reward"))
+            for row in zip(*fields, strict=True):
+                self._all.append(hash(row))
+                if row[0] is not None:
+                    self._with_ids.append(hash(row))
+
+    def crosses(self, other: "Trail") -> bool:
+        length = min(_RUN, len(self._all), len(other._all))
+        return length > 0 and bool(
+            np.isin(self._with_ids, other._with_ids).any()
+            or np.isin(self._runs(length), other._runs(length)).any()
+        )
+
+    def _runs(self, length: int) -> NDArray[Any]:
+        rounds = np.array(self._all)
+        runs = np.zeros(len(rounds) - length + 1, np.int64)
+        for offset in range(length):
+            runs = runs * _MIXER + rounds[offset : offset + len(runs)]
+        return runs
+
+
+async def was_trained(name: str, session: Session, log: LogView, judged: Trail) -> bool:
+    """Whether the session with this name has learned from any of the `judged` rounds."""
+    if name == log.name:
+        return True
+    own, trail = await LogView.open(log.service, name), Trail()
+    if own.oldest > 1 and session.config.seed == log.config.seed:
+        # Its early rounds are gone, but forks and imports keep the seed and the curve's times.
+        times = [session.totals.learned_at, *(point["time"] for point in session.curve.points())]
+        if np.isin(judged.times, times).any():
+            return True
+    await own.scan(own.starts[0].seq, trail.visit)
+    return await workers.run(workers.MEDIUM, trail.crosses, judged)

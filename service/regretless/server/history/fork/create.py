@@ -8,7 +8,7 @@ from regretless.errors import show
 from regretless.server.history.export.remembered import without_counter
 from regretless.server.history.fork.config import Fork
 from regretless.server.history.fork.draft import Draft, fork_turn
-from regretless.server.history.fork.link import Following
+from regretless.server.history.live.following import Following
 from regretless.server.history.log_view import LogView
 from regretless.server.history.preconditions import IfMatch
 from regretless.server.runtime import lifecycle, workers
@@ -49,7 +49,7 @@ def refuse_follower(row: SessionRow, deed: str) -> None:
 
 
 async def _follower(draft: Draft) -> None:
-    """It needs no ids of its own: it takes no calls, and those of a name stay with the name."""
+    """Build a follower. It needs no ids: it takes no calls, and a name's stay with the name."""
     await draft.build()
     state = Following.after(draft.replay, draft.rounds)
     draft.unsaved.journal.link = state.at(draft.source.incarnation, draft.position)

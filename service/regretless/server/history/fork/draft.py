@@ -7,14 +7,11 @@ from itertools import count, pairwise
 from typing import Protocol
 
 from regretless.errors import Replaced, Unavailable, UnknownRound, show, show_all
-from regretless.server.history.fork.config import Fork, configure, with_dimension
-from regretless.server.history.fork.edits import Edits, feedback_field
-from regretless.server.history.fork.omissions import Omissions
+from regretless.server.history.fork.config import Fork, Span, configure, with_dimension
+from regretless.server.history.fork.edits import Edits, Omissions, feedback_field
 from regretless.server.history.fork.replay import Replay
 from regretless.server.history.fork.scores import Scoreboard, Scores
-from regretless.server.history.fork.span import Span
-from regretless.server.history.log_tail import read_tail
-from regretless.server.history.log_view import LogView, replay_seconds, turn
+from regretless.server.history.log_view import LogView, read_tail, replay_seconds, turn
 from regretless.server.runtime import compiling, workers
 from regretless.server.runtime.journal import ORIGIN, Entry
 from regretless.server.runtime.lifecycle import UnsavedSession
@@ -52,12 +49,13 @@ async def fork_turn(service: Service, name: str, request: Fork) -> AsyncIterator
     """The `turn` of a job that makes this fork of the session with this name."""
     await compiling.ready(request.algorithm)  # first, so that nobody waits behind the compiler
     unknown = (request.algorithm, request.params, request.features) != (None,) * 3
-    async with turn(service, await replay_seconds(service, name, unknown * _SLOW_ROUND_SECONDS)):
+    least_per_round = _SLOW_ROUND_SECONDS if unknown else 0.0
+    async with turn(service, await replay_seconds(service, name, least_per_round)):
         yield
 
 
 class Draft:
-    """`build` replays the history that `source` sees, and `catch_up` what has come since.
+    """A fork being built: `build` replays what `source` sees, and `catch_up` what has come since.
 
     position, rounds: how far it has come in the source's log.
     inherits: it starts from the source's snapshot, so it has seen the rounds before that.
@@ -105,7 +103,7 @@ class Draft:
                 del draft.replay  # it calls the draft back, and that cycle would keep the model
 
     async def build(self, watch: Watcher | None = None) -> None:
-        """`watch` is shown the whole history, even past the fork's last round."""
+        """Replay the history. `watch` is shown all of it, even past the fork's last round."""
 
         def visit(events: list[Event]) -> None:
             self._began = time.thread_time()
@@ -224,7 +222,7 @@ class Draft:
     def _begin(self, state: Session, omitted: Omissions) -> None:
         request, span, limits = self._request, self.span, self._service.limits
         numbered = {int(number): y for number, y in (request.relabel_rounds or {}).items()}
-        edits, positions = Edits(set(), request.relabel or {}, numbered), count()
+        edits, positions = Edits(relabel=request.relabel or {}, relabel_rounds=numbered), count()
         edits.choose = lambda _: omitted.rows.pop(next(positions), ())
         edits.drop_open(omitted.opened_earlier)
         if self._erasure is not None:
@@ -244,9 +242,17 @@ class Draft:
         session, board = self.unsaved.session, None
         if request.follow:
             board = Scoreboard(Scores((session.measure, state.measure), self.source.labels.values))
-        self.replay = Replay(session, limits, edits, diverged, board, self._record)
-        self.replay.foreign = self._config is not self.source.config
-        self.replay.declared = self.source.config.features.roles if self.replay.foreign else ()
+        foreign = self._config is not self.source.config
+        self.replay = Replay(
+            session,
+            limits,
+            edits,
+            diverged=diverged,
+            board=board,
+            after_each=self._record,
+            foreign=foreign,
+            declared=self.source.config.features.roles if foreign else (),
+        )
         self._began = time.thread_time()
         self._record()
 

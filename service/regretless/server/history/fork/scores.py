@@ -43,7 +43,8 @@ class Sums:
 
 @dataclass(slots=True)
 class Scores:
-    """
+    """A comparison so far of a challenger with its source.
+
     measures: the challenger's and the source's. Nothing is scored unless they agree.
     labels: the source's, which its log refers to by index.
     since, latest: rounds opened before `since` are not scored; of the others, the last to open.

@@ -6,9 +6,9 @@ import orjson
 
 from regretless.errors import CannotCompare, show
 from regretless.numerics import anytime
-from regretless.server.history.fork.link import Following
 from regretless.server.history.fork.scores import MISTAKES, REWARD, Scores, Sums
 from regretless.server.history.live import following
+from regretless.server.history.live.following import Following
 from regretless.server.runtime import etags, workers
 from regretless.server.runtime.loaded import LoadedSession
 from regretless.server.runtime.recovery import find

@@ -15,9 +15,9 @@ from regretless.errors import CannotReplay, Replaced, Unavailable, UnknownSessio
 from regretless.server.history.fork.config import Fork
 from regretless.server.history.fork.draft import Draft
 from regretless.server.history.fork.edits import feedback_field
-from regretless.server.history.fork.link import Following
 from regretless.server.history.fork.scores import REWARD, Scoreboard, Scores
 from regretless.server.history.live import following
+from regretless.server.history.live.following import Following
 from regretless.server.history.live.swapping import Paused
 from regretless.server.history.log_view import LogView
 from regretless.server.runtime.recovery import Recovered
@@ -63,7 +63,7 @@ class _Rescoring:
 
 @dataclass
 class _Challenger:
-    """It gets a `draft`, or else the reason why it has `stopped`."""
+    """A challenger's part in a correction: its `draft`, or else why it has `stopped`."""
 
     rescoring: _Rescoring
     draft: Draft | None = None

@@ -14,7 +14,7 @@ from regretless.features.erasing import Where
 from regretless.server.history.fork.config import Fork
 from regretless.server.history.fork.create import refuse_follower
 from regretless.server.history.fork.draft import Draft
-from regretless.server.history.fork.link import Following
+from regretless.server.history.live.following import Following
 from regretless.server.history.live.replacing import forget_dropped_ids
 from regretless.server.history.live.swapping import Paused, swap
 from regretless.server.history.live.traces import Trace, redact_receipts, unspoken

@@ -7,24 +7,26 @@ own events. So it learns each round once, whatever fails, and its source never w
 import asyncio
 import logging
 import time
+from collections.abc import Collection, Set
 from contextlib import suppress
+from dataclasses import dataclass, field
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
+
+import orjson
 
 from regretless.errors import Damaged, Problem, Unavailable, UnknownSession
 from regretless.limits import Limits
 from regretless.server.history.fork.edits import Edits
-from regretless.server.history.fork.link import Following
 from regretless.server.history.fork.replay import Replay
-from regretless.server.history.fork.scores import Scoreboard
-from regretless.server.history.log_tail import Tail, read_tail
+from regretless.server.history.fork.scores import Scoreboard, Scores, Sums
+from regretless.server.history.log_view import Tail, read_tail
 from regretless.server.runtime import workers
 from regretless.server.runtime.journal import Entry
 from regretless.server.runtime.loaded import LoadedSession
 from regretless.server.runtime.service import Service
 from regretless.server.store.reader import Reader
-from regretless.server.store.records import Link, SessionRow, Stale
-from regretless.server.store.swaps import Move, Swap
+from regretless.server.store.records import Link, Move, SessionRow, Stale, Swap
 from regretless.session.base import Session
 
 logger = logging.getLogger(__name__)
@@ -33,6 +35,48 @@ _PERIOD_SECONDS = 0.25
 _AT_ONCE = 4
 # Were every replica to move a challenger on at once, all but one would work for nothing.
 _LEFT_TO_LAST_WRITER_SECONDS = 2.0
+
+
+@dataclass
+class Following:
+    """What a follower stores beside its place in its source's log.
+
+    It is stored as a JSON object of its fields, so one that is added later needs a default.
+    rounds: how many the source had learned from at that place.
+    diverged, skipping, relabel: as in `Replay` and `Edits`.
+    stopped: why it follows no more.
+    """
+
+    rounds: int
+    scores: Scores
+    diverged: bool
+    skipping: list[str] = field(default_factory=list)
+    relabel: dict[str, Any] = field(default_factory=dict)
+    stopped: str | None = None
+
+    @classmethod
+    def of(cls, link: Link | None) -> "Following":
+        assert link is not None
+        state = orjson.loads(link.state)
+        sums = {side: Sums(**state["scores"][side]) for side in ("own", "source")}
+        return cls(**state | {"scores": Scores(**state["scores"] | sums)})
+
+    @classmethod
+    def after(cls, replay: Replay, rounds: int) -> "Following":
+        """Where a replay has come to. Only a round that is still open can still be corrected."""
+        assert replay.board is not None
+        edits, waiting = replay.edits, replay.session.open
+        relabel = {key: value for key, value in edits.relabel.items() if waiting.get(key)}
+        return cls(rounds, replay.board.scores, replay.diverged, sorted(edits.skipping), relabel)
+
+    def forget(self, dropped: Set[str], relabelled: Collection[str] = ()) -> None:
+        """Give up its own edits of the open rounds that its source has now edited."""
+        self.skipping = sorted(set(self.skipping) - dropped)
+        superseded = {*dropped, *relabelled}
+        self.relabel = {key: y for key, y in self.relabel.items() if key not in superseded}
+
+    def at(self, source: int, position: int | None) -> Link:
+        return Link(source, position, self.rounds, orjson.dumps(self))
 
 
 class _Step(NamedTuple):

@@ -9,9 +9,9 @@ from regretless.errors import NotFollowing, show
 from regretless.server.history.fork.config import Fork
 from regretless.server.history.fork.create import refuse_follower
 from regretless.server.history.fork.draft import Draft, fork_turn
-from regretless.server.history.fork.link import Following
 from regretless.server.history.fork.scores import Scores
 from regretless.server.history.live.correcting import Correction
+from regretless.server.history.live.following import Following
 from regretless.server.history.live.swapping import Paused, swap
 from regretless.server.history.log_view import LogView
 from regretless.server.history.preconditions import IfMatch
@@ -69,7 +69,7 @@ async def replace(
 
 
 def forget_dropped_ids(draft: Draft, row: SessionRow) -> None:
-    """So that the right feedback can be sent under them."""
+    """Forget the ids of dropped rounds, so that the right feedback can be sent under them."""
     ledger, ids = row.identity.ledger, draft.replay.edits.dropped_ids
     keys = list(map(id_key, ids))
     draft.unsaved.write.forgotten = [(ledger, key, _EVER) for key in (*keys, *map(veiled, keys))]

@@ -26,11 +26,12 @@ from regretless.server.store.records import (
     Chain,
     Identity,
     Link,
+    Move,
     SessionRow,
     Stale,
+    Swap,
     Write,
 )
-from regretless.server.store.swaps import Move, Swap
 
 _TRIES = 8
 _CLOSE_ENOUGH_SECONDS, _LONGEST_PAUSE_SECONDS = 0.01, 1.0

@@ -9,8 +9,7 @@ import psycopg
 from psycopg.conninfo import conninfo_to_dict
 from sqlalchemy import URL, Engine, create_engine, event
 
-from regretless.server.store.backends.advisory_locks import HOLD_BRIEFLY, AdvisoryLocks
-from regretless.server.store.backends.lookups import Lookups
+from regretless.server.store.backends.replicas import HOLD_BRIEFLY, AdvisoryLocks, Lookups
 from regretless.server.store.records import CannotOpen
 
 _POOLED, _MORE_AT_NEED = 12, 8  # readers, locks, lookups and the writer need 19 at most

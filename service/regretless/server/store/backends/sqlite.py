@@ -8,7 +8,7 @@ from typing import Any
 
 from sqlalchemy import URL, Connection, Engine, create_engine, event
 
-from regretless.server.store.backends.base import Busy
+from regretless.server.store.backends import Busy
 from regretless.server.store.records import CannotOpen, unreadable
 
 _OLDEST_VERSION = (3, 35)  # the first with RETURNING

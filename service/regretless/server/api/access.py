@@ -10,7 +10,7 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 
 from regretless.errors import Forbidden, ForeignOrigin, Problem, Unauthorized, UnknownSession, show
 from regretless.server.api import problems
-from regretless.server.api.personalizer import errors as personalizer
+from regretless.server.api.personalizer import messages as personalizer
 from regretless.server.settings import Settings
 
 READ_ONLY = "regretless.read_only"  # set in the scope of a request that came with a read key
@@ -45,7 +45,7 @@ class AccessControl:
                     _check_session_name(path)
             except Problem as problem:
                 adapted = personalizer.PATH.match(scope["path"])
-                respond = personalizer.respond if adapted else problems.respond
+                respond = personalizer.refusal if adapted else problems.respond
                 return respond(problem)(scope, receive, send)
         return self._app(scope, receive, send)
 

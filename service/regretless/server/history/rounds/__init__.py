@@ -1,1 +1,0 @@
-"""Listing a session's rounds."""
