@@ -6,8 +6,11 @@ import numpy as np
 from pydantic import Field
 
 from regretless.learners.bandits.arms import Arms, BanditParams, leader
-from regretless.learners.bandits.contexts import encoded_width
-from regretless.learners.bandits.contextual_bandit import ContextualBandit, fewest_tries
+from regretless.learners.bandits.contextual_bandit import (
+    ContextualBandit,
+    encoded_width,
+    fewest_tries,
+)
 from regretless.learners.base import Setup, Shape, Slot
 from regretless.numerics.kernels import Columns, Cube, Floats, Ints, Matrix, kernel
 from regretless.numerics.rows import Rows, dot

@@ -10,7 +10,7 @@ from pydantic import Field
 
 from regretless.errors import ClassTooLarge
 from regretless.learners.base import Needs, Params, Setup, Shape, Slot, Tally
-from regretless.learners.finite.finite_class import SECONDS_PER_CELL, FiniteClass
+from regretless.learners.finite.halving import SECONDS_PER_CELL, FiniteClass
 from regretless.learners.kinds import Lesson, Outcomes
 from regretless.numerics.kernels import Columns, Floats, Ints, kernel
 from regretless.numerics.rows import Rows
