@@ -9,7 +9,8 @@ from scipy import stats
 from regretless.learners.bandits.epsilon_greedy import EpsilonGreedy
 from regretless.learners.bandits.thompson import Thompson
 from regretless.learners.bandits.ucb1 import Ucb1
-from regretless.reports.arm_intervals import mean_intervals
+from regretless.learners.base import Shape
+from regretless.numerics.means import mean_intervals
 from regretless.reports.rewards import RewardReport
 from regretless.reports.winner import TICKET_ARMS, WinnerTest, chances_to_keep
 from tests.support.report_traffic import Traffic
@@ -22,14 +23,14 @@ def uniform(arms, seed=0):
 
 def even_test(arms=2):
     test = WinnerTest()
-    test.grow(arms)
+    test.grow(Shape(choices=arms))
     return test, chances_to_keep(np.arange(arms), np.full(arms, 1 / arms), 0, b"")
 
 
 def test_one_bet_by_hand():
     test, _ = even_test()
     test.bet(0, 0.5, chances_to_keep(np.arange(2), np.array([0.25, 0.75]), 0, b""))
-    wealth = test.dump()["winner.wealth"]
+    wealth = test.wealth
     assert wealth[0, 1, -1] == pytest.approx(log(0.5 + 0.5 * 3 / (3 * 0.25 + 0.75)))
     assert wealth[1, 0, -1] == pytest.approx(log(0.5 + 0.5 / (3 * 0.75 + 0.25)))
 
@@ -96,7 +97,7 @@ def test_a_retired_arm_need_not_be_beaten_and_an_added_one_must_be():
     traffic.clicks([0.5, 0.5, 0.1], 1000)
     report = traffic.report
     assert [report.document(9, "abc", gone)["winner"] for gone in ([], [1])] == [None, "a"]
-    report.grow(4)
+    report.set_arms(4)
     assert report.document(9, "abcd", [1])["winner"] is None
 
 

@@ -8,7 +8,7 @@ from regretless.reports.drift import MOST_ALARMS, DriftDetector
 def alarms(scores, centred=False):
     detector = DriftDetector(centred)
     detector.scan(np.asarray(scores, float), 1)
-    return detector.alarms
+    return detector.alarms.tolist()
 
 
 def test_a_doubled_error_rate_is_noticed_within_a_thousand_rounds():

@@ -8,8 +8,7 @@ import pytest
 
 from regretless.learners.bandits.thompson import Thompson
 from regretless.reports.bandit import bandit_report
-from regretless.reports.classified import narrowed
-from regretless.reports.classifier import ClassifierReport
+from regretless.reports.classifier import ClassifierReport, narrowed
 from regretless.reports.optimiser import OptimiserReport
 from regretless.reports.regressor import RegressorReport
 from tests.support.report_traffic import Traffic

@@ -6,9 +6,7 @@ from sklearn import metrics
 
 from regretless.errors import Invalid
 from regretless.reports.base import MAX_WINDOW
-from regretless.reports.classified import narrowed
-from regretless.reports.classifier import ClassifierReport
-from regretless.reports.classifier_warnings import Serving
+from regretless.reports.classifier import ClassifierReport, Serving, narrowed
 from regretless.reports.optimiser import OptimiserReport
 from regretless.reports.regressor import RegressorReport
 

@@ -2,24 +2,31 @@
 
 from array import array
 from collections.abc import Collection, Sequence
-from typing import Any, ClassVar
+from typing import Annotated, Any, ClassVar
 
 import numpy as np
 
 from regretless.learners.auto.auto_bandit.beliefs import posteriors
 from regretless.learners.bandits.best_arm import chances_of_largest
-from regretless.learners.base import Label
+from regretless.learners.base import Label, Shape, Slot
 from regretless.learners.kinds import Bandit
 from regretless.limits import MAX_MAGNITUDE
-from regretless.numerics.kernels import Floats, Ints
-from regretless.reports.arm_intervals import mean_intervals
-from regretless.reports.arrays import Arrays, Saved, padded, ratio, take
-from regretless.reports.base import DEFAULT_WINDOW, Document, Rounds
+from regretless.numerics import gain
+from regretless.numerics.kernels import Floats, Ints, record
+from regretless.numerics.means import mean_intervals
+from regretless.reports.base import (
+    DEFAULT_WINDOW,
+    Arrays,
+    Document,
+    Rounds,
+    padded,
+    ratio,
+)
 from regretless.reports.rewards import RewardReport
 from regretless.reports.winner import TICKET_ARMS, WinnerTest, chances_to_keep
 
 _HEADER = 16  # the bytes of a ticket that `RewardReport` wrote
-_COUNTS = _PULLS, _WAITING, _LOST, _ORPHANS = range(4)  # rows, with a column for each arm
+COUNTS = record("pulls", "waiting", "lost", "orphans")
 _OUT_OF_ORDER = (
     "Some pulls are still open though later ones have been rewarded, so the winner assumes that "
     "no arm's rewards arrive sooner than another's. With feedback.default_reward, rewards are "
@@ -46,8 +53,9 @@ class BanditReport(RewardReport):
         """The declared range, or else that of the rewards so far."""
         return self._range()
 
-    def grow(self, arms: int) -> None:
+    def set_arms(self, arms: int) -> None:
         """Call it whenever arms are added."""
+        self.grow(Shape(choices=arms))
 
     def pulled(
         self, arm: int, probability: float | None, allowed: Ints, distribution: Floats | None = None
@@ -88,27 +96,34 @@ class PlainBanditReport(BanditReport):
     fields: ClassVar = RewardReport.fields | {"arm": (np.int32, 0, 2**31)}
     sums: ClassVar = RewardReport.sums | {"arms": (2, None)}
 
+    arms: Annotated[Any, COUNTS]
+
     def __init__(self, learner: Bandit[Any], rounds_before: int = 0) -> None:
         super().__init__(learner, rounds_before)
         self.needs_distribution = learner.randomised
-        self._counts = np.zeros((len(_COUNTS), 0))
         self._test = WinnerTest()
-        self.grow(learner.shape.choices)
+        if learner.randomised:
+            self.members["winner"] = self._test
+        self._test.grow(Shape())
+        self.set_arms(learner.shape.choices)
+
+    def layout(self, shape: Shape) -> dict[str, Slot]:
+        return super().layout(shape) | {"arms": Slot((shape.choices,), COUNTS)}
+
+    def grow(self, shape: Shape) -> None:
+        super().grow(shape)
+        self._declared_bytes = self.footprint(shape)
+        if self.needs_distribution:
+            self.ticket_bytes = _HEADER + 16 * min(shape.choices, TICKET_ARMS)
 
     @property
     def nbytes(self) -> int:
-        return super().nbytes + self._counts.nbytes + self._test.nbytes
-
-    def grow(self, arms: int) -> None:
-        self._counts = padded(self._counts, (len(_COUNTS), arms))
-        if self._randomised:
-            self._test.grow(arms)
-            self.ticket_bytes = _HEADER + 16 * min(arms, TICKET_ARMS)
+        return super().nbytes + self._declared_bytes
 
     def pulled(
         self, arm: int, probability: float | None, allowed: Ints, distribution: Floats | None = None
     ) -> bytes:
-        self._counts[_WAITING, arm] += 1
+        self.arms["waiting"][arm] += 1
         ticket = super().pulled(arm, probability, allowed)
         if distribution is None or not self._randomised:
             return ticket
@@ -119,21 +134,21 @@ class PlainBanditReport(BanditReport):
         if len(ticket) > _HEADER and reward > low and self._randomised:
             self._test.bet(arm, min(1.0, (reward - low) / (high - low)), ticket[_HEADER:])
         self._append(reward, self._answer(reward, ticket), arm)
-        self._counts[_PULLS, arm] += 1
+        self.arms["pulls"][arm] += 1
         if ticket:
-            self._counts[_WAITING, arm] -= 1
+            self.arms["waiting"][arm] -= 1
         elif orphan:
-            self._counts[_ORPHANS, arm] += 1
-        self._test.follow(arm, self._counts[_PULLS])
-        if self._in_order:
+            self.arms["orphans"][arm] += 1
+        self._test.follow(arm, self.arms["pulls"])
+        if gain.in_order(self.clock):
             self._test.confirm()
 
     def abandoned(self, arm: int, ticket: bytes) -> None:
         if ticket:
             self.abandon(ticket)
-            self._counts[_WAITING, arm] -= 1
-            self._counts[_LOST, arm] += 1
-            if self._in_order:
+            self.arms["waiting"][arm] -= 1
+            self.arms["lost"][arm] += 1
+            if gain.in_order(self.clock):
                 self._test.confirm()
 
     def document(
@@ -143,7 +158,7 @@ class PlainBanditReport(BanditReport):
         retired: Collection[int] = (),
     ) -> Document:
         """`names` are those of all the arms, which default to their indices."""
-        names = names or range(self._counts.shape[1])
+        names = names or range(len(self.arms))
         active = np.delete(np.arange(len(names)), list(retired))
         document = super().document(window)
         document |= {"arms": self._arms(names, active), "winner": None}
@@ -156,29 +171,25 @@ class PlainBanditReport(BanditReport):
     def winner(self, active: Ints) -> int | None:
         return self._test.winner(active) if self._randomised else None
 
-    def dump(self) -> Arrays:
-        return super().dump() | self._test.dump() | {"arms": self._counts.copy()}
-
-    def restore(self, saved: Saved, choices: int = 0) -> None:
-        super().restore(saved, choices)
-        self.grow(choices)
-        self._counts = take(saved, "arms", (len(_COUNTS), choices), -(2**53), 2**53)
-        self._test.restore(saved)
-        negative = (self._counts[[_PULLS, _LOST, _ORPHANS]] < 0).any()
-        if self._buffer["arm"].max(initial=-1) >= choices or negative:
+    def restored(self) -> None:
+        super().restored()
+        negative = any((self.arms[name] < 0).any() for name in ("pulls", "lost", "orphans"))
+        too_many = (np.abs(self.arms.view(float)) > 2**53).any()
+        if self._buffer["arm"].max(initial=-1) >= len(self.arms) or negative or too_many:
             raise ValueError("the report's arms are impossible")
 
     def _arms(self, names: Sequence[Label], active: Ints) -> list[Document]:
         low, high = self._range()
-        span, pulls = high - low, self._counts[_PULLS]
+        span, pulls = high - low, self.arms["pulls"].copy()
         totals, squares = padded(self._lifetime_sums()["arms"], (2, len(names)))
         offsets = totals / np.maximum(pulls, 1)
         # With the range mapped to [0, 1].
         means = np.clip((offsets + (self._origin - low)) / span, 0, 1) * (pulls > 0)
         spreads = np.clip((squares - totals * offsets) / span**2, 0, pulls)
-        unanswered = self._counts[_LOST] + (0 if self._in_order else self._counts[_WAITING].clip(0))
+        overtaken = 0 if gain.in_order(self.clock) else self.arms["waiting"].clip(0)
+        unanswered = self.arms["lost"] + overtaken
         moments = pulls, pulls * means, spreads + pulls * means**2
-        limits = mean_intervals(*moments, unanswered, self._counts[_ORPHANS])
+        limits = mean_intervals(*moments, unanswered, self.arms["orphans"].copy())
         chances = np.zeros(len(names))
         beliefs = posteriors(pulls[active], means[active], spreads[active])
         chances[active] = chances_of_largest(*beliefs)

@@ -1,14 +1,20 @@
 """What every report has: its latest rounds, sums over the older ones, and a drift detector."""
 
-from abc import ABC, abstractmethod
+from abc import abstractmethod
+from collections.abc import Mapping
 from typing import Any, ClassVar
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import DTypeLike, NDArray
 
+from regretless.learners.stateful import Shape, Slot, Stateful
 from regretless.numerics.kernels import Floats
-from regretless.reports.arrays import Arrays, Saved, added, take
 from regretless.reports.drift import DriftDetector
+
+Arrays = dict[str, NDArray[Any]]
+Saved = Mapping[str, NDArray[Any]]
+
+_LARGEST = 1e250  # above any true sum, and low enough to be added to
 
 DEFAULT_WINDOW = 1_000
 MAX_WINDOW = 10_000
@@ -18,11 +24,58 @@ _HARDLY_BETTER = 0.95  # of the baseline's error. Without a margin the warning w
 _BLOCK = 2_000
 _CAPACITY = MAX_WINDOW + _BLOCK
 _FIXED_BYTES = 1_500
+_ROUNDS = ("counts", "latest.", "sums.")  # the saved arrays whose shapes depend on the rounds
 
 Rounds = NDArray[np.void]
 Document = dict[str, Any]
 # What is kept of a round: each field's dtype, and its least and greatest possible value.
 Fields = dict[str, tuple[type, float, float]]
+
+
+def padded(array: NDArray[Any], shape: tuple[int, ...]) -> NDArray[Any]:
+    """A copy of `array`, filled out to `shape` with zeros."""
+    result = np.zeros(shape, array.dtype)
+    result[tuple(map(slice, array.shape))] = array
+    return result
+
+
+def _added(first: Arrays, second: Arrays) -> Arrays:
+    """The sums of the arrays of like name. Entries that one of them lacks count as 0."""
+    result = dict(first)
+    for name, array in second.items():
+        other = first[name] if name in first else np.zeros_like(array)
+        if other.shape != array.shape:
+            shape = tuple(map(max, other.shape, array.shape))
+            other, array = padded(other, shape), padded(array, shape)
+        result[name] = other + array
+    return result
+
+
+def _take(
+    saved: Saved,
+    name: str,
+    shape: tuple[int | None, ...],
+    low: float = -_LARGEST,
+    high: float = _LARGEST,
+    dtype: DTypeLike = np.float64,
+) -> NDArray[Any]:
+    """A copy of one saved array. Raises `ValueError` unless it fits; None allows any length."""
+    array = saved.get(name)
+    if array is None:
+        raise ValueError(f"the report lacks the array {name}")
+    fits = array.ndim == len(shape) and all(
+        wanted in (None, length) for wanted, length in zip(shape, array.shape, strict=True)
+    )
+    if not fits or array.dtype != dtype:
+        raise ValueError(f"the report's {name} does not fit")
+    if not ((array >= low) & (array <= high)).all():
+        raise ValueError(f"the report's {name} holds an impossible value")
+    return np.array(array, order="C")
+
+
+def ratio(total: Any, count: Any) -> float | None:
+    """A mean, or None where there is nothing to average."""
+    return float(total) / float(count) if count > 0 else None
 
 
 def dtype_of(fields: Fields) -> np.dtype[np.void]:
@@ -43,11 +96,12 @@ def _shortened(column: NDArray[Any]) -> NDArray[Any]:
     return column[:1] if (bits == bits[:1]).all() else column
 
 
-class Report(ABC):
+class Report(Stateful):
     """Metrics of what was served, over a session's life and over its latest rounds.
 
     Recording only appends to an array. When that is full its oldest block is folded into sums, so
-    memory is bounded, and the sums have the same bits however the rounds were batched.
+    memory is bounded, and the sums have the same bits however the rounds were batched. Whatever
+    else a report keeps, it declares in `layout` and `members`, as a learner does.
 
     rounds_before: the rounds that the session had learned when this report began.
     """
@@ -63,14 +117,19 @@ class Report(ABC):
         cls._dtype = dtype_of(cls.fields)
 
     def __init__(self, rounds_before: int = 0) -> None:
+        super().__init__()
         self.rounds_before = rounds_before
         self._buffer: Rounds = np.zeros(0, self._dtype)
         self._held = 0
         self._folded = 0
         self._folded_sums: Arrays = {}
         self._folded_bytes = 0
-        self._drift = DriftDetector(self.centred_scores)
+        self.members["drift"] = self._drift = DriftDetector(self.centred_scores)
         self._scanned = 0  # how many of the held rounds the detector has seen
+        self.grow(Shape())
+
+    def layout(self, shape: Shape) -> dict[str, Slot]:
+        return {}
 
     @property
     def rounds(self) -> int:
@@ -89,15 +148,15 @@ class Report(ABC):
             "counts": np.array([self.rounds_before, self._folded], np.int64),
             **{f"latest.{name}": column for name, column in columns.items()},
             **{f"sums.{name}": array for name, array in self._folded_sums.items()},
-            **self._drift.dump(),
+            **{name: array.copy() for name, array in self.state().items()},
         }
 
     def restore(self, saved: Saved, choices: int = 0) -> None:
         """Load what `dump` gave, for so many classes or arms. Raises `ValueError` if impossible."""
-        self.rounds_before, self._folded = take(saved, "counts", (2,), 0, 2**53, np.int64).tolist()
+        self.rounds_before, self._folded = _take(saved, "counts", (2,), 0, 2**53, np.int64).tolist()
         length = None
         for name, (dtype, low, high) in self.fields.items():
-            column = take(saved, f"latest.{name}", (None,), low, high, dtype)
+            column = _take(saved, f"latest.{name}", (None,), low, high, dtype)
             if length is None:
                 length = self._held = self._scanned = len(column)
                 self._buffer = np.zeros(length, self._dtype)
@@ -107,11 +166,15 @@ class Report(ABC):
         if self._held > _CAPACITY or (self._folded and self._held < MAX_WINDOW):
             raise ValueError("the report holds an impossible number of rounds")
         for name, shape in self.sums.items() if self._folded else ():
-            array = self._folded_sums[name] = take(saved, f"sums.{name}", (None,) * len(shape))
+            array = self._folded_sums[name] = _take(saved, f"sums.{name}", (None,) * len(shape))
             if any(map(int.__gt__, array.shape, (most or choices for most in shape))):
                 raise ValueError(f"the report's sums.{name} does not fit")
         self._measure_sums()
-        self._drift.restore(saved)
+        self.grow(Shape(choices=choices))
+        rest = {name: array for name, array in saved.items() if not name.startswith(_ROUNDS)}
+        if any((np.abs(array) > _LARGEST).any() for array in rest.values()):
+            raise ValueError("the report holds an impossible value")
+        self.load(rest)
 
     @abstractmethod
     def _sums(self, rounds: Rounds) -> Arrays:
@@ -157,7 +220,7 @@ class Report(ABC):
         self._held = self._scanned = MAX_WINDOW
 
     def _fold(self, oldest: Rounds) -> None:
-        self._folded_sums = added(self._folded_sums, self._sums(oldest))
+        self._folded_sums = _added(self._folded_sums, self._sums(oldest))
         self._measure_sums()
 
     def _measure_sums(self) -> None:
@@ -174,7 +237,7 @@ class Report(ABC):
         return self._buffer[max(0, self._held - window) : self._held]
 
     def _lifetime_sums(self) -> Arrays:
-        return added(self._folded_sums, self._sums(self._latest(_CAPACITY)))
+        return _added(self._folded_sums, self._sums(self._latest(_CAPACITY)))
 
     def _document(self, lifetime: Document, recent: Document, warnings: list[str]) -> Document:
         self._scan()
@@ -182,7 +245,7 @@ class Report(ABC):
             "since_round": self.rounds_before + 1,
             "lifetime": lifetime,
             "recent": recent,
-            "drift": {"alarms": list(self._drift.alarms)},
+            "drift": {"alarms": self._drift.alarms.tolist()},
             "warnings": [*self._drift_warnings(recent["rounds"]), *warnings],
         }
 
@@ -202,7 +265,7 @@ class Report(ABC):
         }
 
     def _drift_warnings(self, window: int) -> list[str]:
-        alarms = self._drift.alarms
+        alarms = self._drift.alarms.tolist()
         if not alarms or alarms[-1] <= self.rounds_before + self.rounds - window:
             return []
         return [

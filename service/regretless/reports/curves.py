@@ -3,7 +3,7 @@
 import numpy as np
 
 from regretless.numerics.kernels import Floats, Ints, Matrix
-from regretless.reports.arrays import ratio
+from regretless.reports.base import ratio
 
 BINS = 3072
 _KNEE = 8.0  # two thirds of the bins are fixed: 0.01 wide in log-odds near 0, and wider past this

@@ -9,11 +9,12 @@ detector measures how much less, and asks for that many times the evidence.
 """
 
 from math import frexp
+from typing import Annotated, Any
 
 import numpy as np
 
-from regretless.numerics.kernels import Floats, Ints, kernel, subroutine
-from regretless.reports.arrays import Arrays, Saved, take
+from regretless.learners.stateful import Shape, Slot, Stateful
+from regretless.numerics.kernels import Floats, Ints, kernel, record, subroutine
 
 MOST_ALARMS = 100
 
@@ -27,111 +28,131 @@ _FINER, _COARSER = 32, 15
 _ZERO = _FINER + _COARSER + 1
 _BINS = 2 * _ZERO + 1
 
-_SEEN, _ORIGIN, _UNIT, _TOP, _WEALTH = range(5)  # places in the state
+BINNING = record("seen", "origin", "unit", "top")  # top is the highest bin in use
+Binning = Annotated[Any, BINNING]
 
 # Spells show in how much the sums of neighbouring blocks of rounds differ. That outlasts an alarm.
 _BLOCK = 128
 _FADE = 1 - _BLOCK / _MEMORY
 _MOST_CLUSTERING = 30.0
-_ROUNDS, _SUM, _LAST_SUM, _DIFFERENCES, _SQUARES, _FACTOR = range(6)  # places in `spells`
+SPELLS = record("rounds", "total", "last_total", "differences", "squares", "factor")
+Spells = Annotated[Any, SPELLS]
 
 
-class DriftDetector:
+class DriftDetector(Stateful):
     """`centred` measures scores from the first, for those that may vary little and far from 0."""
 
+    binning: Binning
+    counts: Floats
+    wealth: Floats  # for each stake
+    spells: Spells
+    alarms: Ints  # the rounds of the latest
+
     def __init__(self, centred: bool) -> None:
+        super().__init__()
         self.centred = centred
-        self.alarms: list[int] = []
-        self._state = np.zeros(_WEALTH + len(_STAKES))
-        self._counts = np.zeros(_BINS)
-        self._spells = np.zeros(_FACTOR + 1)
+        self.grow(Shape())
+
+    def layout(self, shape: Shape) -> dict[str, Slot]:
+        return {
+            "binning": Slot((1,), BINNING),
+            "counts": Slot((_BINS,)),
+            "wealth": Slot((len(_STAKES),)),
+            "spells": Slot((1,), SPELLS),
+            "alarms": Slot((MOST_ALARMS,), np.int64, grows=True),
+        }
 
     def scan(self, scores: Floats, first_round: int) -> None:
         """Take the scores of consecutive rounds, higher being worse."""
         rows = np.empty(len(scores), np.int64)
-        raised = _scan(scores, self.centred, self._state, self._counts, self._spells, rows)
-        self.alarms = [*self.alarms, *(rows[:raised] + first_round).tolist()][-MOST_ALARMS:]
+        arrays = self.binning, self.counts, self.wealth, self.spells
+        if raised := _scan(scores, self.centred, *arrays, rows):
+            latest = np.append(self.alarms, rows[:raised] + first_round)[-MOST_ALARMS:]
+            self.extend("alarms", len(latest))
+            self.alarms[:] = latest
 
-    def dump(self) -> Arrays:
-        return {
-            "drift.state": self._state.copy(),
-            "drift.counts": self._counts.copy(),
-            "drift.spells": self._spells.copy(),
-            "drift.alarms": np.array(self.alarms, np.int64),
-        }
-
-    def restore(self, saved: Saved) -> None:
-        self._state = take(saved, "drift.state", self._state.shape)
-        self._counts = take(saved, "drift.counts", (_BINS,), 0, _MEMORY)
-        self._spells = take(saved, "drift.spells", self._spells.shape, -(2**53), 2**53)
-        alarms = take(saved, "drift.alarms", (None,), 1, 2**53, np.int64)
-        self.alarms = alarms[-MOST_ALARMS:].tolist()
-        if not (self._state[_SEEN] >= 0 and 0 <= self._state[_TOP] < _BINS):
+    def restored(self) -> None:
+        seen, _, _, top = self.binning.item()
+        if not (
+            seen >= 0
+            and 0 <= top < _BINS
+            and 0 <= self.counts.min() <= self.counts.max() <= _MEMORY
+            and max(map(abs, self.spells.item())) <= 2**53
+            and ((self.alarms >= 1) & (self.alarms <= 2**53)).all()
+        ):
             raise ValueError("the report's drift detector is impossible")
 
 
 @subroutine
-def _bin(score: float, state: Floats) -> int:
-    distance = score - state[_ORIGIN]
+def _bin(score: float, bins: Any) -> int:
+    distance = score - bins.origin
     if distance == 0:
         return _ZERO
-    if state[_UNIT] == 0:
-        state[_UNIT] = abs(distance)
-    octave = frexp(distance)[1] - frexp(state[_UNIT])[1]
+    if bins.unit == 0:
+        bins.unit = abs(distance)
+    octave = frexp(distance)[1] - frexp(bins.unit)[1]
     steps = 1 + _FINER + max(-_FINER, min(_COARSER, octave))
     return _ZERO + steps if distance > 0 else _ZERO - steps
 
 
 @subroutine
-def _measure_spells(surprise: float, spells: Floats) -> None:
+def _measure_spells(surprise: float, spell: Any) -> None:
     """The factor is the variance of a block's sum, over what independent rounds would give it."""
-    spells[_ROUNDS] += 1
-    spells[_SUM] += surprise
-    spells[_SQUARES] += surprise * surprise
-    if int(spells[_ROUNDS]) % _BLOCK:
+    spell.rounds += 1
+    spell.total += surprise
+    spell.squares += surprise * surprise
+    if int(spell.rounds) % _BLOCK:
         return
-    if spells[_ROUNDS] > _BLOCK:
-        spells[_DIFFERENCES] += (spells[_SUM] - spells[_LAST_SUM]) ** 2 / 2
-        spells[_FACTOR] = spells[_DIFFERENCES] / max(spells[_SQUARES], 1.0)
-    spells[_LAST_SUM], spells[_SUM] = spells[_SUM], 0.0
-    spells[_DIFFERENCES] *= _FADE
-    spells[_SQUARES] *= _FADE
+    if spell.rounds > _BLOCK:
+        spell.differences += (spell.total - spell.last_total) ** 2 / 2
+        spell.factor = spell.differences / max(spell.squares, 1.0)
+    spell.last_total, spell.total = spell.total, 0.0
+    spell.differences *= _FADE
+    spell.squares *= _FADE
 
 
 @kernel
 def _scan(
-    scores: Floats, centred: bool, state: Floats, counts: Floats, spells: Floats, rows: Ints
+    scores: Floats,
+    centred: bool,
+    binning: Binning,
+    counts: Floats,
+    wealth: Floats,
+    spells: Spells,
+    rows: Ints,
 ) -> int:
     """Put the rows that raise an alarm in `rows`, and return how many there are."""
+    bins, spell = binning[0], spells[0]
     raised, lowest = 0, _ZERO + 1  # the bins between zero and the lowest above it are empty
     while lowest < _BINS and counts[lowest] == 0:
         lowest += 1
     for row in range(len(scores)):
-        if centred and state[_SEEN] == 0:
-            state[_ORIGIN] = scores[row]
-        place = _bin(scores[row], state)
+        if centred and bins.seen == 0:
+            bins.origin = scores[row]
+        place = _bin(scores[row], bins)
         counts[place] += 1
         if place > _ZERO:
             lowest = min(lowest, place)
-        state[_SEEN] += 1
-        state[_TOP] = max(state[_TOP], place)
+        bins.seen += 1
+        bins.top = max(bins.top, place)
         # Half of the ties is the average of breaking them at random, and just as fair.
         above = counts[place] / 2
-        for higher in range(lowest if place == _ZERO else place + 1, int(state[_TOP]) + 1):
+        for higher in range(lowest if place == _ZERO else place + 1, int(bins.top) + 1):
             above += counts[higher]
-        surprise = 1 - 2 * min(1.0, above / state[_SEEN])
-        wealth = 0.0
+        surprise = 1 - 2 * min(1.0, above / bins.seen)
+        mean = 0.0
         for k in range(len(_STAKES)):
-            state[_WEALTH + k] = (state[_WEALTH + k] + 1) * (1 + _STAKES[k] * surprise)
-            wealth += state[_WEALTH + k] / len(_STAKES)
-        _measure_spells(surprise, spells)
-        if wealth >= _ALARM and wealth >= _ALARM ** min(spells[_FACTOR], _MOST_CLUSTERING):
+            wealth[k] = (wealth[k] + 1) * (1 + _STAKES[k] * surprise)
+            mean += wealth[k] / len(_STAKES)
+        _measure_spells(surprise, spell)
+        if mean >= _ALARM and mean >= _ALARM ** min(spell.factor, _MOST_CLUSTERING):
             rows[raised] = row
             raised += 1
-            state[:] = 0
+            bins.seen = bins.origin = bins.unit = bins.top = 0.0
+            wealth[:] = 0
             counts[:] = 0
-        elif state[_SEEN] >= _MEMORY:
-            state[_SEEN] /= 2
+        elif bins.seen >= _MEMORY:
+            bins.seen /= 2
             for k in range(_BINS):
                 counts[k] = counts[k] / 2 if counts[k] > 1e-9 else 0.0
     return raised

@@ -5,8 +5,7 @@ from typing import ClassVar
 import numpy as np
 
 from regretless.numerics.kernels import Floats
-from regretless.reports.arrays import Arrays, ratio
-from regretless.reports.base import DEFAULT_WINDOW, Document, Report, Rounds
+from regretless.reports.base import DEFAULT_WINDOW, Arrays, Document, Report, Rounds, ratio
 
 _LARGEST = 1e200
 

@@ -7,8 +7,17 @@ import numpy as np
 
 from regretless.limits import MAX_MAGNITUDE
 from regretless.numerics.kernels import Floats
-from regretless.reports.arrays import Arrays, padded, ratio
-from regretless.reports.base import DEFAULT_WINDOW, ENOUGH_ROUNDS, Document, Report, Rounds, verdict
+from regretless.reports.base import (
+    DEFAULT_WINDOW,
+    ENOUGH_ROUNDS,
+    Arrays,
+    Document,
+    Report,
+    Rounds,
+    padded,
+    ratio,
+    verdict,
+)
 
 _FARTHEST = 1e100  # a wilder prediction counts as this, so that its square is finite
 _NONE = -1

@@ -1,21 +1,25 @@
 """The report of a policy that chooses and is rewarded: its mean reward and its gain."""
 
 import struct
-from typing import ClassVar
+from typing import Annotated, Any, ClassVar
 
 import numpy as np
 
-from regretless.numerics.kernels import Floats
-from regretless.reports import gain
-from regretless.reports.arrays import Arrays, Saved, padded, ratio, take
+from regretless.learners.stateful import Shape, Slot
+from regretless.numerics import gain
+from regretless.numerics.anytime import RISK
+from regretless.numerics.kernels import Floats, record
 from regretless.reports.base import (
     DEFAULT_WINDOW,
     ENOUGH_ROUNDS,
     MAX_WINDOW,
+    Arrays,
     Document,
     Fields,
     Report,
     Rounds,
+    padded,
+    ratio,
 )
 
 NO_WEIGHT = -1.0
@@ -23,10 +27,8 @@ _LARGEST = 1e40
 _FEW_UNANSWERED = 0.05  # the share of rounds that the recent gain may leave out
 _ENOUGH_UNANSWERED = 20
 
-# Places in the state. Rounds are numbered as they open, which shows whether they close in order.
-_OPENED, _CLOSED, _LAST_ANSWERED, _FIRST, _LOWEST, _HIGHEST = range(6)
-_WAITING, _LOST = 6, 10  # each begins a sum of `gain.exposure`
-_STATE = 14
+SEEN = record("first", "lowest", "highest")  # of the rewards
+_MOMENTS = len(gain.Moments._fields)
 _TICKET = struct.Struct("dd")  # a round's number and weight
 
 
@@ -48,10 +50,14 @@ class RewardReport(Report):
         "reward": (np.float64, -_LARGEST, _LARGEST),
         "weight": (np.float64, NO_WEIGHT, _LARGEST),
     }
-    sums: ClassVar[dict[str, tuple[int | None, ...]]] = {"reward": (1,), "gain": (gain.MOMENTS,)}
+    sums: ClassVar[dict[str, tuple[int | None, ...]]] = {"reward": (1,), "gain": (_MOMENTS,)}
     centred_scores = True
     worsened = "Rewards fell"
     noun: ClassVar[str] = "rounds"  # what warnings call them
+
+    clock: gain.Clock
+    unknowns: gain.Unknowns
+    seen: Annotated[Any, SEEN]
 
     def __init__(
         self,
@@ -62,14 +68,19 @@ class RewardReport(Report):
         super().__init__(rounds_before)
         self._declared = reward_range
         self._most_weight = most_weight
-        self._state = [0.0] * _STATE
+
+    def layout(self, shape: Shape) -> dict[str, Slot]:
+        return {
+            "clock": Slot((1,), gain.CLOCK),
+            "unknowns": Slot((2,), gain.UNKNOWN),
+            "seen": Slot((1,), SEEN),
+        }
 
     def issue(self, weight: float | None) -> bytes:
         """Open a round. `weight` is as in `gain`, or None if the policy is not randomised."""
         weight = NO_WEIGHT if weight is None else min(weight, _LARGEST)
-        self._state[_OPENED] += 1
-        self._expose(_WAITING, weight, 1)
-        return _TICKET.pack(self._state[_OPENED], weight)
+        number = gain.open_round(self.clock, self.unknowns, _or_neutral(weight), 1)
+        return _TICKET.pack(number, weight)
 
     def record(self, reward: float, ticket: bytes = b"") -> None:
         """Add a round's reward. One made elsewhere, or opened before the report, has no ticket."""
@@ -78,7 +89,7 @@ class RewardReport(Report):
     def abandon(self, ticket: bytes) -> None:
         """Close a round that expired or was cancelled."""
         if len(ticket) >= _TICKET.size:
-            self._expose(_LOST, self._close(ticket)[1], 1)
+            gain.close_round(self.clock, self.unknowns, _or_neutral(_read(ticket)[1]), 1, 1, 0.0)
 
     def document(self, window: int = DEFAULT_WINDOW) -> Document:
         latest = self._latest(window)
@@ -87,7 +98,7 @@ class RewardReport(Report):
             recent["gain"] = np.zeros(0)
         return self._document(
             self._metrics(self._lifetime_sums(), self.rounds, unanswered),
-            self._metrics(recent, len(latest), np.zeros_like(unanswered)),
+            self._metrics(recent, len(latest), gain.Unknown()),
             self._warnings(),
         )
 
@@ -95,79 +106,57 @@ class RewardReport(Report):
         """The baseline is an estimate of what uniform choice would have earned."""
         latest = self._latest(DEFAULT_WINDOW)
         mean = ratio(latest["reward"].sum(), len(latest))
-        gained = gain.estimate(self._moments(latest)) if self._mostly_answered() else None
+        gained = _estimate(self._moments(latest)) if self._mostly_answered() else None
         baseline = None if mean is None or gained is None else mean - gained
         return self._quality("mean_reward", mean, baseline, self._warnings())
 
-    def dump(self) -> Arrays:
-        return super().dump() | {"state": np.array(self._state)}
-
-    def restore(self, saved: Saved, choices: int = 0) -> None:
-        super().restore(saved, choices)
-        self._state = take(saved, "state", (_STATE,), -1e100, 1e100).tolist()
-        if self._state[_LOWEST] > self._state[_HIGHEST]:
-            raise ValueError("the report's range of rewards is impossible")
+    def restored(self) -> None:
+        _, lowest, highest = self.seen.item()
+        sums = np.concatenate([self.clock.item(), self.seen.item(), *self.unknowns.tolist()])
+        if lowest > highest or np.abs(sums).max() > 1e100:
+            raise ValueError("the report's sums of rewards are impossible")
 
     @property
     def _origin(self) -> float:
         """Sums are taken from the first reward, so that rounding cannot hide a small spread."""
-        return self._state[_FIRST]
+        return float(self.seen["first"][0])
 
     @property
-    def _in_order(self) -> bool:
-        """Whether every round still open is later than all that have been answered."""
-        return self._state[_CLOSED] >= self._state[_LAST_ANSWERED]
+    def _lost(self) -> float:
+        return float(self.unknowns["rounds"][gain.LOST])
 
     def _range(self) -> tuple[float, float]:
         if self._declared:
             return self._declared
-        state = self._state
-        low, high = state[_LOWEST], state[_HIGHEST]
-        if low == high or state[_LOST] or 2 * state[_CLOSED] < state[_OPENED]:
+        (_, low, high), (opened, closed, _) = self.seen.item(), self.clock.item()
+        if low == high or self._lost or 2 * closed < opened:
             low, high = min(low, 0.0), max(high, 0.0)  # the zeros may be what is not reported
         return (low, high) if high - low > 1e-100 else (0.0, 1.0)
 
     def _answer(self, reward: float, ticket: bytes) -> float:
         """Note a reward, and return its round's weight."""
-        state = self._state
+        first, lowest, highest = self.seen.item()
         if not self._held:
-            state[_FIRST] = state[_LOWEST] = state[_HIGHEST] = reward
-        elif not state[_LOWEST] <= reward <= state[_HIGHEST]:
-            state[_LOWEST if reward < state[_LOWEST] else _HIGHEST] = reward
+            self.seen[0] = reward, reward, reward
+        elif not lowest <= reward <= highest:
+            self.seen[0] = first, min(lowest, reward), max(highest, reward)
         if len(ticket) < _TICKET.size:
             return NO_WEIGHT
-        number, weight = self._close(ticket)
-        state[_LAST_ANSWERED] = max(state[_LAST_ANSWERED], number)
+        number, weight = _read(ticket)
+        gain.close_round(self.clock, self.unknowns, _or_neutral(weight), 1, 0, number)
         return weight
 
-    def _close(self, ticket: bytes) -> tuple[float, float]:
-        number, weight = _TICKET.unpack_from(ticket)
-        weight = min(weight, _LARGEST) if weight >= 0 else NO_WEIGHT
-        self._state[_CLOSED] += 1
-        self._expose(_WAITING, weight, -1)
-        if self._state[_WAITING] == 0:  # clear what rounding has left
-            self._state[_WAITING:_LOST] = [0.0] * (_LOST - _WAITING)
-        return min(number, self._state[_OPENED]), weight
-
-    def _expose(self, start: int, weight: float, sign: int) -> None:
-        # Not a loop, since this runs twice for every round.
-        state, (one, over, under, square) = self._state, gain.exposure(weight if weight >= 0 else 1)
-        state[start] += sign * one
-        state[start + 1] += sign * over
-        state[start + 2] += sign * under
-        state[start + 3] += sign * square
-
-    def _unanswered(self) -> Floats:
-        """The rounds whose absence may bias the rest. Those that only wait their turn cannot."""
-        lost = np.array(self._state[_LOST:])
-        return lost if self._in_order else lost + self._state[_WAITING:_LOST]
+    def _unanswered(self) -> gain.Unknown:
+        return gain.unanswered(self.clock, self.unknowns)
 
     def _mostly_answered(self) -> bool:
-        return bool(self._unanswered()[0] <= _FEW_UNANSWERED * self.rounds)
+        return self._unanswered().rounds <= _FEW_UNANSWERED * self.rounds
 
     def _moments(self, rounds: Rounds) -> Floats:
         weighed = rounds["weight"] >= 0
-        return gain.moments(rounds["weight"][weighed], rounds["reward"][weighed] - self._origin)
+        weights, rewards = rounds["weight"][weighed], rounds["reward"][weighed] - self._origin
+        each = gain.Moments.of(weights, rewards, count=np.ones(len(weights)))
+        return np.array([column.sum() for column in each])
 
     def _sums(self, rounds: Rounds) -> Arrays:
         return {"reward": np.array([rounds["reward"].sum()]), "gain": self._moments(rounds)}
@@ -175,14 +164,30 @@ class RewardReport(Report):
     def _scores(self, rounds: Rounds) -> Floats:
         return np.asarray(-rounds["reward"])
 
-    def _metrics(self, sums: Arrays, rounds: int, unanswered: Floats) -> Document:
-        low, high = self._range()
-        moments, start = padded(sums["gain"], (gain.MOMENTS,)), low - self._origin
+    def _metrics(self, sums: Arrays, rounds: int, unanswered: gain.Unknown) -> Document:
         return {
             "rounds": rounds,
             "mean_reward": ratio(sums["reward"].sum(), rounds),
-            "gain": gain.gain(moments, unanswered, start, high - low, self._most_weight),
+            "gain": self._gain(padded(sums["gain"], (_MOMENTS,)), unanswered),
         }
+
+    def _gain(self, moments: Floats, unanswered: gain.Unknown) -> Document | None:
+        """`value` and a 95% `interval`, which allows any reward in each unanswered round."""
+        if (value := _estimate(moments)) is None:
+            return None
+        (low, high), sums = self._range(), gain.Moments(*moments.tolist())
+        least, most = gain.total_gain(
+            sums,
+            unanswered,
+            low=low - self._origin,
+            span=high - low,
+            slots=1,
+            most_excess=self._most_weight and max(1.0, self._most_weight - 1),
+            risk=RISK / 2,
+        )
+        rounds = sums.count + unanswered.rounds
+        lower, upper = max(low - high, least / rounds), min(high - low, most / rounds)
+        return {"value": min(max(value, lower), upper), "interval": [lower, upper]}
 
     def _warnings(self) -> list[str]:
         if said := self._about_feedback():
@@ -196,8 +201,8 @@ class RewardReport(Report):
         return []
 
     def _about_feedback(self) -> str | None:
-        lowest, highest = self._state[_LOWEST], self._state[_HIGHEST]
-        unanswered, lost = int(self._unanswered()[0]), int(self._state[_LOST])
+        _, lowest, highest = self.seen.item()
+        unanswered, lost = int(self._unanswered().rounds), int(self._lost)
         silence = f"while {unanswered:,} {self.noun} went unanswered"
         remedy = "set feedback.default_reward to 0, with feedback.wait_seconds."
         if lowest > 0 and unanswered >= _ENOUGH_UNANSWERED and self.rounds >= 5:
@@ -224,3 +229,21 @@ class RewardReport(Report):
                 "Check that both good and bad outcomes are reported, within feedback.wait_seconds."
             )
         return None
+
+
+def _read(ticket: bytes) -> tuple[float, float]:
+    """A round's number and weight. The ticket may have come in an import."""
+    number, weight = _TICKET.unpack_from(ticket)
+    return number, min(weight, _LARGEST) if weight >= 0 else NO_WEIGHT
+
+
+def _or_neutral(weight: float) -> float:
+    return float(weight) if weight >= 0 else 1.0
+
+
+def _estimate(moments: Floats) -> float | None:
+    """The gain a round. None if the policy has all but stopped trying some of the choices."""
+    sums = gain.Moments(*moments.tolist())
+    if sums.count < 1 or sums.excess > sums.count / 2:  # the weights should average 1
+        return None
+    return float((sums.terms - sums.excess * sums.rewards / sums.count) / sums.count)

@@ -11,9 +11,9 @@ from math import exp, log
 import numpy as np
 from xxhash import xxh3_64_intdigest
 
+from regretless.learners.stateful import Shape, Slot, Stateful
 from regretless.numerics.anytime import RISK
 from regretless.numerics.kernels import Cube, Floats, Ints, Matrix, kernel
-from regretless.reports.arrays import Arrays, Saved, padded, take
 
 TICKET_ARMS = 16  # the most arms whose probabilities an open pull keeps
 PAIRED_ARMS = 32  # with more, only the most pulled arm is tested against the rest
@@ -31,31 +31,33 @@ def chances_to_keep(allowed: Ints, distribution: Floats, arm: int, salt: bytes) 
     return _thinned(allowed, distribution, arm, uniform).tobytes()
 
 
-class WinnerTest:
+class WinnerTest(Stateful):
+    tested: Ints  # the one arm that is tested, where there are too many for every pair; else -1
+    wealth: Cube  # its logarithm, by arm, rival and bet
+    beaten: Matrix
+
     def __init__(self) -> None:
-        self._arms = 0
-        self._tested = -1  # the one arm that is tested, where there are too many for every pair
-        self._wealth = np.zeros((0, 0, len(_ODDS)))  # its logarithm, by arm, rival and bet
-        self._beaten = np.zeros((0, 0))
+        super().__init__()
         self._unconfirmed = False
 
-    @property
-    def nbytes(self) -> int:
-        return self._wealth.nbytes + self._beaten.nbytes
+    def layout(self, shape: Shape) -> dict[str, Slot]:
+        arms = shape.choices
+        rows = arms if arms <= PAIRED_ARMS else 1
+        return {
+            "tested": Slot((1,), np.int64, fill=-1),
+            "wealth": Slot((rows, arms, len(_ODDS))),
+            "beaten": Slot((rows, arms)),
+        }
 
-    def grow(self, arms: int) -> None:
-        self._arms = arms
-        if arms <= PAIRED_ARMS or self._tested >= 0:
-            rows = arms if arms <= PAIRED_ARMS else 1
-            self._wealth = padded(self._wealth, (rows, arms, len(_ODDS)))
-            self._beaten = padded(self._beaten, (rows, arms))
-        else:
+    def grow(self, shape: Shape) -> None:
+        super().grow(shape)
+        if shape.choices > PAIRED_ARMS and self._tested < 0:
             self._test(0)
 
     def bet(self, arm: int, reward: float, chances: bytes) -> None:
         """Settle the bets on one pull, whose reward is scaled to (0, 1]."""
         kept = np.frombuffer(chances, count=len(chances) // 8).copy()
-        _settle(self._wealth, self._tested, arm, reward, kept, self._goal + _HEADROOM)
+        _settle(self.wealth, self._tested, arm, reward, kept, self._goal + _HEADROOM)
         self._unconfirmed = True
 
     def follow(self, arm: int, pulls: Floats) -> None:
@@ -66,14 +68,14 @@ class WinnerTest:
     def confirm(self) -> None:
         """Remember which bets have reached the goal. Call it only when no pull is overdue."""
         if self._unconfirmed:
-            _judge(self._wealth, self._beaten, self._goal)
+            _judge(self.wealth, self.beaten, self._goal)
             self._unconfirmed = False
 
     def winner(self, active: Ints, confirmed: bool = False) -> int | None:
         """The arm that has beaten every other in `active`, by the bets as they now stand."""
-        beaten = self._beaten
+        beaten = self.beaten
         if not confirmed:
-            _judge(self._wealth, beaten := beaten.copy(), self._goal)
+            _judge(self.wealth, beaten := beaten.copy(), self._goal)
         if self._tested < 0:
             arms, wins = active, beaten[np.ix_(active, active)].sum(axis=1)
         else:
@@ -81,28 +83,26 @@ class WinnerTest:
         won = [int(arm) for arm, n in zip(arms, wins, strict=False) if n == len(active) - 1 > 0]
         return won[0] if won else None
 
-    def dump(self) -> Arrays:
-        return {
-            "winner.tested": np.array([self._tested], np.int64),
-            "winner.wealth": self._wealth.copy(),
-            "winner.beaten": self._beaten.copy(),
-        }
-
-    def restore(self, saved: Saved) -> None:
-        least, most = (-1, -1) if self._tested < 0 else (0, self._arms - 1)
-        self._tested = take(saved, "winner.tested", (1,), least, most, np.int64).item()
-        self._wealth = take(saved, "winner.wealth", self._wealth.shape, high=100)
-        self._beaten = take(saved, "winner.beaten", self._beaten.shape, 0, 1)
+    def restored(self) -> None:
+        arms = self.shape.choices
+        if not (
+            (0 <= self._tested < arms if arms > PAIRED_ARMS else self._tested == -1)
+            and (self.wealth <= 100).all()
+            and ((self.beaten >= 0) & (self.beaten <= 1)).all()
+        ):
+            raise ValueError("the report's test of the winner is impossible")
         self._unconfirmed = True
 
     @property
+    def _tested(self) -> int:
+        return int(self.tested.item())
+
+    @property
     def _goal(self) -> float:
-        return log((max(1, self._arms) if self._tested < 0 else _MOST_CHANGES) / RISK)
+        return log((max(1, self.shape.choices) if self._tested < 0 else _MOST_CHANGES) / RISK)
 
     def _test(self, arm: int) -> None:
-        self._tested = arm
-        self._wealth = np.zeros((1, self._arms, len(_ODDS)))
-        self._beaten = np.zeros((1, self._arms))
+        self.tested[0], self.wealth[:], self.beaten[:] = arm, 0.0, 0.0
 
 
 @kernel

@@ -154,7 +154,7 @@ class BanditSession(RewardedSession):
             self.arms.add(name)
         self.retired = retired
         self.pipeline.reshape(shape)
-        self.reporter.grow(count)
+        self.reporter.set_arms(count)
         self.note(Caveat.ARMS_CHANGED)
         self.log("arms", now, Batch(1, {"add": [add], "retire": [retire]}))
 

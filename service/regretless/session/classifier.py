@@ -14,9 +14,7 @@ from regretless.fields import Verb
 from regretless.learners.kinds import Outcomes
 from regretless.limits import Limits
 from regretless.reports.base import Report
-from regretless.reports.classified import narrowed
-from regretless.reports.classifier import ClassifierReport
-from regretless.reports.classifier_warnings import Serving
+from regretless.reports.classifier import ClassifierReport, Serving, narrowed
 from regretless.session.base import Outline
 from regretless.session.call import Answers
 from regretless.session.config import Config

@@ -7,6 +7,7 @@ what a name means does, with a step here and a recording in `tests/compatibility
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
 import orjson
 
 from regretless.session.saved import Saved
@@ -69,8 +70,34 @@ def _name_records(saved: Saved) -> None:
     saved.put_text("open", b"\n".join(map(named, saved.take_text("open").splitlines())))
 
 
+def _name_sums(arrays: dict[str, Any]) -> None:
+    """Format 2 packed several records of a report, and of a ranker's regret, into one array."""
+    if (drift := arrays.pop("report.drift.state", None)) is not None:
+        arrays["report.drift.binning"], arrays["report.drift.wealth"] = np.split(drift, [4])
+    if (state := arrays.pop("report.state", None)) is not None:
+        names = "report.clock", "report.seen", "report.unknowns"
+        arrays.update(zip(names, np.split(state, [3, 6]), strict=True))
+    if "report.arms" in arrays:
+        arrays["report.arms"] = arrays["report.arms"].T.ravel()
+        if not arrays["report.winner.beaten"].size:  # a bandit that draws nothing has no test
+            for name in ("tested", "wealth", "beaten"):
+                del arrays[f"report.winner.{name}"]
+    if (sums := arrays.pop("model.regret.sums", None)) is not None:
+        rewards, count, terms, excess, terms_squared, crossed, excess_squared = sums
+        opened, closed, answered, *slots = arrays["model.regret.clock"]
+        waiting, lost = arrays.pop("model.regret.waiting"), arrays.pop("model.regret.lost")
+        named = {
+            "moments": [count, rewards, -excess, -terms, excess_squared, crossed, terms_squared],
+            "clock": [opened, closed, answered],
+            "slots": slots,
+            "unknowns": [opened - closed, *waiting, 0.0, *lost],
+        }
+        arrays |= {f"model.regret.{name}": np.array(values) for name, values in named.items()}
+
+
 def _to_format_3(saved: Saved) -> None:
     saved.values.pop("curve_keys", None)
+    _name_sums(saved.arrays)
 
 
 _STEPS: list[Callable[[Saved], None]] = [_name_records, _to_format_3]

@@ -7,11 +7,18 @@ from pydantic import Field
 
 from regretless.errors import InvalidConfig, show
 from regretless.learners.bandits.arms import Arms, BanditParams, CountingBandit
-from regretless.learners.bandits.fixed_means import estimate_pseudo_regret, pseudo_regret, refutes
-from regretless.learners.bandits.moving_means import STAKES, add_leads, place_bets, regret_limits
+from regretless.learners.bandits.regret import (
+    add_leads,
+    estimate_pseudo_regret,
+    place_bets,
+    pseudo_regret,
+    refutes,
+    regret_limits,
+)
 from regretless.learners.base import Needs, Number, Setup, Shape, Slot, Tally
 from regretless.learners.kinds import Caveat, Feedback
 from regretless.numerics.kernels import Cube, Floats, Matrix
+from regretless.numerics.means import STAKES
 
 _VOIDS = {
     Caveat.RESTRICTED: "a pull allowed only some of the arms",

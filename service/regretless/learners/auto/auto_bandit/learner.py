@@ -9,8 +9,8 @@ from pydantic import Field
 from regretless.learners.auto.auto_bandit.beliefs import posteriors
 from regretless.learners.auto.auto_bandit.changes import LEVELS, MEMORY, Memories, remember
 from regretless.learners.bandits.best_arm import chances_of_largest
-from regretless.learners.bandits.fixed_means import estimate_pseudo_regret
 from regretless.learners.bandits.plain_bandit import PlainBandit, PlainParams
+from regretless.learners.bandits.regret import estimate_pseudo_regret
 from regretless.learners.base import Listed, Needs, Number, Setup, Shape, Slot, Tally
 from regretless.learners.kinds import Feedback
 from regretless.limits import MAX_MAGNITUDE

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from regretless.learners.linear.descent_domains import Ball, Box, Simplex
+from regretless.learners.linear.gradient_descent import Ball, Box, Simplex
 from regretless.server.history.audit.examples import Examples
 from regretless.server.history.audit.losses import Array, Loss, absolute, squared
 
