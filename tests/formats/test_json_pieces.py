@@ -7,8 +7,7 @@ from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 from regretless.errors import Problem
-from regretless.formats.json.parsing import parse_json
-from regretless.formats.json.pieces import _cuts, parse_in_pieces
+from regretless.features.bodies import _cuts, parse_in_pieces, parse_json
 
 TEXTS = st.text('a,[]{}"\\', max_size=4)
 VALUES = st.recursive(

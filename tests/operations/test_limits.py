@@ -15,7 +15,7 @@ import orjson
 import pytest
 
 from regretless.errors import Overloaded
-from regretless.formats.json.size import check_size
+from regretless.features.bodies import check_size
 from regretless.limits import Limits
 from regretless.server.runtime.memory import Claim, RequestMemory
 from tests.support.inprocess import App

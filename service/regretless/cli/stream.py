@@ -13,8 +13,8 @@ from regretless.cli.streaming.job import DEFAULT_ALGORITHM, Job, Progress
 from regretless.cli.streaming.options import file_options, open_file, refuse_undecodable
 from regretless.cli.streaming.source import Selection
 from regretless.errors import Problem
+from regretless.features.bodies import parse_json
 from regretless.features.cells import natural_label
-from regretless.formats.json.parsing import parse_json
 from regretless.formats.options import split_names
 from regretless_client import RegretlessError, Session
 

@@ -7,8 +7,8 @@ from itertools import islice
 import numpy as np
 
 from regretless.errors import InvalidFile
+from regretless.features import bodies
 from regretless.formats import CSV, LIBSVM, NDJSON, NPZ, PACKED, PARQUET, TSV, packed
-from regretless.formats.json import size as json_size
 from regretless.formats.npz.archive import Archive
 from regretless.formats.table.parquet import open_parquet, weigh
 from regretless.formats.table.records import MAX_COLUMNS
@@ -35,9 +35,9 @@ def working_bytes(body: bytes, media_type: str, limits: Limits) -> int:
     if media_type in (NDJSON, LIBSVM) or (media_type in (CSV, TSV) and b'"' not in body):
         _check_lines(body, limits)
     if media_type not in (CSV, TSV, LIBSVM):
-        return json_size.check_size(body, limits, nesting=media_type != NDJSON)
+        return bodies.check_size(body, limits, nesting=media_type != NDJSON)
     nbytes = _CELL_BYTES * max(_counts(body, b":" if media_type == LIBSVM else b",;\t|"))
-    limits.enforce("max_unpacked_bytes", nbytes, "Bytes of the file once parsed", json_size.ADVICE)
+    limits.enforce("max_unpacked_bytes", nbytes, "Bytes of the file once parsed", bodies.ADVICE)
     if media_type == LIBSVM:
         return 2 * nbytes + 4 * len(body)  # each value also gets a name
     return nbytes + 3 * len(body) + _COLUMN_BYTES * _columns(body)

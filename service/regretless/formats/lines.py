@@ -10,10 +10,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from regretless.features.batch import Batch
+from regretless.features.bodies import parse_json
 from regretless.features.reading import Reading
 from regretless.formats.context import FileOptions
 from regretless.formats.json.ndjson import read_ndjson
-from regretless.formats.json.parsing import parse_json
 from regretless.formats.libsvm import read_libsvm
 from regretless.formats.options import join_names, outcome_field, split_names
 from regretless.formats.reader import Reader

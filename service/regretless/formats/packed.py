@@ -11,12 +11,12 @@ import orjson
 from numpy.typing import NDArray
 
 from regretless.errors import InvalidFile, Problem
+from regretless.features import bodies
 from regretless.features.batch import Batch, Column, NamedRows, SparseRows, locate
+from regretless.features.bodies import parse_in_pieces
 from regretless.features.reading import Reading
 from regretless.formats.context import FileOptions
 from regretless.formats.faults import check_size
-from regretless.formats.json import size as json_size
-from regretless.formats.json.pieces import parse_in_pieces
 from regretless.formats.npz.archive import Archive
 from regretless.formats.npz.csr import checked_rows
 from regretless.formats.options import VECTOR_FIELDS, refuse_other_options
@@ -54,7 +54,7 @@ def weigh(body: bytes, limits: Limits) -> int:
     archive = Archive(body)
     arrays = (archive.open(name) for name in (_HEADER, _LISTS) if name in archive.names)
     texts = (array.read(array.size).tobytes() for array in arrays if array.nbytes <= len(body))
-    return sum(json_size.check_size(text, limits, nesting=False) for text in texts)
+    return sum(bodies.check_size(text, limits, nesting=False) for text in texts)
 
 
 def read_packed(body: bytes, options: FileOptions, reading: Reading) -> Batch:
@@ -77,7 +77,7 @@ def read_packed(body: bytes, options: FileOptions, reading: Reading) -> Batch:
 def _batch(arrays: dict[str, NDArray[Any]], limits: Limits) -> Batch:
     header = orjson.loads(arrays.pop(_HEADER).tobytes())
     lists = arrays.pop(_LISTS).tobytes()
-    json_size.check_nesting(lists, limits, outside=1)
+    bodies.check_nesting(lists, limits, outside=1)
     columns: dict[str, Column] = dict(parse_in_pieces(lists))
     if not all(type(column) is list for column in columns.values()):
         raise ValueError

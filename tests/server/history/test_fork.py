@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
 
-from regretless.server.runtime.idempotency import KEPT_SECONDS
 from regretless.server.runtime.sweeper import Sweeper
+from regretless.session.receipts import KEPT_SECONDS
 from tests.support.cases import CASES, SUPERVISED, as_batches, each_case, play, script
 from tests.support.exports import bits, forked
 from tests.support.feeding import checkpoint, fed

@@ -5,7 +5,7 @@ import asyncio
 import pytest
 
 from regretless.errors import HistoryTrimmed, Overloaded
-from regretless.server.history.export import transfer
+from regretless.server.history import transfer
 from regretless.server.history.log_view import LogView
 from regretless.session.events import learned
 from tests.support.feeding import checkpoint

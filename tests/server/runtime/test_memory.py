@@ -10,8 +10,9 @@ import pytest
 
 from regretless.errors import Overloaded
 from regretless.limits import Limits
-from regretless.server.runtime import cache, replies, service
+from regretless.server.runtime import cache, service
 from regretless.server.runtime.memory import Claim, RequestMemory
+from regretless.session import replies
 from regretless.session.base import Session
 from tests.support.holding import held_batches
 from tests.support.inprocess import App

@@ -6,11 +6,11 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from regretless.server.runtime.idempotency import id_key
 from regretless.server.store import collector, staging
 from regretless.server.store.backup import copy
 from regretless.server.store.records import Append, Chain, Identity, Mark, Stale, Write
 from regretless.session import snapshot
+from regretless.session.receipts import id_key
 from tests.support.exports import bits, forked
 from tests.support.feeding import checkpoint
 from tests.support.inprocess import App, Handle

@@ -5,12 +5,11 @@ from typing import Any
 
 from regretless.errors import Problem, UnknownField, show, show_all
 from regretless.features.batch import Batch, Column
+from regretless.features.bodies import check_nesting, parse_json
 from regretless.features.cells import Choices
 from regretless.features.reading import Reading
 from regretless.formats.context import FileOptions
 from regretless.formats.faults import at_line, check_size
-from regretless.formats.json.parsing import parse_json
-from regretless.formats.json.size import check_nesting
 from regretless.formats.options import (
     VECTOR_FIELDS,
     Names,

@@ -14,10 +14,10 @@ from pyarrow import types
 
 from regretless.errors import InvalidFile, show
 from regretless.features.batch import Batch
+from regretless.features.bodies import parse_json
 from regretless.features.reading import Reading
 from regretless.formats.context import FileOptions
 from regretless.formats.faults import check_size, check_unpacked
-from regretless.formats.json.parsing import parse_json
 from regretless.formats.options import refuse_other_options
 from regretless.formats.table import arrow
 from regretless.formats.table.grid import FEWEST_ROWS, Grid, is_numeric

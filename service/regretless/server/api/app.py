@@ -20,11 +20,11 @@ from regretless.server.api.routes import health, history, rounds, sessions
 from regretless.server.api.routes.health import Readiness
 from regretless.server.api.verbs import VerbRouter
 from regretless.server.history.live import following
-from regretless.server.runtime.coalescing import Coalescer
 from regretless.server.runtime.memory import RequestMemory
 from regretless.server.runtime.replicas import ReplicatedService
 from regretless.server.runtime.service import Service
 from regretless.server.runtime.sweeper import Sweeper
+from regretless.server.runtime.verbs import Coalescer
 from regretless.server.settings import Settings
 from regretless.server.store.database import open_engine
 from regretless.server.store.store import Store

@@ -13,15 +13,15 @@ from pydantic import BaseModel
 from starlette.types import Receive, Scope
 
 from regretless.errors import Invalid, Malformed, UnsupportedMediaType, show
+from regretless.features import bodies
+from regretless.features.bodies import parse_object
 from regretless.features.values import refuse_unknown
 from regretless.formats.body_size import working_bytes
-from regretless.formats.json import size as json_size
-from regretless.formats.json.rounds import parse_object
 from regretless.limits import Limits
 from regretless.server.api.middleware import CLAIM
 from regretless.server.runtime import workers
-from regretless.server.runtime.idempotency import Key
 from regretless.server.runtime.memory import Claim
+from regretless.session.receipts import Key
 from regretless.session.validation import validate
 
 JSON = "application/json"
@@ -69,7 +69,7 @@ async def read(
     if encoding := headers.get(b"content-encoding"):
         body = await _decoded(body, encoding.decode("latin-1").lower(), claim, limits, limit)
     if len(body) <= LIGHT_BODY_BYTES and media_type == JSON:
-        json_size.check_nesting(body, limits)
+        bodies.check_nesting(body, limits)
         seconds = 0.0
     else:
         seconds = await _reserve(claim, body, media_type, limits)

@@ -11,9 +11,9 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from regretless.server.api import problems
 from regretless.server.api.metrics import Requests
-from regretless.server.runtime.coalescing import cut_short
 from regretless.server.runtime.etags import SUBJECT, Subject, etag
 from regretless.server.runtime.memory import Claim, RequestMemory
+from regretless.server.runtime.verbs import cut_short
 
 logger = logging.getLogger("regretless.requests")
 

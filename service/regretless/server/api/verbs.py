@@ -12,18 +12,17 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 
 from regretless.errors import Invalid, Problem, show
 from regretless.features.batch import Batch
+from regretless.features.bodies import listed_rounds, single_round
 from regretless.fields import Verb
 from regretless.formats import MEDIA_TYPES, PACKED
 from regretless.formats.context import FileOptions
-from regretless.formats.json.rounds import listed_rounds, single_round
 from regretless.limits import Limits
 from regretless.server.api import incoming, problems
 from regretless.server.api.access import READ_ONLY
 from regretless.server.api.incoming import JSON
 from regretless.server.api.middleware import CLAIM, ROUTE
 from regretless.server.runtime import workers
-from regretless.server.runtime.coalescing import Coalescer
-from regretless.server.runtime.request import File, VerbRequest
+from regretless.server.runtime.verbs import Coalescer, File, VerbRequest
 
 logger = logging.getLogger(__name__)
 

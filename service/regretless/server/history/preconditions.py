@@ -10,10 +10,10 @@ from dataclasses import dataclass
 from regretless.errors import PreconditionFailed, Replaced, show
 from regretless.server.runtime import lifecycle
 from regretless.server.runtime.etags import etag, note_subject
-from regretless.server.runtime.idempotency import Key
 from regretless.server.runtime.recovery import find
 from regretless.server.runtime.service import Service
 from regretless.server.store.records import Identity
+from regretless.session.receipts import Key
 
 
 @dataclass(frozen=True)

@@ -1,41 +1,29 @@
 """Calls to a session besides the verbs. Those that write are safe to repeat. Replies are JSON."""
 
-import orjson
+from functools import partial
+from typing import Any
 
-from regretless.server.runtime import idempotency, replies, workers
-from regretless.server.runtime.idempotency import Key
+from regretless.server.runtime import workers
 from regretless.server.runtime.lifecycle import document_of
-from regretless.server.runtime.loaded import LoadedSession, Receipts
+from regretless.server.runtime.loaded import LoadedSession
 from regretless.server.runtime.memory import Claim
 from regretless.server.runtime.service import Service
-from regretless.server.store.records import Receipt
+from regretless.session import replies
 from regretless.session.arms import ArmsPatch
-from regretless.session.call import unknown_round
+from regretless.session.receipts import Key, id_key
+from regretless.session.responder import Responder
 from regretless.session.terms import SessionPatch
 
 
 async def cancel(service: Service, name: str, round_id: str, key: Key | None) -> bytes:
     async def step(loaded: LoadedSession) -> bytes:
-        if key is not None and (first := await _first_reply(loaded, key)) is not None:
+        responder = await _responder(loaded, key, id_key(round_id))
+        if (first := responder.first_reply(key)) is not None:
             return first
         loaded.refuse_if_following()
-        session, stored = loaded.session, idempotency.id_key(round_id)
-        opened, now = session.open.get(round_id), service.clock()
-        if opened is None or opened.answered:
-            receipt = (await loaded.receipts([stored])).get(stored)
-            if receipt is None and opened is None:
-                raise unknown_round(round_id, "There is nothing to cancel.")
-            raise idempotency.why_closed(round_id, receipt or Receipt(now, 0))
-
-        def act() -> tuple[bytes, Receipts]:
-            session.drop("cancel", [round_id], now)
-            reply = {"id": round_id, "status": "cancelled", "counter": session.counter()}
-            receipts = {
-                stored: Receipt(now, loaded.journal.calls + 1, closed=idempotency.CANCELLED)
-            }
-            return _counted(loaded, key, orjson.dumps(reply), now, receipts)
-
-        return await loaded.change(0, act)
+        return await loaded.change(
+            0, responder, partial(responder.cancel, round_id, service.clock(), key)
+        )
 
     return await service.run(name, step)
 
@@ -44,21 +32,22 @@ async def amend(
     service: Service, name: str, patch: ArmsPatch | SessionPatch, key: Key | None
 ) -> bytes:
     async def step(loaded: LoadedSession) -> bytes:
-        if key is not None and (first := await _first_reply(loaded, key)) is not None:
+        responder = await _responder(loaded, key)
+        if (first := responder.first_reply(key)) is not None:
             return first
         loaded.refuse_if_following()
         session, now = loaded.session, service.clock()
 
-        def act() -> tuple[bytes, Receipts]:
+        def act() -> dict[str, Any]:
             if isinstance(patch, ArmsPatch):
                 session.change_arms(patch.add or [], patch.retire or [], now, service.limits)
             else:
                 session.patch(patch, now)
-            reply = orjson.dumps(document_of(session, loaded.identity))
-            return _counted(loaded, key, reply, now, {})
+            return document_of(session, loaded.identity)
 
         had_history = session.terms.history_bytes > 0
-        reply = await loaded.change(max(workers.SHORT, loaded.snapshot_seconds), act)
+        seconds = max(workers.SHORT, loaded.snapshot_seconds)
+        reply = await loaded.change(seconds, responder, partial(responder.change, act, now, key))
         if had_history and not session.terms.history_bytes and loaded.journal.tail_bytes:
             # Otherwise the latest rounds would stay until they outweighed a snapshot.
             await service.cache.save(loaded)
@@ -79,17 +68,6 @@ async def model(service: Service, name: str, claim: Claim) -> bytes:
     return await service.run(name, step)
 
 
-async def _first_reply(loaded: LoadedSession, key: Key) -> bytes | None:
-    receipt = (await loaded.receipts([key.stored])).get(key.stored)
-    return None if receipt is None else key.first_reply(receipt)
-
-
-def _counted(
-    loaded: LoadedSession, key: Key | None, reply: bytes, now: float, receipts: Receipts
-) -> tuple[bytes, Receipts]:
-    """Count a call that wrote, and keep its reply under its key."""
-    if loaded.session.events or key is not None:
-        loaded.journal.calls += 1
-    if key is not None:
-        receipts[key.stored] = key.receipt(reply, now, loaded.journal.calls)
-    return reply, receipts
+async def _responder(loaded: LoadedSession, key: Key | None, *more: bytes) -> Responder:
+    keys = [*more] if key is None else [key.stored, *more]
+    return loaded.responder(await loaded.receipts(keys) if keys else {})

@@ -6,9 +6,10 @@ import orjson
 
 from regretless.errors import Following, show
 from regretless.server.runtime.frames import PIECE_BYTES, storable, to_frame
-from regretless.server.store.records import Append, Link, Mark, Pieces, Receipt, Write
+from regretless.server.store.records import Append, Link, Mark, Pieces, Write
 from regretless.session.base import Session
 from regretless.session.events import Event, learned
+from regretless.session.receipts import Receipt
 
 ORIGIN = Mark(0, 0, 0)
 

@@ -23,7 +23,6 @@ from regretless.errors import (
 from regretless.features.values import iso_time
 from regretless.limits import MIB, Limits
 from regretless.server.runtime import compiling, etags, workers
-from regretless.server.runtime.idempotency import Key
 from regretless.server.runtime.journal import ORIGIN, Entry, Journal
 from regretless.server.runtime.loaded import LoadedSession
 from regretless.server.runtime.recovery import Recovered, find
@@ -43,6 +42,7 @@ from regretless.session import snapshot
 from regretless.session.base import Session
 from regretless.session.config import Config, SessionSpec, check_name, resolve
 from regretless.session.kinds import new_session
+from regretless.session.receipts import Key
 from regretless.session.validation import validate
 
 _LOADED_TO_DESCRIBE_BYTES = 64 * MIB

@@ -8,13 +8,14 @@ from typing import TypeVar
 from regretless.server.runtime import workers
 from regretless.server.runtime.journal import Entry
 from regretless.server.runtime.recovery import Recovered
-from regretless.server.store.records import Chain, Receipt, Write
+from regretless.server.store.records import Chain, Write
 from regretless.server.store.store import Store
 from regretless.server.store.writer import Commit
 from regretless.session import snapshot
+from regretless.session.receipts import Receipts
+from regretless.session.responder import Responder
 
 _T = TypeVar("_T")
-Receipts = dict[bytes, Receipt]
 
 _LEAST_SNAPSHOT_SECONDS = 0.001
 # More is written in pieces, with other sessions' commits between them. That halves a stream's rate,
@@ -71,9 +72,12 @@ class LoadedSession:
                     found[key] = receipts[key].over(found.get(key))
         return found
 
-    async def change(self, seconds: float, act: Callable[[], tuple[_T, Receipts]]) -> _T:
-        """Run `act`, estimated at `seconds`, and queue its events and receipts for the disk."""
-        result, entry = await workers.run(seconds, self._journal_entry, act)
+    def responder(self, known: Receipts) -> Responder:
+        return Responder(self.session, known, self.journal.calls)
+
+    async def change(self, seconds: float, responder: Responder, act: Callable[[], _T]) -> _T:
+        """Run `act`, estimated at `seconds`, and queue what it has `responder` do for the disk."""
+        result, entry = await workers.run(seconds, self._journal_entry, responder, act)
         if entry.frames or entry.receipts:
             await self.record(entry)
         return result
@@ -105,11 +109,12 @@ class LoadedSession:
         while self._uncommitted and self._uncommitted[0][0].done:
             self._uncommitted.popleft()
 
-    def _journal_entry(self, act: Callable[[], tuple[_T, Receipts]]) -> tuple[_T, Entry]:
+    def _journal_entry(self, responder: Responder, act: Callable[[], _T]) -> tuple[_T, Entry]:
         began = time.perf_counter()
-        result, receipts = act()
+        result = act()
+        self.journal.calls = responder.calls
         entry = Entry.drain(self.session)
-        entry.receipts, entry.seconds = receipts, time.perf_counter() - began
+        entry.receipts, entry.seconds = responder.made, time.perf_counter() - began
         return result, entry
 
     async def _record_staged(self, entry: Entry) -> None:

@@ -16,8 +16,7 @@ from regretless.errors import Overloaded, Problem, UnknownSession
 from regretless.limits import Limits
 from regretless.server.runtime import compiling, etags, workers
 from regretless.server.runtime.cache import LARGE_BYTES, CacheEntry, SessionCache
-from regretless.server.runtime.idempotency import deadline_receipts
-from regretless.server.runtime.loaded import LoadedSession, Receipts
+from regretless.server.runtime.loaded import LoadedSession
 from regretless.server.runtime.recovery import find, recover
 from regretless.server.store.reader import Reader
 from regretless.server.store.store import Store
@@ -181,11 +180,11 @@ class Service:
             learning = len(due) * session.learner.seconds_per_round()
             return float(learning + sum(map(session.settling_cost, due)))
 
-        def some() -> tuple[bool, Receipts]:
-            due = session.pass_deadlines(now, _DEADLINES_AT_ONCE)
-            return len(due) == _DEADLINES_AT_ONCE, deadline_receipts(due, now, loaded.journal.calls)
-
-        while await loaded.change(seconds(), some):
+        while True:
+            responder = loaded.responder({})
+            some = partial(responder.pass_deadlines, now, _DEADLINES_AT_ONCE)
+            if not await loaded.change(seconds(), responder, some):
+                return
             await asyncio.sleep(0)
 
 

@@ -9,10 +9,10 @@ from collections.abc import Awaitable, Callable
 from functools import partial
 
 from regretless.errors import Damaged, Problem, UnknownSession
-from regretless.server.runtime.idempotency import KEPT_AT_LEAST_SECONDS, KEPT_CALLS, KEPT_SECONDS
 from regretless.server.runtime.service import Service
 from regretless.server.store.reader import Reader
 from regretless.server.store.records import OUTLIVES_SESSIONS, Chain, Write
+from regretless.session.receipts import KEPT_AT_LEAST_SECONDS, KEPT_CALLS, KEPT_SECONDS
 
 logger = logging.getLogger(__name__)
 

@@ -7,15 +7,9 @@ from sqlalchemy import Connection, Select, and_, bindparam, func, or_, select, t
 
 from regretless.numerics import blobs
 from regretless.server.store import tables
-from regretless.server.store.records import (
-    OUTLIVES_SESSIONS,
-    Identity,
-    Link,
-    Mark,
-    Receipt,
-    SessionRow,
-)
+from regretless.server.store.records import OUTLIVES_SESSIONS, Identity, Link, Mark, SessionRow
 from regretless.server.store.statements import Statements
+from regretless.session.receipts import Receipt
 
 _KEYS_AT_ONCE = 500
 _APPENDS_AT_ONCE = 1_000

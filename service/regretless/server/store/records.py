@@ -3,31 +3,21 @@
 import logging
 import secrets
 from dataclasses import dataclass, field
-from hashlib import blake2b
 from typing import Any, NamedTuple
 
 import orjson
 
 from regretless.errors import Unavailable
+from regretless.session.receipts import Receipt
 
 logger = logging.getLogger(__name__)
 
 OUTLIVES_SESSIONS = 0  # the ledger that holds the keys of creations, deletions and swaps
-VEIL = b"\x1f"
-HAS_VEILED = b"i" + VEIL + b"veiled"  # its receipt says that the ledger has `veiled` keys
 
 
 def new_id() -> int:
     """Random, so that no replica can mistake a new life of a name for an old one."""
     return 1 + secrets.randbits(62)
-
-
-def veiled(key: bytes) -> bytes:
-    """Where a receipt is kept once its key has to go, since it holds an erased value.
-
-    It is still a key of the same sort, as its first byte says.
-    """
-    return key[:1] + VEIL + blake2b(key, digest_size=16).hexdigest().encode()
 
 
 def unreadable(error: Exception) -> Unavailable:
@@ -110,25 +100,6 @@ class Mark(NamedTuple):
     seq: int
     rounds: int
     log_bytes: int
-
-
-class Receipt(NamedTuple):
-    """What was replied when a round was opened, and when it or a keyed call was closed.
-
-    It may be forgotten some time after `time`, or some calls after `call`.
-    """
-
-    time: float
-    call: int
-    opened: bytes | None = None
-    closed: bytes | None = None
-
-    def over(self, earlier: "Receipt | None") -> "Receipt":
-        if earlier is None:
-            return self
-        return self._replace(
-            opened=self.opened or earlier.opened, closed=self.closed or earlier.closed
-        )
 
 
 @dataclass(slots=True, eq=False)

@@ -29,12 +29,12 @@ from regretless.server.store.records import (
     Append,
     Link,
     Pieces,
-    Receipt,
     SessionRow,
     Stale,
     Swap,
     Write,
 )
+from regretless.session.receipts import Receipt
 
 _LARGE_CHUNK, _SMALL_CHUNK = 512, 32
 

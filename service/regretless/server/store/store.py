@@ -14,19 +14,11 @@ from regretless.server.gil import giving_way
 from regretless.server.store.collector import Collector
 from regretless.server.store.database import backend_for
 from regretless.server.store.reader import DriverReader, Reader
-from regretless.server.store.records import (
-    HAS_VEILED,
-    OUTLIVES_SESSIONS,
-    Chain,
-    Receipt,
-    Swap,
-    Write,
-    unreadable,
-    veiled,
-)
+from regretless.server.store.records import OUTLIVES_SESSIONS, Chain, Swap, Write, unreadable
 from regretless.server.store.staging import Staging
 from regretless.server.store.statements import Statements
 from regretless.server.store.writer import Writer
+from regretless.session.receipts import HAS_VEILED, Receipt, veiled
 
 _T = TypeVar("_T")
 _READING_THREADS = 8

@@ -20,16 +20,16 @@ from regretless.errors import (
     show,
 )
 from regretless.features.batch import Batch
+from regretless.features.bodies import parse_object
 from regretless.fields import Verb
-from regretless.formats.json.rounds import parse_object
 from regretless.server.api import incoming
 from regretless.server.api.middleware import CLAIM, ROUTE
 from regretless.server.api.personalizer import messages
 from regretless.server.api.personalizer.messages import Fields
 from regretless.server.api.routes import json_reply
 from regretless.server.runtime import workers
-from regretless.server.runtime.idempotency import Key
-from regretless.server.runtime.request import VerbRequest
+from regretless.server.runtime.verbs import VerbRequest
+from regretless.session.receipts import Key
 from regretless.session.validation import validate
 
 router = APIRouter(include_in_schema=False)

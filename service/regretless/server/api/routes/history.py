@@ -13,10 +13,9 @@ from regretless.server.api.middleware import CLAIM
 from regretless.server.api.openapi import IF_MATCH, takes
 from regretless.server.api.routes import Name, Running, json_reply
 from regretless.server.api.streaming import preferred, streamed
-from regretless.server.history import rounds
+from regretless.server.history import rounds, transfer
 from regretless.server.history.audit.regret import audit
 from regretless.server.history.evaluate.off_policy import Evaluate, evaluate
-from regretless.server.history.export import transfer
 from regretless.server.history.fork.config import Fork
 from regretless.server.history.fork.create import fork
 from regretless.server.history.live.comparing import compare
@@ -24,8 +23,9 @@ from regretless.server.history.live.erasing import Erase, erase
 from regretless.server.history.live.replacing import Promote, promote, replace
 from regretless.server.history.preconditions import IfMatch
 from regretless.server.runtime import calls
-from regretless.server.runtime.idempotency import Key
 from regretless.server.runtime.service import Service
+from regretless.session import export as exports
+from regretless.session.receipts import Key
 from regretless.session.validation import Strict
 
 router = APIRouter(prefix="/v1/sessions", tags=["history"])
@@ -78,14 +78,14 @@ async def cancel_round_by_query(
     return json_reply(await calls.cancel(service, name, id, key))
 
 
-@router.get("/{name}/export", response_model=transfer.Export)
+@router.get("/{name}/export", response_model=exports.Export)
 async def export_session(name: Name, request: Request, service: Running) -> Response:
     """The session as one document, with its open rounds and remembered ids."""
     return await streamed(transfer.export(service, name, request.scope[CLAIM].hold), JSON)
 
 
 @router.post(
-    "/import", status_code=201, response_model=schemas.Session, openapi_extra=takes(transfer.Export)
+    "/import", status_code=201, response_model=schemas.Session, openapi_extra=takes(exports.Export)
 )
 async def import_session(
     request: Request,
@@ -99,7 +99,7 @@ async def import_session(
             request.scope, request.receive, service.limits, limit="max_import_bytes"
         )
     except Malformed as problem:
-        raise transfer.refusal(problem.detail) from None
+        raise exports.refusal(problem.detail) from None
     return json_reply(await transfer.import_session(service, name, sent.body, sent.key), 201)
 
 

@@ -5,20 +5,19 @@ from contextlib import AsyncExitStack
 
 from regretless.errors import Following as FollowsAnother
 from regretless.errors import show
-from regretless.server.history.export.remembered import without_counter
 from regretless.server.history.fork.config import Fork
 from regretless.server.history.fork.draft import Draft, fork_turn
 from regretless.server.history.live.following import Following
 from regretless.server.history.log_view import LogView
 from regretless.server.history.preconditions import IfMatch
 from regretless.server.runtime import lifecycle, workers
-from regretless.server.runtime.idempotency import Key, id_key
 from regretless.server.runtime.journal import Entry
 from regretless.server.runtime.lifecycle import UnsavedSession
-from regretless.server.runtime.loaded import Receipts
 from regretless.server.runtime.service import Service
 from regretless.server.store.records import SessionRow
 from regretless.session.events import Event
+from regretless.session.receipts import Key, Receipts, id_key
+from regretless.session.remembered import without_counter
 
 _RECEIPT_SECONDS = 1e-5
 

@@ -22,15 +22,15 @@ from regretless.server.history.log_view import LogView, replay_seconds, turn
 from regretless.server.history.preconditions import IfMatch
 from regretless.server.runtime import lifecycle, workers
 from regretless.server.runtime.frames import to_frame
-from regretless.server.runtime.idempotency import CANCELLED, Key
 from regretless.server.runtime.journal import ORIGIN
 from regretless.server.runtime.recovery import find
 from regretless.server.runtime.service import Service
-from regretless.server.store.records import OUTLIVES_SESSIONS, Chain, Mark, Receipt, Write
+from regretless.server.store.records import OUTLIVES_SESSIONS, Chain, Mark, Write
 from regretless.session import snapshot
 from regretless.session.base import Session
 from regretless.session.counter import Counter
 from regretless.session.events import Event
+from regretless.session.receipts import CANCELLED, Key, Receipt
 from regretless.session.validation import Strict
 
 _VECTORS = ("x", "gradient", "losses")

@@ -16,12 +16,12 @@ from regretless.server.history.live.swapping import Paused, swap
 from regretless.server.history.log_view import LogView
 from regretless.server.history.preconditions import IfMatch
 from regretless.server.runtime import lifecycle
-from regretless.server.runtime.idempotency import Key, id_key
 from regretless.server.runtime.recovery import Recovered, find
 from regretless.server.runtime.service import Service
 from regretless.server.store.reader import Reader
-from regretless.server.store.records import SessionRow, Stale, new_id, veiled
+from regretless.server.store.records import SessionRow, Stale, new_id
 from regretless.session.config import Name, check_name
+from regretless.session.receipts import Key, id_key, veiled
 from regretless.session.validation import Strict
 
 _EVER = 1e300  # later than any receipt

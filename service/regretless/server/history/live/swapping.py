@@ -16,7 +16,6 @@ from regretless.server.history.fork.draft import Draft
 from regretless.server.history.live import following
 from regretless.server.runtime import etags, lifecycle
 from regretless.server.runtime.cache import CacheEntry
-from regretless.server.runtime.idempotency import Key
 from regretless.server.runtime.loaded import LoadedSession
 from regretless.server.runtime.recovery import Recovered
 from regretless.server.runtime.service import Service
@@ -32,6 +31,7 @@ from regretless.server.store.records import (
     Swap,
     Write,
 )
+from regretless.session.receipts import Key
 
 _TRIES = 8
 _CLOSE_ENOUGH_SECONDS, _LONGEST_PAUSE_SECONDS = 0.01, 1.0

@@ -8,18 +8,17 @@ import orjson
 
 from regretless.features.erasing import Sought, whole, within
 from regretless.server.runtime import workers
-from regretless.server.runtime.idempotency import CANCELLED, DIGEST_BYTES, id_key
-from regretless.server.runtime.loaded import Receipts
 from regretless.server.runtime.service import Service
 from regretless.server.store.reader import Reader
-from regretless.server.store.records import (
+from regretless.server.store.records import OUTLIVES_SESSIONS, Chain, SessionRow, Write
+from regretless.session.receipts import (
+    CANCELLED,
+    DIGEST_BYTES,
     HAS_VEILED,
-    OUTLIVES_SESSIONS,
     VEIL,
-    Chain,
     Receipt,
-    SessionRow,
-    Write,
+    Receipts,
+    id_key,
     veiled,
 )
 

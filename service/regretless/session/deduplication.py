@@ -10,19 +10,19 @@ from regretless.errors import IdReused, show
 from regretless.features.batch import Batch, cell
 from regretless.features.values import compact_json
 from regretless.fields import OPENING_VERBS, fields_where
-from regretless.server.runtime.idempotency import (
-    CANCELLED,
-    CORRECTION_ADVICE,
-    DIGEST_BYTES,
-    EXPIRED,
-    id_key,
-    why_closed,
-)
-from regretless.server.store.records import Receipt
 from regretless.session.base import Session
 from regretless.session.call import Answers, Call, fingerprint
 from regretless.session.counter import Counter
 from regretless.session.pending import OpenRound
+from regretless.session.receipts import (
+    CANCELLED,
+    CORRECTION_ADVICE,
+    DIGEST_BYTES,
+    EXPIRED,
+    Receipt,
+    id_key,
+    why_closed,
+)
 
 _RESTATED = fields_where(lambda field: field.restated)
 

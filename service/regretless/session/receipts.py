@@ -1,12 +1,11 @@
-"""Receipts: the first reply to each Idempotency-Key and round id, stored for its repeats."""
+"""Receipts: the first reply to each Idempotency-Key and round id, kept for its repeats."""
 
+from hashlib import blake2b
 from typing import NamedTuple
 
 from xxhash import xxh3_128
 
 from regretless.errors import Gone, IdReused, KeyReused, Problem, RoundCancelled, show
-from regretless.server.store.records import Receipt
-from regretless.session.pending import OpenRound
 
 # A receipt is kept for a day or this many calls, whichever ends first, and at least ten minutes.
 KEPT_SECONDS, KEPT_CALLS, KEPT_AT_LEAST_SECONDS = 86_400, 100_000, 600
@@ -14,6 +13,30 @@ KEPT_SECONDS, KEPT_CALLS, KEPT_AT_LEAST_SECONDS = 86_400, 100_000, 600
 EXPIRED, CANCELLED = b"expired", b"cancelled"
 DIGEST_BYTES = 12
 CORRECTION_ADVICE = "To correct it, fork with relabel: {id: y} and replace: true."
+VEIL = b"\x1f"
+HAS_VEILED = b"i" + VEIL + b"veiled"  # its receipt says that the ledger has `veiled` keys
+
+
+class Receipt(NamedTuple):
+    """What was replied when a round was opened, and when it or a keyed call was closed.
+
+    It may be forgotten some time after `time`, or some calls after `call`.
+    """
+
+    time: float
+    call: int
+    opened: bytes | None = None
+    closed: bytes | None = None
+
+    def over(self, earlier: "Receipt | None") -> "Receipt":
+        if earlier is None:
+            return self
+        return self._replace(
+            opened=self.opened or earlier.opened, closed=self.closed or earlier.closed
+        )
+
+
+Receipts = dict[bytes, Receipt]
 
 
 class Key(NamedTuple):
@@ -50,6 +73,14 @@ def id_key(round_id: str) -> bytes:
     return b"i" + round_id.encode()
 
 
+def veiled(key: bytes) -> bytes:
+    """Where a receipt is kept once its key has to go, since it holds an erased value.
+
+    It is still a key of the same sort, as its first byte says.
+    """
+    return key[:1] + VEIL + blake2b(key, digest_size=16).hexdigest().encode()
+
+
 def why_closed(round_id: str, receipt: Receipt, row: int | None = None) -> Problem:
     name = f"The round {show(round_id)}"
     if receipt.closed == EXPIRED:
@@ -61,15 +92,3 @@ def why_closed(round_id: str, receipt: Receipt, row: int | None = None) -> Probl
     if receipt.closed == CANCELLED:
         return RoundCancelled(f"{name} was cancelled; open a new one.", row=row)
     return IdReused(f"{name} already has its feedback. {CORRECTION_ADVICE}", row=row)
-
-
-def deadline_receipts(due: list[OpenRound], now: float, number: int) -> dict[bytes, Receipt]:
-    """A held reward keeps its first reply, and is remembered afresh from now."""
-    return {
-        id_key(opened.id): Receipt(now, number, closed=None if _repeatable(opened) else EXPIRED)
-        for opened in due
-    }
-
-
-def _repeatable(opened: OpenRound) -> bool:
-    return opened.answered and not opened.accumulates

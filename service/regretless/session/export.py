@@ -1,41 +1,30 @@
-"""Export and import: a whole session as one JSON document."""
+"""Exports: a whole session, with its open rounds and remembered ids, as one JSON document."""
 
-import asyncio
 import hashlib
 import re
 from base64 import b64decode, b64encode
-from collections.abc import AsyncGenerator, Callable
+from collections.abc import Generator
 from math import isclose
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import orjson
 from pydantic import TypeAdapter
 
 from regretless.errors import Invalid, InvalidImport, Malformed, show
-from regretless.formats.json.parsing import parse_json
+from regretless.features.bodies import parse_json
 from regretless.limits import MIB, UNLIMITED, Limits
 from regretless.numerics import blobs
-from regretless.server.history.export import remembered
-from regretless.server.history.export.smoke_test import try_out
-from regretless.server.history.log_view import turn
-from regretless.server.runtime import compiling, lifecycle, workers
-from regretless.server.runtime.idempotency import Key
-from regretless.server.runtime.journal import Entry
-from regretless.server.runtime.lifecycle import UnsavedSession
-from regretless.server.runtime.loaded import LoadedSession
-from regretless.server.runtime.recovery import Recovered, recover
-from regretless.server.runtime.service import Service
-from regretless.server.store.reader import Reader
-from regretless.session import codec, snapshot
+from regretless.session import codec, remembered, snapshot
 from regretless.session.base import Session
 from regretless.session.counter import FACTS
+from regretless.session.receipts import Receipts
 from regretless.session.saved import STRICT, Count
+from regretless.session.trial import try_out
 from regretless.session.validation import Strict, validate
 
 FORMAT, VERSION = "regretless-session", 1
 _BYTES_AT_ONCE = 3 * MIB  # a multiple of 3 and of 4, so that pieces of base64 join up
-_RECEIPT_SECONDS = 1e-5
 _BYTES_SENT_AT_ONCE = _BYTES_AT_ONCE // 16
 _SNAPSHOT = re.compile(rb'"snapshot"\s*:\s*"')
 _NOT_CONFIG = ("guarantee", "counter")
@@ -55,68 +44,39 @@ class Export(Strict):
     snapshot: str
 
 
-async def export(
-    service: Service, name: str, hold: Callable[[int], None]
-) -> AsyncGenerator[bytes, None]:
-    """`hold` counts the bytes that stay in memory until the download ends, or refuses them."""
+class Imported(NamedTuple):
+    """`calls` is how many have written to the session, by which its receipts age."""
 
-    async def size(loaded: LoadedSession) -> tuple[int, float]:
-        receipts = loaded.session.counter()["opened"] + loaded.journal.calls
-        copies = 4 * loaded.snapshot_seconds
-        return loaded.session.nbytes, copies + loaded.replay_seconds + receipts * _RECEIPT_SECONDS
-
-    expected, seconds = await service.run(name, size)
-    async with turn(service, seconds):
-        hold(expected)
-        clear, payload = await workers.run(workers.order(seconds), _pack, service, name)
-        hold(max(0, len(payload) - expected))
-    try:
-        yield clear.removesuffix(b"}") + b',"snapshot":"'
-        for start in range(0, len(payload), _BYTES_SENT_AT_ONCE):
-            yield b64encode(payload[start : start + _BYTES_SENT_AT_ONCE])
-            await asyncio.sleep(0)  # a quick reader never makes the sending wait
-    finally:
-        del payload  # the traceback of a hang-up keeps this frame alive
-    yield b'"}'
+    session: Session
+    receipts: Receipts
+    calls: int
 
 
-def _pack(service: Service, name: str) -> tuple[bytes, memoryview]:
-    def read(reader: Reader) -> tuple[Recovered, bytes]:
-        recovered = recover(reader, name)
-        return recovered, remembered.to_lines(reader.all_receipts(recovered.identity.ledger))
-
-    (identity, session, journal), receipts = service.store.read_here(read)
+def pack(name: str, session: Session, receipt_lines: bytes, calls: int) -> tuple[bytes, memoryview]:
+    """An export's readable part and its payload, for `in_pieces`."""
     clear = {
         "format": FORMAT,
         "version": VERSION,
-        "name": identity.name,
+        "name": name,
         "config": _config(session),
         "counter": session.counter(),
     }
-    parts = {"session": snapshot.dump(session), "remembered": memoryview(receipts)}
+    parts = {"session": snapshot.dump(session), "remembered": memoryview(receipt_lines)}
     del session  # the payload is another copy
     arrays = {part: np.frombuffer(data, np.uint8) for part, data in parts.items()}
-    payload = codec.join(codec.pack({"calls": journal.calls}, arrays))
+    payload = codec.join(codec.pack({"calls": calls}, arrays))
     return orjson.dumps(clear | {"sha256": hashlib.sha256(payload).hexdigest()}), payload
+
+
+def in_pieces(clear: bytes, payload: memoryview) -> Generator[bytes, None, None]:
+    yield clear.removesuffix(b"}") + b',"snapshot":"'
+    for start in range(0, len(payload), _BYTES_SENT_AT_ONCE):
+        yield b64encode(payload[start : start + _BYTES_SENT_AT_ONCE])
+    yield b'"}'
 
 
 def _config(session: Session) -> dict[str, Any]:
     return {key: value for key, value in session.describe().items() if key not in _NOT_CONFIG}
-
-
-async def import_session(service: Service, name: str | None, body: bytes, key: Key | None) -> bytes:
-    """Without a `name`, the session keeps the one that it had."""
-    seconds = workers.order(workers.parsing(len(body)))
-    async with turn(service, seconds):
-        document, text = await workers.run(
-            min(seconds, workers.MEDIUM), _read, body, service.limits
-        )
-        return await lifecycle.install(
-            service,
-            document.name if name is None else name,
-            lambda: workers.run(seconds, _unpack, document, text, service.limits),
-            key,
-        )
 
 
 def refusal(fault: str) -> InvalidImport:
@@ -126,8 +86,11 @@ def refusal(fault: str) -> InvalidImport:
     )
 
 
-def _read(body: bytes, limits: Limits) -> tuple[Export, memoryview]:
-    """The snapshot is cut out first, since parsing so long a string would stall every thread."""
+def read(body: bytes, limits: Limits) -> tuple[Export, memoryview]:
+    """An export's readable part, and the base64 of its snapshot, for `unpack`.
+
+    The snapshot is cut out first, since parsing so long a string would stall every thread.
+    """
     found = _SNAPSHOT.search(body)
     start = stop = len(body) if found is None else found.end()
     if found is not None and (stop := body.find(b'"', start)) < 0:
@@ -152,7 +115,8 @@ def _read(body: bytes, limits: Limits) -> tuple[Export, memoryview]:
     return document, memoryview(body[start:stop].replace(b"\\/", b"/"))
 
 
-def _unpack(document: Export, text: memoryview, limits: Limits) -> UnsavedSession:
+def unpack(document: Export, text: memoryview, limits: Limits) -> Imported:
+    """The session of an export, which is checked and tried out as coming from outside."""
     try:
         starts = range(0, len(text), _BYTES_AT_ONCE)
         pieces = (b64decode(text[i : i + _BYTES_AT_ONCE], validate=True) for i in starts)
@@ -167,7 +131,6 @@ def _unpack(document: Export, text: memoryview, limits: Limits) -> UnsavedSessio
             calls = _CALLS.validate_python(header)["calls"]
             receipts = remembered.from_lines(arrays["remembered"].tobytes(), calls)
             data = arrays.pop("session").data
-            compiling.prepare(str(document.config.get("algorithm")))
             # One copy to check, one to spoil and one to keep, so that only one is held at a time.
             snapshot.load(data, limits)
             try_out(snapshot.load(data, UNLIMITED))
@@ -189,10 +152,7 @@ def _unpack(document: Export, text: memoryview, limits: Limits) -> UnsavedSessio
     _check_agrees(
         "counter", stated, {key: counter[key] for key in counter.keys() & compared}, slack
     )
-    unsaved = UnsavedSession(session, trained=True)
-    unsaved.journal.calls = calls
-    unsaved.record(Entry([], receipts=receipts))
-    return unsaved
+    return Imported(session, receipts, calls)
 
 
 def _check_agrees(part: str, clear: dict[str, Any], actual: dict[str, Any], slack: float) -> None:

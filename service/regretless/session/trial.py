@@ -13,7 +13,7 @@ import orjson
 from pydantic import TypeAdapter
 
 from regretless.limits import MAX_MAGNITUDE, MIB, UNLIMITED
-from regretless.server.runtime import replies
+from regretless.session import replies
 from regretless.session.base import Session
 from regretless.session.call import Call, as_batch
 from regretless.session.counter import Counter

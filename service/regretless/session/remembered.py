@@ -10,10 +10,8 @@ from typing_extensions import TypedDict
 
 from regretless.features.values import compact_json
 from regretless.fields import VERBS
-from regretless.server.runtime.idempotency import CANCELLED, DIGEST_BYTES, EXPIRED
-from regretless.server.runtime.loaded import Receipts
-from regretless.server.store.records import Receipt
 from regretless.session.counter import Counter
+from regretless.session.receipts import CANCELLED, DIGEST_BYTES, EXPIRED, Receipt, Receipts
 from regretless.session.saved import STRICT, Count, Id, Time
 
 

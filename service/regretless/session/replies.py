@@ -7,10 +7,10 @@ import numpy as np
 
 from regretless.features.values import to_json
 from regretless.fields import Verb
-from regretless.server.runtime.deduplication import Served
 from regretless.session.base import Session
 from regretless.session.call import Answers, Call
 from regretless.session.counter import Counter
+from regretless.session.deduplication import Served
 
 VALUE_BYTES = 64  # a number in an array, as a Python object in a list, and as text
 UNCOUNTED_BYTES = 2**18  # a reply that takes no more to build is never refused

@@ -1,1 +1,0 @@
-"""A whole session as one document."""
