@@ -58,6 +58,8 @@ export interface FeatureSettings {
   time?: string[];
   /** Fields that are not learned from. */
   ignore?: string[];
+  /** How to read a time such as 04/03/2025. */
+  dates?: "day-first" | "month-first" | null;
   /** Past this many features, new ones share hashed columns. */
   hash_after?: number;
 }

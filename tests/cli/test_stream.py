@@ -32,6 +32,7 @@ AWKWARD_X = [
     {"Size": 0.5, "code": "x3", "town": "Bern"},
 ]
 X = np.array([[1.0, 0, 2], [0, 3, 0], [0, 0, 0], [4, 5, 6], [0, 1, 1]])
+LOGISTIC = ["--algorithm", "logistic"]
 SIMPLEX = '{"domain": {"type": "simplex"}}'
 Y = [1, 0, 0, 1, 0]
 CSR = {"data": X[X != 0], "indices": X.nonzero()[1], "indptr": [0, 2, 3, 3, 6, 8], "shape": X.shape}
@@ -90,13 +91,14 @@ def test_the_invalid_libsvm_file_is_refused(cli):
 )
 def test_a_table_gives_what_single_calls_give_however_it_is_cut(cli, way, rows):
     body = gzip.compress(AWKWARD) if "gzip" in way else AWKWARD
-    cli.counter("-" if "pipe" in way else cli.file(body), "--batch-rows", rows, piped=body)
+    path = "-" if "pipe" in way else cli.file(body)
+    cli.counter(path, *LOGISTIC, "--batch-rows", rows, piped=body)
     assert cli.get("/model") == model_of_single_calls(cli, AWKWARD_X, [1, 0, 1, 0])
 
 
 @pytest.mark.parametrize("rows", [1, 5000])
 def test_a_column_that_starts_empty_is_null_however_it_is_cut(cli, rows):
-    cli.counter(cli.file("a,t,y\n,,1\n2,x,0\n,,1\n3,z,0\n"), "--batch-rows", rows)
+    cli.counter(cli.file("a,t,y\n,,1\n2,x,0\n,,1\n3,z,0\n"), *LOGISTIC, "--batch-rows", rows)
     empty = {"a": None, "t": None}
     xs = [empty, {"a": 2, "t": "x"}, empty, {"a": 3, "t": "z"}]
     assert cli.get("/model") == model_of_single_calls(cli, xs, [1, 0, 1, 0])
@@ -127,7 +129,7 @@ def test_each_format_is_recognised_and_can_be_resumed(cli, body, options, piped,
 @pytest.mark.parametrize(
     ("body", "options", "expected"),
     [
-        ("a,y\n1,spam\n2,ham\n", [], {"algorithm": "logistic", "labels": ["ham", "spam"]}),
+        ("a,y\n1,spam\n2,ham\n", [], {"algorithm": "auto_classifier", "labels": ["ham", "spam"]}),
         ("a,y\n1,10\n2,9\n", ["--algorithm", "svm"], {"labels": [9, 10]}),
         ("a,y\n1,0\n", ["--algorithm", "svm"], {"labels": [0, 1]}),
         ("arm,reward,a\nb,1,1\n", ["--algorithm", "linucb", "--arms", "b,7"], {"arms": ["b", 7]}),
@@ -165,7 +167,7 @@ def test_the_session_is_made_to_fit_and_then_reused(cli, body, options, expected
         ("arm,reward\n0,1\n1,0\n0,7\n", ["--algorithm", "ucb1"], "Line 4: reward is 7"),
         ('{"x":[1],"y":0}\n' * 2 + '{"x":[1,2],"y":1}', [], "Line 3: x has length 2"),
         (npz(x=np.array([[1], [2], [3], [np.nan]]), y=Y[:4]), [], "Row 3 "),
-        (npz(x=X, y=[0, 1, 0, 1, 0.5]), [], "Row 4 "),
+        (npz(x=X, y=[0, 1, 0, 1, 0.5]), LOGISTIC, "Row 4 "),
         (npz(y=Y, **CSR | {"indptr": [0, 2, 3, 3, 6, 7]}), [], "indptr"),
         (npz(x=X, y=Y)[:-9], [], "cannot be read"),
         (gzip.compress(numbered_rows(9).encode())[:-9], [], "cut short"),
@@ -174,7 +176,7 @@ def test_the_session_is_made_to_fit_and_then_reused(cli, body, options, expected
         ("a,b\n1,0\n", [], "--target COLUMN"),
         ("a,y\n1,0\n", ["--text", "b"], 'no feature column "b"'),
         ("a,y\n1,0\n", ["--algorithm", "nope"], "choose one of"),
-        ("a,y\n1,0\n", ["--map", "arm:a"], "need a bandit"),
+        ("a,y\n1,0\n", [*LOGISTIC, "--map", "arm:a"], "need a bandit"),
     ],
     ids=lambda value: value if isinstance(value, str) and "\n" not in value else "",
 )
@@ -193,7 +195,7 @@ def test_bad_arguments(cli):
 
 
 def test_an_existing_session_keeps_its_labels_names_and_kinds(cli):
-    cli.counter(cli.file("age,y\n1,0\n2,1\n"))
+    cli.counter(cli.file("age,y\n1,0\n2,1\n"), *LOGISTIC)
     assert "Line 3: y is the unknown label 2" in cli.refusal(
         cli.file("age,y\n1,0\n1,2\n"), "--batch-rows", 1
     )

@@ -1,6 +1,8 @@
 """What `regretless stream` warns of, and the options that it then names."""
 
 import json
+import re
+import shlex
 from datetime import date, timedelta
 from unittest.mock import Mock
 
@@ -38,22 +40,27 @@ def learned(cli):
         (NOISE, sorted(MIXED), "only 2 runs", "--shuffle"),
         (NOISE, [int(n * 1e6) for n in NOISE], "each becomes a class", "--algorithm ridge"),
         ([f"u{n}" for n in ROWS], MIXED, "new value in nearly every row", "--ignore a"),
-        (ROWS, MIXED, "only numbers the rows", "--ignore a"),
-        ([f"0{2100 + n % 7}" for n in ROWS], MIXED, '"02100" has a leading zero', "--categories a"),
-        (["free entry in a weekly draw"] * 120, MIXED, "the words in", "--text a"),
-        ([f"{n % 28 + 1}/03/2024" for n in ROWS], MIXED, "dates such as", "--ignore a"),
     ],
-    ids=["sorted", "prices", "ids", "row numbers", "codes", "prose", "local dates"],
+    ids=["sorted", "prices", "ids"],
 )
 def test_a_warning_names_the_option_that_ends_it(cli, a, y, warning, remedy):
     path = cli.file(table(a, y).replace("\n", ",1\n").replace("y,1", "y,b", 1))
-    [printed] = [line for line in cli.run(path).stderr.splitlines() if line.startswith("Warning")]
+    said = cli.run(path, "--algorithm", "logistic").stderr
+    [printed] = [line for line in said.splitlines() if line.startswith("Warning")]
     assert warning in printed
     assert all(word in printed for word in remedy.split())
     cli.renew()
     result = cli.run(path, *remedy.split())
     assert result.exit_code == 0, result.stderr
     assert "Warning" not in result.stderr
+
+
+@pytest.mark.parametrize("name", ["Invoice No.", "kg, net", "it's $HOME; `x`", 'a "b"', "100%"])
+def test_advice_can_be_pasted_into_a_shell(cli, name):
+    body = '"{}",b,y\n'.format(name.replace('"', '""')) + "1,1,0\n2,2,1\nx,3,0\n"
+    advice = re.search(r"use (--categories .*) if the column", cli.refusal(cli.file(body)))[1]
+    assert cli.counter(cli.file(body), *shlex.split(advice))["rounds"] == 3
+    assert cli.get()["features"]["categories"] == [name]
 
 
 @pytest.mark.parametrize("other", ["OSLO", "Oslo.", "\uff2fslo"])

@@ -7,7 +7,7 @@ import pytest
 from regretless.errors import OverLimit
 from regretless.formats import CSV, NDJSON, NPZ, FileOptions, Reading, text
 from regretless.formats.body_size import working_bytes
-from regretless.formats.table.reader import TextTable
+from regretless.formats.table.text_table import Delimited
 from regretless.limits import Limits
 from tests.support.files import npz
 from tests.support.formats import ANY_CLASS, BANDIT, NUMBERS, read, refusal, rounds
@@ -38,7 +38,7 @@ def test_a_marker_among_categories_is_a_category():
     assert values("FR", "NA", "", "DE") == ["FR", "NA", None, "DE"]
 
 
-@pytest.mark.parametrize("stray", ["oops", "12 kg", "#DIV/0!", "-", "1_000", "0x10", "1.2.3"])
+@pytest.mark.parametrize("stray", ["oops", "12 kg", "$5-$9", "(5", "1_000", "0x10", "1.2.3"])
 def test_a_stray_word_among_numbers_is_refused(stray):
     detail = refusal(column(1, 2, stray, 4)).detail
     assert detail.startswith("Line 4: ")
@@ -46,7 +46,7 @@ def test_a_stray_word_among_numbers_is_refused(stray):
     assert "categories=a" in detail
 
 
-@pytest.mark.parametrize("cell", ["$5", "5%", "(5)", "5-", "'5", "inf", "1e999", "\uff15"])
+@pytest.mark.parametrize("cell", ["'5", "inf", "1e999", "\uff15"])
 def test_numbers_that_cannot_be_read_never_become_categories(cell):
     assert refusal(column(cell, cell)).detail.startswith("Line 2: ")
 
@@ -190,7 +190,7 @@ def test_an_id_with_nothing_but_feedback_settles_a_round():
 def test_logged_pulls():
     body = "item;click;p;when;age\n1,0;1;0,25;2019-11-24 00:03:13+00:00;30\nred;0;;1574553793;\n"
     mapping = "arm:item,reward:click,probability:p,time:when"
-    first = {"arm": 1, "reward": 1, "probability": 0.25, "time": "2019-11-24 00:03:13+00:00"}
+    first = {"arm": 1, "reward": 1, "probability": 0.25, "time": "2019-11-24T00:03:13+00:00"}
     second = {"arm": "red", "reward": 0, "probability": None, "time": 1574553793, "x": {}}
     assert rounds(body, reading=BANDIT, map=mapping) == [first | {"x": {"age": 30}}, second]
     assert rounds("Arm,Reward,probability\n0,1,0.5\n", reading=BANDIT) == [
@@ -260,7 +260,7 @@ def test_a_wide_table_is_weighed_by_its_columns_and_read_in_few_grids(quote, mon
     body = "".join(",".join(quote + c + quote for c in row) + "\n" for row in rows).encode()
     assert working_bytes(body, CSV, Limits()) > 1100 * 2000
     file = text.Text.of(body, None, Limits())
-    [grid] = TextTable(file, ",", FileOptions(), ANY_CLASS).parts()
+    [grid] = Delimited(file, ",", FileOptions(), ANY_CLASS).parts()
     assert len(list(file.blocks())) > 3
     assert grid.places.tolist() == [2, 3, 4, 5]
     assert read(body).cells("x")[3] == dict(zip(names, range(3, 1103), strict=True))

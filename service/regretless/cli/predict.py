@@ -76,7 +76,11 @@ def _source(file: File, session: Session, keep: list[str]) -> Source[Any]:
     with naming_other_formats(file.start()):
         reader = file.reader(reading, in_order=reading.dimension is not None)
         reader.keep(keep)
-        return Source(file, reader, Selection(_BATCH_ROWS))
+        source = Source(file, reader, Selection(_BATCH_ROWS))
+        source.survey()
+    for note in reader.notes():
+        terminal.note(terminal.as_options(note))
+    return source
 
 
 def _scored(source: Source[Any], session: Session) -> Generator[_Scored, None, None]:

@@ -9,7 +9,7 @@ import click
 
 from regretless.cli import terminal
 from regretless.cli.report import describe_report
-from regretless.cli.streaming.job import DEFAULT_ALGORITHM, Job, Progress
+from regretless.cli.streaming.job import Job, Progress
 from regretless.cli.streaming.options import file_options, open_file, refuse_undecodable
 from regretless.cli.streaming.source import Selection
 from regretless.errors import Problem
@@ -26,13 +26,9 @@ _UNLABELLED = re.compile(r": (y|reward) is (missing|nan|NaN)|a missing label|has
 @click.command(short_help="Learn from a file of any size, or from standard input.")
 @click.argument("path", metavar="FILE")
 @click.option("--session", "name", metavar="NAME", required=True, help="Created if it is new.")
-@click.option(
-    "--algorithm", metavar="NAME", help=f"For a new session; {DEFAULT_ALGORITHM} if none."
-)
+@click.option("--algorithm", metavar="NAME", help="For a new session; else chosen by the file.")
 @click.option("--params", metavar="JSON", help="""The algorithm's params, as in '{"l2": 0.01}'.""")
-@click.option(
-    "--labels", metavar="A,B", help="The classes, negative first; else the file's, sorted."
-)
+@click.option("--labels", metavar="A,B", help="The classes, negative first; else the file's.")
 @click.option("--arms", metavar="A,B|K", help="A bandit's arms, or how many; else the file's.")
 @click.option("--text", metavar="COLUMNS", multiple=True, help="Columns to split into words.")
 @click.option("--time", metavar="COLUMNS", multiple=True, help="Columns of dates or times.")
@@ -50,7 +46,7 @@ _UNLABELLED = re.compile(r": (y|reward) is (missing|nan|NaN)|a missing label|has
 @terminal.url_option
 @click.option("--json", "as_json", is_flag=True, help="Print the counter as JSON.")
 def stream(path: str, name: str, url: str | None, skip: int, as_json: bool, **given: Any) -> None:
-    """Learn from FILE: CSV, TSV, NDJSON, LIBSVM, npz or Parquet, gzipped or not.
+    """Learn from FILE: CSV, TSV, xlsx, JSON, NDJSON, LIBSVM, npz or Parquet, gzipped or not.
 
     FILE may be - for standard input. The whole file is checked before anything is learned.
     Lists are comma-separated.

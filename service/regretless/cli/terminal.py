@@ -1,9 +1,11 @@
 """What the commands that talk to a server print."""
 
 import re
+import shlex
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any, TypeVar
+from urllib.parse import unquote
 
 import click
 
@@ -14,7 +16,9 @@ _Command = TypeVar("_Command", bound=Callable[..., Any])
 
 # A message written for the batch routes names their query parameters.
 _QUERY_OPTION = re.compile(
-    r"(?<![\w\"])(target|ignore|columns|map|categories|delimiter|decimal|index_base)="
+    r"(?<![\w\"])(target|ignore|columns|map|categories|numbers|text|time|delimiter|decimal|dates"
+    r"|sheet|index_base)="
+    r"([\w%-]*)"
 )
 _REGRET_KINDS = {"exact": "", "upper_bound": "at most ", "estimate": "about "}
 
@@ -44,8 +48,17 @@ def explain(error: Exception) -> str:
     detail = error.detail if isinstance(error, APIError) else str(error)
     if isinstance(error, Unauthorized):
         detail += " Put the key in REGRETLESS_API_KEY."
-    detail = _QUERY_OPTION.sub(lambda option: f"--{option[1].replace('_', '-')} ", detail)
-    return printable(re.sub(r"(--[a-z-]+) ([ .,])", r"\1\2", detail))
+    return printable(as_options(detail))
+
+
+def as_options(text: str) -> str:
+    """The text with each query parameter as the command's option, ready to paste into a shell."""
+
+    def option(found: re.Match[str]) -> str:
+        value = found[2] and shlex.quote(unquote(found[2]))
+        return f"--{found[1].replace('_', '-')} {value}".rstrip()
+
+    return _QUERY_OPTION.sub(option, text)
 
 
 @contextmanager

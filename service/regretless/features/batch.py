@@ -10,6 +10,17 @@ from numpy.typing import NDArray
 from regretless.errors import Problem
 
 Role = Literal["text", "categories", "time", "ignore"]  # the keys of `features` that list fields
+DateOrder = Literal["day-first", "month-first"]
+
+
+class Declared(NamedTuple):
+    """What a file's reader decided or was told: its columns' roles, and the order of its dates."""
+
+    roles: Mapping[str, Role]
+    dates: DateOrder | None = None
+
+    def __bool__(self) -> bool:
+        return bool(self.roles or self.dates)
 
 
 class SparseRows(NamedTuple):
@@ -170,7 +181,7 @@ class Batch:
     """`count` rounds.
 
     lines: their line numbers, if they came from a text file.
-    declared: what a file's reader decided or was told of its columns, for the session to keep.
+    declared: for the session to keep, so that later calls are read alike.
     notes: sentences for the reply, on what the reader left out or chose.
     """
 
@@ -178,7 +189,7 @@ class Batch:
     columns: dict[str, Column]
     single: bool = False
     lines: Sequence[int] | None = None
-    declared: Mapping[str, Role] | None = None
+    declared: Declared | None = None
     notes: Sequence[str] = ()
 
     def cells(self, field: str) -> list[Any]:

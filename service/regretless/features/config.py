@@ -1,6 +1,5 @@
 """The `features` of a session: what users may ask for, and the same with defaults filled in."""
 
-from collections.abc import Mapping
 from dataclasses import asdict, dataclass, replace
 from itertools import combinations
 from typing import Annotated, Any, Literal, get_args
@@ -9,7 +8,7 @@ import orjson
 from pydantic import BaseModel, ConfigDict, Field, TypeAdapter
 
 from regretless.errors import InvalidConfig, show
-from regretless.features.batch import Role
+from regretless.features.batch import DateOrder, Declared, Role
 from regretless.learners.base import Listed, Needs
 from regretless.limits import Limits
 
@@ -32,6 +31,7 @@ class FeaturesSpec(BaseModel):
         None, description="fields of ISO 8601 text or seconds since 1970"
     )
     ignore: Listed[str] | None = Field(None, description="fields that are not learned from")
+    dates: DateOrder | None = Field(None, description="how to read a time such as 04/03/2025")
     hash_after: int | None = Field(
         None, ge=1, lt=2**30, description="past this many features, new ones share hashed columns"
     )
@@ -60,6 +60,7 @@ class Features:
     ignore: tuple[str, ...] = ()
     hash_after: Annotated[int, Field(ge=1, lt=2**30)] | None = None
     infer: bool = False
+    dates: DateOrder | None = None
     version: Annotated[int, Field(ge=1, le=FEATURE_VERSION)] = FEATURE_VERSION
 
     @property
@@ -72,12 +73,12 @@ class Features:
         """Each declared field's role. `ignore` overrides the others."""
         return {name: role for role in get_args(Role) for name in getattr(self, role)}
 
-    def with_roles(self, roles: Mapping[str, Role]) -> "Features":
+    def adding(self, declared: Declared) -> "Features":
         lists: dict[str, Any] = {role: list(getattr(self, role)) for role in get_args(Role)}
-        for name, role in roles.items():
+        for name, role in declared.roles.items():
             lists[role].append(name)
         lists = {role: tuple(names) for role, names in lists.items()}
-        return replace(self, **lists)
+        return replace(self, **lists, dates=self.dates or declared.dates)
 
     def document(self) -> dict[str, Any]:
         """What users see, and may send again as a `FeaturesSpec`."""
@@ -151,6 +152,7 @@ def resolve_features(
         intercept=intercept,
         hash_after=hash_after,
         infer=infer,
+        dates=spec.dates,
         version=like.version,
         **lists,
     )

@@ -8,8 +8,9 @@ import numpy as np
 
 from regretless.features import keys
 from regretless.features.batch import Column, NamedRows, SparseRows, cell
-from regretless.features.cells import BOOLEANS, read_integer, read_number
+from regretless.features.cells import BOOLEANS, read_amount, read_integer
 from regretless.features.config import Features
+from regretless.features.dates import iso_text
 from regretless.features.dictionary import Dictionary
 from regretless.features.events import MOST_ENTRIES, category_of
 from regretless.features.keys import Key
@@ -42,6 +43,7 @@ class Sought:
     def __init__(self, field: str, value: Scalar, features: Features) -> None:
         self.field, self.given, self.spelled = composed(field), value, category_of(value)
         self.number = _number(value)
+        self._times = {iso_text(self.spelled, features.dates, clock) for clock in (False, True)}
         self._is_string = isinstance(value, str)
         self._boolean = BOOLEANS.get(self.spelled.strip().lower())
         self._version, self._in_text = features.version, None
@@ -58,7 +60,7 @@ class Sought:
             return stored is self._boolean
         if not isinstance(stored, str):
             return stored in self._floats() if isinstance(stored, float) else stored == self.number
-        if (stored := composed(stored)) == self.spelled:
+        if (stored := composed(stored)) == self.spelled or stored in self._times:
             return True
         if self.is_word:  # wherever the model reads it, since its feature goes
             return self.words[0] in words(stored, self._version, MOST_ENTRIES)
@@ -96,7 +98,7 @@ class Sought:
 
     def endings(self) -> list[tuple[str, str]]:
         """How the keys that it gives its field end: as a category, and as each of its words."""
-        spellings = {self.spelled}
+        spellings = {self.spelled, *filter(None, self._times)}
         if self.number is not None and not self._is_string:
             spellings.add(str(float(self.number)))
         categories = [(keys.CATEGORY, one) for one in sorted(spellings)]
@@ -136,7 +138,7 @@ class Where:
 def _number(value: Scalar) -> float | None:
     if not isinstance(value, str):
         return None if isinstance(value, bool) else value
-    readers = ((read, mark) for mark in ".," for read in (read_integer, read_number))
+    readers = ((read, mark) for mark in ".," for read in (read_integer, read_amount))
     return next((n for read, mark in readers if (n := read(value.strip(), mark)) is not None), None)
 
 

@@ -12,6 +12,7 @@ from regretless.errors import Invalid, show
 from regretless.features import keys
 from regretless.features.batch import Role
 from regretless.features.config import Features
+from regretless.features.dates import iso_text
 from regretless.features.keys import Entry, Field, Key, under
 from regretless.features.positional import not_features
 from regretless.features.times import Parts, read_time, recognise_time
@@ -47,6 +48,7 @@ class EventReader:
         self._reads_numerals = features.infer or self.nulls
         # Names that params give must match as they are spelled.
         self._composes = features.version > 1 and not (self.numbers_only or needs.names)
+        self._dates = features.dates
         self.roles = {self.spell(name): role for name, role in features.roles.items()}
 
     def spell(self, name: str) -> str:
@@ -122,7 +124,10 @@ class EventReader:
                 raise not_a_number(_where(field), value, None)
             return [(under(field, keys.CATEGORY, category_of(value)), 1.0)]
         if role == "time":
-            if parts := read_time(value):
+            parts = read_time(value)
+            if parts is None and isinstance(value, str):
+                parts = read_time(iso_text(value, self._dates))
+            if parts:
                 return _time_entries(field, parts)
             raise Invalid(
                 f"{_where(field)} is a time field; send ISO 8601 text, or seconds or "

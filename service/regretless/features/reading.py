@@ -4,6 +4,7 @@ from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field
 from typing import Literal
 
+from regretless.features.batch import DateOrder
 from regretless.fields import Verb
 from regretless.learners.base import Label
 from regretless.limits import Limits
@@ -18,7 +19,7 @@ class Reading:
     labels: the classes so far, or None where `y` is a number. `open_labels` allows more.
     kind_of: how the session has seen a named feature so far, if at all.
     names: every name that `kind_of` knows, to match a header in another letter case.
-    categories, times, ignored: the session's `features.categories`, `time` and `ignore`.
+    categories, times, ignored, dates: the session's `features` of those names.
     nulls: whether a table's empty cell is a null, and not a name left out.
     """
 
@@ -36,4 +37,5 @@ class Reading:
     categories: frozenset[str] = frozenset()
     times: frozenset[str] = frozenset()
     ignored: frozenset[str] = frozenset()
+    dates: DateOrder | None = None
     nulls: bool = False

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from regretless.errors import Invalid
 from regretless.features import advice, erasing, keys
 from regretless.features.assignment import Assignment
-from regretless.features.batch import Batch, Column, NamedRows, Role, cell
+from regretless.features.batch import Batch, Column, Declared, NamedRows, cell
 from regretless.features.config import Features as Features
 from regretless.features.dictionary import Dictionary
 from regretless.features.events import EventReader, list_in_named_session
@@ -102,11 +102,12 @@ class FeatureSpace:
             return "time" if self._reader.roles[name] == "time" else "category"
         return None if self.dictionary is None else self.dictionary.kinds.get(name)
 
-    def unmet(self, roles: Mapping[str, Role]) -> dict[str, Role]:
-        """Those of these fields that may still be declared: they have no role and no feature yet,
-        so every round in the log reads the same with the declaration as without it."""
+    def unmet(self, declared: Declared) -> Declared:
+        """What of this may still be declared: fields that have no role and no feature yet, and a
+        first order of dates. So every round in the log reads the same with it as without it."""
         if not self.needs.transforms or self.needs.dimension != "optional" or self.dimension:
-            return {}
+            return Declared({})
+        roles, dates = declared.roles, None if self.features.dates else declared.dates
         spelled = {self._reader.spell(name): name for name in roles}
         for name in self._reader.roles:
             spelled.pop(name, None)
@@ -114,10 +115,10 @@ class FeatureSpace:
             if key:
                 spelled.pop(key if isinstance(key, str) else key[0], None)
                 spelled.pop(keys.title(keys.field_of(key)), None)
-        return {name: roles[name] for name in spelled.values()}
+        return Declared({name: roles[name] for name in spelled.values()}, dates)
 
     def read_by(self, features: Features) -> None:
-        """Take settings that differ from the present ones only by roles for `unmet` fields."""
+        """Take settings that differ from the present ones only by what was `unmet`."""
         self.features = features
         self._reader = EventReader(features, self.needs)
 

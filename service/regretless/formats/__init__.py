@@ -14,22 +14,29 @@ from regretless.formats.npz.reader import read_npz
 from regretless.formats.npz.rows import Npz
 from regretless.formats.packed import read_packed
 from regretless.formats.reader import Reader
+from regretless.formats.table.json_array import JsonArray
 from regretless.formats.table.parquet import Parquet
-from regretless.formats.table.reader import TextTable
+from regretless.formats.table.reader import Table
+from regretless.formats.table.text_table import Delimited
+from regretless.formats.table.workbook import Workbook
 from regretless.formats.text import Text
 
 __all__ = [
     "CSV",
+    "JSON_ARRAY",
     "LIBSVM",
     "MEDIA_TYPES",
     "NDJSON",
     "NPZ",
     "PACKED",
     "PARQUET",
+    "TABLE_TYPES",
     "TSV",
+    "XLSX",
     "FileOptions",
     "Reading",
     "open_reader",
+    "open_table",
     "read_batch",
 ]
 
@@ -39,7 +46,10 @@ TSV = "text/tab-separated-values"
 LIBSVM = "text/x-libsvm"
 NPZ = "application/x-npz"
 PARQUET = "application/vnd.apache.parquet"
-MEDIA_TYPES = (NDJSON, CSV, TSV, LIBSVM, NPZ, PARQUET)
+XLSX = "application/vnd.openxmlformats-officedocument.spreadsheetml.sheet"
+MEDIA_TYPES = (NDJSON, CSV, TSV, LIBSVM, NPZ, PARQUET, XLSX)
+JSON_ARRAY = "application/json"  # a file only if it is an array; an object is a batch as it stands
+TABLE_TYPES = (CSV, TSV, PARQUET, XLSX, JSON_ARRAY)
 PACKED = "application/x-regretless-batch"  # what the commands send
 
 
@@ -51,16 +61,16 @@ def read_batch(
         batch = read_packed(body, options, reading)
     elif media_type == NPZ:
         batch = read_npz(body, options, reading)
-    elif media_type == PARQUET:
-        batch = Parquet(body, options, reading).whole()
-    elif media_type in MEDIA_TYPES:
+    elif media_type in (PARQUET, XLSX):
+        batch = open_table(body, media_type, options, reading).whole()
+    elif media_type in (*MEDIA_TYPES, JSON_ARRAY):
         text = Text.of(body, charset, reading.limits)
         with naming_other_formats(text.start()):
-            if media_type in (NDJSON, LIBSVM):
+            if media_type in TABLE_TYPES:
+                batch = open_table(text, media_type, options, reading).whole()
+            else:
                 read = read_ndjson if media_type == NDJSON else read_libsvm
                 batch = read(text.start(), options, reading)
-            else:
-                batch = _text_table(text, media_type, options, reading).whole()
     else:
         raise UnsupportedMediaType(
             f"{show(media_type)} is not a file format; send one of {', '.join(MEDIA_TYPES)}."
@@ -74,12 +84,18 @@ def open_reader(
     file: Text | IO[bytes], media_type: str, options: FileOptions, reading: Reading
 ) -> Reader[Any]:
     """A reader for a file of any size, which is a `Text` unless its format is binary."""
+    if media_type in TABLE_TYPES:
+        return open_table(file, media_type, options, reading)
     if not isinstance(file, Text):
-        return (Npz if media_type == NPZ else Parquet)(file, options, reading)
-    if media_type in (NDJSON, LIBSVM):
-        return (Ndjson if media_type == NDJSON else Libsvm)(file, options, reading)
-    return _text_table(file, media_type, options, reading)
+        return Npz(file, options, reading)
+    return (Ndjson if media_type == NDJSON else Libsvm)(file, options, reading)
 
 
-def _text_table(text: Text, media_type: str, options: FileOptions, reading: Reading) -> TextTable:
-    return TextTable(text, "\t" if media_type == TSV else ",", options, reading)
+def open_table(
+    file: Text | bytes | IO[bytes], media_type: str, options: FileOptions, reading: Reading
+) -> Table:
+    if not isinstance(file, Text):
+        return (Workbook if media_type == XLSX else Parquet)(file, options, reading)
+    if media_type == JSON_ARRAY:
+        return JsonArray(file, options, reading)
+    return Delimited(file, "\t" if media_type == TSV else ",", options, reading)

@@ -1,5 +1,6 @@
 """How much memory a large body will take, judged at a glance, before any of it is spent."""
 
+import io
 import re
 from contextlib import suppress
 from itertools import islice
@@ -8,14 +9,16 @@ import numpy as np
 
 from regretless.errors import InvalidFile
 from regretless.features import bodies
-from regretless.formats import CSV, LIBSVM, NDJSON, NPZ, PACKED, PARQUET, TSV, packed
+from regretless.formats import CSV, LIBSVM, NDJSON, NPZ, PACKED, PARQUET, TSV, XLSX, packed
 from regretless.formats.npz.archive import Archive
+from regretless.formats.table import workbook
 from regretless.formats.table.parquet import open_parquet, weigh
 from regretless.formats.table.records import MAX_COLUMNS
 from regretless.limits import Limits
 
 _CELL_BYTES = 56  # as for a number in JSON
 _COLUMN_BYTES = 3000  # the parser's arrays for a column, and what is noted of it
+_SHEET_FACTOR = 4  # times its XML, which also stands for how slowly a sheet is read
 _PACKED_BYTES = 24  # a value in the learner's rows, and in the log
 _SURE_ROW = re.compile(rb"\n[\w{+-]")  # neither blank nor a comment
 _HEADING_LINES = 100
@@ -29,6 +32,8 @@ def working_bytes(body: bytes, media_type: str, limits: Limits) -> int:
         return _array_bytes(Archive(body))
     if media_type == PACKED:
         return _array_bytes(Archive(body)) + packed.weigh(body, limits)
+    if media_type == XLSX:
+        return _SHEET_FACTOR * workbook.weigh(io.BytesIO(body), limits)
     if media_type == PARQUET:
         return 2 * weigh(open_parquet(body), limits)
     # A quoted cell may span lines.

@@ -15,3 +15,6 @@ class FileOptions:
     categories: str | None = None
     delimiter: str | None = None
     decimal: str | None = None
+    dates: str | None = None
+    sheet: str | None = None
+    numbers: str | None = None

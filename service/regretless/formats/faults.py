@@ -1,6 +1,7 @@
 """Refusals that every reader shares."""
 
 from regretless.errors import InvalidFile, Problem, show
+from regretless.features.batch import placed
 from regretless.features.cells import read_number
 from regretless.features.reading import Reading
 from regretless.limits import Limits
@@ -8,6 +9,11 @@ from regretless.limits import Limits
 
 def at_line(line: int, cause: str, kind: type[Problem] = InvalidFile) -> Problem:
     return kind(f"Line {line}: {cause}", line=line, cause=cause)
+
+
+def at_place(place: int, cause: str, is_line: bool) -> Problem:
+    """A fault at a line of a text file, or else at a row's position in the whole file."""
+    return at_line(place, cause) if is_line else InvalidFile(placed(cause, place, is_line))
 
 
 def check_size(limits: Limits, rows: int, values: int = 0) -> None:

@@ -8,8 +8,8 @@ from itertools import islice
 from regretless.errors import InvalidFile, Malformed, Problem
 
 _BINARY = {
-    b"PK\x03\x04": "a zip archive. Save a spreadsheet as CSV; send an npz as application/x-npz",
-    b"\xd0\xcf\x11\xe0": "an Excel workbook. Save it as CSV",
+    b"PK\x03\x04": "a zip archive. Send a spreadsheet or an npz under its own Content-Type",
+    b"\xd0\xcf\x11\xe0": "an old or encrypted Excel workbook. Save it as xlsx, with no password",
     b"\x1f\x8b": "gzip data. Send it with Content-Encoding: gzip",
     b"\x93NUMPY": "a single .npy array. Save it with numpy.savez",
     b"PAR1\x15": "a Parquet file. Send it as application/vnd.apache.parquet",

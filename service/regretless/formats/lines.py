@@ -1,5 +1,6 @@
 """A reader for NDJSON and LIBSVM, in which each line stands alone."""
 
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from typing import Any
@@ -9,13 +10,14 @@ import orjson
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from regretless.features.batch import Batch
+from regretless.features.batch import Batch, Declared
 from regretless.features.bodies import parse_json
+from regretless.features.cells import read_plain_numbers
 from regretless.features.reading import Reading
 from regretless.formats.context import FileOptions
 from regretless.formats.json.ndjson import read_ndjson
 from regretless.formats.libsvm import read_libsvm
-from regretless.formats.options import join_names, outcome_field, split_names
+from regretless.formats.options import chosen_date_order, join_names, outcome_field, split_names
 from regretless.formats.reader import Reader
 from regretless.formats.table import arrow
 from regretless.formats.table.grid import Grid
@@ -32,6 +34,7 @@ class _Lines(Reader[Grid]):
         self._text = text
         self._options = options
         self.reading = reading
+        self.declared = Declared({}, chosen_date_order(options.dates))
 
     def parts(self) -> Iterator[Grid]:
         for block in self._text.blocks():
@@ -56,6 +59,9 @@ class Ndjson(_Lines):
         outcomes = self.batch(part).cells(outcome_field(self.reading))
         return np.array([outcome is not None for outcome in outcomes])
 
+    def targets(self, part: Grid) -> Counter[Any]:
+        return Counter(y for y in self.batch(part).cells("y") if isinstance(y, str | int | float))
+
     def keep(self, names: list[str]) -> None:
         self._kept = names
         unknown = [name for name in names if name != "x" and not self.reading.kind_of(name)]
@@ -75,6 +81,14 @@ class Libsvm(_Lines):
 
     def has_label(self, part: Grid) -> arrow.Mask:
         return arrow.matches(part.texts(0), r"^\s*[^\s:]+(?:\s|$)")
+
+    def targets(self, part: Grid) -> Counter[Any]:
+        firsts = Counter(line.split(None, 1)[0] for line in part.texts(0).to_pylist())
+        numbers: Counter[Any] = Counter()
+        for text, count in firsts.items():
+            for number in read_plain_numbers([text]) or ():
+                numbers[number] += count
+        return numbers
 
 
 def _text(value: Any) -> str:

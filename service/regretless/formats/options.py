@@ -2,11 +2,14 @@
 
 import csv
 import io
+import re
 import unicodedata
 from collections.abc import Iterable
 from dataclasses import fields
+from typing import get_args
 
 from regretless.errors import InvalidFile, UnknownField, show, show_all
+from regretless.features.batch import DateOrder
 from regretless.features.reading import Reading
 from regretless.formats.context import FileOptions
 
@@ -31,6 +34,14 @@ def quote(cell: str) -> str:
     if "," in cell or '"' in cell or "\n" in cell:
         return '"' + cell.replace('"', '""') + '"'
     return cell
+
+
+def advised(name: str) -> str:
+    """A column's name as an option's value in advice, ready for a query string.
+
+    It holds no space or punctuation, so the commands can tell its end, and quote it for a shell.
+    """
+    return re.sub(r"[^\w-]", lambda found: f"%{found[0].encode().hex('%').upper()}", quote(name))
 
 
 def outcome_field(reading: Reading) -> str:
@@ -70,6 +81,13 @@ def refuse_other_options(options: FileOptions, format_name: str, *used: str) -> 
     for option in fields(options):
         if option.name not in used and getattr(options, option.name) not in (option.default, ""):
             raise InvalidFile(f"{option.name}= does not apply to {format_name}; leave it out.")
+
+
+def chosen_date_order(option: str | None) -> DateOrder | None:
+    orders: dict[str, DateOrder] = {order: order for order in get_args(DateOrder)}
+    if option and option not in orders:
+        raise InvalidFile(f"dates: {show(option)} must be day-first or month-first.")
+    return orders.get(option or "")
 
 
 def fold(name: str) -> str:

@@ -9,10 +9,11 @@ from typing import Any
 import numpy as np
 import orjson
 from numpy.typing import NDArray
+from pydantic import TypeAdapter
 
 from regretless.errors import InvalidFile, Problem
 from regretless.features import bodies
-from regretless.features.batch import Batch, Column, NamedRows, SparseRows, locate
+from regretless.features.batch import Batch, Column, Declared, NamedRows, SparseRows, locate
 from regretless.features.bodies import parse_in_pieces
 from regretless.features.reading import Reading
 from regretless.formats.context import FileOptions
@@ -23,6 +24,7 @@ from regretless.formats.options import VECTOR_FIELDS, refuse_other_options
 from regretless.limits import Limits
 
 _HEADER, _LISTS = "header", "lists"  # the arrays that hold JSON
+_DECLARED: TypeAdapter[Declared | None] = TypeAdapter(Declared | None)
 _SPARSE_PARTS = ("indptr", "indices", "values")
 _NAMED_PARTS = ("numbers", "codes")
 
@@ -42,6 +44,7 @@ def pack(batch: Batch) -> bytes:
         else:
             lists[field] = batch.cells(field)
     header = {"count": batch.count, "widths": widths, "tables": tables}
+    header["declared"] = tuple(batch.declared) if batch.declared else None
     for name, value in ((_HEADER, header), (_LISTS, lists)):
         arrays[name] = np.frombuffer(orjson.dumps(value), np.uint8)
     file = io.BytesIO()
@@ -97,7 +100,10 @@ def _batch(arrays: dict[str, NDArray[Any]], limits: Limits) -> Batch:
     if type(count) is not int or not all(_fits(*named, count) for named in columns.items()):
         raise ValueError
     check_size(limits, count)
-    return Batch(count if columns else 0, columns)
+    declared = _DECLARED.validate_python(header.get("declared"))
+    for name in declared.roles if declared else ():
+        limits.enforce("max_id_length", len(name), "Characters in a declared column's name")
+    return Batch(count if columns else 0, columns, declared=declared)
 
 
 def _fits(field: str, column: Column, count: int) -> bool:

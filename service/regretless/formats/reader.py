@@ -1,6 +1,7 @@
 """What every format's reader does: give a file's rows in parts, and turn any part into a batch."""
 
 from abc import ABC, abstractmethod
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import Any, Generic, Protocol, Self, TypeVar
 
@@ -8,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from regretless.errors import InvalidFile
-from regretless.features.batch import Batch
+from regretless.features.batch import Batch, Declared
 from regretless.features.reading import Reading
 
 
@@ -43,6 +44,7 @@ class Reader(ABC, Generic[Part]):
 
     reading: Reading
     needs_survey = False
+    declared = Declared({})  # what was decided or told of the columns, for the session to keep
 
     @abstractmethod
     def parts(self) -> Iterator[Part]:
@@ -70,10 +72,14 @@ class Reader(ABC, Generic[Part]):
         """Those columns as the file has them, each an Arrow array."""
         return {}
 
-    def notes(self, times: set[str]) -> list[str]:
-        """How the file was understood, where that was a choice. `times` names columns."""
+    @abstractmethod
+    def targets(self, part: Part) -> Counter[Any]:
+        """The values of `y` before it is known whether they are classes. Numbers are numbers."""
+
+    def kinds_told(self) -> list[str]:
+        """Sentences on how each column or array is read."""
         return []
 
-    def warnings(self) -> list[str]:
-        """What was probably not meant, and only this format can show."""
+    def notes(self) -> list[str]:
+        """Sentences on what was left out or chosen, which its user might not expect."""
         return []

@@ -9,7 +9,7 @@ from typing import Any, ClassVar, NamedTuple, TypeVar, cast
 import orjson
 
 from regretless.errors import IdReused, Invalid, InvalidConfig, WrongVerb, show
-from regretless.features.batch import Batch, Column, Role
+from regretless.features.batch import Batch, Column, Declared
 from regretless.features.erasing import Where
 from regretless.features.reading import Reading
 from regretless.features.values import iso_time, to_json
@@ -99,17 +99,17 @@ class Session(ABC):
         return plan.change()
 
     def serve(self, verb: str, call: Call) -> Answers:
-        roles = self.space.unmet(call.batch.declared) if call.batch.declared else None
-        if not roles:
+        declared = call.batch.declared and self.space.unmet(call.batch.declared)
+        if not declared:
             return self.apply(self.check(verb, call))
         # The batch is read under its declarations, which stay only if it is accepted and stored.
-        self.space.read_by(self.config.features.with_roles(roles))
+        self.space.read_by(self.config.features.adding(declared))
         try:
             plan = self.check(verb, call)
         finally:
             self.space.read_by(self.config.features)
         if self.writes(verb, call) and plan.encoded and plan.encoded.dimension is None:
-            self.declare(roles, call.now)
+            self.declare(declared, call.now)
         return self.apply(plan)
 
     def writes(self, verb: str, call: Call) -> bool:
@@ -186,7 +186,7 @@ class Session(ABC):
         if verb in ("expire", "cancel"):
             self.drop(verb, batch.cells("id"), now)
         elif verb == "declare":
-            self.declare(batch.cells("roles")[0], now)
+            self.declare(Declared(batch.cells("roles")[0], batch.cells("dates")[0]), now)
         elif verb == "terms":
             terms = Terms(**{name: batch.cells(name)[0] for name in batch.columns})
             self.set_terms(terms if limits is UNLIMITED else self._applicable(terms), now)
@@ -318,12 +318,14 @@ class Session(ABC):
         self.terms = terms
         self.log("terms", now, Batch(1, {name: [value] for name, value in asdict(terms).items()}))
 
-    def declare(self, roles: Mapping[str, Role], now: float) -> None:
-        """Add to the fields that `features` lists those that the session has not met."""
-        if roles := self.space.unmet(roles):
-            self.config = replace(self.config, features=self.config.features.with_roles(roles))
+    def declare(self, declared: Declared, now: float) -> None:
+        """Add to `features` what the session has not met."""
+        if declared := self.space.unmet(declared):
+            self.config = replace(self.config, features=self.config.features.adding(declared))
             self.space.read_by(self.config.features)
-            self.log("declare", now, Batch(1, {"roles": [roles]}))
+            self.log(
+                "declare", now, Batch(1, {"roles": [declared.roles], "dates": [declared.dates]})
+            )
 
     def change_arms(self, add: list[Any], retire: list[Any], now: float, limits: Limits) -> None:
         raise WrongVerb(f"{self.config.algorithm} is not a bandit, so it has no arms to change.")
@@ -434,6 +436,7 @@ class Session(ABC):
             categories=frozenset(features.categories),
             times=frozenset(features.time),
             ignored=frozenset(features.ignore),
+            dates=features.dates,
             nulls=self.space.reads_nulls,
             kind_of=self.space.kind_of,
             names=self.space.names,

@@ -12,7 +12,7 @@
 | cancel  | id                                                                             |
 | arms    | add, retire (one row, of lists)                                                |
 | terms   | the fields of `Terms` (one row)                                                |
-| declare | roles (one row: for each field, the key of `features` that now lists it)       |
+| declare | roles, dates (one row: what a file's reader added to `features`)               |
 
 Only `update` and `reward` learn, one round a row. They repeat what their rounds were opened
 with, so that they stand alone once the opening has been trimmed away. A classifier's

@@ -21,6 +21,7 @@ def test_a_new_session_has_every_default_filled_in(app):
         "ignore": [],
         "hash_after": 32_768,
         "infer": True,
+        "dates": None,
     }
     assert session["feedback"] == {
         "wait_seconds": 30 * 86_400,

@@ -75,6 +75,8 @@ class BatchChecker:
 
     def _check_whole_rounds(self, batch: Batch) -> None:
         session, reading = self._session, self.reading
+        if batch.declared:
+            session.declare(batch.declared, 0.0)
         encoded = session.check(reading.verb, Call(batch, None, 0.0, reading.limits, False)).encoded
         # Names would grow with the file. Those of experts are few, and every round needs them.
         if encoded and encoded.new_keys and session.config.needs.reads == "features":

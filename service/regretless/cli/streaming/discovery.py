@@ -1,15 +1,19 @@
-"""What a new session needs to know, found in the file: its labels, arms and dimension."""
+"""What a file tells of a new session: its algorithm, labels, arms and dimension."""
 
+from collections import Counter
 from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
 
+from regretless.cli.streaming.origin import File
+from regretless.cli.streaming.source import Source, located
 from regretless.errors import InvalidConfig, show, show_all
 from regretless.features.batch import Batch, Column, NamedRows, SparseRows
 from regretless.fields import Verb, fields_of, verbs_of
-from regretless.formats import Reading
-from regretless.formats.options import VECTOR_FIELDS
+from regretless.formats import LIBSVM, NPZ, Reading
+from regretless.formats.guesses import Task, in_order, task_of
+from regretless.formats.options import VECTOR_FIELDS, fold, split_names
 from regretless.learners.base import Label
 from regretless.learners.kinds import Bandit, Classifier
 from regretless.learners.registry import ALGORITHMS
@@ -18,7 +22,47 @@ from regretless.session.config import SessionSpec
 from regretless.session.validation import validate
 
 _USUAL_PAIRS: tuple[list[Label], ...] = ([-1, 1], [0, 1], [False, True])
+_ENOUGH_VALUES, _ENOUGH_BYTES = 5000, 64 * 2**20  # to tell what a target holds
 _FOR_A_NUMBER = "To predict a number, use --algorithm auto_regressor"
+
+
+def algorithm_by_fields(file: File, asked: dict[str, Any]) -> str | None:
+    """The default for a new session, where the options or the file's fields say what it does."""
+    options = file.options
+    mapped = {entry.partition(":")[0].strip() for entry in split_names(options.map)}
+    if "labels" in asked:
+        return "auto_classifier"
+    if "arms" in asked or "arm" in mapped:
+        return "auto_bandit"
+    if fold(options.target or "reward") != "reward" or "y" in mapped:
+        return None
+    fields = mapped | set(map(fold, file.names()))
+    if "candidates" in fields and "y" not in fields:
+        return "auto_ranker"
+    return "auto_bandit" if {"arm", "reward"} <= fields and "y" not in fields else None
+
+
+def algorithm_by_target(file: File, source: Source[Any]) -> tuple[str, str]:
+    """The default for the target's values, and a sentence that says why."""
+    targets: Counter[Any] = Counter()
+    nbytes = 0
+    for part in source.unselected():
+        with located(part):
+            targets += source.reader.targets(part) if len(part) else Counter()
+        nbytes += part.nbytes
+        if len(targets) > _ENOUGH_VALUES or (nbytes > _ENOUGH_BYTES and len(targets) > 1):
+            break
+    # Whole numbers in LIBSVM or npz are nearly always classes.
+    name = "label" if file.media_type in (LIBSVM, NPZ) else file.options.target or ""
+    task = task_of(targets, name)
+    held = "classes" if task.classifies else "amounts"
+    if not task.in_doubt:
+        return task.algorithm, f"The target holds {held}, so the algorithm is {task.algorithm}."
+    other = "a number" if task.classifies else "classes"
+    return task.algorithm, (
+        f"The target has {len(targets)} whole numbers, which are taken for {held}. To predict "
+        f"{other}, use --algorithm {Task(not task.classifies).algorithm} and a new session."
+    )
 
 
 class Discovery:
@@ -45,7 +89,7 @@ class Discovery:
             self._field = "arm" if is_bandit else "y"
         self._seeks_dimension = needs.dimension != "optional" and not (dimension or needs.width)
         self._dimension = 0
-        self._found: dict[tuple[str, Label], Label] = {}
+        self._found: Counter[tuple[str, Label]] = Counter()  # with its type, as True == 1
         verb: Verb = "reward" if "reward" in verbs_of(learner.kind) else "update"
         self.reading = Reading(
             verb=verb,
@@ -66,12 +110,15 @@ class Discovery:
     def add(self, batch: Batch) -> None:
         if self._field is not None:
             column = batch.columns.get(self._field)
-            distinct = np.unique(column).tolist() if isinstance(column, np.ndarray) else None
-            for value in distinct or batch.cells(self._field):
+            counted: Iterable[tuple[Any, int]] = ((one, 1) for one in batch.cells(self._field))
+            if isinstance(column, np.ndarray):
+                values, counts = np.unique(column, return_counts=True)
+                counted = zip(values.tolist(), counts.tolist(), strict=True)
+            for value, count in counted:
                 if isinstance(value, float) and value.is_integer():
                     value = int(value)
                 if isinstance(value, bool | int | str):
-                    self._found[type(value).__name__, value] = value
+                    self._found[type(value).__name__, value] += count
             enforce, found = self.reading.limits.enforce, len(self._found)
             if self._field == "arm":
                 enforce("max_arms", found, "Arms in the file")
@@ -84,14 +131,14 @@ class Discovery:
     def completed(self, is_whole: bool) -> SessionSpec:
         """The spec with what was found. Unless the file was seen whole, more may follow."""
         fields: dict[str, Any] = self._spec.model_dump(exclude_none=True)
-        found = [self._found[key] for key in sorted(self._found)]
         if self._field == "arm":
-            if not found:
+            if not self._found:
                 raise InvalidConfig(
                     "The file names no arm. Say where they are with map=arm:COLUMN."
                 )
-            fields["arms"] = found
+            fields["arms"] = [arm for _, arm in sorted(self._found)]
         elif self._field == "y":
+            found = in_order([(label, count) for (_, label), count in self._found.items()])
             fields["labels"] = self._labels(found, is_whole)
         if self._dimension:
             fields.setdefault("features", {})["dimension"] = self._dimension
@@ -103,7 +150,7 @@ class Discovery:
         if len(found) > 2 and self.needs.labels == "binary":
             raise InvalidConfig(
                 f"{self._spec.algorithm} tells two classes apart, but the file has {len(found)}: "
-                f"{show_all(found)}. Use logistic or multiclass_perceptron."
+                f"{show_all(found)}. Use auto_classifier, logistic or multiclass_perceptron."
             )
         if len(found) > 1:
             return found

@@ -4,28 +4,28 @@ import signal
 import threading
 from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from regretless.cli import terminal
-from regretless.cli.streaming.advice import Advice
+from regretless.cli.streaming.advice import SAMPLE_ROWS, ColumnSample, LabelWatch
 from regretless.cli.streaming.checker import BatchChecker
-from regretless.cli.streaming.discovery import Discovery
+from regretless.cli.streaming.discovery import Discovery, algorithm_by_fields, algorithm_by_target
 from regretless.cli.streaming.origin import File
 from regretless.cli.streaming.source import Piece, Selection, Source, located, read_ahead, shown
 from regretless.errors import InvalidConfig, InvalidFile, Problem, show, show_all
 from regretless.fields import Verb
-from regretless.formats import LIBSVM, PACKED, Reading
+from regretless.formats import LIBSVM, PACKED, TABLE_TYPES, Reading
 from regretless.formats.foreign import naming_other_formats
+from regretless.formats.options import advised
 from regretless.formats.packed import pack
+from regretless.formats.reader import Reader
 from regretless.formats.table.reader import Table
 from regretless.learners.base import Needs
 from regretless.session.config import SessionSpec, check_name
 from regretless.session.validation import validate
 from regretless_client import APIError, Client, NotFound, Session
 from regretless_client.replies import Counter
-
-DEFAULT_ALGORITHM = "logistic"
 
 
 @dataclass
@@ -49,6 +49,7 @@ class Job:
         self._name = name
         self._asked = asked
         self._selection = selection
+        self._choices: list[str] = []  # sentences on what was chosen for the user
 
     def run(self, file: File, stack: ExitStack) -> tuple[Session, Counter]:
         check_name(self._name)
@@ -61,12 +62,19 @@ class Job:
                 source, checker = None, BatchChecker.of_existing(session, file.limits)
             stack.enter_context(closing(checker))
             reading, needs = checker.reading, checker.config.needs
-            source = source or self._open(file, reading, needs)
+            if source is None:
+                source = self._open(file, reading, needs)
+                source.survey()
             source.reader.reading = reading
+            sample = ColumnSample(source.sample(SAMPLE_ROWS), reading)
+            if needs.transforms and needs.dimension == "optional" and reading.dimension is None:
+                self._declare(source.reader, sample)
             chose_labels = reading.open_labels or not (session or "labels" in self._asked)
-            total = self._check_first(
-                source, checker, Advice(reading, needs.transforms, chose_labels)
-            )
+            total = self._check_first(source, checker, labels := LabelWatch(reading, chose_labels))
+        warnings = (*labels.warnings(), *sample.warnings(source.reader.declared))
+        notes = (*source.reader.kinds_told(), *source.reader.notes(), *self._choices)
+        for note in (*notes, *(f"Warning: {warning}" for warning in warnings)):
+            terminal.note(terminal.as_options(note))
         session = session or self._create(spec)
         counter = session.info.counter
         pieces = stack.enter_context(closing(read_ahead(_checked(source, checker))))
@@ -76,20 +84,31 @@ class Job:
             terminal.note(f"Rows skipped for want of a label: {source.unlabelled:,}.")
         return session, counter
 
-    def _check_first(self, source: Source[Any], checker: BatchChecker, advice: Advice) -> int:
-        """Check a file, or the start of a pipe, say how it is read, and count its rounds."""
+    def _declare(self, reader: Reader[Any], sample: ColumnSample) -> None:
+        """Have the session keep what the first rounds show of the columns that are new to it."""
+        before, amounts = reader.declared, []
+        if isinstance(reader, Table):
+            told = reader.roles.numbers | reader.roles.categories
+            amounts = [name for at, name in reader.roles.features.items() if at in told]
+        reader.declared = sample.declared(before, amounts)
+        for name, role in reader.declared.roles.items():
+            if role == "ignore" and before.roles.get(name) != role:
+                how = f" To learn from it, use numbers={advised(name)} and a new session."
+                self._choices.append(
+                    f"{show(name)} only names the rows, so it is not learned from."
+                    + (how if isinstance(reader, Table) and name.lower() != "id" else "")
+                )
+
+    def _check_first(self, source: Source[Any], checker: BatchChecker, labels: LabelWatch) -> int:
+        """Check a file, or the start of a pipe, and count its rounds."""
         total = 0
         for piece in shown(source.first_pieces(), "Checking"):
             with located(piece.rows):
                 checker.check(piece.batch)
-            advice.add(piece.batch)
+            labels.add(piece.batch)
             total += piece.batch.count
         if source.is_whole and not total and not self._selection.skip:
             raise _no_rounds(source)
-        for note in source.reader.notes(advice.times()):
-            terminal.note(note)
-        for warning in (*source.reader.warnings(), *advice.warnings()):
-            terminal.note(f"Warning: {warning}")
         return total
 
     def _existing(self) -> Session | None:
@@ -109,12 +128,26 @@ class Job:
         return Source(file, reader, self._selection)
 
     def _discover(self, file: File) -> tuple[SessionSpec, Source[Any]]:
-        spec = validate(SessionSpec, {"algorithm": DEFAULT_ALGORITHM} | self._asked)
         index_base = file.options.index_base if file.media_type == LIBSVM else 0
-        discovery = Discovery(spec, index_base, file.limits)
+
+        def discover(algorithm: str) -> Discovery:
+            spec = validate(SessionSpec, self._asked | {"algorithm": algorithm})
+            return Discovery(spec, index_base, file.limits)
+
+        algorithm = self._asked.get("algorithm") or algorithm_by_fields(file, self._asked)
+        if "params" in self._asked and "algorithm" not in self._asked:
+            raise InvalidConfig("--params needs --algorithm, such as --algorithm logistic.")
+        # The two defaults for a target give a file's columns the same roles.
+        discovery = discover(algorithm or "auto_classifier")
         if discovery.reading.verb != "reward" and "arm:" in (file.options.map or ""):
-            raise InvalidConfig("Logged pulls need a bandit, such as --algorithm thompson.")
-        source = self._open(file, discovery.reading, discovery.needs)
+            raise InvalidConfig("Logged pulls need a bandit, such as --algorithm auto_bandit.")
+        source = self._open(file, _with_id_as_a_column(file, discovery), discovery.needs)
+        if algorithm is None:
+            algorithm, reason = algorithm_by_target(file, source)
+            self._choices.append(reason)
+            discovery = discover(algorithm)
+            source.reader.reading = _with_id_as_a_column(file, discovery)
+        source.survey()
         if discovery.is_needed:
             piece = None
             for piece in shown(source.first_pieces(with_skipped=True), "Reading"):
@@ -127,6 +160,7 @@ class Job:
         session = self._client.session(self._name, **spec.model_dump(exclude_none=True))
         info = session.info
         choices = f", labels {show_all(info.labels)}" if info.labels else ""
+        choices += " (the second is positive)" if len(info.labels or ()) == 2 else ""
         choices += f", {len(info.arms):,} arms" if info.arms else ""
         terminal.note(f"Created the session {info.name}: {info.algorithm}{choices}.")
         return session
@@ -148,6 +182,15 @@ class Job:
             so_far = self.progress
             self.progress = Progress(so_far.accepted + rounds, so_far.learned + learned)
         return counter
+
+
+def _with_id_as_a_column(file: File, discovery: Discovery) -> Reading:
+    """A new session has no open rounds, so a table's column named id is a key, to be ignored."""
+    reading, needs = discovery.reading, discovery.needs
+    is_named = needs.transforms and needs.dimension == "optional" and reading.dimension is None
+    if file.media_type not in TABLE_TYPES or "id:" in (file.options.map or "") or not is_named:
+        return reading
+    return replace(reading, fields=reading.fields - {"id"}, ignored=frozenset({"id", "Id", "ID"}))
 
 
 def _checked(source: Source[Any], checker: BatchChecker) -> Iterator[Piece]:

@@ -3,13 +3,14 @@
 import json
 from collections.abc import Callable
 from contextlib import ExitStack
-from typing import Any
+from typing import Any, get_args
 
 import click
 from pydantic import ValidationError
 
 from regretless.cli.streaming.origin import FORMATS, File
 from regretless.errors import InvalidConfig
+from regretless.features.batch import DateOrder
 from regretless.formats import FileOptions
 from regretless.limits import Limits
 from regretless.server.settings import LimitSettings
@@ -26,10 +27,13 @@ _OPTIONS = (
     click.option(
         "--categories", metavar="COLUMNS", multiple=True, help="Columns that are not numbers."
     ),
+    click.option("--numbers", metavar="COLUMNS", multiple=True, help="Columns that are amounts."),
     click.option("--delimiter", metavar="CHARACTER", help="Or tab, or whitespace; else detected."),
     click.option(
         "--decimal", type=click.Choice(["point", "comma"]), help="The mark; else detected."
     ),
+    click.option("--dates", type=click.Choice(get_args(DateOrder)), help="For 04/03/2025."),
+    click.option("--sheet", metavar="NAME", help="Of a workbook; else its first."),
     click.option(
         "--index-base", type=click.IntRange(0, 1), default=1, help="LIBSVM's first index: 1."
     ),

@@ -11,28 +11,35 @@ import tempfile
 import threading
 import time
 import zlib
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from collections.abc import Collection, Iterator
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import replace
 from itertools import chain, islice
 from pathlib import Path, PurePath
 from typing import IO, Any
 
-from regretless.errors import InvalidFile, show
+from regretless.errors import InvalidFile, Problem, show
+from regretless.features.bodies import parse_json
 from regretless.formats import (
     CSV,
+    JSON_ARRAY,
     LIBSVM,
     NDJSON,
     NPZ,
     PARQUET,
+    TABLE_TYPES,
     TSV,
+    XLSX,
     FileOptions,
     Reading,
     open_reader,
+    open_table,
 )
+from regretless.formats.npz.archive import Archive
 from regretless.formats.options import default_vector
 from regretless.formats.reader import Reader
 from regretless.formats.table.roles import REMAINING
+from regretless.formats.table.workbook import is_workbook
 from regretless.formats.text import BLOCK_BYTES, Block, Line, Text, lines_of
 from regretless.limits import Limits
 
@@ -43,8 +50,11 @@ FORMATS = {
     "libsvm": LIBSVM,
     "npz": NPZ,
     "parquet": PARQUET,
+    "xlsx": XLSX,
+    "json": JSON_ARRAY,
 }
-_ENDINGS = FORMATS | {"tab": TSV, "jsonl": NDJSON, "svm": LIBSVM, "pq": PARQUET}
+_ENDINGS = FORMATS | {"tab": TSV, "jsonl": NDJSON, "svm": LIBSVM, "pq": PARQUET, "xlsm": XLSX}
+del _ENDINGS["json"]  # NDJSON is often named so too
 _LIBSVM_LINE = re.compile(r"\s*+[^\s,;]++\s++(?:qid|[0-9]++):[-+.0-9]")
 _QUEUED_BLOCKS = 16
 _START_LINES = 250
@@ -205,27 +215,48 @@ class File:
         self.limits = limits
         origin = Origin(path, stack)
         ending = PurePath(path.lower().removesuffix(".gz")).suffix[1:]
-        media_type = _ENDINGS.get(format_name or ending)
-        if media_type is None and (origin.is_zip or origin.is_parquet):
-            media_type = NPZ if origin.is_zip else PARQUET
+        media_type = FORMATS[format_name] if format_name else _ENDINGS.get(ending)
         self.content: Text | IO[bytes]
-        if media_type in (NPZ, PARQUET):
+        if media_type in (NPZ, PARQUET, XLSX) or (
+            not format_name and (origin.is_zip or origin.is_parquet)
+        ):
             self.content = origin.seekable()
+            if media_type not in (NPZ, PARQUET, XLSX):
+                zipped = XLSX if origin.is_zip and is_workbook(self.content) else NPZ
+                media_type = zipped if origin.is_zip else PARQUET
         elif origin.is_pipe:
             self.content = PipedText(origin, encoding, limits)
         else:
             self.content = Text(origin.content, encoding, limits)
         self.media_type = media_type or _guess_media_type(self.start())
+        if self.media_type == JSON_ARRAY and isinstance(self.content, PipedText):
+            # Its columns are known only at its end, so it must be read twice.
+            copy = stack.enter_context(tempfile.NamedTemporaryFile())  # noqa: SIM115
+            copy.writelines(block.text.encode() for block in self.content.blocks())
+            copy.flush()
+            self.content = Text(Origin(copy.name, stack).content, "utf-8", limits)
 
     def start(self) -> Iterator[Line]:
         """The first lines, if it is text."""
         return self.content.start() if isinstance(self.content, Text) else iter(())
 
+    def names(self) -> Collection[str]:
+        """Its columns or arrays, or the keys of its first line. Faults are left to `reader`."""
+        with suppress(Problem):
+            if self.media_type in TABLE_TYPES:
+                options = replace(self.options, target=None, map=None)
+                blank = Reading(fields=frozenset(), limits=self.limits)
+                return open_table(self.content, self.media_type, options, blank).header.names
+            if not isinstance(self.content, Text):
+                return Archive(self.content).names
+            first = parse_json(next((text for _, text in self.start() if text.strip()), ""))
+            return first if isinstance(first, dict) else ()
+        return ()
+
     def reader(self, reading: Reading, in_order: bool) -> Reader[Any]:
         """`in_order` makes a table's columns positional features."""
         options = self.options
-        is_table = self.media_type not in (NPZ, NDJSON, LIBSVM)
-        if is_table and in_order and REMAINING not in (options.map or ""):
+        if self.media_type in TABLE_TYPES and in_order and REMAINING not in (options.map or ""):
             mapped = f"{options.map or ''},{default_vector(reading)}:{REMAINING}"
             options = replace(options, map=mapped)
         return open_reader(self.content, self.media_type, options, reading)
@@ -234,8 +265,8 @@ class File:
 def _guess_media_type(start: Iterator[Line]) -> str:
     lines = (line[:1000].strip() for _, line in islice(start, 200))
     sample = [line for line in lines if line and not line.startswith("#")]
-    if sample and sample[0].lstrip("[")[:1] in ("{", ""):
-        return NDJSON
+    if sample and sample[0].lstrip("[ ")[:1] in ("{", "", "]"):
+        return JSON_ARRAY if sample[0].startswith("[") else NDJSON
     if 2 * sum(1 for line in sample if _LIBSVM_LINE.match(line)) > sum(" " in s for s in sample):
         return LIBSVM
     return CSV

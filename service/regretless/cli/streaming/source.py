@@ -5,6 +5,7 @@ import threading
 import time
 from collections.abc import Callable, Generator, Iterable, Iterator
 from contextlib import contextmanager, suppress
+from dataclasses import replace
 from itertools import chain
 from typing import Generic, NamedTuple, TypeVar
 
@@ -58,19 +59,46 @@ class Source(Generic[Part]):
         self.unlabelled = 0  # rounds dropped for want of a label
         self._cache: list[tuple[int, Part]] | None = None
         self._pipe = file.content if isinstance(file.content, PipedText) else None
-        self._head: list[Part] = []
+        self._head: list[Part] | None = None  # a pipe's start, or a small file that has been read
         self._rest: Iterator[Part] = iter(())
         self._deadline = 0.0
+        self._first_rounds = 0
         if self._pipe:
-            self._rest = map(self._selected, reader.parts())
-            if selection.shuffle is None:
-                self._read_head(self._pipe.first_deadline)
-            else:
-                self._head = list(self._rest)
-        if reader.needs_survey:
+            self._rest = reader.parts()
+            is_shuffled = selection.shuffle is not None
+            self._head = list(self._rest) if is_shuffled else self._read_head(self._pipe)
+
+    def unselected(self) -> Iterator[Part]:
+        """A file, or the start of a pipe, as its reader gives it."""
+        if self._head is not None:
+            yield from self._head
+            return
+        held, nbytes = [], 0
+        for part in self.reader.parts():
+            nbytes += part.nbytes
+            if nbytes <= _CACHED_BYTES:
+                held.append(part)
+            yield part
+        self._head = held if nbytes <= _CACHED_BYTES else None
+
+    def survey(self) -> None:
+        """Settle how the file is read. It must come before any piece."""
+        if self.reader.needs_survey:
             for _, part in self._first_parts():
-                reader.survey(part)
-            reader.settle()
+                with located(part):
+                    self.reader.survey(part)
+            self.reader.settle()
+
+    def sample(self, rows: int) -> Batch:
+        """The first rounds in the file's own order, up to so many."""
+        parts, count, dropped = [], 0, self.unlabelled
+        for part in map(self._selected, self.unselected()):
+            parts.append(part.take(slice(rows - count)))
+            count += len(parts[-1])
+            if count >= rows or sum(one.nbytes for one in parts) >= PIECE_BYTES:
+                break
+        self.unlabelled = dropped
+        return self._piece(type(parts[0]).joined(parts)).batch if count else Batch(0, {})
 
     def first_pieces(self, with_skipped: bool = False) -> Iterator[Piece]:
         """What can be read any number of times: a whole file, or the start of a pipe."""
@@ -80,7 +108,8 @@ class Source(Generic[Part]):
     def later_pieces(self) -> Iterator[Piece]:
         """The rest of a pipe, as it arrives."""
         self._deadline = time.monotonic() + _LINGER_SECONDS
-        for start, part in self._cut(self._rest, sum(map(len, self._head)), self._is_quiet):
+        rest = map(self._selected, self._rest)
+        for start, part in self._cut(rest, self._first_rounds, self._is_quiet):
             if start >= self.selection.skip:
                 self.reader.survey(part)
                 self.reader.settle()
@@ -89,21 +118,23 @@ class Source(Generic[Part]):
 
     def _piece(self, part: Part) -> Piece:
         with located(part):
-            return Piece(self.reader.batch(part), part)
+            return Piece(replace(self.reader.batch(part), declared=self.reader.declared), part)
 
-    def _read_head(self, deadline: float) -> None:
-        self._deadline = deadline
+    def _read_head(self, pipe: PipedText) -> list[Part]:
+        self._deadline = pipe.first_deadline
+        head: list[Part] = []
         room = HEAD_BYTES
         for part in self._rest:
-            if not len(part) and not self._head:
+            if not len(part) and not head:
                 continue
             rows = _rows_within(part, room)
-            self._head.append(part.take(slice(rows)))
-            room -= self._head[-1].nbytes
+            head.append(part.take(slice(rows)))
+            room -= head[-1].nbytes
             if rows <= len(part) or self._is_quiet():
                 self._rest = chain([part.take(slice(rows, None))], self._rest)
                 self.is_whole = False
-                return
+                break
+        return head
 
     def _is_quiet(self) -> bool:
         return self._pipe is not None and self._pipe.is_quiet_until(self._deadline)
@@ -112,25 +143,20 @@ class Source(Generic[Part]):
         if self._cache is not None:
             yield from self._cache
             return
-        parts, seed = self._read_first(), self.selection.shuffle
+        self.unlabelled, seed = 0, self.selection.shuffle
+        parts: Iterable[Part] = map(self._selected, self.unselected())
         if seed is not None:
             parts = _shuffled(list(parts), seed)
         cache: list[tuple[int, Part]] | None = []
         nbytes = 0
         for start, part in self._cut(parts, 0):
-            nbytes += part.nbytes
+            nbytes, self._first_rounds = nbytes + part.nbytes, start + len(part)
             if cache is not None:
                 fits = nbytes <= _CACHED_BYTES and len(cache) < _CACHED_PIECES
                 cache.append((start, part))
                 cache = cache if fits or seed is not None else None
             yield start, part
         self._cache = cache
-
-    def _read_first(self) -> Iterable[Part]:
-        if self._pipe:
-            return self._head
-        self.unlabelled = 0
-        return map(self._selected, self.reader.parts())
 
     def _selected(self, part: Part) -> Part:
         if not (self.selection.skip_unlabelled and len(part)):

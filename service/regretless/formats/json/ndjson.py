@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from typing import Any
 
 from regretless.errors import Problem, UnknownField, show, show_all
-from regretless.features.batch import Batch, Column
+from regretless.features.batch import Batch, Column, Declared
 from regretless.features.bodies import check_nesting, parse_json
 from regretless.features.cells import Choices
 from regretless.features.reading import Reading
@@ -13,6 +13,7 @@ from regretless.formats.faults import at_line, check_size
 from regretless.formats.options import (
     VECTOR_FIELDS,
     Names,
+    chosen_date_order,
     default_vector,
     mapped_fields,
     refuse_other_options,
@@ -23,7 +24,7 @@ from regretless.limits import Limits
 
 
 def read_ndjson(lines: Iterable[Line], options: FileOptions, reading: Reading) -> Batch:
-    refuse_other_options(options, "NDJSON", "target", "map", "ignore")
+    refuse_other_options(options, "NDJSON", "target", "map", "ignore", "dates")
     mapped = mapped_fields(options, reading)
     ignored = split_names(options.ignore)
     columns: dict[str, list[Any]] = {}
@@ -49,12 +50,14 @@ def read_ndjson(lines: Iterable[Line], options: FileOptions, reading: Reading) -
     if "y" in columns and reading.labels is not None:
         spelled = Choices(reading.labels).spelled
         columns["y"] = [spelled(y) if isinstance(y, str) else y for y in columns["y"]]
-    return Batch(len(numbers), dict[str, Column](columns), lines=numbers)
+    declared = Declared({}, chosen_date_order(options.dates))
+    return Batch(len(numbers), dict[str, Column](columns), lines=numbers, declared=declared)
 
 
 def _parse(number: int, text: str, limits: Limits) -> dict[str, Any]:
     if text.strip() in ("[", "{", "[{"):
-        raise at_line(number, "JSON spread over lines is not NDJSON; put one object on each line.")
+        cause = "JSON spread over lines is not NDJSON; put one object on each line, or send"
+        raise at_line(number, f"{cause} just an array of records as application/json.")
     try:
         if text.count("[") + text.count("{") > limits.max_nesting:
             check_nesting(text.encode(errors="replace"), limits)

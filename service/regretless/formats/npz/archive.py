@@ -81,7 +81,7 @@ class Archive:
         self.names = list(self._members)
         if not self.names:
             raise InvalidFile(
-                "The file is a zip archive with no arrays. Save a spreadsheet as CSV."
+                "The file is a zip archive with no arrays. Unpack it, or save it as xlsx."
             )
 
     def open(self, name: str) -> "Array":

@@ -1,6 +1,7 @@
 """An npz of any size, read a few rows at a time."""
 
 import tempfile
+from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
@@ -80,7 +81,7 @@ class Npz(Reader[_ArrayRows]):
         self._options = options
         self._arrays = Arrays(self._archive, options, reading)
 
-    def notes(self, times: set[str]) -> list[str]:
+    def kinds_told(self) -> list[str]:
         pairs = (f"{field} is {show(array.name)}" for field, array in self._arrays.chosen.items())
         return [f"Arrays: {', '.join(pairs)}."]
 
@@ -103,6 +104,10 @@ class Npz(Reader[_ArrayRows]):
         if outcomes.dtype.kind in "US":
             return np.strings.str_len(outcomes) > 0
         return ~np.isnan(outcomes)
+
+    def targets(self, part: _ArrayRows) -> Counter[Any]:
+        values = part.parts().get("y", np.empty(0)).ravel().tolist()
+        return Counter(value for value in values if value == value)
 
     def batch(self, part: _ArrayRows) -> Batch:
         self._arrays.reading = self.reading

@@ -2,23 +2,28 @@
 
 import unicodedata
 from collections.abc import Callable, Mapping
-from typing import Any
+from functools import partial
+from typing import Any, NamedTuple
 
 import numpy as np
+import orjson
 from numpy.typing import NDArray
 
 from regretless.errors import show
-from regretless.features.batch import Batch, Categories, Column, NamedRows
+from regretless.features.batch import Batch, Categories, Column, DateOrder, NamedRows
 from regretless.features.cells import (
     BOOLEANS,
-    MISSING,
     Choices,
+    is_gap,
+    read_amount,
     read_integer,
     read_number,
     shape_of,
 )
+from regretless.features.dates import iso_text
 from regretless.features.reading import Reading
 from regretless.formats.faults import fraction_fault
+from regretless.formats.options import advised
 from regretless.formats.table import arrow
 from regretless.formats.table.grid import Grid, first_rows
 from regretless.formats.table.roles import Roles
@@ -33,18 +38,37 @@ def not_a_number(cell: str, column: str, may_be_words: bool) -> str:
         "word": "is not a number",
         "dressed": "is not a plain finite number",
     }.get(shape_of(cell), "is too large or has the wrong decimal mark")
-    advice = f", or use categories={column} if the column is not numbers" if may_be_words else ""
+    advice = (
+        f", or use categories={advised(column)} if the column is not numbers"
+        if may_be_words
+        else ""
+    )
     return f"{show(cell)} in the number column {show(column)} {cause}. Correct it{advice}."
+
+
+class Dialect(NamedTuple):
+    """How a table's text spells its values. Columns are given by position.
+
+    dates: the order of day and month in each column of times, where it has been shown or told.
+    clocks: columns of times in which a bare date is midnight, as others have a time of day.
+    accounts: columns in an accounting format, where a lone dash is 0.
+    """
+
+    decimal: str = "."
+    dates: Mapping[int, DateOrder | None] = {}
+    clocks: frozenset[int] = frozenset()
+    accounts: frozenset[int] = frozenset()
 
 
 class Conversion:
     """Converts a file's grids, and remembers the classes that it has met from one to the next."""
 
-    def __init__(self, names: list[str], roles: Roles, reading: Reading, decimal: str) -> None:
+    def __init__(self, names: list[str], roles: Roles, reading: Reading, dialect: Dialect) -> None:
         self._names = names
         self._roles = roles
         self.reading = reading
-        self.decimal = decimal
+        self.dialect = dialect
+        self._decimal = decimal = dialect.decimal
         self._labels = Choices(reading.labels or (), reading.open_labels, decimal)
         self._arms = Choices(reading.arms, decimal=decimal)
         self._classes = {label for label in reading.labels or () if isinstance(label, str)}
@@ -61,7 +85,7 @@ class Conversion:
         if field == "id":
             return grid.coded(at).cells()
         if field == "time":
-            return _mapped(grid.coded(at), self._time).cells()
+            return _mapped(grid.coded(at), partial(self._time_field, at)).cells()
         if field in NUMBER_FIELDS or (field == "y" and self.reading.labels is None):
             return _with_nulls(self._numbers(grid, at)[0])
         choices = self._arms if field == "arm" else self._labels
@@ -77,23 +101,29 @@ class Conversion:
         return labels.cells()
 
     def _admit_class(self, label: str, grid: Grid, row: int, at: int) -> None:
-        if cause := fraction_fault(label, self.reading, self.decimal):
+        if cause := fraction_fault(label, self.reading, self._decimal):
             raise grid.fault(row, cause)
         other = self._spellings.setdefault(_spelling(label), label)
         if other != label:
             raise grid.fault(
                 row,
                 f"the labels {show(label)} and {show(other)} are nearly the same. Spell "
-                f"them alike, or use categories={self._names[at]} if they are two classes.",
+                f"them alike, or use categories={advised(self._names[at])} if they are two "
+                "classes.",
             )
         self._classes.add(label)
         self.reading.limits.enforce("max_classes", len(self._classes), "Classes")
 
-    def _time(self, cell: str) -> float | str | None:
-        seconds = read_number(cell, self.decimal)
-        if seconds is not None:
-            return seconds
-        return None if cell.lower() in MISSING else cell
+    def _time_field(self, at: int, cell: str) -> float | str | None:
+        time = self._time(at, cell)
+        seconds = read_number(cell, self._decimal) if time == cell else None
+        return time if seconds is None else seconds
+
+    def _time(self, at: int, cell: str) -> str | None:
+        """A word that is no time, such as "never", stays as it is."""
+        if is_gap(cell):
+            return None
+        return iso_text(cell, self.dialect.dates.get(at), at in self.dialect.clocks) or cell
 
     def _vectors(self, grid: Grid, kinds: Mapping[int, str | None]) -> Column:
         roles, reading = self._roles, self.reading
@@ -114,10 +144,18 @@ class Conversion:
         return NamedRows(list(columns), _side_by_side(numbers, len(grid)), coded, nulls)
 
     def _feature(self, kind: str | None, grid: Grid, at: int) -> Numbers | Categories:
-        if kind in ("category", "text", "time"):
+        if kind in ("category", "text") or (kind == "time" and grid.is_typed):
             return grid.coded(at)
+        if kind == "time":
+            codes, times = _mapped(grid.coded(at), partial(self._time, at))
+            is_absent = np.array([*(time is None for time in times), True])
+            return Categories(np.where(is_absent[codes], -1, codes), times).take(slice(None))
         if kind == "votes":
             return _mapped(grid.coded(at), self._labels.read)
+        if kind == "nested" and not grid.is_typed:  # each cell is JSON
+            texts = arrow.to_list(grid.texts(at))
+            values = [orjson.loads(text) if text else None for text in texts]
+            return Categories(np.arange(len(grid), dtype=np.int32), values)
         if kind == "nested":
             values = arrow.to_json_values(grid.table.column(at), self._names[at])
             return Categories(np.arange(len(grid), dtype=np.int32), values)
@@ -137,14 +175,15 @@ class Conversion:
 
     def _numbers(self, grid: Grid, at: int) -> tuple[Numbers, NDArray[Any]]:
         """A column of numbers, and the rows in which 0 or 1 stands for a boolean."""
-        numbers = grid.numbers(at, self.decimal)
-        rows, others = grid.others(at, self.decimal)
+        numbers = grid.numbers(at, self._decimal)
+        rows, others = grid.others(at, self._decimal)
         if not others.values:
             return numbers, rows[:0]
-        values = [read_number(cell, self.decimal) for cell in others.values]
+        is_account = at in self.dialect.accounts
+        values = [read_amount(cell, self._decimal, is_account) for cell in others.values]
         faults = []
         for code, cell in enumerate(others.values):
-            if values[code] is None and cell.lower() not in MISSING:
+            if values[code] is None and not is_gap(cell):
                 values[code] = BOOLEANS.get(cell.lower())
                 faults += [code] if values[code] is None else []
         if faults:

@@ -25,9 +25,9 @@ _GLANCE = 16  # cells that are looked at to choose the quickest way through a co
 
 @dataclass(eq=False)
 class Grid:
-    """The columns of a text file are unpadded strings; those of a Parquet file have their types.
+    """Its columns are unpadded strings, unless `is_typed`, as those of a Parquet file are.
 
-    places: each row's line in a text file, or else its position from 0.
+    places: each row's line if `is_text`, or else its position from 0.
     nbytes: about the size that these rows have in the file.
     """
 
@@ -35,19 +35,20 @@ class Grid:
     places: NDArray[np.int64]
     nbytes: int
     is_text: bool = True
+    is_typed: bool = False
     _numbers: dict[tuple[int, str], NDArray[np.float64]] = field(default_factory=dict)
 
     def __len__(self) -> int:
         return len(self.places)
 
     @classmethod
-    def of_rows(cls, rows: list[list[str]], width: int, lines: list[int]) -> "Grid":
+    def of_rows(cls, rows: list[list[str]], width: int, places: Sequence[int]) -> "Grid":
         """Rows of text, each of `width` cells. The columns are slices of one array."""
         cells = arrow.from_strings([*chain.from_iterable(zip(*rows, strict=True))])
         columns = [cells.slice(at * len(rows), len(rows)) for at in range(width)]
         nbytes = cells.buffers()[2].size + len(cells)
         return cls(
-            pa.table(columns, list(map(str, range(width)))), np.array(lines, np.int64), nbytes
+            pa.table(columns, list(map(str, range(width)))), np.array(places, np.int64), nbytes
         )
 
     @classmethod
@@ -56,14 +57,16 @@ class Grid:
             return grids[0]
         table = pa.concat_tables([grid.table for grid in grids])
         places = np.concatenate([grid.places for grid in grids])
-        return cls(table, places, sum(grid.nbytes for grid in grids), grids[0].is_text)
+        nbytes = sum(grid.nbytes for grid in grids)
+        return cls(table, places, nbytes, grids[0].is_text, grids[0].is_typed)
 
     def take(self, rows: slice | NDArray[Any]) -> "Grid":
         table = (
             self.table[rows] if isinstance(rows, slice) else self.table.take(arrow.from_rows(rows))
         )
         places = self.places[rows]
-        return Grid(table, places, self.nbytes * len(places) // max(len(self), 1), self.is_text)
+        nbytes = self.nbytes * len(places) // max(len(self), 1)
+        return Grid(table, places, nbytes, self.is_text, self.is_typed)
 
     def fault(self, row: int, cause: str) -> Problem:
         if self.is_text:
@@ -80,11 +83,11 @@ class Grid:
     def holds_strings(self, at: int) -> bool:
         """Whether the file itself says that a column's values are strings, as Parquet does."""
         kind = self.table.schema.field(at).type
-        return not self.is_text and (pa.types.is_string(kind) or pa.types.is_dictionary(kind))
+        return self.is_typed and (pa.types.is_string(kind) or pa.types.is_dictionary(kind))
 
     def filled(self, at: int) -> arrow.Mask:
         column = self.table.column(at)
-        return arrow.lengths(column) > 0 if self.is_text else arrow.to_mask(column.is_valid())
+        return arrow.to_mask(column.is_valid()) if self.is_typed else arrow.lengths(column) > 0
 
     def coded(self, at: int, rows: NDArray[Any] | None = None) -> Categories:
         """The distinct texts in a column, or in these rows of it. Empty cells have none."""
@@ -98,7 +101,7 @@ class Grid:
         used = np.zeros(len(encoded.dictionary) + 1, bool)
         used[codes] = True
         used[-1] = False
-        if self.is_text:
+        if not self.is_typed:
             used[:-1] &= arrow.lengths(encoded.dictionary) > 0
         values = encoded.dictionary.take(arrow.from_rows(np.flatnonzero(used))).cast(pa.string())
         renumbered = np.where(used, np.cumsum(used, dtype=np.int32) - 1, -1)
@@ -108,7 +111,7 @@ class Grid:
         """Each cell that is a finite number as a program writes one, and NaN for the others."""
         if (at, decimal) not in self._numbers:
             column = self.table.column(at)
-            if self.is_text:
+            if not self.is_typed:
                 numbers = self._parse(at, decimal)
                 numbers[np.isinf(numbers)] = np.nan
             elif is_numeric(column.type):

@@ -21,7 +21,7 @@ ALIGNED = f"If spaces align the columns, use delimiter={WHITESPACE}."
 
 _SAMPLE_LINES = 200
 _SAMPLE_CHARACTERS = 2**22
-_SAMPLE_RECORDS = 50
+SAMPLE_RECORDS = 50
 _DELIMITERS = "\t;,|"  # a tie goes to the first, as a comma may also be a decimal mark
 _DECLARED_DELIMITER = re.compile('"?sep=(.)"?')  # Excel's way to name it
 
@@ -91,6 +91,15 @@ def find_header(
     names = split_names(options.columns)
     delimiter = _chosen(options.delimiter) or declared or _sniff(sample, usual, names, limits)
     records = _first_records(sample, delimiter, limits)
+    if not (records or names):
+        next(read_records(sample, delimiter, limits), None)  # raises what is wrong, if anything
+    return header_among(records, delimiter, names, hints, first_row=2 if declared else 1)
+
+
+def header_among(
+    records: list[Record], delimiter: str, names: list[str], hints: Collection[str], first_row: int
+) -> Header:
+    """The header among a table's first records, unless `names` are given and none repeats them."""
     if names:
         full = (record for record in records if len(_trimmed(record[1])) == len(names))
         line, cells = next(full, (0, []))
@@ -100,9 +109,8 @@ def find_header(
         )
         if repeats_names and not above_is_data:
             return Header.of_record(delimiter, names, (line, cells))
-        return Header.of_names(delimiter, names, 2 if declared else 1)
+        return Header.of_names(delimiter, names, first_row)
     if not records:
-        next(read_records(sample, delimiter, limits), None)  # raises what is wrong, if anything
         raise InvalidFile("The file holds no rounds.")
     record = _header_record(records, hints)
     return Header.of_record(delimiter, _names(record[1]), record)
@@ -135,7 +143,7 @@ def _chosen(option: str | None) -> str | None:
 def _first_records(sample: list[Line], delimiter: str, limits: Limits) -> list[Record]:
     records: list[Record] = []
     with suppress(Problem):  # the sample may end inside a quote, or this be the wrong delimiter
-        for record in islice(read_records(sample, delimiter, limits), _SAMPLE_RECORDS):
+        for record in islice(read_records(sample, delimiter, limits), SAMPLE_RECORDS):
             records.append(record)
     return records
 
@@ -195,7 +203,7 @@ def _trimmed(cells: list[str]) -> list[str]:
 
 
 def _is_number(cell: str) -> bool:
-    return shape_of(cell) not in ("word", "missing", "boolean")
+    return shape_of(cell) not in ("word", "missing", "gap", "boolean")
 
 
 def _all_numbers(cells: Sequence[str]) -> bool:

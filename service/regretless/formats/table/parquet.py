@@ -12,13 +12,13 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 from pyarrow import types
 
-from regretless.errors import InvalidFile, show
-from regretless.features.batch import Batch
+from regretless.errors import InvalidFile, show, show_all
+from regretless.features.batch import Batch, Role
 from regretless.features.bodies import parse_json
 from regretless.features.reading import Reading
 from regretless.formats.context import FileOptions
 from regretless.formats.faults import check_size, check_unpacked
-from regretless.formats.options import refuse_other_options
+from regretless.formats.options import chosen_date_order, refuse_other_options
 from regretless.formats.table import arrow
 from regretless.formats.table.grid import FEWEST_ROWS, Grid, is_numeric
 from regretless.formats.table.header import Header
@@ -82,7 +82,8 @@ def _chunks(file: Any) -> Iterator[tuple[int, Any]]:
 
 class Parquet(Table):
     def __init__(self, source: bytes | IO[bytes], options: FileOptions, reading: Reading) -> None:
-        refuse_other_options(options, "Parquet", "target", "ignore", "map", "categories")
+        used = ("target", "ignore", "map", "categories", "numbers", "dates")
+        refuse_other_options(options, "Parquet", *used)
         self.reading = reading
         file = open_parquet(source)
         with _refusing_damage():
@@ -90,29 +91,38 @@ class Parquet(Table):
             paths = {c.path for c in file.schema if c.physical_type == "BYTE_ARRAY"}
             paths -= {c.path_in_schema for _, c in _chunks(file) if "DELTA" in str(c.encodings)}
             self.file = open_parquet(source, metadata=file.metadata, read_dictionary=sorted(paths))
-            schema = self.file.schema_arrow
+            self._schema = schema = self.file.schema_arrow
             self._names, index = _as_in_the_frame(schema)
             categorical = _categorical(file)
         self.header = Header.of_names("", self._names)
         self.roles = roles = assign_roles(self.header, options, reading, index)
         self._used = {*roles.fields.values(), *roles.features}
+        told = {*self._used, *roles.ignored}
+        self._unused_index = [
+            at for at, n in enumerate(self._names) if n in index and at not in told
+        ]
         self._codes: set[int] = set()  # columns whose numbers are the names of categories
-        self.kinds = {}
+        self.kinds = {at: declared_kind(roles, at, reading) for at in roles.features}
         for at in sorted(self._used):
             field = schema.field(at)
             _refuse_unread(field)
-            is_nested = types.is_nested(field.type)
-            declared = declared_kind(roles, at, reading) if at in roles.features else "field"
-            if is_nested and (declared in ("field", "text") or not roles.may_be_words):
-                raise InvalidFile(
-                    f"The column {show(self._names[at])} holds lists or structs, but one value "
-                    "is wanted in each row. Flatten it, or leave it out with ignore=COLUMN."
-                )
-            if declared is None and field.name in categorical and is_numeric(field.type):
-                declared = "category"
-                self._codes.add(at)
-            if at in roles.features:
-                self.kinds[at] = "nested" if is_nested else declared or _kind_of(field.type)
+            if types.is_nested(field.type):
+                self.hold_nested(at)
+            elif at in roles.features and self.kinds[at] is None:
+                if field.name in categorical and is_numeric(field.type):
+                    self._codes.add(at)
+                self.kinds[at] = "category" if at in self._codes else _kind_of(field.type)
+        codes: dict[int, Role] = dict.fromkeys(sorted(self._codes), "categories")
+        self.declare(codes, chosen_date_order(options.dates))
+
+    def shown_kind(self, at: int, kind: str | None) -> str:
+        stored = self._schema.field(at).type
+        is_time = types.is_timestamp(stored) or types.is_date(stored)
+        return "time" if is_time else super().shown_kind(at, kind)
+
+    def notes(self) -> list[str]:
+        index = [self._names[at] for at in self._unused_index]
+        return [f"The index of the saved frame is left out: {show_all(index)}."] if index else []
 
     def whole(self) -> Batch:
         weigh(self.file, self.reading.limits)
@@ -145,7 +155,9 @@ class Parquet(Table):
             columns[at] = columns[at].cast(pa.string())
         kept = [part.column(at) for at in self._kept]
         table = pa.table([*columns, *kept], [*self._names, *[""] * len(kept)])
-        return Grid(table, np.arange(start, start + len(part)), nbytes, is_text=False)
+        return Grid(
+            table, np.arange(start, start + len(part)), nbytes, is_text=False, is_typed=True
+        )
 
     def kept(self, part: Grid) -> dict[str, Any]:
         """They follow the other columns, with the types that they were saved with."""

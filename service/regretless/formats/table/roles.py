@@ -32,6 +32,7 @@ class Roles:
     vector: the field that they fill, as a list if `in_order`.
     may_be_words: whether a feature may be a category or text.
     unnamed: columns that must be empty.
+    ignored: those that an option leaves out.
     """
 
     fields: dict[str, int]
@@ -40,7 +41,9 @@ class Roles:
     in_order: bool
     may_be_words: bool
     categories: set[int]
+    numbers: set[int]
     unnamed: list[int]
+    ignored: list[int]
 
 
 def expected_names(options: FileOptions, reading: Reading) -> set[str]:
@@ -71,22 +74,29 @@ def assign_roles(
             fields[field] = columns.require(name)
     columns.refuse_repeats()
     categories = set(columns.require_all(options.categories))
-    taken = {*fields.values(), *columns.require_all(options.ignore)}
+    numbers = set(columns.require_all(options.numbers))
+    if both := categories & numbers:
+        raise InvalidFile(f"{show(header.names[min(both)])} is given as categories and as numbers.")
+    ignored = columns.require_all(options.ignore)
+    taken = {*fields.values(), *ignored}
     left = {at: name for at, name in enumerate(header.names) if name and at not in taken}
     left = _as_the_session_spells(left, reading)
 
     outcome = outcome_field(reading)
-    needed = [outcome] if vector == "x" else []
+    needed = [outcome] if vector == "x" and reading.fields else []
     needed += ["arm"] if "arm" in reading.fields and "id" not in fields else []
     optional = [] if mapped else [field for field in _OPTIONAL_FIELDS if field in reading.fields]
     optional += ["id"] if "id" in reading.fields else []
     for field in (*needed, *optional):
         at = None if field in fields else columns.find(field)
-        if at is None or at not in left or reading.kind_of(left[at]):
+        if at is None or at not in left:
             continue
-        if field == "id" and (at in categories or left[at] in (*reading.text, *index)):
+        is_late_label = field == "id" and _settles_by_id(fields, left, reading)
+        if reading.kind_of(left[at]) and not (is_late_label and left[at] in reading.ignored):
             continue
-        if field == "id" and not _settles_by_id(fields, left, reading):
+        if field == "id" and (at in categories | numbers or left[at] in (*reading.text, *index)):
+            continue
+        if field == "id" and not is_late_label:
             raise columns.fault(
                 f"the column {show(left[at])} could be each round's id or a feature. Say which: "
                 f"map=id:{left[at]}, categories={left[at]}, or ignore={left[at]} for neither."
@@ -95,7 +105,9 @@ def assign_roles(
         del left[at]
     wanted = {*reading.text, *reading.times, *reading.categories}
     for at, name in list(left.items()):
-        if name in index and not (at in categories or name in wanted or reading.kind_of(name)):
+        if name in index and not (
+            at in categories | numbers or name in wanted or reading.kind_of(name)
+        ):
             del left[at]
 
     if outcome not in reading.fields or reading.verb in ("predict", "pull"):
@@ -127,7 +139,9 @@ def assign_roles(
     # A first column with no name is the row index that pandas and R write.
     unnamed = [at for at, name in enumerate(header.names) if at and not name]
     may_be_words = vector == "x" and not in_order and reading.reads != "forecasts"
-    return Roles(fields, left, vector, in_order, may_be_words, categories, unnamed)
+    return Roles(
+        fields, left, vector, in_order, may_be_words, categories, numbers, unnamed, ignored
+    )
 
 
 def declared_kind(roles: Roles, at: int, reading: Reading) -> str | None:
@@ -135,7 +149,7 @@ def declared_kind(roles: Roles, at: int, reading: Reading) -> str | None:
     name = roles.features[at]
     if reading.reads in ("votes", "point"):
         return reading.reads
-    if not roles.may_be_words:
+    if not roles.may_be_words or at in roles.numbers:
         return "number"
     if name in reading.text:
         return "text"

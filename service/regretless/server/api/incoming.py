@@ -28,7 +28,7 @@ JSON = "application/json"
 LIGHT_BODY_BYTES = 32 * 2**10  # more than this is worked on away from the event loop
 _PIECE_BYTES = 2**20
 _SCANNED_BYTES_PER_SECOND = 500e6
-_LEAST_READING_SECONDS = 2 * workers.INLINE
+LEAST_READING_SECONDS = 2 * workers.INLINE
 SILENT_SECONDS = 60  # how long a caller may neither send nor read in the middle of a call
 ARRIVED = "regretless.arrived"  # set in the scope once the body is whole, and needs no timer
 
@@ -142,11 +142,11 @@ def _scanning(body: bytes) -> float:
 async def _reserve(claim: Claim, body: bytes, media_type: str, limits: Limits) -> float:
     """Wait for the memory that the body unpacks to, and estimate the seconds to read it."""
     if media_type.endswith("json") and len(body) <= LIGHT_BODY_BYTES:
-        return _LEAST_READING_SECONDS
+        return LEAST_READING_SECONDS
     # A binary file may be compressed, and a table wide, so even a short one can be costly.
     nbytes = await workers.run(workers.SHORT, working_bytes, body, media_type, limits)
     await claim.reserve(nbytes)
-    return max(workers.copying(nbytes), _LEAST_READING_SECONDS)
+    return max(workers.copying(nbytes), LEAST_READING_SECONDS)
 
 
 def _check_size(size: int, limits: Limits, limit: str) -> None:

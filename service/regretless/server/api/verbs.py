@@ -16,6 +16,7 @@ from regretless.features.bodies import listed_rounds, single_round
 from regretless.fields import Verb
 from regretless.formats import MEDIA_TYPES, PACKED
 from regretless.formats.context import FileOptions
+from regretless.formats.table.json_array import ARRAY_START
 from regretless.limits import Limits
 from regretless.server.api import incoming, problems
 from regretless.server.api.access import READ_ONLY
@@ -76,13 +77,16 @@ async def serve_batch(
     claim, limits = scope[CLAIM], coalescer.limits
     claim.session = name
     sent = await incoming.read(scope, receive, limits, BATCH_TYPES)
-    rows, options = _batch_options(scope, sent.media_type)
+    is_file = sent.media_type != JSON or bool(ARRAY_START.match(sent.body))
+    rows, options = _batch_options(scope, is_file)
     rounds: Batch | File | Problem
-    if sent.media_type != JSON:
+    seconds = sent.seconds
+    if is_file:
+        seconds = max(seconds, incoming.LEAST_READING_SECONDS)
         rounds = File(sent.body, sent.media_type, sent.charset, options)
     else:
         rounds = await workers.run(sent.seconds, _parsed, sent.body, limits)
-    request = VerbRequest(verb, rounds, sent.key, rows, READ_ONLY in scope, claim, sent.seconds)
+    request = VerbRequest(verb, rounds, sent.key, rows, READ_ONLY in scope, claim, seconds)
     return await coalescer.submit(name, request)
 
 
@@ -93,9 +97,9 @@ def _parsed(body: bytes, batch_limits: Limits | None) -> Batch | Problem:
         return problems.without_frames(problem)
 
 
-def _batch_options(scope: Scope, media_type: str) -> tuple[bool, FileOptions]:
+def _batch_options(scope: Scope, is_file: bool) -> tuple[bool, FileOptions]:
     """Whether the reply lists each round, and how to read a file."""
-    options = incoming.query(scope, ("rows",) if media_type == JSON else ("rows", *_FILE_OPTIONS))
+    options = incoming.query(scope, ("rows", *_FILE_OPTIONS) if is_file else ("rows",))
     rows = _BOOLEANS.get(wanted := options.pop("rows", "true").lower())
     if rows is None:
         raise Invalid(f"rows must be true or false, not {show(wanted)}.")

@@ -22,13 +22,16 @@ def _option(name: str, description: str, **schema: Any) -> dict[str, Any]:
 
 _BATCH_OPTIONS = (
     _option("rows", "false drops the lists from the reply", type="boolean", default=True),
-    _option("target", "CSV and TSV: the column that is y"),
-    _option("ignore", "CSV and TSV: columns to leave out, separated by commas"),
-    _option("columns", "CSV and TSV: the names of the columns of a file with no header"),
+    _option("target", "tables: the column that is y"),
+    _option("ignore", "tables: columns to leave out, separated by commas"),
+    _option("columns", "tables: the names of the columns of a file with no header"),
     _option("map", "columns or arrays that fill fields, as in arm:item_id,reward:click"),
-    _option("categories", "CSV and TSV: columns that are categories even where they hold numbers"),
+    _option("categories", "tables: columns that are categories even where they hold numbers"),
+    _option("numbers", "tables: columns that are amounts even where they look like codes"),
     _option("delimiter", "CSV and TSV: the character between cells, if it is not found unaided"),
-    _option("decimal", "CSV and TSV: the decimal mark, if it is ambiguous"),
+    _option("decimal", "tables: the decimal mark, if it is ambiguous"),
+    _option("dates", "tables: how to read 04/03/2025", enum=["day-first", "month-first"]),
+    _option("sheet", "workbooks: the sheet's name or number, if not the first"),
     _option("index_base", "LIBSVM: the first position's index", type="integer", enum=[0, 1]),
 )
 

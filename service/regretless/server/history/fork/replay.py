@@ -96,7 +96,9 @@ class Replay:
 
     def _redo(self, event: Event, board: Scoreboard | None) -> None:
         session, batch = self.session, event.batch
-        if event.verb == "declare" and batch.cells("roles")[0].keys() <= set(self.declared):
+        if event.verb == "declare" and any(
+            name in self.declared for name in batch.cells("roles")[0]
+        ):
             return
         if event.verb in OPENING_VERBS:
             # A follower may still hold a round that its source has dropped and opened anew.

@@ -8,11 +8,10 @@ const USES = [
   ["number", "Number"],
   ["category", "Category"],
   ["text", "Text"],
+  ["time", "Time"],
   ["ignore", "Leave out"],
 ];
-const LIKE_AN_ID = /(^|[\W_])id$/i;
 const LIKE_A_TARGET = /^(y|label|class|target|outcome)$/i;
-const MOST_NUMBERED_CLASSES = 10;
 
 /** A real header's names are not among their own columns' values. */
 export const lacksHeader = (columns) =>
@@ -21,21 +20,15 @@ export const lacksHeader = (columns) =>
 /** The column that is most likely the one to predict. */
 export const likelyTarget = (columns) =>
   columns.find(({ name }) => LIKE_A_TARGET.test(name)) ??
-  columns.findLast(({ holds }) => holds !== "text") ??
+  columns.findLast(({ holds }) => holds === "number" || holds === "category") ??
   columns.at(-1);
-
-export const likelyKind = ({ holds, distinct, examples }) =>
-  holds === "number" &&
-  (distinct > MOST_NUMBERED_CLASSES || examples.some((n) => /[.,]\d*[1-9]/.test(n)))
-    ? "regressor"
-    : "classifier";
 
 export function columnTable(columns) {
   const rows = columns.map(({ name, holds, examples }) => {
     const use = menu(USES, { "aria-label": `Read ${name} as` });
-    use.value = LIKE_AN_ID.test(name) ? "ignore" : holds;
+    use.value = holds;
     const values = h("td.words", {}, h("small", {}, examples.join(" · ")));
-    return { name, use, element: h("tr", {}, nameCell(name), values, h("td", {}, use)) };
+    return { name, holds, use, element: h("tr", {}, nameCell(name), values, h("td", {}, use)) };
   });
   const body = h("tbody");
   let features;
@@ -53,5 +46,10 @@ export function columnTable(columns) {
     element: h("div.scrolls.columns", {}, h("table", {}, head, body)),
     setTarget,
     named: (wanted) => features.filter(({ use }) => use.value === wanted).map(({ name }) => name),
+    /** Only where the user overruled the first rows, since the reader goes by all of them. */
+    changedTo: (wanted) =>
+      features
+        .filter(({ holds, use }) => use.value === wanted && holds !== wanted)
+        .map(({ name }) => name),
   };
 }

@@ -21,7 +21,7 @@ export function feedCard({ name, created_at }) {
   return feed?.createdAt === created_at ? feed.element : null;
 }
 
-export function startFeed(session, fileName, rounds) {
+export function startFeed(session, fileName, rounds, notes) {
   const size = Math.max(FEWEST_ROWS, Math.min(MOST_ROWS, Math.ceil(rounds.length / STEPS)));
   const words = h("p");
   const problem = h("p.problem", { role: "alert" });
@@ -40,6 +40,7 @@ export function startFeed(session, fileName, rounds) {
       `Learned ${rows} of `,
       h("b", {}, fileName),
       ", predicting each before its answer.",
+      notes.map((note) => ` ${note}`),
     );
     progress.value = sent;
     control.hidden = progress.hidden = done;

@@ -8,9 +8,9 @@ import { fill, h, heading, put } from "../lib/dom.js";
 import { sessionLink } from "../lib/format.js";
 import { field, form, menu, textBox } from "../lib/forms.js";
 import { withKey } from "../lib/key.js";
-import { columnTable, lacksHeader, likelyKind, likelyTarget } from "./columns.js";
+import { columnTable, lacksHeader, likelyTarget } from "./columns.js";
 import { startFeed } from "./feed.js";
-import { readColumns, readRounds } from "./reading.js";
+import { inThePagesWords, isWorkbook, readColumns, readRounds } from "./reading.js";
 
 const KINDS = [
   ["classifier", "A class"],
@@ -20,6 +20,11 @@ const DECIMALS = [
   ["", "As the file shows"],
   ["point", "Point: 1,234.5"],
   ["comma", "Comma: 1.234,5"],
+];
+const DATES = [
+  ["", "As the file shows"],
+  ["day-first", "Day first: 24/02/2025"],
+  ["month-first", "Month first: 02/24/2025"],
 ];
 
 export function filePage() {
@@ -32,14 +37,23 @@ export function filePage() {
 
 function fileForm(onStarted) {
   const chooser = h("input", { type: "file", onchange: () => take(chooser.files[0]) });
-  const chosen = h("b", {}, "Drop a CSV or TSV file here, or choose one");
+  const chosen = h("b", {}, "Drop a CSV, Excel, JSON or Parquet file here, or choose one");
   const drop = h("label.drop", {}, chooser, chosen, h("small", {}, "Each row is one example."));
   const problem = h("p.problem", { role: "alert" });
   const names = field("Column names", textBox({ onchange: () => preview() }), {
     hint: "Only if it has no header, with commas between.",
   });
   const decimal = field("Decimal mark", menu(DECIMALS));
-  const dialect = h("div.fields", { hidden: true }, names.element, decimal.element);
+  const dates = field("Dates", menu(DATES));
+  const sheet = field("Sheet", textBox({ onchange: () => preview() }), {
+    hint: "Its name, if not the first.",
+  });
+  const spelling = [names, decimal, dates, sheet];
+  const dialect = h(
+    "div.fields",
+    { hidden: true },
+    spelling.map(({ element }) => element),
+  );
   const target = field("Column to predict", h("select", { onchange: chooseTarget }));
   const kind = field("It holds", menu(KINDS));
   const order = field(
@@ -76,7 +90,8 @@ function fileForm(onStarted) {
     file = given;
     chooser.value = ""; // so that the same file, once mended, can be chosen again
     chosen.textContent = file.name;
-    names.control.value = decimal.control.value = "";
+    for (const { control } of spelling) control.value = "";
+    sheet.element.hidden = !isWorkbook(file);
     const stem = file.name.replace(/\.\w+$/, "").replaceAll(/[^\w.-]+/g, "-");
     name.control.value = stem.replace(/^[_.-]+/, "").slice(0, 128);
     dialect.hidden = false;
@@ -85,7 +100,7 @@ function fileForm(onStarted) {
 
   async function preview() {
     const turn = ++asked;
-    const read = () => readColumns(file, names.read());
+    const read = () => readColumns(file, { columns: names.read(), sheet: sheet.read() });
     const found = await withKey(read).catch((error) => error);
     if (turn !== asked) return;
     learning.hidden = found instanceof Error;
@@ -107,38 +122,33 @@ function fileForm(onStarted) {
 
   function chooseTarget() {
     const column = columns[target.control.selectedIndex];
-    kind.control.value = likelyKind(column);
+    kind.control.value = column.kind;
     table.setTarget(column.name);
   }
 
   async function learn() {
-    const [text, categories, ignore] = ["text", "category", "ignore"].map(table.named);
+    const [text, ignore] = ["text", "ignore"].map(table.named);
+    const [categories, numbers, time] = ["category", "number", "time"].map(table.changedTo);
     if (ignore.length === columns.length - 1) throw new Error("No column is left to learn from.");
-    const request = { name: name.read(), algorithm: `auto_${kind.read()}`, features: { text } };
-    const rounds = await readRounds(file, {
+    const options = {
       kind: kind.read(),
       target: target.read(),
       columns: names.read(),
       decimal: decimal.read(),
-      text,
-      categories,
-      ignore,
-    });
-    if (kind.read() === "classifier") request.labels = twoLabels(rounds);
+      dates: dates.read(),
+      sheet: sheet.read(),
+    };
+    const lists = { text, ignore, categories, numbers, time };
+    const [{ features, labels, notes }, ...rounds] = await readRounds(file, options, lists);
+    const request = { name: name.read(), algorithm: `auto_${kind.read()}`, features, labels };
     const session = await client.createSession(request).catch((error) => {
       throw besideItsField(error, [name]);
     });
-    startFeed(session, file.name, order.read() ? shuffled(rounds) : rounds);
+    startFeed(session, file.name, order.read() ? shuffled(rounds) : rounds, notes.map(inThePagesWords));
     location.hash = sessionLink(session.name);
     onStarted();
   }
   return element;
-}
-
-/** If there are two, they are declared in sorted order, as `regretless stream` declares them. */
-function twoLabels(rounds) {
-  const labels = [...new Set(rounds.map(({ y }) => y))];
-  return labels.length === 2 ? labels.sort((a, b) => (a < b ? -1 : 1)) : undefined;
 }
 
 const shuffled = (items) =>

@@ -3,6 +3,16 @@
 import { ask } from "../lib/api.js";
 
 const MOST_MEGABYTES = 20;
+const WORKBOOK = "application/vnd.openxmlformats-officedocument.spreadsheetml.sheet";
+const TYPES = [
+  [/\.(tsv|tab)$/i, "text/tab-separated-values"],
+  [/\.xls[xm]$/i, WORKBOOK],
+  [/\.json$/i, "application/json"],
+  [/\.(parquet|pq)$/i, "application/vnd.apache.parquet"],
+];
+
+const typeOf = (file) => TYPES.find(([ending]) => ending.test(file.name))?.[1] ?? "text/csv";
+export const isWorkbook = (file) => typeOf(file) === WORKBOOK;
 
 async function post(route, file, query) {
   if (file.size > MOST_MEGABYTES * 1e6) {
@@ -10,8 +20,7 @@ async function post(route, file, query) {
       `This page takes up to ${MOST_MEGABYTES} MB. "regretless stream" takes any size.`,
     );
   }
-  const type = /\.(tsv|tab)$/i.test(file.name) ? "text/tab-separated-values" : "text/csv";
-  const request = { method: "POST", body: file, headers: { "Content-Type": type }, query };
+  const request = { method: "POST", body: file, headers: { "Content-Type": typeOf(file) }, query };
   return ask(`dashboard/${route}`, request).catch((error) => {
     error.message = inThePagesWords(error.message);
     throw error;
@@ -19,23 +28,26 @@ async function post(route, file, query) {
 }
 
 /** The reader advises the options of a batch, for which this page has controls. */
-const inThePagesWords = (message) =>
+export const inThePagesWords = (message) =>
   message
     .replace(/with columns=NAME,NAME,\.\.\./, 'under "Column names".')
     .replace(/use decimal=\w+( or (decimal=)?\w+)?/i, 'choose the "Decimal mark"')
-    .replace(/use categories=(.+?) if it is a class/, "remove that row")
-    .replace(/use categories=/, "choose Category for ");
+    .replace(/with dates=day-first or dates=month-first/, 'under "Dates"')
+    .replace(/use sheet=NAME/, 'name it under "Sheet"')
+    .replace(/use categories=\S+ if it is a class/, "remove that row")
+    .replace(/use categories=(\S+)/, (_, name) => `choose Category for ${decodeURIComponent(name)}`);
 
 /** As a comma-separated option wants them. */
 const joined = (names) => names.map((name) => `"${name.replaceAll('"', '""')}"`).join(",");
 
-export const readColumns = async (file, columns) =>
-  (await (await post("columns", file, { columns })).json()).columns;
+export const readColumns = async (file, options) =>
+  (await (await post("columns", file, options)).json()).columns;
 
-/** Every row as `{x, y}`. The whole file is checked before any comes back. */
-export async function readRounds(file, { text, categories, ignore, ...options }) {
-  const lists = { text: joined(text), categories: joined(categories), ignore: joined(ignore) };
-  const lines = await (await post("rounds", file, { ...options, ...lists })).text();
+/** The new session's settings, then every row as `{x, y}`. The whole file is checked first. */
+export async function readRounds(file, options, lists) {
+  const named = Object.entries(lists).map(([option, names]) => [option, joined(names)]);
+  const query = { ...options, ...Object.fromEntries(named) };
+  const lines = await (await post("rounds", file, query)).text();
   return lines
     .trimEnd()
     .split("\n")

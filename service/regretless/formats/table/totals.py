@@ -1,0 +1,90 @@
+"""The row of totals with which a spreadsheet often closes, and which is no round."""
+
+import re
+from collections.abc import Iterable, Iterator
+
+import numpy as np
+from numpy.typing import NDArray
+
+from regretless.features.cells import read_amount, shape_of
+from regretless.features.dates import readings
+from regretless.formats.table.grid import Grid
+
+_TITLE = re.compile(
+    r"(grand |overall )?(totals?|sum)\b.{0,30}|(gesamt|end)?(summe|ergebnis):?"
+    r"|(gesamt|insgesamt|totale|totaal|totaux|somme|suma|razem|\u5408\u8a08|\u5408\u8ba1):?",
+    re.IGNORECASE,
+)
+_KEPT_BYTES = 4 * 2**20  # of the first rows, whose sums a closing row is compared with
+_ROUNDING = 0.005  # the share by which a total may miss the sum of rounded cells
+_FEWEST_ROWS = 3  # above totals that have no title
+
+
+class Totals:
+    """`left_out` has the place and the title of the row that `without` last dropped."""
+
+    def __init__(self) -> None:
+        self.left_out: tuple[int, str] | None = None
+
+    def without(self, grids: Iterable[Grid]) -> Iterator[Grid]:
+        """Only a row that looks like totals waits to see if it is the last, so a pipe flows."""
+        kept: list[Grid] = []
+        room, is_all, held = _KEPT_BYTES, True, None
+        for grid in grids:
+            if not len(grid):
+                yield grid
+                continue
+            if held is not None:
+                yield held[0]
+            is_all = room > 0
+            if is_all:
+                kept.append(grid)
+                room -= grid.nbytes
+            title = _title_of_totals(grid, kept, is_all)
+            held = None if title is None else (grid.take(slice(len(grid) - 1, None)), title)
+            yield grid if held is None else grid.take(slice(len(grid) - 1))
+        self.left_out = held and (int(held[0].places[0]), held[1])
+
+
+def _title_of_totals(grid: Grid, kept: list[Grid], is_all: bool) -> str | None:
+    """The title, perhaps empty, of the grid's last row if it holds totals.
+
+    A title is not enough, since Total is also a brand. `kept` has the first rows, or `is_all`.
+    """
+    cells = [column[-1].as_py() for column in grid.table.columns]
+    titled = next((at for at, cell in enumerate(cells) if _TITLE.fullmatch(cell)), None)
+    if titled is None and cells[0]:
+        return None
+    above = Grid.joined(kept)
+    above = above.take(slice(len(above) - 1)) if is_all else above
+    sums = (_is_sum(cell, above, at, is_all) for at, cell in enumerate(cells) if cell)
+    if titled is None:
+        is_odd = len(above) >= _FEWEST_ROWS and above.filled(0).all()
+        return "" if is_odd and all(sums) else None
+    others = above.coded(titled).values
+    is_out_of_place = bool(others) and all(
+        any(readings(cell)) or shape_of(cell) != "word" for cell in others[:100]
+    )
+    return cells[titled] if is_out_of_place or (cells[titled] not in others and any(sums)) else None
+
+
+def _is_sum(cell: str, above: Grid, at: int, is_all: bool) -> bool:
+    """The decimal mark is not yet known, so either will do."""
+    for decimal in ".,":
+        total = read_amount(cell, decimal)
+        numbers = _numbers(above, at, decimal) if total else np.empty(0)
+        if total and np.count_nonzero(numbers) > 1:
+            with np.errstate(all="ignore"):
+                added = numbers.sum()
+                is_near = abs(total - added) <= _ROUNDING * abs(total)
+            if is_near if is_all else abs(total) >= max(abs(added), 2 * np.abs(numbers).max()):
+                return True
+    return False
+
+
+def _numbers(grid: Grid, at: int, decimal: str) -> NDArray[np.float64]:
+    numbers = np.nan_to_num(grid.numbers(at, decimal))
+    rows, others = grid.others(at, decimal)
+    amounts = [read_amount(cell, decimal) or 0.0 for cell in others.values]
+    numbers[rows] = np.array([*amounts, 0.0])[others.codes]
+    return numbers
