@@ -1,10 +1,11 @@
 """Every way in which the service refuses a call, named for the condition.
 
-The families (`Malformed`, `Invalid`, ...) decide the HTTP status, in `api.problems`.
+The families (`Malformed`, `Invalid`, ...) decide the HTTP status.
 """
 
 import reprlib
 from collections.abc import Iterable
+from http import HTTPStatus
 from itertools import islice
 from typing import Any, ClassVar
 
@@ -48,6 +49,21 @@ class Problem(Exception):
 
     def __str__(self) -> str:
         return self.detail
+
+    def document(self) -> dict[str, Any]:
+        """As RFC 9457 has it."""
+        status = next(STATUSES[family] for family in type(self).__mro__ if family in STATUSES)
+        document: dict[str, Any] = {
+            "type": "about:blank",
+            "title": HTTPStatus(status).phrase,
+            "status": status,
+            "code": self.code,
+            "detail": self.detail.encode(errors="backslashreplace").decode(),
+            **self.extra,
+        }
+        if self.row is not None:
+            document["row"] = int(self.row)
+        return document
 
 
 class Malformed(Problem):
@@ -210,3 +226,22 @@ class Replaced(Unavailable):
 
 class Damaged(Unavailable):
     code = "session_damaged"
+
+
+STATUSES: dict[type[Problem], int] = {
+    Malformed: 400,
+    Unauthorized: 401,
+    Forbidden: 403,
+    NotFound: 404,
+    MethodNotAllowed: 405,
+    Conflict: 409,
+    Gone: 410,
+    PreconditionFailed: 412,
+    OverLimit: 413,
+    UnsupportedMediaType: 415,
+    Invalid: 422,
+    TooManyOpenRounds: 429,
+    Internal: 500,
+    Unimplemented: 501,
+    Unavailable: 503,
+}

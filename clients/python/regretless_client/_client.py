@@ -96,7 +96,7 @@ class BaseClient(Generic[Transport]):
     def import_session(
         self, source: Source, name: str | None = None, *, idempotency_key: str | None = None
     ) -> Flow[SessionInfo]:
-        """Creates a session from an export: a path, a binary file or the bytes themselves."""
+        """Creates a session from an export: a path, a binary file, its bytes or its JSON."""
         body, key = Body(read_source(source)), idempotency_key or new_key()
         reply = yield from self._endpoint.call(
             "POST", "/v1/sessions/import", body, query={"name": name}, key=key, job=True

@@ -15,7 +15,7 @@ from .errors import Unsendable, not_finite
 
 JSON = "application/json"
 
-Source = str | os.PathLike[str] | IO[bytes] | bytes
+Source = str | os.PathLike[str] | IO[bytes] | bytes | Mapping[str, Any]
 Time = datetime.datetime | str | float
 
 
@@ -31,6 +31,8 @@ class Body:
 
 
 def read_source(source: Source) -> bytes:
+    if isinstance(source, Mapping):
+        return to_json(source).encode()
     if isinstance(source, str | os.PathLike):
         return Path(source).read_bytes()
     return source if isinstance(source, bytes) else source.read()

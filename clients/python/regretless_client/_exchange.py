@@ -34,9 +34,13 @@ _TRANSIENT = (
 _jitter = random.SystemRandom()
 
 
+class MadeKey(str):
+    """A key that the caller did not choose, and so will not send again."""
+
+
 def new_key() -> str:
     """An Idempotency-Key, which makes a call that writes safe to retry."""
-    return uuid.uuid4().hex
+    return MadeKey(uuid.uuid4().hex)
 
 
 class Endpoint:

@@ -4,14 +4,15 @@ import os
 import shutil
 import tempfile
 import uuid
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
 from typing import IO, Any, Literal
 
 from . import replies
 from ._addresses import checked_id
 from ._encoding import JSON, Body, Time, in_utc, json_body
-from ._exchange import new_key
+from ._exchange import Endpoint, new_key
 from ._flows import Flow, Paginator, operation, paginated, returns_session
 from ._resource import SessionResource
 from .replies import Id, Label, Round, SessionInfo
@@ -22,6 +23,8 @@ _ROUND_FORMATS = {"csv": "text/csv", "ndjson": "application/x-ndjson"}
 
 
 class HistoryCalls(SessionResource):
+    _endpoint: Endpoint
+
     @paginated
     def rounds(self, *, after: int | None = None, page_size: int = 1000) -> Paginator[Round]:
         """The kept history in learning order, after round `after`, fetched a page at a time."""
@@ -167,21 +170,26 @@ class HistoryCalls(SessionResource):
         return [*map(Round, page["rounds"])], page.get("next")
 
     def _download(self, route: str, accept: str, to: Destination) -> Flow[None]:
-        """The destination gets the whole reply or nothing, however many attempts that takes."""
-        path = self._path + route
-        if isinstance(to, str | os.PathLike):
-            partial = Path(f"{os.fspath(to)}.{uuid.uuid4().hex[:8]}.partial")
-            try:
-                with partial.open("xb") as file:
-                    yield from self._endpoint.download(path, accept, file)
-                partial.replace(to)
-            finally:
-                partial.unlink(missing_ok=True)
-        else:
-            with tempfile.TemporaryFile() as spool:
-                yield from self._endpoint.download(path, accept, spool)
-                spool.seek(0)
-                shutil.copyfileobj(spool, to)
+        with whole_or_nothing(to) as file:
+            yield from self._endpoint.download(self._path + route, accept, file)
+
+
+@contextmanager
+def whole_or_nothing(to: Destination) -> Iterator[IO[bytes]]:
+    """A file to write, and rewrite, whose content reaches the destination only if all goes well."""
+    if isinstance(to, str | os.PathLike):
+        partial = Path(f"{os.fspath(to)}.{uuid.uuid4().hex[:8]}.partial")
+        try:
+            with partial.open("xb") as file:
+                yield file
+            partial.replace(to)
+        finally:
+            partial.unlink(missing_ok=True)
+    else:
+        with tempfile.TemporaryFile() as spool:
+            yield spool
+            spool.seek(0)
+            shutil.copyfileobj(spool, to)
 
 
 def _name_of(session: SessionResource | str) -> str:

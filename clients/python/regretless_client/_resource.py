@@ -1,6 +1,7 @@
 """A session's place on the server, and what the client last heard of it."""
 
-from typing import Any
+from collections.abc import Mapping
+from typing import Any, Protocol
 
 from ._addresses import session_path
 from ._client import BaseClient
@@ -10,7 +11,24 @@ from ._frames import is_frame, is_series, is_vector
 from .replies import SessionInfo
 
 
+class Caller(Protocol):
+    """What answers a session's calls: an `Endpoint`, or a model in this process."""
+
+    def call(
+        self,
+        method: str,
+        path: str,
+        body: Body | None = None,
+        *,
+        query: Mapping[str, Any] | None = None,
+        key: str | None = None,
+        job: bool = False,
+        missing_ok: bool = False,
+    ) -> Flow[dict[str, Any]]: ...
+
+
 class SessionResource:
+    _endpoint: Caller
     name: str
     info: SessionInfo
     """The session as it was when it was last fetched or changed."""

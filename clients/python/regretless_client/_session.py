@@ -14,8 +14,8 @@ from ._rounds import RoundCalls
 from .replies import Arm, SessionInfo
 
 
-class BaseSession(RoundCalls, BatchCalls, HistoryCalls):
-    """What `Session` and `AsyncSession` share."""
+class ModelCalls(RoundCalls, BatchCalls):
+    """The calls that need no log, which `regretless.Model` has too."""
 
     @operation
     def refresh(self) -> Flow[SessionInfo]:
@@ -49,12 +49,6 @@ class BaseSession(RoundCalls, BatchCalls, HistoryCalls):
         return self._patch("/arms", _given(add=add, retire=retire), idempotency_key)
 
     @operation
-    def delete(self, *, idempotency_key: str | None = None) -> Flow[None]:
-        """Deletes the session, with its model and history."""
-        key = idempotency_key or new_key()
-        yield from self._endpoint.call("DELETE", self._path, key=key, missing_ok=True)
-
-    @operation
     def model(self) -> Flow[replies.Model]:
         """What the session has learned: weights, members, or arms with their pulls and means."""
         return replies.Model((yield from self._get("/model")))
@@ -84,6 +78,16 @@ class BaseSession(RoundCalls, BatchCalls, HistoryCalls):
         reply = yield from self._endpoint.call("PATCH", path, body, key=key or new_key())
         self.info = SessionInfo(reply)
         return self.info
+
+
+class BaseSession(ModelCalls, HistoryCalls):
+    """What `Session` and `AsyncSession` share."""
+
+    @operation
+    def delete(self, *, idempotency_key: str | None = None) -> Flow[None]:
+        """Deletes the session, with its model and history."""
+        key = idempotency_key or new_key()
+        yield from self._endpoint.call("DELETE", self._path, key=key, missing_ok=True)
 
 
 def _given(**fields: Any) -> dict[str, Any]:

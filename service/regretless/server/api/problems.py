@@ -3,7 +3,7 @@
 import asyncio
 import gc
 from http import HTTPStatus
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import orjson
 from fastapi import FastAPI, Request, Response
@@ -16,23 +16,6 @@ from regretless.errors import Problem, show
 
 MEDIA_TYPE = "application/problem+json"
 _UNWINDING_SECONDS = 0.25  # well before the retry that the reply asks for
-STATUSES: dict[type[Problem], int] = {
-    errors.Malformed: 400,
-    errors.Unauthorized: 401,
-    errors.Forbidden: 403,
-    errors.NotFound: 404,
-    errors.MethodNotAllowed: 405,
-    errors.Conflict: 409,
-    errors.Gone: 410,
-    errors.PreconditionFailed: 412,
-    errors.OverLimit: 413,
-    errors.UnsupportedMediaType: 415,
-    errors.Invalid: 422,
-    errors.TooManyOpenRounds: 429,
-    errors.Internal: 500,
-    errors.Unimplemented: 501,
-    errors.Unavailable: 503,
-}
 
 
 class Rendered(NamedTuple):
@@ -49,17 +32,8 @@ def without_frames(problem: Problem) -> Problem:
 
 def render(problem: Problem) -> Rendered:
     without_frames(problem)
-    status = next(STATUSES[family] for family in type(problem).__mro__ if family in STATUSES)
-    document: dict[str, Any] = {
-        "type": "about:blank",
-        "title": HTTPStatus(status).phrase,
-        "status": status,
-        "code": problem.code,
-        "detail": problem.detail.encode(errors="backslashreplace").decode(),
-        **problem.extra,
-    }
-    if problem.row is not None:
-        document["row"] = int(problem.row)
+    document = problem.document()
+    status = document["status"]
     headers = {"content-type": MEDIA_TYPE}
     if status in (429, 503):
         headers["retry-after"] = "1"
