@@ -169,6 +169,20 @@ export interface SlotRewardsFields {
   /** One for each slot of the ranking. */
   rewards: ArrayLike<number | null>;
 }
+/** A ranking that another system showed. */
+export interface LoggedRankingFields {
+  /** The ids that were shown, in order. */
+  ranking: (Id | { id: Id; probability?: number | null })[];
+  rewards: ArrayLike<number | null>;
+  /** All that were on offer; by default, only those shown. */
+  candidates?: Candidate[];
+  x?: Features;
+  slots?: RankFields["slots"];
+  /** The chance that each had, given the slots before it. */
+  probabilities?: ArrayLike<number>;
+  id?: Id;
+  time?: Time;
+}
 export interface Candidate {
   id: Id;
   x?: Features;
@@ -470,7 +484,10 @@ export interface Session {
   rank(fields: RankFields, options?: CallOptions): Promise<Ranking & Played>;
   /** Says that a deferred ranking was shown. */
   activate(fields: { id: Id }, options?: CallOptions): Promise<Activation & Played>;
-  reward(fields: RewardFields | SlotRewardsFields, options?: CallOptions): Promise<Reward & Played>;
+  reward(
+    fields: RewardFields | SlotRewardsFields | LoggedRankingFields,
+    options?: CallOptions,
+  ): Promise<Reward & Played>;
   cancel(id: Id, options?: CallOptions): Promise<Counted>;
 
   predictBatch(fields: Columns<ScoreFields>, options?: CallOptions): Promise<Batch<Scores>>;
@@ -486,7 +503,7 @@ export interface Session {
   rankBatch(fields: Columns<RankFields>, options?: CallOptions): Promise<Batch<Ranking>>;
   activateBatch(fields: Columns<{ id: Id }>, options?: CallOptions): Promise<Batch<Activation>>;
   rewardBatch(
-    fields: Columns<RewardFields> | Columns<SlotRewardsFields>,
+    fields: Columns<RewardFields> | Columns<SlotRewardsFields> | Columns<LoggedRankingFields>,
     options?: CallOptions,
   ): Promise<Batch<Reward>>;
   /** Sends a file as it is: CSV, TSV, NDJSON, Parquet, LIBSVM or npz. */

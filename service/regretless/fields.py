@@ -56,6 +56,11 @@ class Placed(TypedDict):
     score: float
 
 
+class Shown(TypedDict):
+    id: Id
+    probability: NotRequired[float | None]
+
+
 class Field(NamedTuple):
     """One field of a request or a reply.
 
@@ -94,6 +99,7 @@ def _told(name: str) -> Callable[[Kind, Needs], bool]:
 
 
 _labelled, _bandit, _ranker = _only("classifier", "regressor"), _only("bandit"), _only("ranker")
+_Chance = Annotated[float, pydantic.Field(gt=0, le=1)]
 _PREDICTION = Label | float | Point | None
 _CANDIDATES = [{"id": "story-1", "x": {"topic": "sport"}}, {"id": "story-2", "x": {"topic": "art"}}]
 
@@ -207,7 +213,7 @@ VERBS: dict[Verb, Signature] = {
         },
     ),
     "reward": Signature(
-        "Reward a pull or a ranking by its id, or report a pull that was made elsewhere.",
+        "Reward a pull or a ranking by its id, or report one that was made elsewhere.",
         kinds=("bandit", "ranker"),
         opens=False,
         example={"id": "visit-1", "reward": 1},
@@ -216,11 +222,15 @@ VERBS: dict[Verb, Signature] = {
             "id": Field(Id),
             "best_reward": Field(Number, "what the best arm would have paid", _bandit, "number"),
             "arm": Field(Arm, "for a pull made elsewhere", _bandit, restated=True),
-            "x": Field(X, None, _bandit, "vector", restated=True),
-            "probability": Field(
-                Annotated[float, pydantic.Field(gt=0, le=1)], None, _bandit, "number", True
+            "x": Field(X, holds="vector", restated=True),
+            "probability": Field(_Chance, None, _bandit, "number", True),
+            "time": Field(Time | float, restated=True),
+            "candidates": Field(list[Candidate], "of a ranking shown elsewhere", _ranker),
+            "slots": Field(Annotated[int, pydantic.Field(ge=1)] | list[Slot], None, _ranker),
+            "ranking": Field(list[Id | Shown] | Id, "the ids that it showed, in order", _ranker),
+            "probabilities": Field(
+                list[_Chance] | _Chance, "of each, given the slots before it", _ranker, "number"
             ),
-            "time": Field(Time | float, taken=_bandit, restated=True),
             "rewards": Field(list[Number | None], "a ranking's, one for each slot", _ranker),
             "slot": Field(
                 Annotated[int, pydantic.Field(ge=0)] | str,

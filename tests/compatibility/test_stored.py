@@ -23,8 +23,8 @@ def corrected(folder, name):
     """The keys whose values format 1's release got wrong for this session."""
     claims = {"regret", "regret_interval", "regret_kind", "regret_against", "delay_penalty"}
     claims |= {"bound", "bound_on", "bound_status"}
-    if name.startswith("auto-ranker"):  # it counted a context's numbers once for each slot
-        return {"ranking", "regret", "regret_interval", "weights_held"}
+    if name.startswith("auto-ranker"):  # it goes on under other rules; see the test of its scores
+        return {"ranking", "regret", "regret_interval", "weights_held", "most_weights"}
     if folder.name != "format-1":
         return set()
     if name == "svm-average":  # it gave the loss of the last weights, which it does not serve
@@ -84,6 +84,16 @@ def test_exports(folder, app):
     for name, stored in sessions.items():
         app.ok("POST", "/v1/sessions/import", params={"name": name}, json=stored["export"])
     assert_continues(app, folder, sessions)
+
+
+def test_a_ranker_keeps_what_it_knew(app):
+    stored = json.loads(read(FORMATS[1], "sessions.json.gz"))["auto-ranker"]
+    app.ok("POST", "/v1/sessions/import", params={"name": "s"}, json=stored["export"])
+    items = [{"id": f"item-{i}", "x": {"price": 2.0**i}} for i in range(9)]
+    scores = Handle(app, "s").post("predict", x={"colour": "red"}, candidates=items)["scores"]
+    released = [0.582, 0.558, 0.565, 0.554, 0.531, 0.513, 0.494, 0.479, 0.448]
+    assert scores == pytest.approx(released, abs=0.025)  # its priors have changed a little
+    assert np.argsort(scores).tolist() == np.argsort(released).tolist()
 
 
 @pytest.fixture

@@ -8,8 +8,7 @@ import numpy as np
 import pytest
 from pytest import approx
 
-from regretless.learners.auto.auto_ranker import learner
-from regretless.learners.auto.auto_ranker.regression import WEIGHT
+from regretless.learners.auto.auto_ranker import model
 from regretless.learners.auto.auto_ranker.regret import BaselineRegret
 from regretless.learners.base import Shape
 
@@ -35,10 +34,10 @@ def test_stated_probabilities_are_the_frequencies_in_every_slot(app):
     stated = {(a["id"], b["id"]): a["probability"] * b["probability"] for a, b in slates}
     counts = Counter((a["id"], b["id"]) for a, b in slates)
     assert sum(stated.values()) == approx(1, abs=0.005)
-    assert stated["a", "b"] >= 0.05  # the order sent
-    assert min(stated.values()) >= 0.015 / 12  # uniform choice
+    assert stated["a", "b"] >= 0.035  # the order sent
+    assert min(stated.values()) >= 0.01 / 12  # uniform choice
     for slate in permutations("abcd", 2):
-        expected = draws * stated.get(slate, 0.015 / 12)
+        expected = draws * stated.get(slate, 0.01 / 12)
         assert abs(counts[slate] - expected) <= 4 * expected**0.5 + 1
 
 
@@ -69,7 +68,7 @@ def test_it_follows_a_change_of_taste(app):
 
 
 def test_candidates_come_and_go_in_a_table_of_fixed_size(app, monkeypatch):
-    monkeypatch.setitem(learner._TABLES, "weights", (WEIGHT, 256))
+    monkeypatch.setattr(model, "_MOST_WEIGHTS", 256)
     session, fresh = app.create("s", "auto_ranker", seed=1), iter(range(10**6))
 
     def request():

@@ -133,6 +133,10 @@ class BatchCalls(SessionResource):
         arm: Any = None,
         x: Any = None,
         probability: Any = None,
+        candidates: Iterable[Candidates] | None = None,
+        slots: Any = None,
+        ranking: Any = None,
+        probabilities: Any = None,
         time: Iterable[Time] | None = None,
         rows: bool = True,
         idempotency_key: str | None = None,
@@ -147,6 +151,10 @@ class BatchCalls(SessionResource):
             arm=arm,
             x=many_x((yield from self._many(x))),
             probability=probability,
+            candidates=None if candidates is None else [*map(as_candidates, candidates)],
+            slots=slots,
+            ranking=ranking,
+            probabilities=probabilities,
             time=in_utc(time),
         )
         key = idempotency_key or new_key()

@@ -122,12 +122,17 @@ class RoundCalls(SessionResource):
         arm: Arm | None = None,
         x: Any = None,
         probability: float | None = None,
+        candidates: Candidates | None = None,
+        slots: Any = None,
+        ranking: Iterable[Any] | None = None,
+        probabilities: Iterable[float] | None = None,
         time: Time | None = None,
         idempotency_key: str | None = None,
     ) -> Flow[replies.Reward]:
         """Rewards the pull or ranking `id`; or, with `arm`, reports a pull made elsewhere.
 
         A ranking takes `reward` for one `slot`, by default the first, or `rewards` for them all.
+        One that was shown elsewhere comes with its `x`, `candidates` and `ranking`.
         """
         body = json_body(
             id=id,
@@ -138,6 +143,10 @@ class RoundCalls(SessionResource):
             arm=arm,
             x=(yield from self._one(x)),
             probability=probability,
+            candidates=as_candidates(candidates),
+            slots=slots,
+            ranking=ranking,
+            probabilities=probabilities,
             time=in_utc(time),
         )
         key = _key(idempotency_key, None if self._may_reward_twice() else id)

@@ -37,8 +37,11 @@ def is_number(key: Key) -> bool:
 
 
 def field_of(key: Key) -> Field:
-    if is_number(key):
-        return key
+    return key if is_number(key) else parent_of(key)
+
+
+def parent_of(key: Key) -> Field:
+    """A key less its last mark and name."""
     return key[0] if len(key) == 3 else key[:-2]
 
 

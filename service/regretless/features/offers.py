@@ -27,6 +27,7 @@ from regretless.learners.ranking import (
     COMPONENT,
     ENTRY,
     KEY_MASK,
+    LISTED,
     NUMBER,
     NUMERAL,
     Offer,
@@ -40,6 +41,8 @@ _POSITIONAL = "vector"  # the field that a bare list of numbers is read as
 
 # Added to hashes, so that the same name means another feature in each place.
 _CONTEXT, _CANDIDATE, _SLOT, _ID = (0x9E3779B97F4A7C15 * place for place in range(1, 5))
+
+_Read = tuple[Key, Key, Any, float, float]  # an entry's key, field, name (or 0), kind and value
 
 
 class Candidates(NamedTuple):
@@ -114,6 +117,7 @@ class OfferReader:
                 error.detail = error.detail.replace(f"[{show(_POSITIONAL)}]", "", 1)
             raise
         read = [_entry(key, value) for key, value in found]
+        read += _as_ids(read)
         sizes: dict[Key, int] = {}
         for _, field, *_ in read:
             sizes[field] = sizes.get(field, 0) + 1
@@ -135,8 +139,7 @@ def checked_id(given: Any, where: str, row: int) -> str:
     return str(given)
 
 
-def _entry(key: Key, value: float) -> tuple[Key, Key, Any, float, float]:
-    """An event's entry as its key, field, name (or 0), kind and value."""
+def _entry(key: Key, value: float) -> _Read:
     mark = keys.mark_of(key)
     if isinstance(value, bool):
         return keys.under(key, keys.CATEGORY, show(value)), key, 0, CATEGORY, 0.0
@@ -150,6 +153,24 @@ def _entry(key: Key, value: float) -> tuple[Key, Key, Any, float, float]:
         return key, (*key[:-1], part), 0, kind, value
     number = _numeral(key[-1]) if mark == keys.CATEGORY else None
     return key, keys.field_of(key), key[-1], CATEGORY if number is None else NUMERAL, number or 0.0
+
+
+def _as_ids(read: list[_Read]) -> list[_Read]:
+    """Whole numbers again, as the categories that their digits would be.
+
+    Nothing tells an id from a count, so the model gets both readings, and the idle one fades.
+    """
+    measured = {field for _, field, _, kind, value in read if kind == COMPONENT and value % 1}
+    ids: dict[Key, _Read] = {}
+    for key, field, _, kind, value in read:
+        if kind in (NUMBER, COMPONENT) and keys.is_number(key) and not value % 1:
+            if field in measured:
+                continue
+            holder, digits = key if kind == NUMBER else keys.parent_of(key), str(int(value))
+            named = keys.under(holder, keys.CATEGORY, digits)
+            group = named[:-1]
+            ids[named] = named, group, digits, CATEGORY if kind == NUMBER else LISTED, 0.0
+    return list(ids.values())
 
 
 def _numeral(text: str) -> float | None:

@@ -10,6 +10,7 @@ from regretless.errors import Invalid, OverLimit, UnknownField, show
 from regretless.features.offers import checked_id
 from regretless.features.values import describe
 from regretless.learners.ranking import Slots
+from regretless.limits import MAX_MAGNITUDE
 
 MOST_SLOTS = 100
 
@@ -27,7 +28,8 @@ class Layout(NamedTuple):
 
     def baseline_weight(self, shown: list[int], probabilities: list[float]) -> float:
         """The baseline's chance of a slate, over the chance that it had."""
-        return 1 / prod(probabilities) if shown == self.slots.baseline.tolist() else 0.0
+        is_baseline = shown == self.slots.baseline.tolist()
+        return 1 / max(prod(probabilities), 1 / MAX_MAGNITUDE) if is_baseline else 0.0
 
     def uniform_weight(self, shown: list[int], probabilities: list[float]) -> float:
         """The same for a policy that fills each slot uniformly."""
@@ -36,8 +38,8 @@ class Layout(NamedTuple):
             left = self.candidates - slot
             if len(barred):
                 left -= barred[slot].sum() - barred[slot, shown[:slot]].sum()
-            weight /= left * probability
-        return float(weight)
+            weight /= float(max(left, 1)) * probability
+        return min(weight, MAX_MAGNITUDE)
 
 
 def read_layout(given: Any, ids: tuple[str, ...], row: int) -> Layout:

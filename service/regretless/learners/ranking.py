@@ -15,8 +15,9 @@ ENTRY = record("key", "field", "name", "kind", "value", "share")
 Entries = Annotated[Any, ENTRY]
 KEY_MASK = 2**52 - 1  # exact in a float64
 
-# The kinds of entry. A numeral is a category that reads as `value` once its field holds numbers.
-CATEGORY, NUMBER, COMPONENT, NUMERAL = 0.0, 1.0, 2.0, 3.0
+# The kinds of entry. A numeral is a category that also reads as `value` once its field holds
+# numbers. A whole number may be an id, so it comes again: as a category, or in a list as `LISTED`.
+CATEGORY, NUMBER, COMPONENT, NUMERAL, LISTED = 0.0, 1.0, 2.0, 3.0, 4.0
 
 Rewards = Sequence[float | None]  # one for each slot; None where it is not known
 
@@ -96,6 +97,12 @@ class Ranker(Learner[P]):
     def learn(
         self, offer: Offer, shown: list[int], rewards: Rewards, weight: float, number: int
     ) -> None: ...
+
+    @abstractmethod
+    def learn_elsewhere(
+        self, offer: Offer, shown: list[int], rewards: Rewards, *, randomised: bool
+    ) -> None:
+        """Learn from a slate that another system chose, which says nothing of this one's regret."""
 
     @abstractmethod
     def abandon(self, weight: float, slots: int) -> None:

@@ -81,6 +81,10 @@ class Stateful(ABC):
             self._resize(name, slot, rows)
             self._count_spare()
 
+    def most_rows(self, name: str) -> int:
+        """The cap on a growing array's length."""
+        return self._slots[name].shape[0]
+
     def state(self) -> dict[str, NDArray[Any]]:
         """Writable views of the state, with records seen as plain floats."""
         arrays = {name: _plain(getattr(self, name)) for name in self._buffers}

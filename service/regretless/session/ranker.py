@@ -19,6 +19,7 @@ import orjson
 from regretless.errors import IdReused, Invalid, WrongVerb, show, show_all
 from regretless.features.batch import Batch, Column, cell
 from regretless.features.erasing import Where
+from regretless.features.logged_rankings import positions, ranked_ids, stated_probabilities
 from regretless.features.offers import OfferReader, move_retired, own_hashes
 from regretless.features.slots import MOST_SLOTS, Layout, read_layout, slot_names
 from regretless.features.values import (
@@ -28,6 +29,7 @@ from regretless.features.values import (
     is_number,
     iso_time,
     not_a_number,
+    times,
     to_json,
 )
 from regretless.fields import Verb
@@ -44,6 +46,7 @@ from regretless.session.rewarded import RewardedSession, ids_or_new
 from regretless.session.saved import require
 
 ASKED = ("x", "candidates", "slots")
+_ELSEWHERE = (*ASKED, "ranking", "probabilities", "time")  # only such a ranking's reward has these
 _Texts = tuple[bytes, ...]  # those three fields as JSON
 _Change = Ranked | tuple[Any, ...]  # a row of a `reward` or a `hold` event
 _BYTES_PER_FEATURE = 5  # in JSON; on the low side, as a number makes three terms
@@ -65,6 +68,13 @@ class _Step(NamedTuple):
     held: Held | None
     active: bool
     complete: bool
+
+
+class _Shown(NamedTuple):
+    """A checked round that was played elsewhere."""
+
+    done: Ranked
+    request: Request
 
 
 class RankerSession(RewardedSession):
@@ -150,9 +160,7 @@ class RankerSession(RewardedSession):
         for row, (x, candidates, slots) in enumerate(zip(*map(batch.cells, ASKED), strict=True)):
             requests.append(request := self.read(x, candidates, slots, row, limits))
             values += request.offer.entries.nbytes // 8
-            limits.enforce(
-                "max_batch_values", values, "Numbers in the features", "Send smaller batches"
-            )
+            _check_values(values, limits)
         return requests
 
     def _check_predict(self, call: Call) -> Plan:
@@ -248,24 +256,67 @@ class RankerSession(RewardedSession):
     # Feedback
 
     def _check_reward(self, call: Call) -> Plan:
-        steps: list[_Step] = []
+        steps: list[_Step | _Shown] = []
         latest: dict[str, _Step] = {}
         told = zip(*map(call.batch.cells, ("rewards", "reward", "slot")), strict=True)
+        shown = self._shown_elsewhere(call)
         for row, (rewards, reward, slot) in enumerate(told):
+            if row in shown:
+                steps.append(shown[row])
+                continue
             opened = self._open_round(call, row)
             before = latest.get(opened.id) or _Step(opened, opened.held, opened.active, False)
-            given = self._by_slot(opened, rewards, reward, slot, row)
+            slots = orjson.loads(opened.slots) if slot is not None else None
+            given = self._by_slot(slots, len(opened.shown), rewards, reward, slot, row)
             held = self._merged(before, given, row)
             whole = rewards is not None or None not in held
             complete = before.complete or (
                 whole and before.active and opened.default_reward is None
             )
-            steps.append(_Step(opened, held, before.active, complete))
-            latest[opened.id] = steps[-1]
+            latest[opened.id] = _Step(opened, held, before.active, complete)
+            steps.append(latest[opened.id])
         return Plan(partial(self._carry_out, call, steps))
 
+    def _shown_elsewhere(self, call: Call) -> dict[int, _Shown]:
+        """The rows of a `reward` that bring their own ranking."""
+        batch, found, values = call.batch, {}, 0
+        if batch.columns.keys().isdisjoint(_ELSEWHERE):
+            return {}
+        names = (*_ELSEWHERE, "rewards", "reward", "slot")
+        moments = times(batch)
+        for row, cells in enumerate(zip(*map(batch.cells, names), strict=True)):
+            told = dict(zip(names, cells, strict=True))
+            if any(told[name] is not None for name in _ELSEWHERE):
+                opened_at = call.now if (moment := moments[row]) is None else moment
+                found[row] = self._check_shown(call, row, told, opened_at)
+                values += found[row].request.offer.entries.nbytes // 8
+                _check_values(values, call.limits)
+        return found
+
+    def _check_shown(self, call: Call, row: int, told: dict[str, Any], opened_at: float) -> _Shown:
+        round_id = call.ids[row] if call.ids else None
+        if self.open.get(round_id) is not None:
+            raise IdReused(
+                f"The round {show(round_id)} was ranked here, so send only its id and rewards. For "
+                "a ranking shown elsewhere, use another id or none.",
+                row=row,
+            )
+        ids = ranked_ids(told["ranking"], row)
+        chances = stated_probabilities(told["probabilities"], told["ranking"], row)
+        if (candidates := told["candidates"]) is None:
+            if chances is not None:
+                raise Invalid("probabilities needs the candidates that were on offer.", row=row)
+            candidates = [{"id": one} for one in {str(one): one for one in ids}.values()]
+        slots = len(ids) if told["slots"] is None else told["slots"]
+        request = self.read(told["x"], candidates, slots, row, call.limits)
+        shown = positions(ids, candidates, request.layout, row)
+        rewards = self._by_slot(slots, len(ids), told["rewards"], told["reward"], told["slot"], row)
+        asked = told["x"], candidates, slots
+        done = Ranked(round_id, opened_at, *asked, shown, chances, rewards, "elsewhere")
+        return _Shown(done, request)
+
     def _check_activate(self, call: Call) -> Plan:
-        steps = []
+        steps: list[_Step | _Shown] = []
         for row in range(call.batch.count):
             opened = self._open_round(call, row)
             whole = opened.held is not None and None not in opened.held
@@ -275,21 +326,24 @@ class RankerSession(RewardedSession):
     def _open_round(self, call: Call, row: int) -> OpenRanking:
         round_id = call.ids[row] if call.ids else None
         if round_id is None:
-            raise Invalid("id is missing; send the id that rank gave.", row=row)
+            raise Invalid(
+                "id is missing; send the id that rank gave, or a ranking shown elsewhere.", row=row
+            )
         if (opened := self.open.get(round_id)) is None:
             raise unknown_round(round_id, "Send the id that rank gave.", row)
         return opened
 
-    def _by_slot(self, opened: OpenRanking, rewards: Any, reward: Any, slot: Any, row: int) -> Held:
-        """One row's fields as a reward, or None, for each slot."""
-        count = len(opened.shown)
+    def _by_slot(
+        self, slots: Any, count: int, rewards: Any, reward: Any, slot: Any, row: int
+    ) -> Held:
+        """One row's fields as a reward, or None, for each of `count` slots."""
         if rewards is None:
             if reward is None:
                 raise Invalid(
                     "reward is missing; send it, or rewards with one for each slot.", row=row
                 )
             given: Held = [None] * count
-            given[_position(opened, slot, row)] = self._checked(reward, "reward", row)
+            given[_position(slots, count, slot, row)] = self._checked(reward, "reward", row)
             return given
         if reward is not None or slot is not None:
             raise Invalid("Send rewards, or else reward with its slot, but not both.", row=row)
@@ -339,12 +393,18 @@ class RankerSession(RewardedSession):
             )
         return float(reward)
 
-    def _carry_out(self, call: Call, steps: list[_Step]) -> Answers:
+    def _carry_out(self, call: Call, steps: list[_Step | _Shown]) -> Answers:
         """Row by row, so that a batch leaves the same sums as single calls would."""
         answers: Answers = {"status": [], "learn_at": []}
         changes: list[_Change] = []
         for row in self.each_row(call):
-            opened, held, active, complete = steps[row]
+            if isinstance(step := steps[row], _Shown):
+                self._learn(*step, call.now)
+                changes.append(step.done)
+                answers["status"].append("learned")
+                answers["learn_at"].append(None)
+                continue
+            opened, held, active, complete = step
             if self.open.get(opened.id) is opened:  # or an earlier row has completed it
                 if active != opened.active or (held != opened.held and not complete):
                     changes.append(self._hold(opened, held, active))
@@ -409,6 +469,13 @@ class RankerSession(RewardedSession):
 
     def _learn(self, done: Ranked, request: Request, now: float) -> None:
         offer, layout = request
+        if done.source == "elsewhere":
+            randomised = done.probabilities is not None
+            for _ in self.learning_runs(1, now):
+                self.learner.learn_elsewhere(offer, done.shown, done.rewards, randomised=randomised)
+                self.totals.reward += done.reward
+                self.reporter.record(done.reward)
+            return
         if (opened := self.open.get(done.id)) is not None:
             self.activate(opened)
             self.open.close(opened)
@@ -441,9 +508,11 @@ class RankerSession(RewardedSession):
                 self.learner.abandon(opened.baseline_weight, len(opened.shown))
                 self.reporter.abandon(opened.ticket)
 
-    def feedback_parts(self, verb: str, batch: Batch, row: int) -> dict[str, Any]:
+    def feedback_parts(self, verb: str, batch: Batch, row: int) -> dict[str, Any] | None:
         if verb == "activate":
             return {}
+        if "ranking" in batch.columns and cell(batch.columns["ranking"], row) is not None:
+            return None
         rewards, reward, slot = (
             cell(batch.columns[name], row) if name in batch.columns else None
             for name in ("rewards", "reward", "slot")
@@ -514,23 +583,25 @@ class RankerSession(RewardedSession):
         return {"rewards": [reward if each is None else each for each in held]}
 
 
-def _position(opened: OpenRanking, slot: Any, row: int) -> int:
-    count = len(opened.shown)
+def _check_values(values: int, limits: Limits) -> None:
+    limits.enforce("max_batch_values", values, "Numbers in the features", "Send smaller batches")
+
+
+def _position(slots: Any, count: int, slot: Any, row: int) -> int:
     if slot is None or (type(slot) is int and 0 <= slot < count):
         return slot or 0
-    names = slot_names(orjson.loads(opened.slots))
+    names = slot_names(slots)
     if isinstance(slot, str) and slot in names:
         return names.index(slot)
     named = f", or one of {show_all(filter(None, names))}" if any(names) else ""
     raise Invalid(
-        f"slot is {describe(slot)}; for the round {show(opened.id)} send a position from 0 to "
-        f"{count - 1}{named}.",
+        f"slot is {describe(slot)}; for this round send a position from 0 to {count - 1}{named}.",
         row=row,
     )
 
 
-def _ranking(candidates: list[Any], shown: list[int], chances: list[float]) -> list[Any]:
-    slots = zip(shown, chances, strict=True)
+def _ranking(candidates: list[Any], shown: list[int], chances: Any) -> list[Any]:
+    slots = zip(shown, chances or [None] * len(shown), strict=True)
     return [{"id": candidates[at]["id"], "probability": chance} for at, chance in slots]
 
 

@@ -1,7 +1,6 @@
 """A ranker's rounds, open and whole."""
 
 from dataclasses import dataclass
-from math import prod
 from typing import Annotated, Any, Literal, NamedTuple
 
 import orjson
@@ -69,22 +68,21 @@ class OpenRanking(OpenRound):
 
 
 class Ranked(NamedTuple):
-    """A ranker's whole round, as it is logged. `source` is "default" if no slot got a reward."""
+    """A ranker's whole round, as it is logged.
 
-    id: str
+    `source` is "default" if no slot got a reward. A ranking that was shown "elsewhere" may lack an
+    id and probabilities.
+    """
+
+    id: str | None
     opened_at: float
     x: Any
     candidates: list[dict[str, Any]]
     slots: Any
     shown: list[int]
-    probabilities: list[float]
+    probabilities: Any
     rewards: Held
-    source: Literal["reward", "default"]
-
-    @property
-    def probability(self) -> float:
-        """Of the whole slate."""
-        return prod(self.probabilities)
+    source: Literal["reward", "default", "elsewhere"]
 
     @property
     def reward(self) -> float:

@@ -98,6 +98,34 @@ def _name_sums(arrays: dict[str, Any]) -> None:
 def _to_format_3(saved: Saved) -> None:
     saved.values.pop("curve_keys", None)
     _name_sums(saved.arrays)
+    if {"model.priors", "model.scales"} <= saved.arrays.keys():
+        _split_ranker(saved)
+
+
+def _split_ranker(saved: Saved) -> None:
+    """Format 2's ranker had one logistic regression, between its lowest and highest rewards.
+
+    That is the hurdle model whose gains and losses are all of those two sizes, so every score
+    stays about as it was until it learns more.
+    """
+    old = {name: saved.arrays.pop(f"model.{name}") for name in ("weights", "priors", "fit", "seen")}
+    updates, held, scales, offset = old["fit"][:4]
+    lowest, highest, low, high, count, nonzero, _ = old["seen"]
+    weights = np.pad(old["weights"].reshape(-1, 6), ((0, 0), (0, 1)))
+    groups = np.pad(old["priors"].reshape(-1, 2), ((0, 0), (0, 9)))
+    groups[:, 4] = 1  # curiosity
+    new = {
+        "seen": [lowest, highest],
+        "rewards.scales": saved.arrays.pop("model.scales"),
+        "rewards.clock": [updates, scales],
+        "rewards.gains.weights": weights,
+        "rewards.gains.groups": groups,
+        "rewards.gains.fit": [count, 1, 0, updates, offset, held],
+        "rewards.gain.fit": [nonzero * (high > 0), 0, high, 0, 0, 0],
+        "rewards.losses.fit": [1 if low else count - nonzero, 0, low < 0, 0, 0, 0],
+        "rewards.loss.fit": [low < 0, 0, -low, 0, 0, 0],
+    }
+    saved.put_arrays("model", {name: np.array(array, float).ravel() for name, array in new.items()})
 
 
 _STEPS: list[Callable[[Saved], None]] = [_name_records, _to_format_3]

@@ -67,6 +67,7 @@ def changed(body, rng):
 class Caller:
     def __init__(self, app, case, seed):
         self.app, self.case, self.rng = app, case, random.Random(f"{case.title} {seed}")
+        self.seed = seed
         self.sent, self.accepted, self.failures = Counter(), Counter(), []
         self.names = (f"s{seed}-{number}" for number in count())
 
@@ -82,13 +83,14 @@ class Caller:
         return reply
 
     def session(self):
-        """One with an odd setting if that is accepted, and otherwise the case's own."""
+        """Every other one has an odd setting, if that is accepted."""
         case, session = self.case, Handle(self.app, next(self.names))
         roles = {"features": ROLES} if case in DEFAULTS and not case.bandit else {}
         plain = case.create(self.app, next(self.names), **roles)
         settings = ("algorithm", "params", "labels", "arms", "features", "feedback", "seed")
         spec = {key: value for key, value in plain.get().items() if key in settings}
-        return session if self.send(session, "PUT", "", spec).is_success else plain
+        accepted = self.send(session, "PUT", "", spec).is_success
+        return session if accepted and self.seed % 2 else plain
 
     def play_round(self, session):
         (opening, settling), rng = self.case.verbs, self.rng
@@ -108,6 +110,9 @@ class Caller:
             body = {key: [value] for key, value in fields.items()} if form else fields
             self.send(session, "POST", verb + form, body, oddly=verb == odd_verb)
         if self.case.ranker:
+            shown = [one["id"] for one in asked["candidates"][: len(told["rewards"])]]
+            logged = {"ranking": shown, "probabilities": [0.5] * len(shown), "time": 1.7e9}
+            self.send(session, "POST", settling, asked | told | logged)
             self.play_personalizer(session, asked)
 
     def play_personalizer(self, session, asked):
@@ -129,6 +134,8 @@ class Caller:
         if self.case.bandit:
             calls.append(("PATCH", "arms", {"add": ["new"], "retire": ["b"]}))
             calls.append(("POST", "evaluate", {"policy": {"type": "arm", "arm": "a"}}))
+        if self.case.ranker:
+            calls.append(("POST", "evaluate", {"policy": {"type": "uniform"}}))
         for call in calls:
             self.send(session, *call)
 

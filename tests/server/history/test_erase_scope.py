@@ -120,8 +120,8 @@ def test_a_ranker_takes_an_erased_value_for_a_stranger_s(app, field):
 
     session = app.create("s", "auto_ranker", seed=1)
     for number, value in enumerate(["ada", "bob"] * 5):
-        session.post("rank", id=number, **request(value))
-        session.post("reward", id=number, reward=int(value == "ada"))
+        session.post("rank", id=number, slots=2, **request(value))
+        session.post("reward", id=number, rewards=[int(value == "ada")] * 2)
     session = without_history(session)
     ada, stranger, bob = scores()
     assert ada != stranger

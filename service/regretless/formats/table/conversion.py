@@ -28,7 +28,7 @@ from regretless.formats.table import arrow
 from regretless.formats.table.grid import Grid, first_rows
 from regretless.formats.table.roles import Roles
 
-NUMBER_FIELDS = ("reward", "probability", "best_reward", "weight")
+NUMBER_FIELDS = ("reward", "probability", "probabilities", "best_reward", "weight")
 
 Numbers = NDArray[np.float64]  # NaN where one is missing
 
@@ -76,13 +76,18 @@ class Conversion:
 
     def batch(self, grid: Grid, kinds: Mapping[int, str | None]) -> Batch:
         roles = self._roles
-        columns = {field: self._field(field, grid, at) for field, at in roles.fields.items()}
+        columns = {
+            field: self._nested(grid, at)
+            if kinds.get(at) == "nested"
+            else self._field(field, grid, at)
+            for field, at in roles.fields.items()
+        }
         if roles.features:
             columns[roles.vector] = self._vectors(grid, kinds)
         return Batch(len(grid), columns, lines=grid.places.tolist() if grid.is_text else None)
 
     def _field(self, field: str, grid: Grid, at: int) -> Column:
-        if field == "id":
+        if field in ("id", "ranking"):
             return grid.coded(at).cells()
         if field == "time":
             return _mapped(grid.coded(at), partial(self._time_field, at)).cells()
@@ -99,6 +104,11 @@ class Conversion:
         if labels.codes.min() >= 0 and set(map(type, labels.values)) in ({int}, {bool}):
             return np.array(labels.values)[labels.codes]
         return labels.cells()
+
+    def _nested(self, grid: Grid, at: int) -> list[Any]:
+        if grid.is_typed:
+            return arrow.to_json_values(grid.table.column(at), self._names[at])
+        return [orjson.loads(text) if text else None for text in arrow.to_list(grid.texts(at))]
 
     def _admit_class(self, label: str, grid: Grid, row: int, at: int) -> None:
         if cause := fraction_fault(label, self.reading, self._decimal):
@@ -152,13 +162,8 @@ class Conversion:
             return Categories(np.where(is_absent[codes], -1, codes), times).take(slice(None))
         if kind == "votes":
             return _mapped(grid.coded(at), self._labels.read)
-        if kind == "nested" and not grid.is_typed:  # each cell is JSON
-            texts = arrow.to_list(grid.texts(at))
-            values = [orjson.loads(text) if text else None for text in texts]
-            return Categories(np.arange(len(grid), dtype=np.int32), values)
         if kind == "nested":
-            values = arrow.to_json_values(grid.table.column(at), self._names[at])
-            return Categories(np.arange(len(grid), dtype=np.int32), values)
+            return Categories(np.arange(len(grid), dtype=np.int32), self._nested(grid, at))
         if kind is None:  # nothing but gaps so far, so it may yet hold anything
             return Categories(np.full(len(grid), -1, np.int32), [])
         numbers, booleans = self._numbers(grid, at)

@@ -17,7 +17,7 @@ from regretless.formats.table import arrow
 from regretless.formats.table.conversion import Conversion, Dialect
 from regretless.formats.table.grid import Grid
 from regretless.formats.table.header import Header
-from regretless.formats.table.roles import Columns, Roles
+from regretless.formats.table.roles import LIST_FIELDS, Columns, Roles
 
 _TITLES = {  # by a column's kind, or by its role
     "number": "Numbers",
@@ -73,7 +73,8 @@ class Table(Reader[Grid]):
     def hold_nested(self, at: int) -> None:
         """Take note of a column of lists or objects, unless single values are wanted of it."""
         roles = self.roles
-        if at not in roles.features or self.kinds[at] == "text" or not roles.may_be_words:
+        is_feature = at in roles.features and self.kinds[at] != "text" and roles.may_be_words
+        if not is_feature and at not in map(roles.fields.get, LIST_FIELDS):
             raise InvalidFile(
                 f"The column {show(self.header.names[at])} holds lists or structs, but one value "
                 "is wanted in each row. Flatten it, or leave it out with ignore=COLUMN."
@@ -131,7 +132,8 @@ class Table(Reader[Grid]):
     def kinds_told(self) -> list[str]:
         by_title: dict[str, list[str]] = {}
         for at, kind in self.kinds.items():
-            name = self.roles.features[at]
+            if (name := self.roles.features.get(at)) is None:  # a ranking's lists
+                continue
             role = "ignore" if name in self.reading.ignored else self.declared.roles.get(name)
             if title := _TITLES.get(role or self.shown_kind(at, kind)):
                 by_title.setdefault(title, []).append(name)

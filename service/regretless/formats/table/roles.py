@@ -21,6 +21,7 @@ from regretless.formats.options import (
 from regretless.formats.table.header import ALIGNED, NO_HEADER, Header
 
 REMAINING = "*"
+LIST_FIELDS = ("candidates", "slots", "ranking", "probabilities", "rewards")  # of a ranking
 _OPTIONAL_FIELDS = ("probability", "best_reward", "time")
 
 
@@ -84,8 +85,10 @@ def assign_roles(
 
     outcome = outcome_field(reading)
     needed = [outcome] if vector == "x" and reading.fields else []
-    needed += ["arm"] if "arm" in reading.fields and "id" not in fields else []
+    choice = "ranking" if "ranking" in reading.fields else "arm"
+    needed += [choice] if choice in reading.fields and "id" not in fields else []
     optional = [] if mapped else [field for field in _OPTIONAL_FIELDS if field in reading.fields]
+    optional += LIST_FIELDS if "ranking" in reading.fields else ()
     optional += ["id"] if "id" in reading.fields else []
     for field in (*needed, *optional):
         at = None if field in fields else columns.find(field)
@@ -112,10 +115,10 @@ def assign_roles(
 
     if outcome not in reading.fields or reading.verb in ("predict", "pull"):
         fields.pop(outcome, None)
-    elif outcome not in fields and vector == "x":
+    elif fields.keys().isdisjoint((outcome, "rewards")) and vector == "x":
         raise columns.unfilled(outcome, "target=COLUMN")
-    if reading.verb == "reward" and not {"arm", "id"} & set(fields):
-        raise columns.unfilled("arm", "map=arm:COLUMN, or the pull's id with map=id:COLUMN")
+    if reading.verb == "reward" and not {choice, "id"} & set(fields):
+        raise columns.unfilled(choice, f"map={choice}:COLUMN, or the round's id with map=id:COLUMN")
     if (
         reading.verb in ("predict", "update")
         and "x" in reading.fields
@@ -163,7 +166,7 @@ def declared_kind(roles: Roles, at: int, reading: Reading) -> str | None:
 def _settles_by_id(fields: dict[str, int], left: dict[int, str], reading: Reading) -> bool:
     """Whether the rows would mean nothing unless their id is that of an open round."""
     if reading.verb == "reward":
-        return "arm" not in fields
+        return fields.keys().isdisjoint(("arm", "ranking"))
     return reading.verb != "predict" and len(left) == 1
 
 

@@ -1,221 +1,202 @@
-"""Bayesian logistic regression on the products, with a Gaussian belief about each weight.
+"""Bayesian regressions on an offer's products: for the chance of an event, and for an amount."""
 
-A weight stores only its evidence, apart from its prior. So the prior variance of each group can
-be learned as well, and a change to it reaches all of the group's weights at once: groups that
-predict nothing fade, and those that matter learn quickly.
-"""
-
-from math import exp, sqrt
+from abc import abstractmethod
+from math import exp, inf, log, log1p, sqrt
 from typing import Annotated, Any
 
 import numpy as np
 
-from regretless.learners.auto.auto_ranker.products import (
+from regretless.learners.auto.auto_ranker.products import Products
+from regretless.learners.auto.auto_ranker.scales import MEMORY
+from regretless.learners.auto.auto_ranker.table import make_room
+from regretless.learners.auto.auto_ranker.terms import Expanded
+from regretless.learners.auto.auto_ranker.weights import (
     GROUP,
-    PRIOR,
-    index_by_name,
-    of_candidate,
-    of_context,
+    GROUPS,
+    STEP,
+    WEIGHT,
+    Groups,
+    Weights,
+    belief,
+    revise,
+    score,
 )
-from regretless.learners.auto.auto_ranker.table import find, vacancy
-from regretless.learners.auto.auto_ranker.terms import KEY, VALUE, Scales, expand
-from regretless.learners.ranking import Entries
-from regretless.numerics.kernels import (
-    Cube,
-    Floats,
-    Ints,
-    Matrix,
-    allocating_subroutine,
-    kernel,
-    record,
-    subroutine,
-)
+from regretless.learners.stateful import Shape, Slot, Stateful
+from regretless.limits import MAX_MAGNITUDE
+from regretless.numerics.kernels import Cube, record
 
-# precision, shift: the evidence, as a Gaussian's natural parameters.
-# surprise, noise: the fading sum of recent gradients, and its variance if nothing has changed.
-WEIGHT = record("key", "worth", "precision", "shift", "surprise", "noise")
-# excess: the factor on a group's prior variance, less 1. certainty: the evidence on its logarithm.
-PRIORS = record("excess", "certainty")
-# errors, variances: fading sums of squared errors, and of what they would be for clicks.
-FIT = record("updates", "weights", "scales", "offset", "errors", "variances")
-Weights = Annotated[Any, WEIGHT]
-Priors = Annotated[Any, PRIORS]
-Fit = Annotated[Any, FIT]
+# count: its targets. varied: 1 once two have differed. constant: their value until then.
+# updates: those that it learned from. offset: where the linear predictor began. held: its weights.
+FIT = record("count", "varied", "constant", "updates", "offset", "held")
+# The mean and variance of the amounts' logarithms, and the mean squared relative error.
+SPREAD = record("log_mean", "log_variance", "dispersion")
 
-GROUPS = 1024  # two groups that hash alike only share a prior
-_FACTOR_PRECISION, _MOST_CERTAINTY = 0.4, 5.0  # of the logarithm of a group's factor
-_LEAST_FACTOR, _MOST_FACTOR = 0.02, 100.0
-_FADING = 0.98  # of a weight's surprise
-_ALARM, _KEPT = 9.0, 0.8  # a squared surprise, in variances; the evidence that outlives one
-# Weights that occur together are treated as independent, which overstates what a round shows.
-_TEMPERING = 0.6
-_WORTH = 1e4  # how many updates longer a weight is kept for each unit of its precision
+_MOST_LOG_ODDS, _MOST_LOG = 30.0, log(MAX_MAGNITUDE)
+_BIASED_PRECISION = 50.0  # the most that a log of unknown bias can teach of one weight
+_LEAST_VARIANCE = 1e-18
+_WIDE = 0.5  # the variance of their logarithms at which amounts count as differing widely
+_EXPLAINED = 8.0  # the weight in the priors of the variance that the model explains
+_TRUNCATION = 1.5  # of a relative error, in deviations of the sum of all so far
 
 
-@subroutine
-def _prior(priors: Priors, products: Matrix, k: int) -> float:
-    return products[k, PRIOR] * (1 + priors[_group(products, k)].excess)  # type: ignore[no-any-return]
+class Regression(Stateful):
+    """Predicts a constant until its target first varies. Unless it is `eager`, it also learns
+    nothing and takes no room until then."""
+
+    weights: Weights
+    groups: Groups
+    fit: Annotated[Any, FIT]
+
+    def __init__(self, most_weights: int, *, eager: bool = False) -> None:
+        super().__init__()
+        self.most_weights, self._eager = most_weights, eager
+
+    def layout(self, shape: Shape) -> dict[str, Slot]:
+        return {
+            "weights": Slot((self.most_weights,), WEIGHT, grows=True, optional=True),
+            "groups": Slot((GROUPS,), GROUP, grows=True, optional=True),
+            "fit": Slot((1,), FIT, optional=True),
+        }
+
+    def predict(self, offer: Expanded, slots: int, deviations: float) -> Cube | float:
+        """For each slot and candidate: the mean, and what it is if so many deviations higher."""
+        _, varied, constant, _, offset, _ = self.fit.item()
+        if not varied:
+            return float(constant)
+        scores = score(self.weights, self.groups, self._prior_scale, *offer, slots)
+        scores[0] += offset
+        scores[1] = scores[0] + deviations * sqrt(self._dispersion) * scores[1]
+        return self._mean(scores)
+
+    def learn(self, products: Products, target: float, *, biased: bool) -> None:
+        count, varied, constant, updates, offset, held = self.fit.item()
+        constant = constant if count else target
+        varied = varied or target != constant
+        if not len(self.weights):
+            if not (varied or self._eager):
+                self.fit[0] = count + 1, varied, constant, updates, offset, held
+                return
+            offset = self._begin(count, constant, target) if varied else 0.0
+            self.extend("groups", GROUPS)
+            make_room(self, "weights", 0)
+        scale, dispersion = self._prior_scale, self._dispersion
+        mean, variance, _ = belief(self.weights, self.groups, scale, products)
+        gradient, curvature = self._step(offset + mean, variance, target, updates)
+        most = _BIASED_PRECISION if biased else inf
+        step = np.array([(gradient, curvature, dispersion, variance, scale, most, updates)], STEP)
+        held += revise(self.weights, self.groups, products, step)
+        self.fit[0] = count + 1, varied, constant, updates + 1, offset, held
+        make_room(self, "weights", held)
+
+    def restored(self) -> None:
+        sizes = len(self.weights).bit_count(), len(self.groups)
+        counts = self.fit[["count", "constant", "updates", "held"]].item()
+        unused = sizes == (0, 0) and not self.fit["varied"][0]
+        if not (unused or sizes == (1, GROUPS)) or min(counts) < 0:
+            raise ValueError("a regression's tables are impossible")
+
+    @property
+    def _dispersion(self) -> float:
+        """The variance of the target, over what the family of distributions would give it."""
+        return 1.0
+
+    @property
+    def _prior_scale(self) -> float:
+        """Over the dispersion, so that evidence is stored in units that do not change with it."""
+        return 1.0
+
+    @abstractmethod
+    def _begin(self, count: float, constant: float, target: float) -> float:
+        """The offset, when `target` follows so many of `constant`."""
+
+    @abstractmethod
+    def _mean(self, predictors: Cube) -> Cube:
+        """The inverse of the link."""
+
+    @abstractmethod
+    def _step(
+        self, predictor: float, variance: float, target: float, updates: float
+    ) -> tuple[float, float]:
+        """The gradient and the curvature."""
 
 
-@subroutine
-def _group(products: Matrix, k: int) -> int:
-    return (int(products[k, GROUP]) >> 1) % GROUPS
+class Chance(Regression):
+    """Logistic regression, on targets of 0 and 1."""
+
+    def _begin(self, count: float, constant: float, target: float) -> float:
+        return log(count) if constant else -log(count)
+
+    def _mean(self, predictors: Cube) -> Cube:
+        return np.asarray(0.5 + 0.5 * np.tanh(predictors / 2))
+
+    def _step(
+        self, predictor: float, variance: float, target: float, updates: float
+    ) -> tuple[float, float]:
+        chance = 1 / (1 + exp(-min(max(predictor, -_MOST_LOG_ODDS), _MOST_LOG_ODDS)))
+        return target - chance, chance * (1 - chance)
 
 
-@subroutine
-def _belief(weights: Weights, priors: Priors, products: Matrix) -> tuple[float, float]:
-    """The mean and variance of these products' part of the log-odds."""
-    mean = variance = 0.0
-    for k in range(len(products)):
-        row, x, own = (
-            find(weights, products[k, KEY]),
-            products[k, VALUE],
-            _prior(priors, products, k),
-        )
-        if row >= 0:
-            own /= 1 + own * weights[row].precision
-            mean += own * weights[row].shift * x
-        variance += own * x * x
-    return mean, variance
+class Amount(Regression):
+    """Gamma regression with a log link, on positive targets.
 
-
-@allocating_subroutine
-def _slot_terms(scales: Scales, entries: Entries, ends: Ints, contexts: int, slot: int) -> Matrix:
-    return expand(scales, entries[ends[slot + 1] : ends[slot + 2]] if contexts > 1 else entries[:0])
-
-
-@kernel
-def score(
-    weights: Weights,
-    priors: Priors,
-    scales: Scales,
-    fit: Fit,
-    entries: Entries,
-    ends: Ints,
-    contexts: int,
-    slots: int,
-) -> Cube:
-    """The log-odds of each candidate in each slot, and how unsure its own part of them is."""
-    scores = np.zeros((2, slots, len(ends) - 1 - contexts))
-    context = expand(scales, entries[: ends[1]])
-    index, blank = index_by_name(context), context[:1]
-    of_slots = [_slot_terms(scales, entries, ends, contexts, slot) for slot in range(slots)]
-    slot_indices = [index_by_name(slot_terms) for slot_terms in of_slots]
-    common = np.full(slots, _belief(weights, priors, of_context(context, blank, 0))[0])
-    for slot in range(slots):
-        own = _belief(weights, priors, of_context(blank, of_slots[slot], slot)[1:])[0]
-        common[slot] += fit[0].offset + own
-    for at in range(scores.shape[2]):
-        terms = expand(scales, entries[ends[contexts + at] : ends[contexts + at + 1]])
-        mean, variance = _belief(weights, priors, of_candidate(context, index, terms, False))
-        for slot in range(slots):
-            part = unsure = 0.0
-            if len(of_slots[slot]) > 1:
-                products = of_candidate(of_slots[slot], slot_indices[slot], terms, True)
-                part, unsure = _belief(weights, priors, products)
-            scores[0, slot, at] = common[slot] + mean + part
-            scores[1, slot, at] = sqrt(variance + unsure)
-    return scores
-
-
-@kernel
-def learn(
-    weights: Weights,
-    priors: Priors,
-    scales: Scales,
-    fit: Fit,
-    entries: Entries,
-    ends: Ints,
-    contexts: int,
-    shown: Ints,
-    rewards: Floats,
-) -> None:
-    """Learn that the candidate in each slot earned its reward, from 0 to 1. NaN teaches nothing."""
-    totals, leverage = fit[0], np.zeros(GROUPS)
-    context = expand(scales, entries[: ends[1]])
-    index = index_by_name(context)
-    for slot in range(len(shown)):
-        if np.isnan(rewards[slot]):
-            continue
-        at, slot_terms = contexts + shown[slot], _slot_terms(scales, entries, ends, contexts, slot)
-        terms = expand(scales, entries[ends[at] : ends[at + 1]])
-        parts = (
-            of_context(context, slot_terms, slot),
-            of_candidate(context, index, terms, False),
-            of_candidate(slot_terms, index_by_name(slot_terms), terms, True),
-        )
-        mean, variance = totals.offset, 0.0
-        for products in parts:
-            part, unsure = _belief(weights, priors, products)
-            mean, variance = mean + part, variance + unsure
-        p = 1 / (1 + exp(-min(max(mean, -30.0), 30.0)))
-        # Amounts that are small beside the largest vary less than clicks would.
-        totals.errors += (rewards[slot] - p) ** 2 - totals.errors / 4096
-        totals.variances += p * (1 - p) - totals.variances / 4096
-        dispersion = min(max((totals.errors + 1) / (totals.variances + 1), 0.01), 1.0)
-        gradient, curvature = (rewards[slot] - p) / dispersion, p * (1 - p) / dispersion
-        totals.updates += 1
-        for products in parts:
-            _revise(weights, priors, fit, products, gradient, curvature, variance, leverage)
-        for products in parts:
-            _revise_priors(priors, products, gradient, curvature, leverage)
-
-
-@subroutine
-def _revise(
-    weights: Weights,
-    priors: Priors,
-    fit: Fit,
-    products: Matrix,
-    gradient: float,
-    curvature: float,
-    variance: float,
-    leverage: Floats,
-) -> None:
-    """Add one round's evidence to each weight, allowing for the uncertainty of the others.
-
-    `leverage` gathers the derivative of the log-odds by the logarithm of each group's prior.
+    It estimates their mean, whatever their distribution; a regression on their logarithms would
+    find their median, and undervalue a long tail.
     """
-    for k in range(len(products)):
-        key, x, prior = products[k, KEY], products[k, VALUE], _prior(priors, products, k)
-        if x == 0:
-            continue
-        row = find(weights, key)
-        if row < 0:
-            row = vacancy(weights, key)
-            fit[0].weights += weights[row].key == 0
-            weight = weights[row]
-            weight.key, weight.precision, weight.shift = key, 0.0, 0.0
-            weight.surprise = weight.noise = 0.0
-        weight = weights[row]
-        own = prior / (1 + prior * weight.precision)
-        mean = own * weight.shift
-        leverage[_group(products, k)] += x * mean * own / prior
-        damping = 1 / (1 + curvature * max(variance - own * x * x, 0.0))
-        pull, gain = x * gradient * damping, x * x * curvature * damping
-        # Gradients that keep one sign mean that the weight has moved, so old evidence fades.
-        weight.surprise = _FADING * weight.surprise + pull
-        weight.noise = _FADING * _FADING * weight.noise + (gain + pull * pull) / 2
-        if weight.surprise**2 > _ALARM * weight.noise:
-            weight.precision *= _KEPT
-            weight.shift = mean * (1 / prior + weight.precision)
-        weight.precision += _TEMPERING * gain
-        weight.shift += pull + _TEMPERING * gain * mean
-        weight.worth = fit[0].updates + _WORTH * min(weight.precision, 100.0)
 
+    spread: Annotated[Any, SPREAD]
 
-@subroutine
-def _revise_priors(
-    priors: Priors, products: Matrix, gradient: float, curvature: float, leverage: Floats
-) -> None:
-    """A Newton step on the logarithm of each group's prior, down this round's loss."""
-    for k in range(len(products)):
-        group = _group(products, k)
-        if leverage[group] != 0:
-            prior = priors[group]
-            prior.certainty = min(
-                prior.certainty + curvature * leverage[group] ** 2, _MOST_CERTAINTY
-            )
-            step = gradient * leverage[group] / (_FACTOR_PRECISION + prior.certainty)
-            factor = (1 + prior.excess) * exp(min(max(step, -0.5), 0.5))
-            prior.excess, leverage[group] = min(max(factor, _LEAST_FACTOR), _MOST_FACTOR) - 1, 0.0
+    def layout(self, shape: Shape) -> dict[str, Slot]:
+        return super().layout(shape) | {"spread": Slot((1,), SPREAD, optional=True)}
+
+    def hidden_total(self, rounds: float) -> float:
+        """About the standard error of the sum of the amounts in so many rounds, where a rare large
+        one is likely: if they differ widely, or if most rounds have none and they are no clicks."""
+        count, varied, constant = self.fit.item()[:3]
+        log_mean, log_variance, _ = self.spread.item()
+        if not count or (not varied and constant == 1):
+            return 0.0
+        typical = exp(min(log_mean + min(log_variance, 4.0) / 2, _MOST_LOG)) if varied else constant
+        likely = min(1.0, max(log_variance / _WIDE, 1 - count / rounds))
+        return float(likely * typical * sqrt(count))
+
+    def restored(self) -> None:
+        super().restored()
+        if min(self.spread.item()[1:]) < 0:
+            raise ValueError("a variance is negative")
+
+    @property
+    def _dispersion(self) -> float:
+        _, log_variance, dispersion = self.spread.item()
+        return float(max(dispersion, log_variance / 100, _LEAST_VARIANCE))
+
+    @property
+    def _prior_scale(self) -> float:
+        _, log_variance, dispersion = self.spread.item()
+        variance = log_variance + _EXPLAINED * max(log_variance - dispersion, 0.0)
+        return float(max(variance, _LEAST_VARIANCE) / self._dispersion)
+
+    def _begin(self, count: float, constant: float, target: float) -> float:
+        offset = log(constant or target)
+        variance = (log(target) - offset) ** 2 / 4
+        self.spread[0] = offset, variance, variance
+        return offset
+
+    def _mean(self, predictors: Cube) -> Cube:
+        return np.asarray(np.exp(np.minimum(predictors, _MOST_LOG)))
+
+    def _step(
+        self, predictor: float, variance: float, target: float, updates: float
+    ) -> tuple[float, float]:
+        log_mean, log_variance, dispersion = self.spread.item()
+        count = min(updates + 2, MEMORY)
+        step = log(target) - log_mean
+        log_mean += step / count
+        log_variance += (step * (log(target) - log_mean) - log_variance) / count
+        # A truncated mean: the limit grows with the count, so a true tail gets its due in time.
+        limit = min(_TRUNCATION * sqrt(count * max(dispersion, log_variance)), count + 8)
+        error = exp(min(log(target) - predictor, _MOST_LOG)) - 1
+        error = min(max(error, -limit), limit)
+        self.spread[0] = log_mean, log_variance, dispersion + (error**2 - dispersion) / count
+        # The step that moves the mean, and not its logarithm, by `gain` of the way to the target.
+        gain = min(max(variance / (1 + variance), 1e-9), 0.99)
+        return log1p(gain * error) / gain, 1.0

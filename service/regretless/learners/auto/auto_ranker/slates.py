@@ -5,34 +5,42 @@ or the model. Mixing whole slates bounds the importance weight of the first two 
 slots there are. Every candidate also has a floor under its chance in each slot.
 """
 
-from math import exp
+from math import exp, sqrt
 
 import numpy as np
 
-from regretless.numerics.kernels import Floats, Ints, Matrix, kernel, subroutine
+from regretless.numerics.kernels import Floats, Ints, Matrix, kernel
 
 # The least chance of the baseline's slate. A longer slate's reward varies more, so it gets more.
-BASELINE_SHARE, LONG_BASELINE_SHARE = 0.025, 0.05
-UNIFORM_SHARE = 0.015  # the least chance of any slate, relative to uniform choice
-FLOOR = 0.005  # of each slot's chance, shared evenly by the candidates that it may hold
+BASELINE_SHARE, LONG_BASELINE_SHARE = 0.025, 0.035
+UNIFORM_SHARE = 0.01  # the least chance of any slate, relative to uniform choice
+FLOOR = 0.0025  # of each slot's chance, shared evenly by the candidates that it may hold
 
-_OPTIMISM, _HEAT = 0.5, 0.07  # in standard deviations of the scores
+_HEAT = 0.08  # of the distance from an expected reward to an optimistic one
 
 
-@subroutine
-def _softmax(scores: Floats, spreads: Floats, free: Floats, chances: Floats) -> None:
-    """The model's chances: a softmax of optimistic scores, as hot as they are uncertain.
+@kernel
+def explore(
+    expected: Floats, optimistic: Floats, reach: float, free: Floats, chances: Floats
+) -> None:
+    """The model's chances of the `free` candidates: a softmax of their optimistic rewards, as hot
+    as those are uncertain. That explores much as Thompson sampling does, but its probabilities are
+    known exactly.
 
-    That explores much as Thompson sampling does, but its probabilities are known exactly.
+    With a `reach`, each also gets SquareCB's inverse-gap weight; see `Estimates`.
     """
-    best, spread, count = -np.inf, 0.0, 0.0
+    top, count = -1, 0.0
     for i in range(len(free)):
-        chances[i] = scores[i] + _OPTIMISM * spreads[i]
-        if free[i]:
-            best, spread, count = max(best, chances[i]), spread + spreads[i], count + 1
-    temperature, total = max(_HEAT * spread / count, 1e-9), 0.0
+        count += free[i]
+        if free[i] and (top < 0 or optimistic[i] > optimistic[top]):
+            top = i
+    total, width = 0.0, reach / sqrt(count)
     for i in range(len(free)):
-        chances[i] = exp((chances[i] - best) / temperature) if free[i] else 0.0
+        gap, chances[i] = optimistic[top] - optimistic[i], free[i]
+        if free[i] and gap > 0:
+            doubt = (optimistic[top] - expected[top] + optimistic[i] - expected[i]) / 2
+            chances[i] = exp(-gap / max(_HEAT * doubt, 1e-300))
+            chances[i] = max(chances[i], width / (count * width + gap))
         total += chances[i]
     for i in range(len(free)):
         chances[i] /= total
@@ -40,11 +48,17 @@ def _softmax(scores: Floats, spreads: Floats, free: Floats, chances: Floats) -> 
 
 @kernel
 def fill(
-    scores: Matrix, spreads: Matrix, baseline: Ints, barred: Matrix, uniforms: Floats, shown: Ints
+    expected: Matrix,
+    optimistic: Matrix,
+    reach: float,
+    baseline: Ints,
+    barred: Matrix,
+    uniforms: Floats,
+    shown: Ints,
 ) -> Matrix:
     """Draw the slots of `shown` that are -1. Returns every candidate's chance in each slot, given
     the slots before it."""
-    slots, count = scores.shape
+    slots, count = expected.shape
     chances, taken = np.zeros((slots, count)), np.zeros(count)
     free, modelled = np.empty(count), np.empty(count)
     # The chance of each source. The floors dilute them, so these two start higher.
@@ -56,7 +70,7 @@ def fill(
         for i in range(count):
             free[i] = 0.0 if taken[i] or (len(barred) and barred[slot, i]) else 1.0
             left += free[i]
-        _softmax(scores[slot], spreads[slot], free, modelled)
+        explore(expected[slot], optimistic[slot], reach, free, modelled)
         choice, below = shown[slot], 0.0
         for i in range(count):
             if free[i]:

@@ -7,10 +7,14 @@ newcomer starts from nothing and never inherits what was learned of another.
 
 from typing import Any
 
+import numpy as np
+
 from regretless.learners.ranking import KEY_MASK
+from regretless.learners.stateful import Stateful
 from regretless.numerics.kernels import Matrix, kernel, subroutine
 
 _PROBES = 16
+_FEWEST_ROWS = 256
 
 
 @subroutine
@@ -47,8 +51,20 @@ def vacancy(table: Any, key: float) -> int:
     return weakest
 
 
+def make_room(owner: Stateful, name: str, held: float) -> None:
+    """Keep the growing array `name` at most half full, until it has its most rows."""
+    table = getattr(owner, name)
+    if 2 * held < len(table) or len(table) == owner.most_rows(name):
+        return
+    old = table.copy()
+    owner.extend(name, max(4 * len(old), _FEWEST_ROWS))
+    new, width = getattr(owner, name), len(old.dtype.names)
+    new[:] = 0
+    _rehash(old.view(np.float64).reshape(-1, width), new.view(np.float64).reshape(-1, width))
+
+
 @kernel
-def rehash(old: Matrix, new: Matrix) -> None:
+def _rehash(old: Matrix, new: Matrix) -> None:
     """Move the records into a longer table, which is empty. Both are seen as plain floats."""
     for source in range(len(old)):
         if old[source, 0] != 0:

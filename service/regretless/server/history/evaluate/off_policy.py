@@ -41,7 +41,7 @@ async def evaluate(service: Service, name: str, request: Evaluate) -> bytes:
         rival = await rival_for(log, spec)
         weighing = _WEIGHINGS[log.config.learner.kind](log, spec, rival, *rounds)
         await log.scan(log.starts[0].seq, weighing.visit, rounds[1] + 1)
-        warnings = []
+        warnings = weighing.warnings()
         if (
             isinstance(spec, SessionPolicy)
             and rival is not None

@@ -11,7 +11,7 @@ import numpy as np
 from regretless.errors import CannotEvaluate, Invalid, show
 from regretless.features.batch import Batch
 from regretless.features.slots import read_layout
-from regretless.limits import UNLIMITED
+from regretless.limits import MAX_MAGNITUDE, UNLIMITED
 from regretless.server.history.evaluate.estimates import SMALLEST_PROBABILITY, Sample
 from regretless.server.history.evaluate.policies import (
     ArmPolicy,
@@ -23,6 +23,7 @@ from regretless.server.history.evaluate.policies import (
 from regretless.server.history.log_view import LogView
 from regretless.session.arms import Rewarded, offered
 from regretless.session.base import Session
+from regretless.session.call import as_batch
 from regretless.session.events import Event, learned, part, pieces
 from regretless.session.ranker import RankerSession
 from regretless.session.rankings import Ranked
@@ -99,6 +100,10 @@ class Weighing(ABC):
         self._log, self._first, self._last = log, first, last
         self._weights, self._rewards, self._traced = array("d"), array("d"), array("b")
         self._choose(spec, rival)
+
+    def warnings(self) -> list[str]:
+        """What the estimates rest on, or leave out."""
+        return []
 
     def sample(self) -> Sample:
         return Sample(
@@ -192,9 +197,14 @@ class SlateWeighing(Weighing):
         if isinstance(spec, ArmPolicy):
             raise CannotEvaluate("A ranker has no arms; evaluate baseline, uniform or a session.")
         self._spec, self._rival = spec, cast(RankerSession | None, rival)
-        self._incomplete = 0
+        self._incomplete = self._given = self._unweighed = 0
 
     def sample(self) -> Sample:
+        if not self._weights and self._unweighed:
+            raise CannotEvaluate(
+                "These rankings were shown elsewhere and have no probabilities, so they cannot say "
+                "what another policy would earn. Evaluate on rounds that were ranked here."
+            )
         if not self._weights:
             raise CannotEvaluate(
                 "None of these rounds has a reward for every slot. Set feedback.default_reward, "
@@ -202,11 +212,27 @@ class SlateWeighing(Weighing):
             )
         return super().sample()._replace(missing=self.attrition.missing + self._incomplete)
 
+    def warnings(self) -> list[str]:
+        said = []
+        if self._given:
+            said.append(
+                f"{self._given:,} rankings were shown elsewhere. The estimates rest on the "
+                "probabilities given for them, and on every slate having had a chance."
+            )
+        if self._unweighed:
+            said.append(f"{self._unweighed:,} rankings have no probabilities, and are left out.")
+        return said
+
     def _weigh_all(self, event: Event) -> None:
-        rounds = map(Ranked._make, zip(*map(event.batch.cells, Ranked._fields), strict=True))
-        weigh = self._weigher(event.batch)
+        rows = zip(*map(event.batch.cells, Ranked._fields), strict=True)
+        rounds = [done for done in map(Ranked._make, rows) if done.probabilities]
+        self._unweighed += event.batch.count - len(rounds)
+        if not rounds:
+            return
+        weigh = self._weigher(as_batch(Ranked._fields, rounds))
         for row, done in enumerate(rounds):
-            traced = self.attrition.answer(done.id)
+            self._given += (given := done.source == "elsewhere")
+            traced = given or self.attrition.answer(done.id)
             self.most_slots = max(self.most_slots, len(done.shown))
             if None in done.rewards:
                 self._incomplete += 1
@@ -216,7 +242,7 @@ class SlateWeighing(Weighing):
     def _weigher(self, batch: Batch) -> Callable[[int, Ranked], float]:
         if self._rival is not None:
             ratios = self._rival.probability_ratios(batch, UNLIMITED)
-            return lambda row, _: prod(ratios[row])
+            return lambda row, _: min(prod(ratios[row]), MAX_MAGNITUDE)
 
         def fixed(row: int, done: Ranked) -> float:
             layout = read_layout(done.slots, tuple(str(one["id"]) for one in done.candidates), row)

@@ -1,0 +1,235 @@
+"""A Gaussian belief about each weight of a linear model, revised by assumed density filtering.
+
+A weight stores only its evidence, apart from its prior. So the prior variance of each group can
+be learned as well, and a change to it reaches all of the group's weights at once: groups that
+predict nothing fade, and those that matter learn quickly. When the world changes, a weight or a
+whole group forgets some of its evidence.
+"""
+
+from math import exp, log, sqrt
+from typing import Annotated, Any
+
+import numpy as np
+
+from regretless.learners.auto.auto_ranker.products import (
+    MOST_CROSSES,
+    MOST_SLOT_CROSSES,
+    Products,
+    index_by_name,
+    put_context,
+    put_crosses,
+    put_matches,
+    put_own,
+    put_slot,
+    room_for,
+    slot_terms,
+)
+from regretless.learners.auto.auto_ranker.table import find, vacancy
+from regretless.learners.auto.auto_ranker.terms import Terms
+from regretless.numerics.kernels import Cube, Ints, kernel, record, subroutine
+
+# precision, shift: the evidence, as a Gaussian's natural parameters.
+# surprise, noise: the fading sum of recent gradients, and its variance if nothing has changed.
+# changes: its group's, when the evidence was written. Those since are yet to be applied.
+WEIGHT = record("key", "worth", "precision", "shift", "surprise", "noise", "changes")
+# excess: the factor on the prior variance, less 1. certainty: the evidence on its logarithm.
+# uses, size: its weights' updates, and how many weights those went to. curiosity: see `belief`.
+# usual_part, usual_weight: a fading mean of its part, weighted by curvature, and that weight.
+# doubt: the log-likelihood ratio, lately, against its weights. changes: the alarms that it raised.
+# part, leverage: during an update, its part of the mean, and that part's derivative by the
+#   logarithm of the prior.
+GROUP = record(
+    *("excess", "certainty", "uses", "size", "curiosity"),
+    *("usual_part", "usual_weight", "doubt", "changes", "part", "leverage"),
+)
+# What one observation says, in the terms of a generalised linear model.
+# gradient, curvature: of its log-likelihood by the linear predictor, times the dispersion.
+# variance: of the linear predictor, over the dispersion. prior_scale: a factor on all priors.
+# most_precision: beyond this, it moves a weight but makes it no surer. now: updates so far.
+STEP = record(
+    "gradient", "curvature", "dispersion", "variance", "prior_scale", "most_precision", "now"
+)
+Weights = Annotated[Any, WEIGHT]
+Groups = Annotated[Any, GROUP]
+Step = Annotated[Any, STEP]
+
+GROUPS = 1024  # two groups that hash alike only share a row
+_FACTOR_PRECISION, _MOST_CERTAINTY = 0.4, 10.0  # of the logarithm of a group's factor
+_LEAST_FACTOR, _MOST_FACTOR = 0.02, 100.0
+# What is left of a weight's surprise after an update; the squared surprise, in variances, that is
+# an alarm; and the share of the evidence that outlives one.
+_FADING, _ALARM, _KEPT = 0.98, 12.0, 0.8
+_GROUP_ALARM = 8.0  # of a group's doubt
+_REVERSAL = 1.4  # the rival hypothesis takes this many times its lead from a group; see `_watch`
+_USUAL_REUSE = 3.5  # the logarithm of the uses for each weight at which curiosity is 1
+# Weights that occur together are treated as independent, which overstates what a round shows.
+_TEMPERING = 0.75
+_WORTH = 1e4  # how many updates longer a weight is kept for each unit of its precision
+
+
+@subroutine
+def _group_of(product: Any) -> int:
+    return (int(product.group) >> 1) % GROUPS
+
+
+@subroutine
+def _kept(weight: Any, group: Any, prior: float) -> float:
+    """The share of a weight's stored evidence that still counts.
+
+    Each change adds the prior's variance to the evidence's, so a weak belief loses little.
+    """
+    if weight.changes >= group.changes:
+        return 1.0
+    return float(1 / (1 + (group.changes - weight.changes) * prior * weight.precision))
+
+
+@kernel
+def belief(
+    weights: Weights, groups: Groups, prior_scale: float, products: Products
+) -> tuple[float, float, float]:
+    """These products' part of the linear predictor: its mean, its variance, and that variance
+    weighted by what resolving it is worth."""
+    mean = variance = worthwhile = 0.0
+    for k in range(len(products)):
+        product = products[k]
+        group, row = groups[_group_of(product)], find(weights, product.key)
+        own = prior_scale * product.prior * (1 + group.excess)
+        if row >= 0:
+            kept = _kept(weights[row], group, own)
+            own /= 1 + own * kept * weights[row].precision
+            mean += own * kept * weights[row].shift * product.value
+        variance += own * product.value**2
+        worthwhile += own * product.value**2 * group.curiosity
+    return mean, variance, worthwhile
+
+
+@kernel
+def score(
+    weights: Weights,
+    groups: Groups,
+    prior_scale: float,
+    terms: Terms,
+    ends: Ints,
+    contexts: int,
+    slots: int,
+) -> Cube:
+    """For each slot and candidate: the linear predictor, and the deviation worth exploring."""
+    scores = np.zeros((2, slots, len(ends) - 1 - contexts))
+    products, context = room_for(terms), terms[: ends[1]]
+    index = index_by_name(context)
+    common = belief(weights, groups, prior_scale, products[: put_context(products, 0, context)])[0]
+    for candidate in range(scores.shape[2]):
+        own = terms[ends[contexts + candidate] : ends[contexts + candidate + 1]]
+        at = put_own(products, 0, context[0], own)
+        at = put_crosses(products, at, context, own, MOST_CROSSES)
+        at = put_matches(products, at, context, index, own)
+        mean, _, variance = belief(weights, groups, prior_scale, products[:at])
+        for slot in range(slots):
+            scores[0, slot, candidate], scores[1, slot, candidate] = mean, variance
+    for slot in range(slots):
+        of_slot = slot_terms(terms, ends, contexts, slot)
+        index, at = index_by_name(of_slot), put_slot(products, 0, slot, of_slot)
+        position = belief(weights, groups, prior_scale, products[:at])[0]
+        for candidate in range(scores.shape[2]):
+            mean = variance = 0.0
+            if len(of_slot) > 1:
+                own = terms[ends[contexts + candidate] : ends[contexts + candidate + 1]]
+                at = put_crosses(products, 0, of_slot, own, MOST_SLOT_CROSSES)
+                at = put_matches(products, at, of_slot, index, own)
+                mean, _, variance = belief(weights, groups, prior_scale, products[:at])
+            scores[0, slot, candidate] += common + position + mean
+            scores[1, slot, candidate] = sqrt(scores[1, slot, candidate] + variance)
+    return scores
+
+
+@kernel
+def revise(weights: Weights, groups: Groups, products: Products, steps: Step) -> int:
+    """Learn from the one observation in `steps`. Returns how many free rows it filled."""
+    filled = 0
+    for k in range(len(products)):
+        product = products[k]
+        if product.value == 0:
+            continue
+        group, row = groups[_group_of(product)], find(weights, product.key)
+        group.uses += 1
+        if row < 0:
+            group.size += 1
+            row = vacancy(weights, product.key)
+            weight = weights[row]
+            filled += weight.key == 0
+            weight.key, weight.precision, weight.shift = product.key, 0.0, 0.0
+            weight.surprise = weight.noise = 0.0
+        _revise_weight(weights[row], group, product, steps[0])
+    for k in range(len(products)):
+        group = groups[_group_of(products[k])]
+        if group.leverage != 0:
+            _revise_prior(group, steps[0])
+            _watch(group, steps[0])
+            _revise_curiosity(group)
+        group.part = group.leverage = 0.0
+    return filled
+
+
+@subroutine
+def _revise_weight(weight: Any, group: Any, product: Any, step: Any) -> None:
+    """Add the observation's evidence, allowing for the uncertainty of the other weights."""
+    x, prior = product.value, step.prior_scale * product.prior * (1 + group.excess)
+    kept = _kept(weight, group, prior)
+    precision = kept * weight.precision
+    own = prior / (1 + prior * precision)
+    mean = own * kept * weight.shift
+    group.part += x * mean
+    group.leverage += x * mean * own / prior
+    damping = 1 / (1 + step.curvature * max(step.variance - own * x * x, 0.0))
+    pull, gain = x * step.gradient * damping, x * x * step.curvature * damping
+
+    # Gradients that keep one sign mean that the weight has moved, so old evidence fades.
+    weight.surprise = _FADING * weight.surprise + pull
+    weight.noise = _FADING**2 * weight.noise + (step.dispersion * gain + pull * pull) / 2
+    if weight.surprise**2 > _ALARM * weight.noise:
+        precision *= _KEPT
+    if precision < step.most_precision:
+        precision += _TEMPERING * gain
+    weight.precision, weight.shift = precision, mean * (1 / prior + precision) + pull
+    weight.changes = group.changes
+    weight.worth = step.now + _WORTH * min(precision, 100.0)
+
+
+@subroutine
+def _revise_prior(group: Any, step: Any) -> None:
+    """A Newton step on the logarithm of the prior variance, down this observation's loss."""
+    information = step.curvature * group.leverage**2 / step.dispersion
+    group.certainty = min(group.certainty + information, _MOST_CERTAINTY)
+    change = step.gradient * group.leverage / step.dispersion
+    change /= _FACTOR_PRECISION + group.certainty
+    factor = (1 + group.excess) * exp(min(max(change, -1.0), 1.0))
+    group.excess = min(max(factor, _LEAST_FACTOR), _MOST_FACTOR) - 1
+
+
+@subroutine
+def _revise_curiosity(group: Any) -> None:
+    """As in MOSS, optimism grows with the logarithm of the uses for each weight.
+
+    What is learned of a segment and an item pays for ever; of a visit and an item, never.
+    """
+    reuse = log((group.uses + 1) / min(max(group.size, 1.0), group.uses + 1))
+    group.curiosity = (reuse / _USUAL_REUSE) ** 1.5
+
+
+@subroutine
+def _watch(group: Any, step: Any) -> None:
+    """Page's test of whether the group still tells good from bad.
+
+    If not, its unused weights are out of date too. Measuring from its usual part leaves a change
+    that all candidates share to the constant. The rival hypothesis turns its lead round a little,
+    or a group that merely repeats another would raise alarms.
+    """
+    group.usual_weight = _FADING * group.usual_weight + step.curvature
+    group.usual_part += (group.part - group.usual_part) * step.curvature / group.usual_weight
+    lead = _REVERSAL * (group.part - group.usual_part)
+    curvature = (step.curvature + step.gradient**2 / step.dispersion) / 2
+    evidence = -(step.gradient * lead + curvature * lead**2 / 2) / step.dispersion
+    group.doubt = max(group.doubt + evidence, 0.0)
+    if group.doubt > _GROUP_ALARM:
+        group.changes += 1
+        group.doubt = 0.0
