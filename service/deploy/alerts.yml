@@ -4,7 +4,6 @@ groups:
   - name: regretless-quality
     rules:
       - alert: RegretlessNoBetterThanBaseline
-        # Leave out sessions whose threshold trades mistakes for recall: session!~"fraud.*"
         expr: >-
           max by (session, metric) (
             regretless_session_quality{metric=~"error_rate|mae"} > 0

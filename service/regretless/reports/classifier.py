@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from typing import Annotated, Any, ClassVar, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from regretless.errors import Invalid, show
 from regretless.learners.base import Label, Shape, Slot
@@ -34,6 +33,7 @@ FIELDS: Fields = {
 }
 Classified = Annotated[Any, dtype_of(FIELDS)]
 
+_EVEN = 0.5  # the threshold that makes the fewest mistakes
 _RANKS_WELL = 0.7  # an AUC
 _ENOUGH_MISTAKES = 30  # to tell a model from its baseline
 
@@ -75,13 +75,14 @@ class ClassifierReport(Report):
     worsened = "Mistakes became more frequent"
 
     focus: Floats
+    threshold: Floats  # at which drift is judged once it has been changed; until then `NONE`
 
     def __init__(self, rounds_before: int = 0) -> None:
         super().__init__(rounds_before)
         self.focus[:] = curves.focus(np.zeros(0))
 
     def layout(self, shape: Shape) -> dict[str, Slot]:
-        return {"focus": Slot((2,))}
+        return {"focus": Slot((2,)), "threshold": Slot((1,), fill=NONE, optional=True)}
 
     def record(self, labels: Ints, served: Ints, chances: Matrix | None = None) -> None:
         """Add rounds: the true and served classes (-1 for none), and their `narrowed` chances."""
@@ -90,6 +91,13 @@ class ClassifierReport(Report):
             self._append(labels.item(), served.item(), *kept)
         else:
             self._extend(labels, served, *((NONE, NONE) if chances is None else chances.T[:2]))
+
+    def change_threshold(self, threshold: float | None) -> None:
+        """From now on compare all rounds, earlier and open ones too, as if served at this one."""
+        self._scan()
+        self.threshold[0] = _EVEN if threshold is None else threshold
+        since_alarm = self.rounds_before + self.rounds - self._drift.alarms.max(initial=0)
+        self._drift.rebase(self._scores(self._latest(min(MAX_WINDOW, int(since_alarm)))))
 
     def document(
         self,
@@ -113,9 +121,12 @@ class ClassifierReport(Report):
 
     def quality(self, labels: Sequence[Label], serving: Serving = _PLAINLY) -> Document:
         latest = self._latest(DEFAULT_WINDOW)
-        rates = (ratio(count, len(latest)) for count in _mistakes(latest))
+        errors, baseline = _mistakes(latest)
         warnings = self._warnings(DEFAULT_WINDOW, labels, serving)
-        return self._quality("error_rate", next(rates), next(rates), warnings)
+        # A threshold trades mistakes for recall, so losing to the baseline is no sign of trouble.
+        traded = self._thresholded(serving) and errors >= baseline and not warnings
+        rival = None if traded else ratio(baseline, len(latest))
+        return self._quality("error_rate", ratio(errors, len(latest)), rival, warnings)
 
     def restored(self) -> None:
         choices = self.shape.choices
@@ -136,9 +147,14 @@ class ClassifierReport(Report):
     def _at(self, threshold: float, rounds: Rounds, labels: Sequence[Label]) -> Rounds:
         if len(labels) != 2:
             raise Invalid(f"threshold needs two classes, and there are {len(labels):,}; omit it.")
-        tried, known = rounds.copy(), _scored(rounds)
-        tried["served"][known] = rounds["of_second"][known] >= threshold
-        return tried
+        return _served_at(threshold, rounds)
+
+    def _thresholded(self, serving: Serving) -> bool:
+        """Whether a threshold is in force, or the latest rounds were served at one."""
+        if serving.has_threshold or self.threshold[0] == NONE:
+            return serving.has_threshold
+        latest = self._latest(DEFAULT_WINDOW)
+        return _mistakes(_served_at(_EVEN, latest)) != _mistakes(latest)
 
     def _sums(self, rounds: Rounds) -> Arrays:
         (support, served, correct), confusion, chances = _tabulate(rounds, MOST_CONFUSED)
@@ -154,11 +170,15 @@ class ClassifierReport(Report):
         }
 
     def _scores(self, rounds: Rounds) -> Floats:
+        if self.threshold[0] != NONE:
+            rounds = _served_at(self.threshold.item(), rounds)
         return np.asarray(rounds["label"] != rounds["served"], np.float64)
 
     def _warnings(self, window: int, labels: Sequence[Label], serving: Serving) -> list[str]:
-        rounds = self.rounds_before + self.rounds
-        return _first_warning(self._latest(MAX_WINDOW), window, rounds, labels, serving)
+        rounds, held = self.rounds_before + self.rounds, self._latest(MAX_WINDOW)
+        if len(labels) == 2 and (serving.has_threshold or self.threshold[0] != NONE):
+            held = _served_at(_EVEN, held)  # the warnings are about the model, not the trade
+        return _first_warning(held, window, rounds, labels, serving)
 
 
 def _metrics(sums: Arrays, labels: Sequence[Label]) -> Document:
@@ -285,9 +305,12 @@ def narrowed(labels: Ints, served: Ints, probabilities: Matrix, new_class: bool 
     return chances
 
 
-def _scored(rounds: Rounds) -> NDArray[np.bool_]:
-    """Which rounds were served with probabilities."""
-    return np.asarray((rounds["of_label"] >= 0) & (rounds["served"] >= 0))
+def _served_at(threshold: float, rounds: Rounds) -> Rounds:
+    """A copy in which the choices between the first two classes are made at this threshold."""
+    served, tried = rounds["served"], rounds.copy()
+    chosen = (rounds["of_label"] >= 0) & (served >= 0) & (served < 2)
+    tried["served"][chosen] = rounds["of_second"][chosen] >= threshold
+    return tried
 
 
 @kernel

@@ -71,6 +71,13 @@ class DriftDetector(Stateful):
             self.extend("alarms", len(latest))
             self.alarms[:] = latest
 
+    def rebase(self, scores: Floats) -> None:
+        """Begin again with these as the earlier scores, which raise no alarm."""
+        for array in (self.binning, self.counts, self.wealth, self.spells):
+            array[:] = 0
+        rows = np.empty(len(scores), np.int64)
+        _scan(scores, self.centred, self.binning, self.counts, self.wealth, self.spells, rows)
+
     def restored(self) -> None:
         seen, _, _, top = self.binning.item()
         if not (

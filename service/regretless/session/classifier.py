@@ -100,6 +100,11 @@ class ClassifierSession(SupervisedSession):
             terms = replace(terms, threshold=None)
         super().check_terms(replace(terms, default_label=None))
 
+    def set_terms(self, terms: Terms, now: float) -> None:
+        if terms.threshold != self.terms.threshold:
+            self.reporter.change_threshold(terms.threshold)
+        super().set_terms(terms, now)
+
     def describe(self) -> dict[str, Any]:
         return super().describe() | {"labels": list(self.labels.values)}
 
