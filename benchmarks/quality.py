@@ -81,11 +81,11 @@ def score_peers(stream):
 
 
 def score_ours(server, stream):
-    """ "Linear" is `logistic`, or `ridge` with an intercept."""
+    """ "Linear" is `logistic`, or `ridge`."""
     features = {"text": list(stream.text)} if stream.text else {}
     auto = {"algorithm": "auto_classifier" if stream.classifies else "auto_regressor", "seed": 0}
     linear = {"algorithm": "logistic" if stream.classifies else "ridge"}
-    auto["features"], linear["features"] = features, features | {"intercept": True}
+    auto["features"] = linear["features"] = features
     with Session(server, **auto) as session:
         began = machine.cpu_seconds(server)
         scores = {"auto": error(stream, at_once(session, stream))}

@@ -131,7 +131,7 @@ def gradient_descent(create):
 @worked
 def ridge(create):
     # w = 4 * 25 / (9 + 16). The best fit costs 9 * 16 + 81 = 225, against 625 served.
-    session = create(params={"l2": 9})
+    session = create(params={"l2": 9}, features={"intercept": False})
     assert session.post("update", x=[4], y=25)["counter"]["regret"] == approx(400)
     assert weights(session) == approx([4])
 

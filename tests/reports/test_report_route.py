@@ -54,7 +54,15 @@ def test_late_targets_are_judged_by_what_was_served(app):
     served, y = answered_late(session, x, signal + 100)
     report = session.get("report")
     assert report["recent"]["mae"] == pytest.approx(np.abs(y - served("prediction")).mean())
-    assert "features.intercept" in report["warnings"][-1]
+
+
+def test_ridge_fits_a_line_far_from_the_origin_unless_told_not_to(app):
+    x = np.random.default_rng(0).normal(size=(2000, 1))
+    for name, fields, mae in (("s", {}, 0), ("t", {"features": {"intercept": False}}, 100)):
+        session = app.create(name, "ridge", **fields)
+        session.post("update/batch", x=x.tolist(), y=(100 + 2 * x[:, 0]).tolist())
+        assert session.get("report")["recent"]["mae"] == pytest.approx(mae, abs=0.2)
+    app.ok("PUT", "/v1/sessions/t", json={"algorithm": "ridge"})  # as a program does at its start
 
 
 @each_case([case for case in CASES if case.algorithm in ("logistic", "hedge", "auto_bandit")])

@@ -159,9 +159,29 @@ def test_a_model_that_loses_to_the_last_label_is_told_so_unless_labels_come_late
 
 def test_a_regressors_warnings():
     y = np.random.default_rng(0).normal(100, 1, 2000)
-    assert reported(RegressorReport, y, y + 0.1).document(lacks_intercept=True)["warnings"] == []
-    poor = reported(RegressorReport, y, y[::-1])
-    baseline, intercept = poor.document(lacks_intercept=True)["warnings"]
-    assert "no better than the baseline" in baseline
-    assert "features.intercept" in intercept
-    assert poor.document()["warnings"] == [baseline]
+    assert reported(RegressorReport, y, y + 0.1).document()["warnings"] == []
+    (warning,) = reported(RegressorReport, y, y[::-1]).document()["warnings"]
+    assert "no better than the baseline" in warning
+
+
+@pytest.mark.parametrize(("before", "after"), [(None, 0.03), (0.3, 0.05), (0.03, None)])
+@pytest.mark.parametrize("worsens", [False, True])
+def test_a_change_of_threshold_is_no_drift_and_hides_none(before, after, worsens):
+    rng, report = np.random.default_rng(0), ClassifierReport()
+
+    def serve(count, threshold, informed=True):
+        chance = 1 / (1 + np.exp(4 - 2 * rng.normal(size=count)))
+        y = 1 * (rng.random(count) < (chance if informed else 0.5))
+        served = 1 * (chance >= (threshold or 0.5))
+        report.record(y, served, narrowed(y, served, np.c_[1 - chance, chance]))
+
+    serve(6000, before)
+    report.change_threshold(after)
+    serve(0 if worsens else 2000, before)  # these were open at the change
+    serve(600, after, informed=not worsens)
+    serving = Serving(has_threshold=after is not None)
+    document = report.document([0, 1], serving=serving)
+    assert bool(document["drift"]["alarms"]) == worsens
+    if not worsens:
+        assert document["warnings"] == []
+        assert report.quality([0, 1], serving)["baseline"] is None

@@ -61,17 +61,16 @@ class RegressorReport(Report):
             _NONE if covered is None else covered,
         )
 
-    def document(self, window: int = DEFAULT_WINDOW, lacks_intercept: bool = False) -> Document:
-        """`lacks_intercept`: the model is linear, and could be given one."""
+    def document(self, window: int = DEFAULT_WINDOW) -> Document:
         latest = self._latest(window)
         recent = _metrics(self._sums(latest), len(latest))
-        warnings = _warnings(latest, recent, lacks_intercept)
+        warnings = _warnings(recent)
         return self._document(_metrics(self._lifetime_sums(), self.rounds), recent, warnings)
 
-    def quality(self, lacks_intercept: bool = False) -> Document:
+    def quality(self) -> Document:
         latest = self._latest(DEFAULT_WINDOW)
         recent = _metrics(self._sums(latest), len(latest))
-        warnings = _warnings(latest, recent, lacks_intercept)
+        warnings = _warnings(recent)
         return self._quality("mae", recent["mae"], recent["baseline_mae"], warnings)
 
     def _sums(self, rounds: Rounds) -> Arrays:
@@ -96,22 +95,12 @@ def _metrics(sums: Arrays, rounds: int) -> Document:
     }
 
 
-def _warnings(latest: Rounds, recent: Document, lacks_intercept: bool) -> list[str]:
-    mae, baseline, targets = recent["mae"], recent["baseline_mae"], latest["target"]
-    if len(latest) < ENOUGH_ROUNDS or mae == 0:
+def _warnings(recent: Document) -> list[str]:
+    rounds, mae, baseline = recent["rounds"], recent["mae"], recent["baseline_mae"]
+    if rounds < ENOUGH_ROUNDS or mae == 0 or not (poor := verdict(mae, baseline)):
         return []
-    warnings = []
-    if poor := verdict(mae, baseline):
-        warnings.append(
-            f"In the last {len(latest):,} rounds the mean absolute error was {mae:.4g}, which is "
-            f"{poor}: predicting the mean so far gives {baseline:.4g}. The "
-            "model may need more rounds, other features or another algorithm."
-        )
-    level, spread = abs(targets.mean()), targets.std()
-    biased = abs(np.mean(targets - latest["served"])) > mae / 2
-    if lacks_intercept and mae > baseline / 4 and level > spread * (0.5 if biased else 2):
-        warnings.append(
-            f"The target averages {targets.mean():.4g}, far from 0, and the model has no "
-            "intercept. Fork it with features.intercept true, or use auto_regressor."
-        )
-    return warnings
+    return [
+        f"In the last {rounds:,} rounds the mean absolute error was {mae:.4g}, which is {poor}: "
+        f"predicting the mean so far gives {baseline:.4g}. The model may need more rounds, other "
+        "features or another algorithm."
+    ]

@@ -46,11 +46,6 @@ class RegressorSession(SupervisedSession):
     def new_reporter(self, rounds_before: int) -> Report:
         return RegressorReport(rounds_before)
 
-    def report_options(self) -> dict[str, Any]:
-        needs = self.config.needs
-        lacking = needs.transforms and not (needs.unknowns or self.config.features.intercept)
-        return {"lacks_intercept": True} if lacking else {}
-
     def outcome_columns(self, served: Outcomes) -> dict[str, Column]:
         losses = {} if served.loss is None else {"loss": served.loss}
         return {"prediction": served.prediction, **losses}

@@ -87,7 +87,8 @@ def test_squared_loss_matches_a_direct_solve(app):
         ("ridge", {"l2": 3}, ridge(3), 3),
     ]
     for number, (algorithm, params, u, l2) in enumerate(expected):
-        audit = fed(app, f"s{number}", algorithm, x, y, params=params).post("audit")
+        settings = {"params": params, "features": {"intercept": False}}
+        audit = fed(app, f"s{number}", algorithm, x, y, **settings).post("audit")
         best = np.square(x @ u - y).sum() + l2 * u @ u
         assert audit["regret_kind"] == "exact"
         assert audit["comparator"]["weights"] == pytest.approx(u, abs=1e-4)
@@ -142,7 +143,7 @@ def test_a_comparator_that_alone_pays_a_penalty_is_named_as_one(app, algorithm):
         return
     u = np.array(comparator["weights"])
     if algorithm == "ridge":
-        plain = np.square(x @ u - y).sum()
+        plain = np.square(x @ u[:-1] + u[-1] - y).sum()
     else:
         lead = u[comparator["labels"].index(1)] - u[comparator["labels"].index(-1)]
         plain = np.logaddexp(0, -y * (np.c_[x, np.ones(len(x))] @ lead)).sum()
@@ -153,8 +154,9 @@ def test_a_comparator_that_alone_pays_a_penalty_is_named_as_one(app, algorithm):
 
 def test_a_huge_target_does_not_cancel_the_regret(app):
     x, y = regression()
-    expected = fed(app, "plain", "ridge", x, y).post("audit")["regret"]
-    huge = fed(app, "s", "ridge", np.vstack([0 * x[0], x]), np.r_[1e10, y])
+    through_origin = {"features": {"intercept": False}}
+    expected = fed(app, "plain", "ridge", x, y, **through_origin).post("audit")["regret"]
+    huge = fed(app, "s", "ridge", np.vstack([0 * x[0], x]), np.r_[1e10, y], **through_origin)
     audit = huge.post("audit")
     assert (audit["regret"], audit["regret_kind"]) == (pytest.approx(expected), "exact")
     moved = imported(app, huge.get("export"), "moved")
@@ -246,7 +248,8 @@ def test_too_long_a_history_is_audited_from_a_later_round(tmp_path):
         audit = fed(app, "s", "ridge", x, y, size=100, history={"max_mb": 0.1}).post("audit")
         kept = slice(audit["from_round"] - 1, None)
         assert 1000 < audit["from_round"] < audit["to_round"] == 2000
-        u = np.linalg.solve(x[kept].T @ x[kept] + np.eye(4), x[kept].T @ y[kept])
+        rows = np.c_[x, np.ones(len(x))][kept]
+        u = np.linalg.solve(rows.T @ rows + np.eye(5), rows.T @ y[kept])
         assert audit["comparator"]["weights"] == pytest.approx(u)
         whole = fed(app, "whole", "ridge", x, y, size=2000)  # so no snapshot falls among them
         assert whole.refusal("audit")["limit"] == "max_audit_values"

@@ -87,7 +87,7 @@ class Ridge(Regressor[RidgeParams]):
 
     @classmethod
     def needs(cls, params: RidgeParams) -> Needs:
-        return Needs(weights=True)
+        return Needs(intercept=True, weights=True)
 
     def layout(self, shape: Shape) -> dict[str, Slot]:
         fading = self.params.half_life is not None
