@@ -112,3 +112,12 @@ def test_a_refusal_leaves_the_output_as_it_was(cli, trained, body, options, mess
 def test_a_bandit_does_not_predict(cli):
     cli.create(algorithm="ucb1", arms=2)
     assert "pull" in run(cli, cli.file("a\n1\n"), status=1).stderr
+
+
+def test_an_export_predicts_as_its_session_does(cli, trained):
+    export, path = cli.folder / "model.json", cli.file(TABLE)
+    trained("auto_classifier", ["yes", "no", "no"]).export(export)
+    served = run(cli, path, "--keep", "id").stdout
+    offline = [str(path), "--keep", "id", "--model", str(export), "--url", "unused"]
+    assert CliRunner().invoke(command.predict, offline).stdout == served
+    assert "either --session or --model" in run(cli, path, "--model", export, status=2).stderr

@@ -179,3 +179,8 @@ def test_random_amounts_and_days_are_read_back_or_refused_as_ambiguous():
         assert read(body).cells("x") == [{"a": sign * n / 100, "d": str(d)} for n, d in pairs]
         accepted += 1
     assert accepted >= 120
+
+
+def test_dates_that_lost_their_format_are_pointed_out():
+    assert "format them as dates" in read(column(45355, 45375.5, name="order_date")).notes[0]
+    assert not read(column(45355, 45375.5, name="salary")).notes

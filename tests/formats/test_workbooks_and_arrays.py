@@ -50,7 +50,9 @@ def test_a_sheet_is_read_as_it_is_shown():
 
 
 def test_choosing_a_sheet():
-    book = workbook(North=[["a", "y"], [1, 0]], South=[["a", "y"], [2, 0]])
+    book = workbook(
+        ["Notes on this report"], North=[["a", "y"], [1, 0]], South=[["a", "y"], [2, 0]]
+    )
     first = read(book, XLSX)
     assert first.cells("x") == [{"a": 1}]
     assert '"North" is read' in first.notes[0]

@@ -1,10 +1,9 @@
 """`regretless predict`: a prediction for each row of a file of any size."""
 
-import os
 import re
 import sys
-from collections.abc import Generator, Iterable, Iterator
-from contextlib import ExitStack, closing, contextmanager
+from collections.abc import Generator, Iterable
+from contextlib import ExitStack, closing
 from dataclasses import replace
 from itertools import chain
 from pathlib import Path
@@ -15,6 +14,7 @@ import orjson
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+import regretless
 from regretless.cli import terminal
 from regretless.cli.streaming.checker import BatchChecker
 from regretless.cli.streaming.options import file_options, open_file, refuse_undecodable
@@ -28,6 +28,7 @@ from regretless.formats.packed import pack
 from regretless.formats.table import arrow
 from regretless.server.history.spreadsheet import cell
 from regretless_client import Session
+from regretless_client._history import whole_or_nothing
 from regretless_client.replies import Batch as Reply
 
 _PATIENCE_SECONDS = 600.0
@@ -46,18 +47,34 @@ class _Scored(NamedTuple):
 
 @click.command(short_help="Write a prediction for each row of a file of any size.")
 @click.argument("path", metavar="FILE")
-@click.option("--session", "name", metavar="NAME", required=True, help="The session that predicts.")
+@click.option("--session", "name", metavar="NAME", help="The session that predicts.")
+@click.option(
+    "--model",
+    type=click.Path(exists=True, dir_okay=False),
+    metavar="EXPORT",
+    help="Or an exported model, with no server.",
+)
 @click.option("--out", type=Path, metavar="FILE", help="CSV or .parquet; else standard output.")
 @click.option("--keep", metavar="COLUMNS", multiple=True, help="Columns to copy to the output.")
 @file_options
 @terminal.url_option
-def predict(path: str, name: str, out: Path | None, url: str | None, **given: Any) -> None:
+def predict(
+    path: str, name: str | None, model: str | None, out: Path | None, url: str | None, **given: Any
+) -> None:
     """Predict each row of FILE, which may be in any format that `stream` reads, or - for standard
     input. Nothing is learned.
     """
+    if (name is None) == (model is None):
+        raise click.UsageError("Give either --session or --model.")
     with terminal.refusals(), ExitStack() as stack:
-        refuse_undecodable(name, given)
-        session = stack.enter_context(terminal.connect(url, _PATIENCE_SECONDS)).session(name)
+        refuse_undecodable(name or "", given)
+        session: Session | regretless.Model
+        if model is None:
+            session = stack.enter_context(terminal.connect(url, _PATIENCE_SECONDS)).session(
+                name or ""
+            )
+        else:
+            session = regretless.load(model)
         file = open_file(path, given, stack)
         source = _source(file, session, split_names(",".join(given["keep"])))
         scored = stack.enter_context(closing(_scored(source, session)))
@@ -65,11 +82,15 @@ def predict(path: str, name: str, out: Path | None, url: str | None, **given: An
             _write_csv(scored, sys.stdout.buffer)
             return
         write = _write_parquet if out.suffix.lower() in (".parquet", ".pq") else _write_csv
-        with _whole_or_nothing(out) as output:
-            write(scored, output)
+        is_device = out.exists() and not out.is_file()  # or a pipe, which must not be replaced
+        try:
+            with out.open("wb") if is_device else whole_or_nothing(out) as output:
+                write(scored, output)
+        except OSError as error:
+            raise InvalidFile(f"Cannot write {show(str(out))}: {error.strerror}.") from None
 
 
-def _source(file: File, session: Session, keep: list[str]) -> Source[Any]:
+def _source(file: File, session: "Session | regretless.Model", keep: list[str]) -> Source[Any]:
     with closing(BatchChecker.of_existing(session, file.limits, "predict")) as checker:
         # An id would open a round.
         reading = replace(checker.reading, fields=checker.reading.fields - {"id"})
@@ -83,7 +104,9 @@ def _source(file: File, session: Session, keep: list[str]) -> Source[Any]:
     return source
 
 
-def _scored(source: Source[Any], session: Session) -> Generator[_Scored, None, None]:
+def _scored(
+    source: Source[Any], session: "Session | regretless.Model"
+) -> Generator[_Scored, None, None]:
     labels, warned = None, set[str]()
     with closing(read_ahead(chain(source.first_pieces(), source.later_pieces()))) as pieces:
         for piece in shown(pieces, "Predicting"):
@@ -158,20 +181,3 @@ def _typed(predictions: list[Any], labels: list[Any]) -> Any:
 
 def _text(label: Any) -> str:
     return label if isinstance(label, str) else orjson.dumps(label).decode()
-
-
-@contextmanager
-def _whole_or_nothing(path: Path) -> Iterator[IO[bytes]]:
-    """A file that takes this name only once it is complete. A device or a pipe is just written."""
-    is_special = path.exists() and not path.is_file()
-    partial = path if is_special else path.with_name(f".{path.name}.{os.getpid()}.partial")
-    try:
-        with partial.open("wb") as file:
-            yield file
-        if not is_special:
-            partial.replace(path)
-    except OSError as error:
-        raise InvalidFile(f"Cannot write {show(str(path))}: {error.strerror}.") from None
-    finally:
-        if not is_special:
-            partial.unlink(missing_ok=True)

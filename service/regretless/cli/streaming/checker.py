@@ -3,6 +3,7 @@
 import sqlite3
 from dataclasses import replace
 from hashlib import blake2b
+from typing import TYPE_CHECKING
 
 from regretless.errors import IdReused, show
 from regretless.features.batch import Batch, cell
@@ -15,6 +16,9 @@ from regretless.session.config import Config, SessionSpec, resolve
 from regretless.session.kinds import new_session
 from regretless.session.validation import validate
 from regretless_client import Session
+
+if TYPE_CHECKING:
+    from regretless.model import Model
 
 
 class BatchChecker:
@@ -34,7 +38,7 @@ class BatchChecker:
 
     @classmethod
     def of_existing(
-        cls, session: Session, limits: Limits, verb: Verb | None = None
+        cls, session: "Session | Model", limits: Limits, verb: Verb | None = None
     ) -> "BatchChecker":
         """Its `reading` has the names, kinds and labels that the session has met."""
         info, known = session.info, session.columns()

@@ -33,7 +33,7 @@ _OPTIONS = (
         "--decimal", type=click.Choice(["point", "comma"]), help="The mark; else detected."
     ),
     click.option("--dates", type=click.Choice(get_args(DateOrder)), help="For 04/03/2025."),
-    click.option("--sheet", metavar="NAME", help="Of a workbook; else its first."),
+    click.option("--sheet", metavar="NAME", help="Of a workbook; else the first that fits."),
     click.option(
         "--index-base", type=click.IntRange(0, 1), default=1, help="LIBSVM's first index: 1."
     ),

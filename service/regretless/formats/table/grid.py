@@ -37,6 +37,7 @@ class Grid:
     is_text: bool = True
     is_typed: bool = False
     _numbers: dict[tuple[int, str], NDArray[np.float64]] = field(default_factory=dict)
+    _glanced: tuple[int, list[str]] = field(default_factory=lambda: (-1, []))
 
     def __len__(self) -> int:
         return len(self.places)
@@ -129,11 +130,16 @@ class Grid:
         return rows, self.coded(at, rows)
 
     def glance(self, at: int) -> list[str]:
-        return list(self.table.column(at).slice(0, _GLANCE).to_pylist())
+        """The first cells of a column. The last answer is kept, as it is often wanted twice."""
+        if self._glanced[0] != at:
+            self._glanced = at, self.table.column(at).slice(0, _GLANCE).to_pylist()
+        return self._glanced[1]
 
     def _parse(self, at: int, decimal: str) -> NDArray[np.float64]:
         column = self.table.column(at)
-        if decimal == "." and read_plain_numbers(self.glance(at)) is not None:
+        if decimal == "." and (first := read_plain_numbers(self.glance(at))) is not None:
+            if len(first) == len(self):
+                return np.array(first)
             with suppress(pa.ArrowInvalid):  # the cast takes what _PLAIN does, and nan and inf
                 return arrow.to_numpy(column.cast(pa.float64()), np.float64)
         rows = np.flatnonzero(arrow.matches(column, _PLAIN[decimal]))

@@ -131,6 +131,8 @@ def _records(text: Text, limits: Limits) -> Iterator[dict[str, Any]]:
         raise fault(at, "an array of records starts with [")
     following = mark()
     while following != "]" or count:
+        if following in ("]", ""):
+            raise fault(max(at - 1, 0), "a record must follow each comma, and ] the last record")
         if following != "{":
             cause = 'it is not an object, such as {"age": 31}; an array must hold only those.'
             raise at_place(count, cause, is_line=False)

@@ -14,10 +14,11 @@ from regretless.formats.table import arrow
 from regretless.formats.table.grid import Grid, first_rows
 
 _DISTINCT_KEPT = 32
-_FIRST_ROWS = 64  # as a rule these show all that a column's plain numbers have to show
+_SHAPE_OF_MARK = {".": "point", ",": "comma"}
 _MARKS = {".": ".", "point": ".", ",": ",", "comma": ","}
 _CODE = "^0[0-9]+$"
 _MILLISECONDS = (946_684_800_000, 2_208_988_800_000)  # the years 2000 to 2039
+_SERIAL_DATES = (32_874, 51_136)  # 1990 to 2039, in days since 1900
 _LIKE_A_TIME = re.compile(r"(?i:time|date|when|epoch|created|updated|\b(ts|at|day)\b)|[a-z]At$")
 
 
@@ -45,16 +46,18 @@ class Survey:
     def add(self, grid: Grid, at: int) -> None:
         self.rows += len(grid)
         # The findings are the same with either mark; the right one leaves fewer cells to Python.
-        with_commas = "comma" in self.first or "," in "".join(grid.glance(at))
+        glance = grid.glance(at)
+        with_commas = "comma" in self.first or "," in "".join(glance)
         decimal = "," if with_commas and "point" not in self.first else "."
         numbers = grid.numbers(at, decimal)
         plain = np.flatnonzero(~np.isnan(numbers))
         if len(plain):
             self.numbers += len(plain)
             self._add_sizes(grid, at, plain, numbers[plain])
-        for rows in (plain[:_FIRST_ROWS], plain[_FIRST_ROWS:]):
-            if len(rows):
-                self._add_plain(grid, at, rows, decimal)
+            seen = plain[: np.searchsorted(plain, len(glance))].tolist()
+            self._add_glanced(glance, seen, grid, decimal)
+            if len(seen) < len(plain):
+                self._add_plain(grid, at, plain[len(seen) :], decimal)
         if len(plain) < len(grid):
             rows, others = grid.others(at, decimal)
             counts = np.bincount(others.codes + 1)[1:].tolist()
@@ -63,20 +66,35 @@ class Survey:
                 self._add_cell(cell, place, count)
 
     def _add_sizes(self, grid: Grid, at: int, rows: np.ndarray, numbers: np.ndarray) -> None:
-        low, high = self._range
-        if low >= _MILLISECONDS[0]:
-            self._range = min(low, numbers.min()), max(high, numbers.max())
-            self._in_whole_seconds &= self._range[0] >= _MILLISECONDS[0] and not any(numbers % 1000)
+        low, high = self._range = (
+            min(self._range[0], numbers.min()),
+            max(self._range[1], numbers.max()),
+        )
+        if low >= _MILLISECONDS[0] and high < _MILLISECONDS[1]:
+            self._in_whole_seconds &= not (numbers % 1000).any()
         if "" not in self.units and numbers.any():
             row = int(rows[(numbers != 0).argmax()])
             self.units[""] = int(grid.places[row]), grid.table.column(at)[row].as_py()
+
+    def _add_glanced(self, cells: list[str], rows: list[int], grid: Grid, decimal: str) -> None:
+        """The first plain numbers, one by one. As a rule they show all that there is to see, and
+        for so few that is quicker than Arrow's functions."""
+        if len(self._distinct_numbers) < _DISTINCT_KEPT:
+            self._distinct_numbers.update(cells[row] for row in rows)
+        for row in rows:
+            if _SHAPE_OF_MARK[decimal] in self.first:
+                return
+            if decimal in (cell := cells[row]):
+                self._note(shape_of(cell), int(grid.places[row]), cell)
+            elif cell[0] == "0" and cell != "0" and cell.isdecimal():
+                self._note("code", int(grid.places[row]), cell)
 
     def _add_plain(self, grid: Grid, at: int, rows: np.ndarray, decimal: str) -> None:
         """Look for variety, and for the first cells that have the decimal mark or a padding 0."""
         if len(self._distinct_numbers) < _DISTINCT_KEPT:
             distinct = grid.texts(at, rows).unique()[:_DISTINCT_KEPT]
             self._distinct_numbers.update(distinct.to_pylist())
-        if ("point" if decimal == "." else "comma") in self.first:
+        if _SHAPE_OF_MARK[decimal] in self.first:
             return
         rows = rows[arrow.matches(grid.texts(at, rows), f"[{decimal}]|{_CODE}")]
         if len(rows):
@@ -149,6 +167,12 @@ class Survey:
         """Whether it tells rows apart by nothing but marks, as stars or a dash beside blanks do."""
         has_blanks = self._gaps < self.rows
         return not (self.numbers or self.words) and len(self._distinct_gaps) + has_blanks > 1
+
+    def holds_serial_dates(self, name: str) -> bool:
+        """Whether these may be dates that lost their format, which a spreadsheet shows as days."""
+        low, high = self._range
+        fits = _SERIAL_DATES[0] <= low <= high < _SERIAL_DATES[1]
+        return bool(fits and _LIKE_A_TIME.search(name.replace("_", " ")))
 
     def holds_milliseconds(self, name: str) -> bool:
         """Barcodes have 13 digits too, so the name or the round values must also suggest times."""

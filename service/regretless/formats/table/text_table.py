@@ -56,11 +56,18 @@ class TextTable(Table):
         return self._totals.without(self.grids())
 
     def notes(self) -> list[str]:
-        if self._totals.left_out is None:
-            return []
-        place, title = self._totals.left_out
-        where = f"Line {place}" if self.has_lines else "The last row"
-        return [f"{where}{f' ({show(title)})' if title else ''} holds totals, so it is left out."]
+        notes = [
+            f"{show(name)} is read as amounts, but may hold dates as a spreadsheet counts them. "
+            "If so, format them as dates and save the file again."
+            for at, name in self.roles.features.items()
+            if self.kinds[at] == "number" and self.surveys[at].holds_serial_dates(name)
+        ]
+        if self._totals.left_out is not None:
+            place, title = self._totals.left_out
+            where = f"Line {place}" if self.has_lines else "The last row"
+            named = f"{where} ({show(title)})" if title else where
+            notes.append(f"{named} holds totals, so it is left out.")
+        return notes
 
     def survey(self, part: Grid) -> None:
         for at, survey in self.surveys.items():

@@ -14,7 +14,7 @@ from regretless.errors import InvalidFile, Problem, show, show_all
 from regretless.features.reading import Reading
 from regretless.formats.context import FileOptions
 from regretless.formats.faults import check_unpacked
-from regretless.formats.options import Names, refuse_other_options, split_names
+from regretless.formats.options import Names, fold, refuse_other_options, split_names
 from regretless.formats.table.grid import Grid
 from regretless.formats.table.header import SAMPLE_RECORDS, header_among
 from regretless.formats.table.records import Record
@@ -24,6 +24,7 @@ from regretless.formats.table.text_table import TABLE_OPTIONS, TextTable
 from regretless.limits import Limits
 
 _MOST_ROWS = 2**20  # of any sheet
+_MOST_SHEETS = 20  # that are searched for the table
 _CELL_BYTES = 8  # besides its text
 _CELLS_AT_ONCE = 2**16
 _FEWEST_ROWS = 64
@@ -78,16 +79,11 @@ class Workbook(TextTable):
             book = openpyxl.load_workbook(file, read_only=True, data_only=True, keep_links=False)
         # The numbers are written out here, so only those that were typed as text could differ.
         decimal = chosen_decimal_mark(options.decimal) or "."
-        first: list[Record] = []
-        for sheet in _candidates(book.worksheets, options.sheet):
-            records = _records(sheet, decimal, reading.limits)
-            if first := list(islice(records, SAMPLE_RECORDS)):
-                break
-        if not first:
-            raise InvalidFile("The file holds no rounds.")
+        names, hints = split_names(options.columns), expected_names(options, reading)
+        sheets = _candidates(book.worksheets, options.sheet)
+        sheet, first, records = _first_with(sheets, hints, decimal, reading.limits)
         others = [one.title for one in _candidates(book.worksheets, None) if one is not sheet]
         self._choice = (sheet.title, others) if others and not options.sheet else None
-        names, hints = split_names(options.columns), expected_names(options, reading)
         header = header_among(first, ",", names, hints, first_row=1)
         super().__init__(header, options, reading, usual_decimal=decimal)
         self._read: list[Grid] = []
@@ -130,6 +126,23 @@ def _candidates(sheets: list[Any], wanted: str | None) -> list[Any]:
         titles = show_all(sheet.title for sheet in sheets)
         raise InvalidFile(f"There is no sheet {show(wanted)}. The sheets are {titles}.")
     return [by_name[name]]
+
+
+def _first_with(
+    sheets: list[Any], hints: set[str], decimal: str, limits: Limits
+) -> tuple[Any, list[Record], Iterator[Record]]:
+    """The first sheet that holds an expected name, or else anything; its first rows; the rest."""
+    fallback = None
+    for sheet in sheets[:_MOST_SHEETS]:
+        records = _records(sheet, decimal, limits)
+        first = list(islice(records, SAMPLE_RECORDS))
+        if any(fold(cell) in hints for _, cells in first for cell in cells):
+            return sheet, first, records
+        if first and fallback is None:
+            fallback = sheet, first, records
+    if fallback is None:
+        raise InvalidFile("The file holds no rounds.")
+    return fallback
 
 
 def _records(sheet: Any, decimal: str, limits: Limits) -> Iterator[Record]:
