@@ -52,12 +52,24 @@ def draw_unsalted(session):
         session.sampler._stream = stream.advance(session.sampler.draws)
 
 
+def assert_goes_on_under_new_rules(session, calls):
+    """Format 3 replaced these learners' members. `test_stored_defaults` checks what they keep."""
+    for (verb, fields), reply in calls:
+        counter = session.post(verb, **fields)["counter"]
+        for key in ("rounds", "opened", "pending"):
+            assert counter[key] == reply["counter"][key]
+        assert counter["regret"] <= counter["bound"]
+
+
 def assert_continues(app, folder, sessions):
     app.clock.now += 60
     for name, stored in sessions.items():
         session = Handle(app, name)
         if folder.name in ("format-1", "format-2"):
             app.portal.call(app.service.view, name, draw_unsalted)
+            if name in ("auto-classifier", "auto-regressor"):
+                assert_goes_on_under_new_rules(session, stored["calls"])
+                continue
         for (verb, fields), reply in stored["calls"]:
             assert_includes(session.post(verb, **fields), reply, corrected(folder, name))
         if "model" in stored:

@@ -1,6 +1,8 @@
 """What holds for every algorithm, through the API. There are no exemptions."""
 
+import copy
 import math
+import pickle
 import random
 from collections import Counter
 
@@ -110,6 +112,19 @@ def test_stopping_and_continuing_equals_uninterrupted(case, create, app):
     replies += play(interrupted, calls[25:])
     assert replies == expected
     assert bits(interrupted) == expected_bits
+
+
+@each_case()
+@pytest.mark.parametrize("duplicate", [copy.deepcopy, lambda one: pickle.loads(pickle.dumps(one))])
+def test_a_copied_learner_goes_on_as_the_original(case, create, duplicate):
+    def replace(session):
+        session.learner = session.pipeline.learner = duplicate(session.learner)
+
+    original, copied, calls = create(), create(), script(case, 20, late=False)
+    expected, replies = play(original, calls), play(copied, calls[:3])
+    inside(copied, replace)
+    assert replies + play(copied, calls[3:]) == expected
+    assert bits(copied) == bits(original)
 
 
 def _rescaled(value, magnitude):

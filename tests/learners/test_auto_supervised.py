@@ -7,12 +7,13 @@ import numpy as np
 import pytest
 from pytest import approx
 
-from regretless.learners.auto.supervised import sheet
+from regretless.learners.auto.supervised import signals
 from regretless.learners.auto.supervised.ada_hedge import AdaHedge
+from regretless.learners.auto.supervised.block import TARGET, Judgement
 from regretless.learners.auto.supervised.fixed_share import FixedShare
 from regretless.learners.base import Shape
 
-MEMBERS = list(sheet.MEMBER_ROWS)
+MEMBERS = list(signals.MEMBER_SIGNALS)
 
 
 @pytest.fixture
@@ -39,7 +40,7 @@ def test_it_learns_a_curve_at_any_scale_among_nulls_and_noise(app, rng):
     assert late_errors(session, xs, (a * a + b * b > 1.4).tolist()) < 0.1  # a line gets 0.5
     model = session.get("model")
     assert sum(model["members"].values()) == approx(1)
-    assert model["importances"].get("noise", 0) < min(0.15, model["importances"]["tiny"])
+    assert abs(model["importances"].get("noise", 0)) < min(0.15, abs(model["importances"]["tiny"]))
     told = session.post("predict", x={"pressure": 1025, "tiny": 0, "noise": 0}, explain=True)
     explanation = told["explanation"]
     assert (explanation["approximate"], told["prediction"]) == (True, True)
@@ -130,15 +131,29 @@ def test_counts_are_never_predicted_below_zero(app, rng):
     assert min(session.post("predict/batch", x=named(a=[-2, -5, -50]))["prediction"]) >= 0
 
 
+def unlimited(rounds, outputs):
+    """Forecasts whose members are not held near the stack."""
+    forecasts = np.zeros((rounds, signals.VALUE_SIGNALS, outputs))
+    forecasts[:, [signals.FLOOR, signals.CEILING, signals.ERROR]] = [[-1e30], [1e30], [1e30]]
+    return forecasts
+
+
+def judgement(outputs, values, weights=1.0, capped=None):
+    targets = np.zeros(len(values), TARGET)
+    targets["output"], targets["value"] = outputs, values
+    targets["weight"] = weights if capped is None else capped
+    return Judgement(targets, np.array(values, float), weights * np.ones(len(values)), False, True)
+
+
 def test_fixed_share_is_its_plain_rule_and_keeps_its_bound_against_an_adversary(rng):
     mixture, size = FixedShare(), len(MEMBERS)
     mixture.grow(Shape(choices=2))
     shares, losses = np.full(size, 1 / size), np.zeros(size + 1)
     for turn in range(1, 301):
-        sheets, chances = np.zeros((1, sheet.ROWS, 2)), rng.dirichlet([1, 1], size)
-        sheets[0, MEMBERS] = chances
+        forecasts, chances = np.zeros((1, signals.CLASS_SIGNALS, 2)), rng.dirichlet([1, 1], size)
+        forecasts[0, MEMBERS] = chances
         y = (shares @ chances).argmin()
-        mixture.run(sheets, np.array([y]), np.ones(1), False)
+        mixture.run(forecasts, judgement([y], [1.0]))
         losses -= np.log([*chances[:, y], shares @ chances[:, y]])
         switch = 1 / (turn + 1) ** 2
         shares = (1 - switch) * shares * chances[:, y] / (shares @ chances[:, y]) + switch / size
@@ -152,9 +167,26 @@ def test_fixed_share_is_its_plain_rule_and_keeps_its_bound_against_an_adversary(
 def test_adahedge_keeps_its_bound_at_any_scale(rng, scale):
     mixture, y = AdaHedge(), scale * rng.normal(size=300)
     mixture.grow(Shape())
-    sheets = np.zeros((300, sheet.ROWS, 1))
-    sheets[:, MEMBERS, 0] = y[:, None] + scale * rng.normal(size=(300, len(MEMBERS)))
-    losses = mixture.run(sheets, y, y, np.ones(300), False)
-    errors, tally = (sheets[:, MEMBERS, 0] - y[:, None]) ** 2, mixture.tally()
+    forecasts = unlimited(300, 1)
+    forecasts[:, MEMBERS, 0] = y[:, None] + scale * rng.normal(size=(300, len(MEMBERS)))
+    losses = mixture.run(forecasts, judgement(0, y))
+    errors, tally = (forecasts[:, MEMBERS, 0] - y[:, None]) ** 2, mixture.tally()
     assert tally.regret == approx(losses.sum() - errors.sum(axis=0).min())
     assert tally.regret <= tally.bound <= (4 * log(len(MEMBERS)) + 2) * errors.max()
+
+
+@pytest.mark.parametrize("mixture_class", [FixedShare, AdaHedge])
+def test_a_bound_holds_through_capped_weights_and_a_resumed_tally(rng, mixture_class):
+    mixture, classes = mixture_class(), 2 * (mixture_class is FixedShare)
+    mixture.grow(Shape(choices=classes))
+    for turn in range(400):
+        forecasts = unlimited(1, max(classes, 1))
+        forecasts[0, MEMBERS] = rng.dirichlet([1, 1], len(MEMBERS))[:, : max(classes, 1)]
+        y = int(forecasts[0, MEMBERS[turn // 100], 0] < 0.5)  # the best member keeps changing
+        outputs, values = ([y], [1.0]) if classes else (0, [1.0 - y])
+        mixture.run(forecasts, judgement(outputs, values, 1e6 if turn % 97 == 0 else 1.0, 1.0))
+        before = mixture.tally()
+        assert before.regret <= before.bound * (1 + 1e-9)
+        if turn == 150:
+            mixture.resume(before, turn + 1)
+            assert mixture.tally() == approx(before)

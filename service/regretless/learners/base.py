@@ -124,10 +124,11 @@ class PerFeature(NamedTuple):
 
 
 class TopFeatures(NamedTuple):
-    """Some columns of a model with a value for each, for the session to name in this order."""
+    """Some columns of a model with a value for each, for the session to name in this order.
+    Whole values are classes, which it names too."""
 
     columns: NDArray[np.int64]
-    values: NDArray[np.float64]
+    values: NDArray[np.float64] | NDArray[np.int64]
 
 
 P = TypeVar("P", bound=Params)
@@ -142,7 +143,6 @@ class Learner(Stateful, Generic[P]):
     promise: ClassVar[str]  # the guarantee in general, for the catalogue
     audit: ClassVar[str | None] = None  # the search for its comparator, in `history.audit`
     examples_kept: ClassVar[int] = 0  # how many of the latest rounds it holds copies of
-    kernel_modules: ClassVar[tuple[str, ...]] = ()  # prefixes of those that its members use
 
     def __init__(self, params: P, setup: Setup) -> None:
         super().__init__()

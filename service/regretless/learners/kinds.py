@@ -100,6 +100,11 @@ class Supervised(Learner[P]):
         """The most numbers in a ticket at the present shape. All of them must be finite."""
         return self.shape.choices + 4
 
+    def ticket_length_of(self, row: Rows) -> int:
+        """The numbers in the ticket that `issue` would give this row. Changes nothing."""
+        tickets = self.predict(row).tickets
+        return 0 if tickets is None else tickets.shape[1]
+
     def predictions_per_explanation(self) -> int:
         """Roughly what `explain` costs for a row."""
         return 1

@@ -45,6 +45,14 @@ class Stateful(ABC):
         self._buffers: dict[str, NDArray[Any]] = {}
         self._spare_bytes = 0
 
+    def __setstate__(self, attributes: dict[str, Any]) -> None:
+        """Copying and pickling part each array from its buffer, so it is made a view again."""
+        vars(self).update(attributes)
+        for name, buffer in self._buffers.items():
+            if not buffer.flags.writeable:
+                buffer = self._buffers[name] = buffer.copy()
+            setattr(self, name, buffer[: len(getattr(self, name))])
+
     @abstractmethod
     def layout(self, shape: Shape) -> dict[str, Slot]:
         """The state's arrays. Growth is cheap along the first axis, so features go there."""
@@ -77,16 +85,20 @@ class Stateful(ABC):
         Its length is saved, so ask for one that does not depend on how rounds were batched.
         """
         slot = self._slots[name]
-        if (rows := min(rows, slot.shape[0])) > len(getattr(self, name)):
-            self._resize(name, slot, rows)
-            self._count_spare()
+        if (rows := min(rows, slot.shape[0])) > (held := len(getattr(self, name))):
+            buffer = self._buffers[name]
+            if len(buffer) < rows:
+                self._resize(name, slot, rows)
+            else:
+                setattr(self, name, buffer[:rows])
+            self._spare_bytes -= (rows - held) * (buffer.itemsize * prod(buffer.shape[1:]))
 
     def most_rows(self, name: str) -> int:
         """The cap on a growing array's length."""
         return self._slots[name].shape[0]
 
     def state(self) -> dict[str, NDArray[Any]]:
-        """Writable views of the state, with records seen as plain floats."""
+        """Writable views of the state, with records seen as numbers like their first field."""
         arrays = {name: _plain(getattr(self, name)) for name in self._buffers}
         for title, member in self.members.items():
             arrays |= {f"{title}.{name}": array for name, array in member.state().items()}
@@ -149,4 +161,4 @@ def _row_bytes(slot: Slot) -> int:
 
 
 def _plain(array: NDArray[Any]) -> NDArray[Any]:
-    return array.view(np.float64) if array.dtype.names else array
+    return array.view(array.dtype[0]) if array.dtype.names else array

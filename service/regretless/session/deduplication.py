@@ -140,6 +140,11 @@ class Deduplicated:
         return receipts
 
 
+def first_answer(record: bytes) -> dict[str, Any]:
+    """What one half of a round's receipt says was replied."""
+    return _Row(*orjson.loads(record)).answer
+
+
 def _content(verb: str, batch: Batch, row: int) -> _Row:
     content, restated = {}, {}
     for field, column in batch.columns.items():

@@ -72,7 +72,10 @@ class Pipeline:
         for key, value in self.learner.model().items():
             if isinstance(value, TopFeatures):
                 titles = map(self.space.title, value.columns.tolist())
-                value = dict(zip(titles, value.values.tolist(), strict=True))
+                listed = value.values.tolist()
+                if value.values.dtype.kind == "i":
+                    listed = [self.choices.values[choice] for choice in listed]
+                value = dict(zip(titles, listed, strict=True))
             if not isinstance(value, PerFeature):
                 document[key] = value
                 continue

@@ -54,10 +54,15 @@ def load(data: bytes | memoryview, limits: Limits) -> Session:
     if hashlib.sha256(body).digest() != data[len(_PREFIX) : len(_PREFIX) + _DIGEST_BYTES]:
         raise Unreadable("it fails its checksum")
     with distrust():
-        header, arrays = codec.unpack(body)
-        saved = Saved(dict(header), arrays)
+        saved = parts(data)
         upgrades.snapshot(saved, version)
         return _restore(saved, limits)
+
+
+def parts(data: bytes | memoryview) -> Saved:
+    """What a sound snapshot holds, in its own format."""
+    header, arrays = codec.unpack(memoryview(data)[len(_PREFIX) + _DIGEST_BYTES :])
+    return Saved(dict(header), arrays)
 
 
 def _restore(saved: Saved, limits: Limits) -> Session:

@@ -166,8 +166,7 @@ class SupervisedSession(Session):
             encoded = self.space.encode(xs, "x", limits)
             require(not encoded.widths, "an open round has features that the model lacks")
             self.learner.check(encoded.rows)
-            tickets = self.learner.predict(encoded.rows.between(0, 1)).tickets
-            length = 0 if tickets is None else tickets[0].nbytes
+            length = 8 * self.learner.ticket_length_of(encoded.rows.between(0, 1))
             for opened in some:
                 # A ticket may date from a time of fewer classes.
                 older = self.choices.growing and len(opened.ticket) < length

@@ -10,6 +10,9 @@ from typing import Any
 import numpy as np
 import orjson
 
+from regretless.learners.auto.supervised import format_2
+from regretless.learners.base import Setup, Shape
+from regretless.learners.registry import ALGORITHMS
 from regretless.session.saved import Saved
 
 FORMAT = 3
@@ -20,6 +23,7 @@ _OPEN_1 = ("id", "opened_at", "deadline", "x", "served", "ticket")
 _PULL_1 = ("probability", "available", "default_reward", "held")
 # Up to format 2, `features.infer` was no setting, and only these algorithms had it.
 _INFERRING_2 = ("auto_classifier", "auto_regressor", "auto_ranker")
+REPLACED_IN_3 = ("auto_classifier", "auto_regressor")  # they have other members since
 
 
 def snapshot(saved: Saved, version: int) -> None:
@@ -100,6 +104,8 @@ def _to_format_3(saved: Saved) -> None:
     _name_sums(saved.arrays)
     if {"model.priors", "model.scales"} <= saved.arrays.keys():
         _split_ranker(saved)
+    if saved.values["config"]["algorithm"] in REPLACED_IN_3:
+        _replace_default_learner(saved)
 
 
 def _split_ranker(saved: Saved) -> None:
@@ -126,6 +132,27 @@ def _split_ranker(saved: Saved) -> None:
         "rewards.loss.fit": [low < 0, 0, -low, 0, 0, 0],
     }
     saved.put_arrays("model", {name: np.array(array, float).ravel() for name, array in new.items()})
+
+
+def _replace_default_learner(saved: Saved) -> None:
+    values, stored = saved.values, saved.take_arrays("model")
+    document = config(values["config"])
+    algorithm: Any = ALGORITHMS[document["algorithm"]]
+    params = algorithm.params_model.stored(document["params"])
+    learner = algorithm(params, Setup(seed=document["seed"]))
+    width, dimension = len(stored["window.places"]), values["space"]["dimension"]
+    intercept = (dimension or 0) if width and document["features"]["intercept"] else -1
+    with np.errstate(all="ignore"):  # the state is checked when it is loaded
+        shape = Shape(width, len(values["choices"]), intercept)
+        format_2.upgrade(learner, shape, stored, values["totals"]["rounds"])
+    saved.put_arrays("model", learner.state())
+
+    def upgraded(line: bytes) -> bytes:
+        opened, classify = orjson.loads(line), learner.kind == "classifier"
+        ticket = format_2.upgraded_ticket(np.array(opened["ticket"], float), classify=classify)
+        return bytes(memoryview(orjson.dumps(opened | {"ticket": ticket.tolist()})))
+
+    saved.put_text("open", b"\n".join(map(upgraded, saved.take_text("open").splitlines())))
 
 
 _STEPS: list[Callable[[Saved], None]] = [_name_records, _to_format_3]

@@ -71,6 +71,13 @@ def from_frames(data: bytes) -> Iterator[Event]:
         yield _event(*codec.unpack(frame))
 
 
+def is_present_format(data: bytes) -> bool:
+    """Whether a row of the log that `from_frames` can read was written in the present format."""
+    length, _ = _FRAME.unpack_from(data)
+    header, _ = codec.unpack(memoryview(data)[_FRAME.size : _FRAME.size + length])
+    return bool(header[0] == upgrades.FORMAT)
+
+
 def _event(header: list[Any], arrays: dict[str, Any]) -> Event:
     _, verb, time, rounds, count, columns, widths, tables = upgrades.event_header(header)
     for field, width in widths.items():

@@ -6,21 +6,25 @@ from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
 from math import isclose
-from typing import NamedTuple, cast
+from typing import Any, NamedTuple, cast
 
 import orjson
 
 from regretless.errors import Damaged, Problem, Unavailable, UnknownSession, show
 from regretless.limits import UNLIMITED
 from regretless.server.runtime import compiling
-from regretless.server.runtime.frames import from_frames
+from regretless.server.runtime.former_tail import FormerTail
+from regretless.server.runtime.frames import from_frames, is_present_format
 from regretless.server.runtime.journal import ORIGIN, Journal
 from regretless.server.store.reader import Reader
 from regretless.server.store.records import Identity, Mark, SessionRow
 from regretless.session import snapshot
 from regretless.session.base import Session
 from regretless.session.config import NAME, Config
+from regretless.session.deduplication import first_answer
 from regretless.session.kinds import new_session
+from regretless.session.receipts import id_key
+from regretless.session.upgrades import REPLACED_IN_3
 
 logger = logging.getLogger(__name__)
 
@@ -28,6 +32,7 @@ logger = logging.getLogger(__name__)
 DISAGREEMENTS: Counter[str] = Counter()
 # Regret, bounds and loss are left out, since a release may correct how they are worked out.
 _COMPARED = ("mistakes", "model_errors", "reward", "pending", "expired", "cancelled")
+_SNAPSHOT_SOON = 5.0  # seconds of replay, which make a snapshot due
 
 
 class Recovered(NamedTuple):
@@ -68,18 +73,45 @@ def catch_up(reader: Reader, identity: Identity, session: Session, journal: Jour
 def _replay_tail(reader: Reader, row: SessionRow, session: Session, journal: Journal) -> None:
     began, log_bytes = time.perf_counter(), journal.head.log_bytes
     with _faults_are_damage(row.identity.name):
-        behind = journal.head.seq < row.head
+        behind, former = journal.head.seq < row.head, None
+        may_be_former = row.identity.algorithm in REPLACED_IN_3
         for _, data in reader.log(row.identity.incarnation, journal.head.seq) if behind else ():
             log_bytes += len(data)
-            for event in from_frames(data):
+            events = list(from_frames(data))
+            may_be_former = may_be_former and not (events and is_present_format(data))
+            if may_be_former and events and former is None:
+                former = _begin_former(reader, row, session, journal)
+            elif not may_be_former and former is not None:
+                _finish_former(reader, row, former, None)
+                former = None
+            for event in events:
                 if event.rounds != session.totals.rounds:
                     raise ValueError(f"the log has a gap after round {session.totals.rounds}")
-                session.replay(event)
+                (former or session).replay(event)
                 session.events.clear()
+        if former is not None:
+            _finish_former(reader, row, former, orjson.loads(row.counter))
         _check_complete(session, row)
     journal.head, journal.calls = Mark(row.head, session.totals.rounds, log_bytes), row.calls
     journal.updated_at, journal.link = row.updated_at, row.link
     journal.tail_seconds += time.perf_counter() - began
+
+
+def _begin_former(
+    reader: Reader, row: SessionRow, session: Session, journal: Journal
+) -> FormerTail:
+    journal.tail_seconds += _SNAPSHOT_SOON  # as the next write replaces the stored counter
+    seq = journal.head.seq
+    return FormerTail(session, reader.snapshot(row.identity.incarnation, seq) if seq else None)
+
+
+def _finish_former(
+    reader: Reader, row: SessionRow, former: FormerTail, counter: dict[str, Any] | None
+) -> None:
+    ids = {id_key(round_id): round_id for round_id in former.still_open()}
+    receipts = reader.receipts(row.identity.ledger, list(ids)).items()
+    replies = {ids[key]: first_answer(found.opened) for key, found in receipts if found.opened}
+    former.finish(replies, counter)
 
 
 @contextmanager

@@ -1,33 +1,52 @@
 """The regressor's mixture: AdaHedge (de Rooij, van Erven, Grunwald and Koolen, 2014)."""
 
 from math import exp, log
-from typing import Annotated, Any
+from typing import Annotated, Any, NamedTuple
 
 import numpy as np
 
-from regretless.learners.auto.supervised.sheet import MEMBER_ROWS, SERVED
+from regretless.learners.auto.supervised.block import Judgement
+from regretless.learners.auto.supervised.signals import (
+    AGED_STACK,
+    ERROR,
+    MEMBER_SIGNALS,
+    REMOTE,
+    SERVED,
+)
+from regretless.learners.auto.supervised.value_stack import limited
 from regretless.learners.base import Shape, Slot, Stateful, Tally
-from regretless.numerics.kernels import Cube, Floats, kernel, record
+from regretless.numerics.bundles import bundle
+from regretless.numerics.kernels import Cube, Floats, Matrix, kernel, record, subroutine
 
-TOTALS = record("rounds", "error", "loss", "gap", "faded_gap", "delay_penalty")
-_SIZE = len(MEMBER_ROWS)
+TOTALS = record("rounds", "loss", "gap", "faded_gap", "delay_penalty")
+_SIZE = len(MEMBER_SIGNALS)
+_REACH = 3.0  # expected errors, by which a member may differ from the stack
 _FADE = 4  # round s counts about (s / t) ** _FADE in round t
-_REACH = 32.0  # recent mean errors beyond the forecasts, past which a target is an outlier
+
+
+@bundle
+class Mixture(NamedTuple):
+    shares: Floats
+    behind: Floats
+    regrets: Floats
+    hidden: Floats
+    totals: Annotated[Any, TOTALS]
 
 
 class AdaHedge(Stateful):
     """Serves the mean of the members' forecasts, with shares in proportion to exp(-eta L_i).
 
     The rate is eta = ln N / Q, where Q sums how far the mean's squared error exceeded the mix
-    loss. The regret is then at most 2 Q. The L_i are measured on targets with outliers clipped,
-    or one wild target would decide the shares for good, and the bound adds the most that this
+    loss. The regret is then at most 2 Q. The L_i are measured on clipped targets and weights,
+    or one wild round would decide the shares for good, and the bound adds the most that this
     has hidden of any member's lead. A late round adds its served loss less the present shares'.
+    A round that is not judged, or is remote, serves the stack, and adds to the loss alone.
 
     The L_i and Q fade together, since the first rounds' errors may dwarf all later ones. What
     fades from Q stays in the bound.
 
     behind: each L_i less the least. regrets: the served loss less each member's.
-    hidden: the part of each regret that is due to clipping the targets.
+    hidden: the part of each regret that is due to that clipping.
     """
 
     shares: Floats
@@ -49,74 +68,91 @@ class AdaHedge(Stateful):
         if min(self.totals[["rounds", "gap"]].item()) < 0 or self.behind.min() != 0:
             raise ValueError("a total is negative or no member leads")
 
-    def run(self, sheets: Cube, y: Floats, clipped: Floats, weights: Floats, late: bool) -> Floats:
-        """Fill in what is served unless it is `late`, and return the losses of any targets."""
-        state = self.shares, self.behind, self.regrets, self.hidden, self.totals
-        return run_ada_hedge(*state, sheets, y, clipped, weights, late)
+    def run(self, forecasts: Cube, lesson: Judgement) -> Floats:
+        """Write what is served unless it is late, and return the losses of any targets."""
+        mixture = Mixture(self.shares, self.behind, self.regrets, self.hidden, self.totals)
+        return run_ada_hedge(mixture, forecasts, lesson)
+
+    def resume(self, tally: Tally, rounds: int) -> None:
+        """Go on from another mixture's tally. Each member is then counted as having made the
+        losses of that one's best. The bound holds whatever shares the next round is served by."""
+        penalty = tally.delay_penalty or 0.0
+        self.totals[0] = 0, tally.loss, 0.0, ((tally.bound or 0.0) - penalty) / 2, penalty
+        self.regrets[:], self.hidden[:], self.behind[:] = tally.regret, 0.0, 0.0
 
     def tally(self) -> Tally:
-        _, _, loss, gap, faded_gap, penalty = self.totals.item()
-        bound = 2 * (gap + faded_gap) + max(0.0, *self.hidden.tolist()) + penalty
-        regret = max(self.regrets.tolist())
+        _, loss, gap, faded_gap, penalty = self.totals.item()
         return Tally(
-            None, loss, regret, "exact", "best_member", None, bound, "regret", "proved", penalty
+            loss=loss,
+            regret=max(self.regrets.tolist()),
+            regret_kind="exact",
+            regret_against="best_member",
+            bound=2 * (gap + faded_gap) + max(0.0, *self.hidden.tolist()) + penalty,
+            bound_on="regret",
+            bound_status="proved",
+            delay_penalty=penalty,
         )
 
 
+@subroutine
+def _member(forecast: Matrix, signal: int) -> float:
+    """A member's forecast, held near the stack's. One that is good on large series may then have
+    a share, and still not swamp the small ones."""
+    centre, reach = forecast[AGED_STACK, 0], _REACH * forecast[ERROR, 0]
+    return limited(min(max(forecast[signal, 0], centre - reach), centre + reach), forecast)
+
+
+@subroutine
+def _mass(behind: float, gap: float) -> float:
+    """A member's share before they are normalised. The leader's is 1, also while Q is 0."""
+    return exp(-log(_SIZE) * behind / gap) if behind > 0 else 1.0
+
+
 @kernel
-def run_ada_hedge(
-    shares: Floats,
-    behind: Floats,
-    regrets: Floats,
-    hidden: Floats,
-    totals: Annotated[Any, TOTALS],
-    sheets: Cube,
-    y: Floats,
-    clipped: Floats,
-    importance: Floats,
-    late: bool,
-) -> Floats:
-    total, losses, log_size = totals[0], np.zeros(len(y)), log(_SIZE)
-    for i in range(len(sheets)):
+def run_ada_hedge(mixture: Mixture, forecasts: Cube, lesson: Judgement) -> Floats:
+    shares, behind, total = mixture.shares, mixture.behind, mixture.totals[0]
+    losses = np.zeros(len(lesson.targets))
+    for i, forecast in enumerate(forecasts):
+        is_judged = lesson.is_judged and not forecast[REMOTE, 0]
         mean, low, high = 0.0, np.inf, -np.inf
-        for member in range(_SIZE):
-            forecast = sheets[i, MEMBER_ROWS[member], 0]
-            mean += shares[member] * forecast
-            low, high = min(low, forecast), max(high, forecast)
+        for member, signal in enumerate(MEMBER_SIGNALS):
+            mean += shares[member] * _member(forecast, signal)
+            low, high = min(low, _member(forecast, signal)), max(high, _member(forecast, signal))
         mean = min(max(mean, low), high)  # rounding may not take it outside the forecasts
-        if not late:
-            sheets[i, SERVED, 0] = mean
-        if len(y) == 0:
+        if not lesson.is_late:
+            forecast[SERVED, 0] = mean if is_judged else forecast[AGED_STACK, 0]
+        if not len(losses):
             continue
-        weight, served = importance[i], sheets[i, SERVED, 0]
-        losses[i] = weight * (served - y[i]) ** 2
+        target, y, weight, served = (
+            lesson.targets[i],
+            lesson.y[i],
+            lesson.weights[i],
+            forecast[SERVED, 0],
+        )
+        losses[i] = weight * (served - y) ** 2
         total.loss += losses[i]
-        penalty = weight * (served - mean) * (served + mean - 2 * y[i])
+        if not is_judged:
+            continue
+        # Differences of losses are taken as products, which keep small ones exact.
+        penalty = weight * (served - mean) * (served + mean - 2 * y)
         total.delay_penalty += penalty
-        target = clipped[i]
-        if total.error > 0:
-            target = min(max(target, low - _REACH * total.error), high + _REACH * total.error)
-        total.error += max(1 / (total.rounds + 1), 0.02) * (abs(target - mean) - total.error)
-        # Losses are measured from the mean's, as products, which keep small differences exact.
         lead, before, after = np.inf, 0.0, 0.0
-        for member in range(_SIZE):
-            forecast = sheets[i, MEMBER_ROWS[member], 0]
-            excess = weight * (forecast - mean) * (forecast + mean - 2 * target)
-            unseen = 2 * weight * (forecast - mean) * (y[i] - target)
-            regrets[member] += penalty - excess + unseen
-            hidden[member] += unseen
-            before += exp(-log_size * behind[member] / total.gap) if behind[member] > 0 else 1.0
-            behind[member] += excess
+        for member, signal in enumerate(MEMBER_SIGNALS):
+            own = _member(forecast, signal)
+            excess = weight * (own - mean) * (own + mean - 2 * y)
+            seen = target.weight * (own - mean) * (own + mean - 2 * target.value)
+            mixture.regrets[member] += penalty - excess
+            mixture.hidden[member] += seen - excess
+            before += _mass(behind[member], total.gap)
+            behind[member] += seen
             lead = min(lead, behind[member])
         for member in range(_SIZE):
             behind[member] -= lead
-            after += exp(-log_size * behind[member] / total.gap) if behind[member] > 0 else 1.0
-        total.gap += max(total.gap * log(after / before) / log_size - lead, 0.0)
+            after += _mass(behind[member], total.gap)
+        total.gap += max(total.gap * log(after / before) / log(_SIZE) - lead, 0.0)
         mass = 0.0
         for member in range(_SIZE):
-            shares[member] = (
-                exp(-log_size * behind[member] / total.gap) if behind[member] > 0 else 1.0
-            )
+            shares[member] = _mass(behind[member], total.gap)
             mass += shares[member]
         total.rounds += 1
         kept = total.rounds / (total.rounds + _FADE)

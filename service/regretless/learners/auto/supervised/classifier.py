@@ -4,22 +4,21 @@ from typing import Any
 
 import numpy as np
 
-from regretless.learners.auto.supervised import sheet, window
-from regretless.learners.auto.supervised.class_stack import ClassStack
-from regretless.learners.auto.supervised.ensemble import Ensemble
+from regretless.learners.auto.supervised import signals
+from regretless.learners.auto.supervised.block import NO_TARGETS, Block, Judgement
+from regretless.learners.auto.supervised.class_stack import AgedClassStack, ClassStack
+from regretless.learners.auto.supervised.ensemble import AGES, Ensemble, Ticket
 from regretless.learners.auto.supervised.fixed_share import FixedShare
-from regretless.learners.auto.supervised.window import Dense
 from regretless.learners.base import Needs, Params, Setup, Tally
 from regretless.learners.kinds import Classifier, Lesson, Outcomes, Predictions
 from regretless.learners.linear.logistic import Logistic, LogisticParams
-from regretless.numerics.kernels import Cube, Floats, Ints, Matrix
+from regretless.learners.linear.logistic_scaling import HEADER
+from regretless.numerics.kernels import Columns, Cube, Floats, Ints, Matrix
 from regretless.numerics.rows import Rows
-
-_NO_LABELS, _NO_WEIGHTS = np.empty(0, np.int64), np.empty(0)
 
 
 class AutoClassifier(Ensemble[Params], Classifier[Params]):
-    """A fixed-share mixture of `logistic`, four non-linear members and a stack of them.
+    """A fixed-share mixture of `logistic`, boosted trees, three more members and a stack of them.
 
     >>> from regretless.learners.base import Shape
     >>> learner = AutoClassifier(Params(), Setup())
@@ -32,17 +31,21 @@ class AutoClassifier(Ensemble[Params], Classifier[Params]):
 
     name = "auto_classifier"
     params_model = Params
-    kernel_modules = ("regretless.learners.auto.supervised", "regretless.learners.linear.logistic")
+    stack: ClassStack
+    mixture: FixedShare
+    signal_count = signals.CLASS_SIGNALS
     promise = (
         "The regret is exact: the log loss of what was served, less that of the best of its N = 6 "
-        "members. On any stream it is at most ln 2N, plus the delay penalty when labels are late. "
-        "A round's weight multiplies its loss, and the bound grows with the largest weight."
+        "members. Rounds that come sorted, and remote rows, are served by the stack and count in "
+        "the loss alone. On any stream the regret is at most ln 2N, plus the delay penalty when "
+        "labels are late. A round's weight multiplies its loss, and enlarges the bound."
     )
 
     def __init__(self, params: Params, setup: Setup) -> None:
         super().__init__(params, setup)
         self.linear = self.members["linear"] = Logistic(LogisticParams(), setup)
         self.stack = self.members["stack"] = ClassStack()
+        self.aged_stack = self.members["aged_stack"] = AgedClassStack(AGES)
         self.mixture = self.members["mixture"] = FixedShare()
 
     @classmethod
@@ -55,13 +58,6 @@ class AutoClassifier(Ensemble[Params], Classifier[Params]):
             probabilities=True,
         )
 
-    def predict(self, rows: Rows) -> Predictions:
-        sheets, tickets = self._forecast(rows)
-        chances = sheets[:, sheet.SERVED]
-        scores = np.log(chances)
-        score = scores[:, 1] - scores[:, 0] if self.shape.choices == 2 else None
-        return Predictions(_likeliest(chances), tickets, score, scores, chances)
-
     def tally(self) -> Tally:
         return self.mixture.tally()
 
@@ -73,54 +69,58 @@ class AutoClassifier(Ensemble[Params], Classifier[Params]):
             "every member ln(n + 1), where n rounds had been learned when its label came."
         )
 
-    def model(self) -> dict[str, Any]:
-        return self._model(self.mixture.shares)
+    def _review(self) -> None:
+        if not self.order.has_returned:  # so no member has been judged
+            self.stack.lean_on_linear(min(max(3 * self.examples.rare_share() - 1.2, 0.0), 1.0))
 
-    def _linear_forecasts(self, rows: Rows, dense: Dense) -> Matrix:
-        chances = self.linear.predict(rows).probabilities
-        assert chances is not None
-        dense[:, window.LINEAR] = _summary(chances)
-        return chances
-
-    def _teach_linear(self, lesson: Lesson, dense: Dense) -> tuple[Matrix, Matrix]:
-        rows, y, known, _, weights = lesson
-        chances = self.linear.learn(Lesson(rows, y, known, None, weights)).probabilities
-        assert chances is not None and weights is not None
-        dense[:, window.LINEAR] = _summary(chances[:, :known])
-        return chances[:, :known], window.targets(y, 1.0, weights)
-
-    def _explained(self, served: Matrix) -> Floats:
-        if served.shape[1] < 2:
-            return np.zeros(len(served))
-        scores = np.log(served)
-        return (
-            scores[:, 1] - scores[:, 0] if served.shape[1] == 2 else scores[:, served[0].argmax()]
-        )
-
-    def _combine(self, sheets: Cube) -> None:
-        self.stack.run(sheets, _NO_LABELS, _NO_WEIGHTS, False)
-        self.mixture.run(sheets, _NO_LABELS, _NO_WEIGHTS, False)
-
-    def _settle(self, sheets: Cube, lesson: Lesson, served: Cube | None, delay: int) -> Outcomes:
-        y, weights, late = lesson.y, lesson.weights, served is not None
-        assert weights is not None
-        if served is None:
-            served = sheets
+    def _run_linear(self, rows: Rows, block: Block, forecasts: Cube) -> None:
+        known, targets = forecasts.shape[2], block.targets
+        if len(targets):
+            y, weights = targets["output"].astype(np.int64), targets["weight"].copy()
+            probabilities = self.linear.learn(Lesson(rows, y, known, None, weights)).probabilities
         else:
-            self._combine(sheets)
-        self.stack.run(served, y, weights, late)
-        losses = self.mixture.run(served, y, weights, late)
-        predictions = _likeliest(sheets[:, sheet.SERVED])
+            probabilities = self.linear.predict(rows).probabilities
+        assert probabilities is not None
+        forecasts[:, signals.LINEAR] = probabilities[:, :known]
+
+    def _run_stack(self, forecasts: Cube, block: Block, *, write: bool = True) -> None:
+        if block.is_sorted:
+            forecasts[:, signals.LAGGED_VOTE] = forecasts[:, signals.COARSE]
+            forecasts[:, signals.LAGGED_MEAN : signals.NEWER] = 0
+        self.stack.run(forecasts, NO_TARGETS if block.is_sorted else block.targets, write=write)
+
+    def _run_aged_stack(self, forecasts: Cube, targets: Any, age: int) -> None:
+        self.aged_stack.run(forecasts, targets, age)
+
+    def _serve(self, forecasts: Cube, block: Block, lesson: Judgement, age: int) -> Outcomes:
+        return self._outcomes(self.mixture.run(forecasts, lesson), forecasts, forecasts, lesson.y)
+
+    def _settle_late(self, served: Cube, lesson: Judgement, ticket: Ticket, now: Cube) -> Outcomes:
+        return self._outcomes(self.mixture.run(served, lesson), served, now, lesson.y)
+
+    def _outcomes(self, losses: Floats, served: Cube, now: Cube, y: Floats) -> Outcomes:
+        predictions = _likeliest(now[: len(y), signals.SERVED])
         self.mixture.totals["errors"] += np.count_nonzero(predictions != y)
-        chances = np.zeros((len(y), self.shape.choices))
-        chances[:, : served.shape[2]] = served[:, sheet.SERVED]
-        return Outcomes(predictions, losses, chances)
+        probabilities = np.zeros((len(y), self.shape.choices))
+        probabilities[:, : served.shape[2]] = served[: len(y), signals.SERVED]
+        return Outcomes(predictions, losses, probabilities)
+
+    def _predictions(self, forecasts: Cube) -> Predictions:
+        probabilities = forecasts[:, signals.SERVED]
+        scores = np.log(probabilities)
+        score = scores[:, 1] - scores[:, 0] if self.shape.choices == 2 else None
+        return Predictions(_likeliest(probabilities), None, score, scores, probabilities)
+
+    def _scores(self, served: Matrix) -> Matrix:
+        if served.shape[1] < 2:
+            return np.zeros((len(served), 1))
+        scores = np.log(served)
+        return scores[:, 1:] - scores[:, :1] if served.shape[1] == 2 else scores
+
+    def _linear_strengths(self, features: Columns) -> Floats:
+        return np.asarray(np.abs(self.linear.table[features, HEADER::2]).max(axis=1))
 
 
-def _likeliest(chances: Matrix) -> Ints:
-    return chances.argmax(axis=1) if chances.shape[1] else np.full(len(chances), -1)
-
-
-def _summary(chances: Matrix) -> Floats | Ints:
-    """One number for the other members: the second of two classes' chance, or else the class."""
-    return chances[:, 1] if chances.shape[1] == 2 else _likeliest(chances).clip(0)
+def _likeliest(probabilities: Matrix) -> Ints:
+    classes = probabilities.shape[1]
+    return probabilities.argmax(axis=1) if classes else np.full(len(probabilities), -1)

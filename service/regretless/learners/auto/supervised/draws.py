@@ -4,7 +4,7 @@ import hashlib
 
 import numpy as np
 
-from regretless.numerics.kernels import subroutine
+from regretless.numerics.kernels import Ints, kernel, subroutine
 
 
 def salted(seed: int, purpose: str) -> int:
@@ -19,6 +19,15 @@ def below(key: int, limit: int) -> int:
     z = (z ^ (z >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
     z = (z ^ (z >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
     return np.int64(((z >> np.uint64(32)) * np.uint64(limit)) >> np.uint64(32))  # type: ignore[return-value]
+
+
+@kernel
+def draw_between(key: int, low: int, stop: int, count: int) -> Ints:
+    """`count` whole numbers from `low` to `stop` - 1, with replacement."""
+    drawn = np.empty(count, np.int64)
+    for i in range(count):
+        drawn[i] = low + below(key + i, stop - low)
+    return drawn
 
 
 @subroutine

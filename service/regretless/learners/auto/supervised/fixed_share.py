@@ -1,17 +1,27 @@
 """The classifier's mixture: fixed share (Herbster and Warmuth, 1998) on the members' log losses."""
 
 from math import log
-from typing import Annotated, Any
+from typing import Annotated, Any, NamedTuple
 
 import numpy as np
 
-from regretless.learners.auto.supervised.sheet import MEMBER_ROWS, SERVED
+from regretless.learners.auto.supervised.block import Judgement
+from regretless.learners.auto.supervised.signals import AGED_STACK, MEMBER_SIGNALS, REMOTE, SERVED
 from regretless.learners.base import Shape, Slot, Stateful, Tally
-from regretless.numerics.kernels import Cube, Floats, Ints, kernel, record
+from regretless.numerics.bundles import bundle
+from regretless.numerics.kernels import Cube, Floats, Matrix, kernel, record, subroutine
 
 TOTALS = record("rounds", "errors", "loss", "heaviest", "allowance", "delay_penalty")
-_SIZE = len(MEMBER_ROWS)
+_SIZE = len(MEMBER_SIGNALS)
 _FLOOR = 1e-6  # of each member's probability, spread evenly, so that no loss is infinite
+
+
+@bundle
+class Mixture(NamedTuple):
+    shares: Floats
+    regrets: Floats
+    hidden: Floats
+    totals: Annotated[Any, TOTALS]
 
 
 class FixedShare(Stateful):
@@ -22,17 +32,22 @@ class FixedShare(Stateful):
     The bound is then C ln 2 plus an allowance: each rise of C times the largest -ln w_i then.
     A late round adds its served loss less that of the present shares on the served forecasts.
 
-    regrets: the served loss less each member's.
+    The shares learn from capped weights, and the bound adds the most that this has hidden of any
+    member's lead. A round that is not judged, or is remote, serves the stack, and adds to the
+    loss alone.
+
+    regrets: the served loss less each member's. hidden: the part of each that is due to the cap.
     """
 
     shares: Floats
     regrets: Floats
+    hidden: Floats
     totals: Any
 
     def layout(self, shape: Shape) -> dict[str, Slot]:
         return {
             "shares": Slot((_SIZE,), fill=1 / _SIZE),
-            "regrets": Slot((_SIZE,)),
+            **dict.fromkeys(("regrets", "hidden"), Slot((_SIZE,))),
             "totals": Slot((1,), TOTALS),
         }
 
@@ -40,61 +55,85 @@ class FixedShare(Stateful):
         if self.shares.min() <= 0 or abs(self.shares.sum() - 1) > 1e-9:
             raise ValueError("the members' shares are not a distribution")
 
-    def run(self, sheets: Cube, y: Ints, weights: Floats, late: bool) -> Floats:
-        """Fill in what is served unless it is `late`, and return the losses of any labels."""
-        return run_fixed_share(self.shares, self.regrets, self.totals, sheets, y, weights, late)
+    def run(self, forecasts: Cube, lesson: Judgement) -> Floats:
+        """Write what is served unless it is late, and return the losses of any labels."""
+        mixture = Mixture(self.shares, self.regrets, self.hidden, self.totals)
+        return run_fixed_share(mixture, forecasts, lesson)
+
+    def resume(self, tally: Tally, rounds: int) -> None:
+        """Go on from another mixture's tally. Each member is then counted as having made the
+        losses of that one's best, and the next round adds the cost of starting again."""
+        penalty = tally.delay_penalty or 0.0
+        allowance = ((tally.bound or 0.0) - penalty) * (rounds > 0)
+        self.totals[0] = rounds, tally.model_errors, tally.loss, 0.0, allowance, penalty
+        self.regrets[:], self.hidden[:] = tally.regret, 0.0
+        self.shares[:] = 0.99 * self.shares + 0.01 / _SIZE
 
     def tally(self) -> Tally:
-        rounds, errors, loss, heaviest, allowance, penalty = self.totals.item()
-        bound = heaviest * log(2) + allowance if rounds else log(2 * _SIZE)
-        regret = max(self.regrets.tolist())
+        _, errors, loss, heaviest, allowance, penalty = self.totals.item()
+        bound = heaviest * log(2) + allowance if allowance else log(2 * _SIZE)
         return Tally(
-            int(errors), loss, regret, "exact", "best_member", None,
-            bound + penalty, "regret", "proved", penalty,
-        )  # fmt: skip
+            model_errors=int(errors),
+            loss=loss,
+            regret=max(self.regrets.tolist()),
+            regret_kind="exact",
+            regret_against="best_member",
+            bound=bound + max(0.0, *self.hidden.tolist()) + penalty,
+            bound_on="regret",
+            bound_status="proved",
+            delay_penalty=penalty,
+        )
+
+
+@subroutine
+def _probability(forecast: Matrix, signal: int, k: int) -> float:
+    return float((1 - _FLOOR) * forecast[signal, k] + _FLOOR / forecast.shape[1])
 
 
 @kernel
-def run_fixed_share(
-    shares: Floats,
-    regrets: Floats,
-    totals: Annotated[Any, TOTALS],
-    sheets: Cube,
-    y: Ints,
-    importance: Floats,
-    late: bool,
-) -> Floats:
-    total, classes = totals[0], sheets.shape[2]
-    losses, chances = np.zeros(len(y)), np.zeros(_SIZE)
-    for i in range(len(sheets)):
-        for k in range(0 if late else classes):
-            for member in range(_SIZE):
-                chance = (1 - _FLOOR) * sheets[i, MEMBER_ROWS[member], k] + _FLOOR / classes
-                sheets[i, SERVED, k] += shares[member] * chance
-        if len(y) == 0:
+def run_fixed_share(mixture: Mixture, forecasts: Cube, lesson: Judgement) -> Floats:
+    shares, total, classes = mixture.shares, mixture.totals[0], forecasts.shape[2]
+    losses, evidence = np.zeros(len(lesson.targets)), np.zeros(_SIZE)
+    for i, forecast in enumerate(forecasts):
+        is_judged = lesson.is_judged and classes > 0 and not forecast[REMOTE, 0]
+        for k in range(0 if lesson.is_late else classes):
+            forecast[SERVED, k] = 0.0
+            for member, signal in enumerate(MEMBER_SIGNALS):
+                share = shares[member] if is_judged else signal == AGED_STACK
+                forecast[SERVED, k] += share * _probability(forecast, signal, k)
+        if not len(losses):
             continue
-        label, weight = y[i], importance[i]
+        label, capped, weight = (
+            int(lesson.targets[i].output),
+            lesson.targets[i].weight,
+            lesson.weights[i],
+        )
         total.rounds += 1
-        if weight > total.heaviest:
-            for member in range(_SIZE):
-                chances[0] = min(chances[0], shares[member]) if member else shares[0]
-            total.allowance -= (weight - total.heaviest) * log(chances[0])
-            total.heaviest = weight
-        if label >= classes:  # every member is charged alike for a class that none knew
-            losses[i] = weight * log(total.rounds)
-            total.loss += losses[i]
-            continue
-        losses[i] = -weight * log(min(sheets[i, SERVED, label], 1.0)) + 0.0
+        # Every member is charged alike for a class that none knew.
+        loss = (
+            log(total.rounds) if label >= classes else 0.0 - log(min(forecast[SERVED, label], 1.0))
+        )
+        losses[i] = weight * loss
         total.loss += losses[i]
-        present = evidence = 0.0
-        for member in range(_SIZE):
-            chance = (1 - _FLOOR) * sheets[i, MEMBER_ROWS[member], label] + _FLOOR / classes
-            regrets[member] += losses[i] + weight * log(chance)
-            present += shares[member] * chance
-            chances[member] = shares[member] * chance ** (weight / total.heaviest)
-            evidence += chances[member]
-        total.delay_penalty += losses[i] + weight * log(min(present, 1.0))
+        if label >= classes or not is_judged:
+            continue
+        if capped > total.heaviest:
+            least = 1.0
+            for share in shares:
+                least = min(least, share)
+            total.allowance -= (capped - total.heaviest) * log(least)
+            total.heaviest = capped
+        present = mass = 0.0
+        for member, signal in enumerate(MEMBER_SIGNALS):
+            present += shares[member] * _probability(forecast, signal, label)
+        total.delay_penalty += weight * (loss + log(min(present, 1.0)))
+        for member, signal in enumerate(MEMBER_SIGNALS):
+            probability = _probability(forecast, signal, label)
+            mixture.regrets[member] += weight * (loss + log(probability))
+            mixture.hidden[member] += (weight - capped) * log(probability / present)
+            evidence[member] = shares[member] * probability ** (capped / total.heaviest)
+            mass += evidence[member]
         switch = 1 / (total.rounds + 1) ** 2
         for member in range(_SIZE):
-            shares[member] = (1 - switch) * chances[member] / evidence + switch / _SIZE
+            shares[member] = (1 - switch) * evidence[member] / mass + switch / _SIZE
     return losses

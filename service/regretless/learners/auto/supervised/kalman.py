@@ -1,6 +1,53 @@
-"""The Kalman filter's step, with which the stacks and the least squares learn their weights."""
+"""The Kalman filter, with which the stacks and the least squares learn their weights."""
 
-from regretless.numerics.kernels import Floats, Matrix, subroutine
+from typing import NamedTuple
+
+from regretless.learners.base import Shape, Slot, Stateful
+from regretless.numerics.bundles import bundle
+from regretless.numerics.kernels import Cube, Floats, Matrix, subroutine
+
+
+@bundle
+class Filter(NamedTuple):
+    """A Gaussian belief about some weights."""
+
+    weights: Floats
+    covariance: Matrix
+
+
+class Filters(Stateful):
+    """Up to `count` filters, which all start from one prior."""
+
+    weights: Matrix
+    covariances: Cube
+
+    def __init__(self, prior: Filter, count: int) -> None:
+        super().__init__()
+        self._prior, self._count = prior, count
+
+    def layout(self, shape: Shape) -> dict[str, Slot]:
+        size = len(self._prior.weights)
+        return {
+            "weights": Slot((self._count, size), grows=True),
+            "covariances": Slot((self._count, size, size), grows=True),
+        }
+
+    def restored(self) -> None:
+        if len(self.weights) != len(self.covariances):
+            raise ValueError("a filter lacks its weights or their covariance")
+
+    def reset(self, first: int = 0) -> None:
+        self.weights[first:], self.covariances[first:] = self._prior
+
+    def at(self, index: int, *, to_learn: bool) -> Filter:
+        """A filter takes no room until it learns."""
+        if index >= (held := len(self.weights)):
+            if not to_learn:
+                return self._prior
+            self.extend("weights", index + 1)
+            self.extend("covariances", index + 1)
+            self.reset(held)
+        return Filter(self.weights[index], self.covariances[index])
 
 
 @subroutine

@@ -1,56 +1,63 @@
-"""The network member: two layers of ReLUs, trained on each example and on a few from the window."""
+"""The network member: two layers of ReLUs, trained on each example and on a few kept ones."""
 
 from math import exp
-from typing import Annotated
+from typing import NamedTuple
 
-import numba
 import numpy as np
-from numpy.typing import NDArray
 
-from regretless.learners.auto.supervised import sheet
-from regretless.learners.auto.supervised.draws import below, salted
-from regretless.learners.auto.supervised.window import (
-    CAPACITY,
+from regretless.learners.auto.supervised import signals
+from regretless.learners.auto.supervised.block import (
     MISSING,
-    OUTPUT,
-    REACH,
-    VALUE,
-    WEIGHT,
+    Block,
     Dense,
-    Window,
-    rescale,
-    window_columns,
+    DenseCube,
+    Member,
+    Singles,
 )
-from regretless.learners.base import Shape, Slot, Stateful
+from regretless.learners.auto.supervised.columns import dense_width, is_review, rescale
+from regretless.learners.auto.supervised.examples import Examples
+from regretless.learners.base import Shape, Slot
+from regretless.numerics.bundles import bundle
 from regretless.numerics.kernels import Cube, Floats, Matrix, kernel, subroutine
-
-Layers = Annotated[NDArray[np.float32], numba.float32[:, :, ::1]]
 
 FAST, AVERAGED, COPIES = range(3)  # the weights that are trained, and the mean of them that serves
 UNITS = 64
 # The rows of the weights: the second layer's, the two biases, and then the first layer's.
-_BIAS_2, _BIAS_1, _INPUTS = range(UNITS, UNITS + 3)
+_BIAS_2, _BIAS_1, INPUTS = range(UNITS, UNITS + 3)
 _FIRST, _SECOND, _TOP, _BACK_2, _BACK_1, _WORK_ROWS = range(6)
-_REPLAYS = 8
 _CLASS_RATE, _VALUE_RATE = 0.6, 0.2
 _AVERAGED_ROUNDS = 200.0
 _CLIP = 4.0  # units, of a standardised input
+_LARGEST_ERROR = 3.0  # units of the target, in one step
 
 
-class Network(Stateful):
-    """The output reads the sum of both layers. Steps are normalised, so no scale needs tuning."""
+@bundle
+class Layers(NamedTuple):
+    """weights, heads: by source or by output, then copy, then unit.
+    target_scale: a number's centre, and the inverse of its unit."""
 
-    weights: Layers
-    heads: Layers
+    weights: DenseCube
+    heads: DenseCube
+    target_scale: Floats
+
+
+class Network(Member):
+    """The output reads the sum of both layers. Steps are normalised, so no scale needs tuning.
+
+    It learns in `train` alone, where a block's rows are mixed with kept ones.
+    """
+
+    weights: DenseCube
+    heads: DenseCube
     target_scale: Matrix
 
-    def __init__(self, seed: int) -> None:
+    def __init__(self, examples: Examples, key: int) -> None:
         super().__init__()
-        self._key = salted(seed, "network")
+        self._examples, self._key = examples, key
 
     def layout(self, shape: Shape) -> dict[str, Slot]:
         return {
-            "weights": Slot((_INPUTS + window_columns(shape), COPIES, UNITS), np.float32),
+            "weights": Slot((INPUTS + dense_width(shape), COPIES, UNITS), np.float32),
             "heads": Slot((max(shape.choices, 1), COPIES, UNITS), np.float32),
             "target_scale": Slot((1, 2)),
         }
@@ -63,38 +70,53 @@ class Network(Stateful):
             drawn = raw / 2.0**63 - 1
             drawn[:_BIAS_1] *= 0.2
             drawn[_BIAS_1] *= 0.5
-            drawn[_INPUTS:] *= 0.3
+            drawn[INPUTS:] *= 0.3
             self.weights[held:] = drawn[held:]
 
-    def refit(self, window: Window) -> None:
-        if not self.shape.choices:
-            rescale(self.target_scale, window.targets[window.sample(), VALUE : VALUE + 1])
+    def refit(self, rounds: int) -> None:
+        if not self.shape.choices and is_review(rounds):
+            sample = self._examples.sample(512, self._examples.first_recent())
+            rescale(self.target_scale, self._examples.targets["value"][sample, None])
 
-    def run(self, window: Window, dense: Dense, first: int, learn: bool, sheets: Cube) -> None:
-        run_network(
-            self.weights, self.heads, self.target_scale[0], window.rows, window.targets,
-            window.scales, window.used, dense, first, sheets, self.shape.choices > 0, learn,
-            self._key,
-        )  # fmt: skip
+    def run(self, block: Block, forecasts: Cube) -> None:
+        forecast_network(self._layers(), block, forecasts)
+
+    def train(self, block: Block, new_rounds: int) -> None:
+        """Take a step on each row, and move the served weights as far as `new_rounds` warrant."""
+        share = 1 - (1 - max(8 / (block.rounds + 7), 1 / _AVERAGED_ROUNDS)) ** new_rounds
+        train_network(self._layers(), block, share)
+
+    def _layers(self) -> Layers:
+        return Layers(self.weights, self.heads, self.target_scale[0])
+
+
+@subroutine
+def _standardise(block: Block, row: int, z: Singles) -> None:
+    for column in range(len(z)):
+        value, centre, inverse = (
+            block.x[row, column],
+            block.scales[column, 0],
+            block.scales[column, 1],
+        )
+        z[column] = 0.0 if value == MISSING else min(max((value - centre) * inverse, -_CLIP), _CLIP)
 
 
 @subroutine
 def _forward(
-    weights: Layers, heads: Layers, copy: int, scales: Matrix, x: NDArray[np.float32],
-    z: NDArray[np.float32], work: Dense, scores: Floats, classify: bool,
-) -> None:  # fmt: skip
-    """Fill in `z`, which is x standardised, the layers' rows of `work`, and the `scores`."""
+    layers: Layers, copy: int, z: Singles, work: Dense, scores: Floats, classify: bool
+) -> None:
+    """Fill in the layers' rows of `work`, and the `scores`, for the standardised row `z`."""
+    weights, heads = layers.weights, layers.heads
     # Sizes that are asserted once need no check in the loops, which can then be vectorised.
     assert weights.shape[2] == heads.shape[2] == work.shape[1] == UNITS
     for unit in range(UNITS):
         work[_FIRST, unit] = weights[_BIAS_1, copy, unit]
         work[_SECOND, unit] = weights[_BIAS_2, copy, unit]
     for column in range(len(z)):
-        value = (x[column] - scales[column, 0]) * scales[column, 1] if x[column] != MISSING else 0.0
-        signal = z[column] = np.float32(min(max(value, -_CLIP), _CLIP))
+        signal = z[column]
         if signal != 0:
             for unit in range(UNITS):
-                work[_FIRST, unit] += signal * weights[_INPUTS + column, copy, unit]
+                work[_FIRST, unit] += signal * weights[INPUTS + column, copy, unit]
     for source in range(UNITS):
         signal = work[_FIRST, source] = max(work[_FIRST, source], np.float32(0))
         if signal > 0:
@@ -121,10 +143,9 @@ def _forward(
 
 
 @subroutine
-def _descend(
-    weights: Layers, heads: Layers, z: NDArray[np.float32], work: Dense, errors: Floats, rate: float
-) -> None:
+def _descend(layers: Layers, z: Singles, work: Dense, errors: Floats, rate: float) -> None:
     """Backpropagate after `_forward`. Each layer's step is divided by its input's squared norm."""
+    weights, heads = layers.weights, layers.heads
     assert weights.shape[2] == heads.shape[2] == work.shape[1] == UNITS
     top = first = inputs = 1.0
     for unit in range(UNITS):
@@ -160,11 +181,11 @@ def _descend(
         step = np.float32(rate * (z[column] if column >= 0 else 1) / inputs)
         if step != 0:
             for unit in range(UNITS):
-                weights[_INPUTS + column, FAST, unit] += step * work[_BACK_1, unit]
+                weights[INPUTS + column, FAST, unit] += step * work[_BACK_1, unit]
 
 
 @subroutine
-def _average(layers: Layers, count: int, share: np.float32) -> None:
+def _average(layers: DenseCube, count: int, share: np.float32) -> None:
     assert layers.shape[2] == UNITS
     for row in range(count):
         for unit in range(UNITS):
@@ -174,43 +195,30 @@ def _average(layers: Layers, count: int, share: np.float32) -> None:
 
 
 @kernel
-def run_network(
-    weights: Layers,
-    heads: Layers,
-    target_scale: Floats,
-    rows: Dense,
-    targets: Matrix,
-    scales: Matrix,
-    used: int,
-    dense: Dense,
-    first: int,
-    sheets: Cube,
-    classify: bool,
-    learn: bool,
-    seed: int,
-) -> None:
-    z, work = np.zeros(used, np.float32), np.zeros((_WORK_ROWS, UNITS), np.float32)
-    errors, rate = np.zeros(len(heads)), _CLASS_RATE if classify else _VALUE_RATE
-    centre, inverse = target_scale[0], target_scale[1]
-    for i in range(len(dense)):
-        scores = sheets[i, sheet.NETWORK]
-        _forward(weights, heads, AVERAGED, scales, dense[i], z, work, scores, classify)
-        if not classify:
+def forecast_network(layers: Layers, block: Block, forecasts: Cube) -> None:
+    z, work = np.zeros(len(block.scales), np.float32), np.zeros((_WORK_ROWS, UNITS), np.float32)
+    centre, inverse = layers.target_scale[0], layers.target_scale[1]
+    for i in range(len(block.x)):
+        scores = forecasts[i, signals.NETWORK]
+        _standardise(block, i, z)
+        _forward(layers, AVERAGED, z, work, scores, block.classify)
+        if not block.classify:
             scores[0] = centre + (scores[0] / inverse if inverse > 0 else 0)
-        if not learn:
-            continue
-        now = first + i
-        for replay in range(_REPLAYS, -1, -1):
-            age = below(seed + now * 16 + replay, min(now + 1, REACH)) if replay else 0
-            row = (now - age) % CAPACITY
-            _forward(weights, heads, FAST, scales, rows[row], z, work, errors, classify)
-            for output in range(len(errors)):
-                errors[output] = -errors[output]
-            value = targets[row, VALUE]
-            output = int(targets[row, OUTPUT])
-            errors[output] += value if classify else (value - centre) * inverse
-            errors[output] = min(max(errors[output], -1.0), 1.0)
-            _descend(weights, heads, z, work, errors, rate * min(targets[row, WEIGHT], 4.0))
-        share = np.float32(max(8 / (now + 8), 1 / _AVERAGED_ROUNDS))
-        _average(weights, _INPUTS + used, share)
-        _average(heads, len(heads), share)
+
+
+@kernel
+def train_network(layers: Layers, block: Block, share: float) -> None:
+    z, work = np.zeros(len(block.scales), np.float32), np.zeros((_WORK_ROWS, UNITS), np.float32)
+    errors, rate = np.zeros(len(layers.heads)), _CLASS_RATE if block.classify else _VALUE_RATE
+    centre, inverse = layers.target_scale[0], layers.target_scale[1]
+    for i, target in enumerate(block.targets):
+        _standardise(block, i, z)
+        _forward(layers, FAST, z, work, errors, block.classify)
+        for k in range(len(errors)):
+            errors[k] = -errors[k]
+        k = int(target.output)
+        errors[k] += target.value if block.classify else (target.value - centre) * inverse
+        errors[k] = min(max(errors[k], -_LARGEST_ERROR), _LARGEST_ERROR)
+        _descend(layers, z, work, errors, rate * min(target.weight, 4.0))
+    _average(layers.weights, INPUTS + len(z), np.float32(share))
+    _average(layers.heads, len(layers.heads), np.float32(share))

@@ -5,20 +5,17 @@ from typing import Annotated, Any
 import numpy as np
 from pydantic import Field
 
-from regretless.learners.auto.supervised import sheet, window
+from regretless.learners.auto.supervised import signals
 from regretless.learners.auto.supervised.ada_hedge import AdaHedge
-from regretless.learners.auto.supervised.ensemble import Ensemble
+from regretless.learners.auto.supervised.block import Block, Judgement
+from regretless.learners.auto.supervised.ensemble import AGES, Ensemble, Ticket
 from regretless.learners.auto.supervised.intervals import Intervals, ends
 from regretless.learners.auto.supervised.least_squares import LeastSquares
-from regretless.learners.auto.supervised.target_range import TargetRange
-from regretless.learners.auto.supervised.value_stack import ValueStack
-from regretless.learners.auto.supervised.window import Dense
+from regretless.learners.auto.supervised.value_stack import AgedValueStack, ValueStack
 from regretless.learners.base import Needs, Params, Setup, Tally
-from regretless.learners.kinds import Lesson, Outcomes, Predictions, Regressor
-from regretless.numerics.kernels import Cube, Floats, Matrix
+from regretless.learners.kinds import Outcomes, Predictions, Regressor
+from regretless.numerics.kernels import Columns, Cube, Floats, Matrix
 from regretless.numerics.rows import Rows
-
-_NONE = np.empty(0)
 
 
 class AutoRegressorParams(Params):
@@ -28,33 +25,34 @@ class AutoRegressorParams(Params):
 
 
 class AutoRegressor(Ensemble[AutoRegressorParams], Regressor[AutoRegressorParams]):
-    """An AdaHedge mixture of least squares, four non-linear members and a stack of them."""
+    """An AdaHedge mixture of least squares, boosted trees, three more members and a stack."""
 
     name = "auto_regressor"
     params_model = AutoRegressorParams
-    kernel_modules = ("regretless.learners.auto.supervised",)
+    stack: ValueStack
+    mixture: AdaHedge
+    signal_count = signals.VALUE_SIGNALS
     promise = (
         "The regret is exact: the squared error of what was served, less that of the best of its "
-        "six members. On any stream it is at most twice the summed mixability gaps, plus what "
-        "clipping outlying targets hid, plus the delay penalty when labels are late. Intervals "
-        "cover their share of the labelled rounds in the long run, not of each kind of row."
+        "six members, each held near the stack. Rounds that come sorted, and remote rows, are "
+        "served by the stack and count in the loss alone. On any stream the regret is at most "
+        "twice the summed mixability gaps, plus what clipping wild targets and weights hid, plus "
+        "the delay penalty when labels are late. Intervals cover at least their share of the "
+        "labelled rounds in the long run; for each kind of row that is an aim and no promise."
     )
 
     def __init__(self, params: AutoRegressorParams, setup: Setup) -> None:
         super().__init__(params, setup)
-        self.range = self.members["range"] = TargetRange()
-        self.linear = self.members["linear"] = LeastSquares()
+        self.linear = self.members["linear"] = LeastSquares(self.columns)
         self.stack = self.members["stack"] = ValueStack()
+        self.aged_stack = self.members["aged_stack"] = AgedValueStack(AGES)
         self.mixture = self.members["mixture"] = AdaHedge()
-        self.intervals = self.members["intervals"] = Intervals(params.coverage)
+        self.intervals = Intervals(self.columns, params.coverage, AGES + 1)
+        self.members["intervals"] = self.intervals
 
     @classmethod
     def needs(cls, params: AutoRegressorParams) -> Needs:
         return Needs(unknowns=True, weights=True)
-
-    def predict(self, rows: Rows) -> Predictions:
-        sheets, tickets = self._forecast(rows)
-        return Predictions(sheets[:, sheet.SERVED, 0], tickets, interval=ends(sheets))
 
     def tally(self) -> Tally:
         return self.mixture.tally()
@@ -62,47 +60,41 @@ class AutoRegressor(Ensemble[AutoRegressorParams], Regressor[AutoRegressorParams
     def guarantee(self) -> str:
         return self.promise
 
-    def model(self) -> dict[str, Any]:
-        return self._model(self.mixture.shares)
+    def _review(self) -> None:
+        self.linear.restate()
+        self.stack.review(self.examples)
 
-    def _refit(self) -> None:
-        super()._refit()
-        self.linear.refit(self.window)
-        self.range.refit(self.window)
+    def _follow_change(self) -> None:
+        super()._follow_change()
+        self.linear.doubt()
 
-    def _linear_forecasts(self, rows: Rows, dense: Dense) -> Matrix:
-        forecasts = self.linear.run(self.window, dense, rows, _NONE, _NONE)
-        dense[:, window.LINEAR] = forecasts = np.clip(forecasts, *self.range.of_forecasts())
-        return forecasts[:, None]
+    def _run_linear(self, rows: Rows, block: Block, forecasts: Cube) -> None:
+        self.linear.run(rows, block, forecasts)
 
-    def _teach_linear(self, lesson: Lesson, dense: Dense) -> tuple[Matrix, Matrix]:
-        assert lesson.weights is not None
-        self._clipped, self._limits = y, limits = self.range.observe(lesson.y)
-        forecasts = self.linear.run(self.window, dense, lesson.rows, y, lesson.weights)
-        dense[:, window.LINEAR] = forecasts = np.clip(forecasts, *limits.T)
-        return forecasts[:, None], window.targets(0, y, lesson.weights)
+    def _run_stack(self, forecasts: Cube, block: Block, *, write: bool = True) -> None:
+        self.stack.run(forecasts, block.targets, block.is_sorted, write=write)
 
-    def _explained(self, served: Matrix) -> Floats:
-        return served[:, 0]
+    def _run_aged_stack(self, forecasts: Cube, targets: Any, age: int) -> None:
+        self.aged_stack.run(forecasts, targets, age)
 
-    def _combine(self, sheets: Cube) -> None:
-        self.stack.run(sheets, _NONE, _NONE, False)
-        _clip_members(sheets, np.array([self.range.of_forecasts()]))
-        self.mixture.run(sheets, _NONE, _NONE, _NONE, False)
-        self.intervals.run(sheets, _NONE, False, 0)
+    def _serve(self, forecasts: Cube, block: Block, lesson: Judgement, age: int) -> Outcomes:
+        losses = self.mixture.run(forecasts, lesson)
+        covered = self.intervals.run(block.x, forecasts, lesson.y, age)
+        return Outcomes(forecasts[:, signals.SERVED, 0], losses, None, covered)
 
-    def _settle(self, sheets: Cube, lesson: Lesson, served: Cube | None, delay: int) -> Outcomes:
-        y, weights, late = lesson.y, lesson.weights, served is not None
-        assert weights is not None
-        served = sheets if served is None else served
-        self.stack.run(served, self._clipped, weights, late)
-        if not late:
-            _clip_members(sheets, self._limits)
-        losses = self.mixture.run(served, y, self._clipped, weights, late)
-        covered = self.intervals.run(served, y, late, delay)
-        return Outcomes(served[:, sheet.SERVED, 0], losses, None, covered)
+    def _settle_late(self, served: Cube, lesson: Judgement, ticket: Ticket, now: Cube) -> Outcomes:
+        losses, delay = (
+            self.mixture.run(served, lesson),
+            max(self.order.rounds - 1 - ticket.rounds, 0),
+        )
+        covered = self.intervals.learn_late(served[0], float(lesson.y[0]), ticket.age, delay)
+        return Outcomes(served[:, signals.SERVED, 0], losses, None, covered)
 
+    def _predictions(self, forecasts: Cube) -> Predictions:
+        return Predictions(forecasts[:, signals.SERVED, 0], interval=ends(forecasts))
 
-def _clip_members(sheets: Cube, limits: Matrix) -> None:
-    members = list(sheet.MEMBER_ROWS)
-    sheets[:, members, 0] = np.clip(sheets[:, members, 0], limits[:, :1], limits[:, 1:])
+    def _scores(self, served: Matrix) -> Matrix:
+        return served
+
+    def _linear_strengths(self, features: Columns) -> Floats:
+        return np.asarray(np.abs(self.linear.sparse["weight"][features]))
