@@ -62,6 +62,12 @@ export interface FeatureSettings {
   dates?: "day-first" | "month-first" | null;
   /** Past this many features, new ones share hashed columns. */
   hash_after?: number;
+  /** Features of what an entity has just done, as in `{ by: "card", over: "1h", of: ["amount"] }`. */
+  windows?: { by: string; over: string; of?: string[] }[];
+  /** The field that holds an event's time, for `windows`; without it, the time of arrival. */
+  clock?: string | null;
+  /** The memory of each window. */
+  window_mb?: number;
 }
 export interface Feedback {
   wait_seconds?: number;

@@ -1,6 +1,7 @@
 """The `features` of a session: what users may ask for, and the same with defaults filled in."""
 
-from dataclasses import asdict, dataclass, replace
+import re
+from dataclasses import dataclass, replace
 from itertools import combinations
 from typing import Annotated, Any, Literal, get_args
 
@@ -10,11 +11,27 @@ from pydantic import BaseModel, ConfigDict, Field, TypeAdapter
 from regretless.errors import InvalidConfig, show
 from regretless.features.batch import DateOrder, Declared, Role
 from regretless.learners.base import Listed, Needs
-from regretless.limits import Limits
+from regretless.limits import MIB, Limits
 
 FEATURE_VERSION = 2
 HASH_AFTER = 2**15
+WINDOW_MB = 32
 _FIELD_LISTS = ("text", "categories", "time", "ignore")
+_SPAN = re.compile(r"([0-9]{1,9}(?:\.[0-9]{1,3})?)(s|m|min|h|d|w)")
+_UNIT_SECONDS = {"s": 1, "m": 60, "min": 60, "h": 3_600, "d": 86_400, "w": 604_800}
+_MOST_WINDOWS = _MOST_AMOUNTS = 16
+
+_FieldName = Annotated[str, Field(min_length=1, max_length=256)]
+
+
+class WindowSpec(BaseModel):
+    model_config = ConfigDict(extra="forbid", strict=True)
+
+    by: _FieldName = Field(description="the field that names an entity, such as a card")
+    over: str = Field(description="a span such as 30s, 10m, 1h, 7d or 4w")
+    of: list[_FieldName] | None = Field(
+        None, max_length=_MOST_AMOUNTS, description="fields of numbers to add up"
+    )
 
 
 class FeaturesSpec(BaseModel):
@@ -38,6 +55,28 @@ class FeaturesSpec(BaseModel):
     infer: bool | None = Field(
         None, description="read dates and numbers in the strings of fields that are not declared"
     )
+    windows: list[WindowSpec] | None = Field(
+        None, max_length=_MOST_WINDOWS, description="features of what an entity has just done"
+    )
+    clock: _FieldName | None = Field(
+        None, description="the field that holds an event's time, for windows; else its arrival"
+    )
+    window_mb: int | None = Field(None, ge=1, lt=2**20, description="the memory of each window")
+
+
+@dataclass(frozen=True)
+class Window:
+    """The events that shared a value of the field `by` during the last span of time, `over`."""
+
+    by: str
+    over: str
+    of: tuple[str, ...] = ()
+
+    @property
+    def seconds(self) -> float:
+        """0 if `over` is no span."""
+        span = _SPAN.fullmatch(self.over)
+        return float(span[1]) * _UNIT_SECONDS[span[2]] if span else 0.0
 
 
 @dataclass(frozen=True)
@@ -61,17 +100,36 @@ class Features:
     hash_after: Annotated[int, Field(ge=1, lt=2**30)] | None = None
     infer: bool = False
     dates: DateOrder | None = None
+    windows: tuple[Window, ...] = ()
+    clock: str | None = None
+    window_mb: int = WINDOW_MB
     version: Annotated[int, Field(ge=1, le=FEATURE_VERSION)] = FEATURE_VERSION
 
     @property
     def names_fields(self) -> bool:
         """Whether a field is declared by name, which makes the session a named one."""
-        return bool(self.text or self.categories or self.time or self.ignore)
+        return bool(self.text or self.categories or self.time or self.ignore or self.windows)
 
     @property
     def roles(self) -> dict[str, Role]:
-        """Each declared field's role. `ignore` overrides the others."""
-        return {name: role for role in get_args(Role) for name in getattr(self, role)}
+        """Each declared field's role. `ignore` overrides the others.
+
+        Unless they are listed, the clock is a time and a window's `by` is a category.
+        """
+        amounts = {name for window in self.windows for name in window.of}
+        roles: dict[str, Role] = {w.by: "categories" for w in self.windows if w.by not in amounts}
+        if self.clock is not None:
+            roles[self.clock] = "time"
+        return roles | {name: role for role in get_args(Role) for name in getattr(self, role)}
+
+    def having(self, role: Role) -> list[str]:
+        return [name for name, given in self.roles.items() if given == role]
+
+    @property
+    def windowed(self) -> frozenset[str]:
+        """The fields that windows read, even if they are in `ignore`."""
+        named = (name for window in self.windows for name in (window.by, *window.of, self.clock))
+        return frozenset(filter(None, named))
 
     def adding(self, declared: Declared) -> "Features":
         lists: dict[str, Any] = {role: list(getattr(self, role)) for role in get_args(Role)}
@@ -82,11 +140,9 @@ class Features:
 
     def document(self) -> dict[str, Any]:
         """What users see, and may send again as a `FeaturesSpec`."""
-        return {
-            key: list(value) if key in _FIELD_LISTS else value
-            for key, value in asdict(self).items()
-            if key != "version"
-        }
+        document: dict[str, Any] = orjson.loads(orjson.dumps(self))  # with lists for tuples
+        del document["version"]
+        return document
 
     def stored(self) -> dict[str, Any]:
         """The document with its version, for `from_stored`."""
@@ -123,6 +179,8 @@ def resolve_features(
     hash_after = spec.hash_after or like.hash_after
     infer = like.infer if spec.infer is None else spec.infer
     declared = [f"features.{key}" for key, fields in lists.items() if fields]
+    windows = _windows(spec, needs, algorithm, limits)
+    declared += ["features.windows"] * bool(windows)
     if not needs.transforms:
         refused = declared + ["features.hash_after"] * bool(spec.hash_after)
         refused += ["features.infer"] * infer
@@ -153,9 +211,34 @@ def resolve_features(
         hash_after=hash_after,
         infer=infer,
         dates=spec.dates,
+        windows=windows,
+        clock=spec.clock,
+        window_mb=spec.window_mb or WINDOW_MB,
         version=like.version,
         **lists,
     )
+
+
+def _windows(
+    spec: FeaturesSpec, needs: Needs, algorithm: str, limits: Limits
+) -> tuple[Window, ...]:
+    windows = [Window(w.by, w.over, tuple(dict.fromkeys(w.of or ()))) for w in spec.windows or ()]
+    if windows and (needs.reads != "features" or needs.vector_field is not None):
+        raise InvalidConfig(f"{algorithm} reads no events here; leave out features.windows.")
+    for at, window in enumerate(windows):
+        if not window.seconds:
+            raise InvalidConfig(
+                f"features.windows[{at}].over is {show(window.over)}; send a number above 0 and "
+                "its unit, as in 30s, 10m, 1h, 7d or 4w."
+            )
+        if any((window.by, window.seconds) == (w.by, w.seconds) for w in windows[:at]):
+            raise InvalidConfig(
+                f"features.windows has two of {window.over} by {show(window.by)}; keep one, with "
+                "every field in its of."
+            )
+    most = len(windows) * (spec.window_mb or WINDOW_MB) * MIB
+    limits.enforce("max_model_bytes", most, "Bytes of full windows", "Lower features.window_mb")
+    return tuple(windows)
 
 
 def _refuse_scaling(spec: FeaturesSpec, algorithm: str) -> None:

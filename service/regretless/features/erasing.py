@@ -72,7 +72,7 @@ class Sought:
 
     def is_in(self, x: Any) -> bool:
         """Whether x has it in this field, alone or in a list, and learned from or not."""
-        return any(map(self.equals, _values_at(x, self.field)))
+        return any(map(self.equals, values_at(x, self.field)))
 
     def rows(self, column: Column) -> list[int]:
         """The rows of a column of x that have it. Tables and arrays are searched by column."""
@@ -148,19 +148,20 @@ def within(path: str, outer: str) -> bool:
     return path == outer or path.startswith(f"{outer}.")
 
 
-def _values_at(node: Any, path: str | None) -> Iterator[Scalar]:
+def values_at(node: Any, path: str | None) -> Iterator[Scalar]:
+    """What stands at a dotted path, alone or in lists. Nulls are left out."""
     if isinstance(node, dict):
         for name, member in node.items() if path is not None else ():
             if (name := composed(name)) == path:
-                yield from _values_at(member, None)
+                yield from values_at(member, None)
             elif path and path.startswith(f"{name}."):
-                yield from _values_at(member, path[len(name) + 1 :])
+                yield from values_at(member, path[len(name) + 1 :])
     elif isinstance(node, list):
         if path and _POSITION.fullmatch(path) and int(path) < len(node):
-            yield from _values_at(node[int(path)], None)
+            yield from values_at(node[int(path)], None)
         for item in node:
             if path is None or isinstance(item, dict | list):
-                yield from _values_at(item, path)
+                yield from values_at(item, path)
     elif path is None and node is not None:
         yield node
 

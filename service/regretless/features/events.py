@@ -108,7 +108,7 @@ class EventReader:
 
     def _string(self, field: Field, text: str, found: list[Entry], holds: HoldsNumbers) -> None:
         if self._reads_numerals and holds(field):
-            if _NUMBER.fullmatch(text) and is_number(number := float(text)):
+            if (number := read_numeral(text)) is not None:
                 found.append((field, number))
                 return
             if self.nulls:  # "n/a" must not pass for a zero
@@ -180,6 +180,11 @@ class EventReader:
 
     def _role(self, field: Field, inherited: Role | None) -> Role | None:
         return self.roles.get(keys.title(field), inherited) if self.roles else None
+
+
+def read_numeral(text: str) -> float | None:
+    """The number that a string such as "2.5" spells, if a feature may have it."""
+    return number if _NUMBER.fullmatch(text) and is_number(number := float(text)) else None
 
 
 def category_of(value: str | float | bool) -> str:

@@ -21,6 +21,7 @@ from regretless.features.packing import Transform
 from regretless.features.positional import dimension_of, not_features, pack_points, pack_positional
 from regretless.features.values import required
 from regretless.features.vocabulary import Vocabulary
+from regretless.features.windows import Windows, with_windows
 from regretless.learners.base import Needs
 from regretless.limits import Limits
 from regretless.numerics.rows import Rows
@@ -59,6 +60,7 @@ class FeatureSpace:
         named = needs.names or features.names_fields
         self.dictionary = self.first_dictionary() if named else None
         self.retired = keys.RetiredHashes()
+        self.windows = Windows(features)
         self._labels = labels
         self._reader = EventReader(features, needs)
         self._named_transform = self._transform(len(needs.names), self._reader.nulls)
@@ -93,7 +95,10 @@ class FeatureSpace:
     @property
     def names(self) -> Collection[str]:
         """The top-level fields that have held numbers, categories or times."""
-        return () if self.dictionary is None else self.dictionary.kinds.keys()
+        if self.dictionary is None:
+            return ()
+        names, own = self.dictionary.kinds.keys(), self.windows.names
+        return [name for name in names if name not in own] if own else names
 
     def kind_of(self, name: str) -> Literal["number", "category", "time"] | None:
         """What a table's column of this name should be read as, if that is known."""
@@ -153,6 +158,11 @@ class FeatureSpace:
     def encode(self, batch: Batch, name: str, limits: Limits, *, extend: bool = True) -> Encoded:
         """Read the field `name`. Changes nothing; without `extend`, new names are left out."""
         column = required(batch, name)
+        if self.windows.each and "windows" in batch.columns:
+            events = with_windows(batch.cells(name), batch.cells("windows"))
+            encoded = self._vectors(Batch(batch.count, {name: events}), name, limits, extend)
+            encoded.given = column
+            return encoded
         if self.needs.reads == "point":
             points = batch.cells(name)
             return Encoded(pack_points(points), points, 1, -1)
@@ -216,7 +226,7 @@ class FeatureSpace:
         """False if no stored x can have had the value as a category, or as words."""
         if self.dictionary is None:
             return False
-        unnamed = (*self.features.ignore, *self.features.time)
+        unnamed = (*self.features.ignore, *self.features.having("time"))
         if self.dictionary.hashed or any(erasing.within(value.field, name) for name in unnamed):
             return True
         endings = value.endings()
@@ -229,13 +239,13 @@ class FeatureSpace:
         """
         if self.dictionary is None:
             return False
-        own = where.own_endings()
+        own, had_history = where.own_endings(), self.windows.erase(where)
         if columns := [at for one in own for at in erasing.named_columns(self.dictionary, *one)]:
             self.dictionary = erasing.without(self.dictionary, columns)
         elif self.dictionary.hashed:
             for key in (key for one in own for key in erasing.keys_at(*one)):
                 self.retired.retire(keys.stable_hash(key), len(self.dictionary.hashed))
-        return bool(columns or (own and self.dictionary.hashed))
+        return had_history or bool(columns or (own and self.dictionary.hashed))
 
     def first_dictionary(self) -> Dictionary:
         return Dictionary([*self.needs.names, *[INTERCEPT] * self.features.intercept])

@@ -28,13 +28,21 @@ def recognise_time(text: str) -> Parts | None:
 
 def read_time(value: Any) -> Parts | None:
     """The parts of ISO 8601 text or of a count since 1970, or None if it is neither."""
+    if (moment := read_moment(value)) is None:
+        return None
+    is_text = type(value) is str and not _SECONDS.fullmatch(value)
+    return _parts(moment, has_clock=not is_text or len(value) > _DATE_LENGTH)
+
+
+def read_moment(value: Any) -> datetime | None:
+    """The moment that ISO 8601 text or a count since 1970 stands for. It may lack a zone."""
     try:
         if type(value) in NUMBER_TYPES or (type(value) is str and _SECONDS.fullmatch(value)):
-            return _parts(from_epoch(float(value)), has_clock=True)
+            return from_epoch(float(value))
         if type(value) is str and (_DATE.match(value) or len(value) == 8 or not value.isdigit()):
             moment = datetime.fromisoformat(value)
             if moment.hour or not _HOUR_24.search(value):
-                return _parts(moment, has_clock=len(value) > _DATE_LENGTH)
+                return moment
     except (ValueError, OverflowError, OSError):
         pass
     return None

@@ -44,6 +44,7 @@ from regretless.session.feedback import Holds, hold, learn_or_hold
 from regretless.session.pending import OpenRounds
 from regretless.session.rewarded import RewardedSession, ids_or_new
 from regretless.session.saved import Count, Saved, require
+from regretless.session.windowing import as_if_opened, windowed
 
 Outcome = tuple[float, float | None]  # a reward, and what the best arm would have paid
 
@@ -166,6 +167,7 @@ class BanditSession(RewardedSession):
 
     # Pulls
 
+    @windowed
     def _check_pull(self, call: Call, *, logged: bool = False) -> Plan:
         """A `logged` batch also says which arm was drawn and with what probability.
 
@@ -293,7 +295,8 @@ class BanditSession(RewardedSession):
         return chances
 
     def importance(self, event: Event, limits: Limits) -> list[float]:
-        rows, weights = map(event.batch.cells, ("x", "arms", "arm", "probability")), []
+        batch = as_if_opened(self, event.batch, event.time, limits)
+        rows, weights = map(batch.cells, ("x", "arms", "arm", "probability")), []
         for row, (x, arms, arm, probability) in enumerate(zip(*rows, strict=True)):
             allowed = self.active_arms() if arms is None else self.allowed_arms(arms, row)
             chance = self.distribution(x, allowed, limits)[self.arms.arm(arm, "arm", row)]
@@ -383,6 +386,7 @@ class BanditSession(RewardedSession):
         pulled = opened.available, self.arms.values[opened.arm], opened.probability
         return Rewarded(opened.id, opened.opened_at, opened.features(), *pulled, *outcome, source)
 
+    @windowed
     def _check_learning(self, call: Call) -> Plan:
         """For rows of `Rewarded`. One whose pull is not open here counts as made elsewhere."""
         encoded = self._read_contexts(call.batch, call.limits)

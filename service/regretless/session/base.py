@@ -64,6 +64,7 @@ class Session(ABC):
         self.choices = Vocabulary() if choices is None else choices
         self.pipeline = Pipeline(config, limits, self.choices)
         self.learner, self.space = self.pipeline.learner, self.pipeline.space
+        self.windows = self.space.windows
         self.open: OpenRounds[Any] = OpenRounds()
         self.totals, self.curve = Totals(), Curve()
         self.reporter: Any = self.new_reporter(0)
@@ -78,7 +79,7 @@ class Session(ABC):
     @property
     def nbytes(self) -> int:
         """Roughly the memory held, which is also about the size of a snapshot."""
-        parts = self.pipeline, self.open, self.curve, self.reporter
+        parts = self.pipeline, self.windows, self.open, self.curve, self.reporter
         return sum(part.nbytes for part in parts)
 
     # Serving
@@ -187,6 +188,9 @@ class Session(ABC):
             self.drop(verb, batch.cells("id"), now)
         elif verb == "declare":
             self.declare(Declared(batch.cells("roles")[0], batch.cells("dates")[0]), now)
+        elif verb == "windows":
+            if (taken := self.windows.take_over(batch)).count:
+                self.log("windows", now, taken)
         elif verb == "terms":
             terms = Terms(**{name: batch.cells(name)[0] for name in batch.columns})
             self.set_terms(terms if limits is UNLIMITED else self._applicable(terms), now)
@@ -379,7 +383,8 @@ class Session(ABC):
         return self.new_reporter(self.totals.rounds)
 
     def _feature_warnings(self) -> list[str]:
-        return self.space.warnings(self.totals.rounds + len(self.open))
+        rounds = self.totals.rounds + len(self.open)
+        return [*self.space.warnings(rounds), *self.windows.warnings(rounds)]
 
     def _limit_warnings(self, limits: Limits) -> Iterator[str]:
         settle = "Settle or cancel some, shorten feedback.wait_seconds"
@@ -433,8 +438,8 @@ class Session(ABC):
             reads=self.config.needs.reads,
             dimension=self.space.dimension,
             text=frozenset(features.text),
-            categories=frozenset(features.categories),
-            times=frozenset(features.time),
+            categories=frozenset(features.categories).union(features.having("categories")),
+            times=frozenset(features.time).union(features.having("time")),
             ignored=frozenset(features.ignore),
             dates=features.dates,
             nulls=self.space.reads_nulls,
@@ -463,6 +468,8 @@ class Session(ABC):
     def opening(self, opened: OpenRound) -> list[Event]:
         """The events whose replay would open this round again, as it now stands."""
         verb, fields = self.opened_by(opened)
+        if self.windows.each:
+            fields |= {"windows": orjson.loads(opened.windows), "joins": False}
         batches = {verb: as_batch(("id", *fields), [(opened.id, *fields.values())])}
         if (row := opened.holding()) is not None:
             batches["hold"] = as_batch(opened.HOLD, [row])
@@ -498,6 +505,7 @@ class Session(ABC):
         # One line at a time, so that a large session does not keep the GIL.
         saved.put_text("open", b"\n".join([opened.to_json() for opened in self.open]))
         saved.put_text("curve", self.curve.lines())
+        saved.put_arrays("windows", self.windows.dump())
         saved.put_arrays("model", self.learner.state())
         saved.put_arrays("report", self.reporter.dump())
 
@@ -519,6 +527,7 @@ class Session(ABC):
         for line in saved.take_text("open").splitlines():
             self.open.add(self.round_class.from_json(line))
         self.open.check_room(0, 0, limits)
+        self.windows.restore(saved.take_arrays("windows"))
         self.pipeline.check_size(self.pipeline.shape(), limits)
         self.pipeline.reshape(self.pipeline.shape())
         self.learner.load(saved.take_arrays("model"))

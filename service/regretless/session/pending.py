@@ -19,11 +19,14 @@ from regretless.session.terms import Terms
 
 _BYTES_PER_ROUND = 450
 _SLACK = 1_000
+_NO_WINDOWS = b"{}"
 _DEFAULTS = ("default_label", "default_reward")
+_SERVED = TypeAdapter(dict[str, float | None], config=STRICT)
 _FLOATS = TypeAdapter(list[float], config=STRICT)
 
 # Kept as bytes, which take a fraction of the memory of Python's objects.
 Json = Annotated[bytes, PlainValidator(compact_json)]
+Served = Annotated[bytes, PlainValidator(lambda v: compact_json(_SERVED.validate_python(v)))]
 Numbers = Annotated[bytes, PlainValidator(lambda v: np.array(_FLOATS.validate_python(v)).tobytes())]
 
 
@@ -45,6 +48,7 @@ class OpenRound:
     serial: int = field(default=0, kw_only=True)  # its place in the order of opening
     # In a challenger: its own chance of what its source drew, over the source's.
     importance: Annotated[float, Field(ge=0)] | None = field(default=None, kw_only=True)
+    windows: Served = field(default=_NO_WINDOWS, kw_only=True)  # its features, as served
 
     @property
     def nbytes(self) -> int:
@@ -52,7 +56,7 @@ class OpenRound:
 
     def size(self) -> int:
         """The bytes of the fields that every open round has."""
-        return _BYTES_PER_ROUND + len(self.id) + len(self.x)
+        return _BYTES_PER_ROUND + len(self.id) + len(self.x) + len(self.windows) - len(_NO_WINDOWS)
 
     @property
     def answered(self) -> bool:
@@ -87,6 +91,8 @@ class OpenRound:
         saved = {name: _plain(getattr(self, name), shape) for name, shape in shapes}
         if self.importance is None:
             del saved["importance"]
+        if self.windows == _NO_WINDOWS:
+            del saved["windows"]
         return compact_json(saved)
 
     @classmethod
@@ -106,7 +112,7 @@ def _adapter(cls: Any) -> TypeAdapter[Any]:
 
 
 def _plain(value: Any, shape: Any) -> Any:
-    if shape is Json:
+    if shape is Json or shape is Served:
         return orjson.Fragment(value)
     return np.frombuffer(value).tolist() if shape is Numbers else value
 
@@ -177,6 +183,10 @@ class OpenRounds(Generic[R]):
     def set_importance(self, ids: list[str], weights: list[float]) -> None:
         for round_id, weight in zip(ids, weights, strict=True):
             self._by_id[round_id].importance = weight
+
+    def set_windows(self, opened: R, served: bytes) -> None:
+        self.nbytes += len(served) - len(opened.windows)
+        opened.windows = served
 
     def close(self, opened: R) -> None:
         del self._by_id[opened.id]

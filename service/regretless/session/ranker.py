@@ -32,6 +32,7 @@ from regretless.features.values import (
     times,
     to_json,
 )
+from regretless.features.windows import Reader, with_windows
 from regretless.fields import Verb
 from regretless.learners.ranking import Offer, Ranker
 from regretless.limits import UNLIMITED, Limits
@@ -44,6 +45,7 @@ from regretless.session.pending import OpenRounds
 from regretless.session.rankings import BYTES_PER_SLOT, Held, OpenRanking, Ranked
 from regretless.session.rewarded import RewardedSession, ids_or_new
 from regretless.session.saved import require
+from regretless.session.windowing import as_if_opened, windowed, windowed_prediction
 
 ASKED = ("x", "candidates", "slots")
 _ELSEWHERE = (*ASKED, "ranking", "probabilities", "time")  # only such a ranking's reward has these
@@ -157,12 +159,16 @@ class RankerSession(RewardedSession):
 
     def _read_requests(self, batch: Batch, limits: Limits) -> list[Request]:
         requests, values = [], 0
-        for row, (x, candidates, slots) in enumerate(zip(*map(batch.cells, ASKED), strict=True)):
+        xs, *offered = map(batch.cells, ASKED)
+        if self.windows.each:
+            xs = with_windows(xs, batch.cells("windows"))
+        for row, (x, candidates, slots) in enumerate(zip(xs, *offered, strict=True)):
             requests.append(request := self.read(x, candidates, slots, row, limits))
             values += request.offer.entries.nbytes // 8
             _check_values(values, limits)
         return requests
 
+    @windowed_prediction
     def _check_predict(self, call: Call) -> Plan:
         requests = self._read_requests(call.batch, call.limits)
 
@@ -177,6 +183,7 @@ class RankerSession(RewardedSession):
 
         return Plan(predict)
 
+    @windowed
     def _check_rank(self, call: Call) -> Plan:
         """A batch from the log also says what was `shown`, and with what `probabilities`."""
         batch, count, limits = call.batch, call.batch.count, call.limits
@@ -239,7 +246,8 @@ class RankerSession(RewardedSession):
 
     def importance(self, event: Event, limits: Limits) -> list[float]:
         """Of the first slot alone, as two rankers seldom agree on a whole slate."""
-        return [ratios[0] for ratios in self.probability_ratios(event.batch, limits)]
+        batch = as_if_opened(self, event.batch, event.time, limits)
+        return [ratios[0] for ratios in self.probability_ratios(batch, limits)]
 
     def earned(self, event: Event) -> list[float | None]:
         return [rewards[0] for rewards in event.batch.cells("rewards")]
@@ -259,7 +267,8 @@ class RankerSession(RewardedSession):
         steps: list[_Step | _Shown] = []
         latest: dict[str, _Step] = {}
         told = zip(*map(call.batch.cells, ("rewards", "reward", "slot")), strict=True)
-        shown = self._shown_elsewhere(call)
+        windows = Reader(self.windows, self.config.features, call.limits)
+        shown = self._shown_elsewhere(call, windows)
         for row, (rewards, reward, slot) in enumerate(told):
             if row in shown:
                 steps.append(shown[row])
@@ -275,9 +284,14 @@ class RankerSession(RewardedSession):
             )
             latest[opened.id] = _Step(opened, held, before.active, complete)
             steps.append(latest[opened.id])
-        return Plan(partial(self._carry_out, call, steps))
 
-    def _shown_elsewhere(self, call: Call) -> dict[int, _Shown]:
+        def change() -> Answers:
+            windows.commit()
+            return self._carry_out(call, steps)
+
+        return Plan(change)
+
+    def _shown_elsewhere(self, call: Call, windows: Reader) -> dict[int, _Shown]:
         """The rows of a `reward` that bring their own ranking."""
         batch, found, values = call.batch, {}, 0
         if batch.columns.keys().isdisjoint(_ELSEWHERE):
@@ -288,6 +302,7 @@ class RankerSession(RewardedSession):
             told = dict(zip(names, cells, strict=True))
             if any(told[name] is not None for name in _ELSEWHERE):
                 opened_at = call.now if (moment := moments[row]) is None else moment
+                told["windows"] = windows.read(told["x"], opened_at, row, joins=True) or None
                 found[row] = self._check_shown(call, row, told, opened_at)
                 values += found[row].request.offer.entries.nbytes // 8
                 _check_values(values, call.limits)
@@ -308,11 +323,14 @@ class RankerSession(RewardedSession):
                 raise Invalid("probabilities needs the candidates that were on offer.", row=row)
             candidates = [{"id": one} for one in {str(one): one for one in ids}.values()]
         slots = len(ids) if told["slots"] is None else told["slots"]
-        request = self.read(told["x"], candidates, slots, row, call.limits)
+        (x,) = with_windows([told["x"]], [told["windows"]])
+        request = self.read(x, candidates, slots, row, call.limits)
         shown = positions(ids, candidates, request.layout, row)
         rewards = self._by_slot(slots, len(ids), told["rewards"], told["reward"], told["slot"], row)
         asked = told["x"], candidates, slots
-        done = Ranked(round_id, opened_at, *asked, shown, chances, rewards, "elsewhere")
+        done = Ranked(
+            round_id, opened_at, *asked, shown, chances, rewards, "elsewhere", told["windows"]
+        )
         return _Shown(done, request)
 
     def _check_activate(self, call: Call) -> Plan:
@@ -416,6 +434,7 @@ class RankerSession(RewardedSession):
         self._log_changes(changes, call.now)
         return answers
 
+    @windowed
     def _check_logged_rewards(self, call: Call) -> Plan:
         rows = zip(*map(call.batch.cells, Ranked._fields), strict=True)
         rounds = list(map(Ranked._make, rows))
@@ -463,8 +482,10 @@ class RankerSession(RewardedSession):
         rewards = [opened.default_reward if reward is None else reward for reward in given]
         asked, drawn = opened.request(), (opened.shown, opened.probabilities)
         source: Any = "default" if held is None else "reward"
-        done = Ranked(opened.id, opened.opened_at, *asked, *drawn, rewards, source)
-        self._learn(done, self.read(*asked, 0, UNLIMITED), now)
+        served = orjson.loads(opened.windows) or None
+        done = Ranked(opened.id, opened.opened_at, *asked, *drawn, rewards, source, served)
+        (x,) = with_windows([done.x], [served])
+        self._learn(done, self.read(x, done.candidates, done.slots, 0, UNLIMITED), now)
         return done
 
     def _learn(self, done: Ranked, request: Request, now: float) -> None:
@@ -556,7 +577,7 @@ class RankerSession(RewardedSession):
         hashes = own_hashes(self._reader, where.values[0]) if where.own_endings() else set()
         for hashed in hashes:
             self.space.retired.retire(hashed)
-        return bool(hashes)
+        return self.windows.erase(where) or bool(hashes)
 
     def verify(self, limits: Limits) -> None:
         self.check_terms(self.terms)

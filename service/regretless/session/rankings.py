@@ -83,6 +83,7 @@ class Ranked(NamedTuple):
     probabilities: Any
     rewards: Held
     source: Literal["reward", "default", "elsewhere"]
+    windows: dict[str, float | None] | None = None
 
     @property
     def reward(self) -> float:

@@ -33,6 +33,7 @@ from regretless.session.call import (
 from regretless.session.feedback import Holds, hold, learn_or_hold
 from regretless.session.pending import Numbers, OpenRound, OpenRounds
 from regretless.session.saved import require
+from regretless.session.windowing import windowed, windowed_prediction
 
 _ROUNDS_AT_ONCE = 256
 _SCORES_AT_ONCE = 2**16  # rows times classes: a learner may work with dozens of numbers for each
@@ -184,6 +185,7 @@ class SupervisedSession(Session):
     def sample_opening(self, x: Any) -> tuple[Verb, dict[str, Any]]:
         return "predict", {"x": x}
 
+    @windowed_prediction
     def _check_predict(self, call: Call) -> Plan:
         batch, limits = call.batch, call.limits
         ids = self.open.ids_to_open(call)
@@ -262,6 +264,7 @@ class SupervisedSession(Session):
                 for row, asked in enumerate(wanted)
             )
 
+    @windowed
     def _check_update(self, call: Call) -> Plan:
         late = self.open.settled_by(call) if call.ids else {}
         batch = self._with_stored_features(call, late) if call.ids else call.batch

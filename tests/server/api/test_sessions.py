@@ -22,6 +22,9 @@ def test_a_new_session_has_every_default_filled_in(app):
         "hash_after": 32_768,
         "infer": True,
         "dates": None,
+        "windows": [],
+        "clock": None,
+        "window_mb": 32,
     }
     assert session["feedback"] == {
         "wait_seconds": 30 * 86_400,

@@ -48,6 +48,12 @@ class SessionSummary(Counted):
     lag: int | None = Field(None, description="how many of those rounds it has yet to learn from")
 
 
+class Window(BaseModel):
+    by: str
+    over: str
+    of: list[str]
+
+
 class Features(BaseModel):
     dimension: int | None
     normalize: Literal["none", "unit"]
@@ -58,6 +64,9 @@ class Features(BaseModel):
     ignore: list[str]
     hash_after: int | None
     infer: bool
+    windows: list[Window]
+    clock: str | None
+    window_mb: int
 
 
 class Feedback(BaseModel):

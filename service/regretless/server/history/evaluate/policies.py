@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 from pydantic import Field
 
 from regretless.errors import CannotEvaluate, Invalid, show
+from regretless.features.windows import Windows
 from regretless.limits import UNLIMITED, Limits
 from regretless.numerics.kernels import Floats
 from regretless.server.history.log_view import LogView
@@ -113,6 +114,14 @@ async def rival_for(log: LogView, spec: PolicySpec) -> Session | None:
         if session.kind != kind:
             raise CannotEvaluate(
                 f"policy.name: {show(spec.name)} is a {session.kind}; name a {kind}."
+            )
+        own, logged = session.config.features, log.config.features
+        if own.windows and not (
+            own.clock == logged.clock and set(session.windows.names) <= set(Windows(logged).names)
+        ):
+            raise CannotEvaluate(
+                f"policy.name: {show(spec.name)} has windows that this log's rounds were not "
+                'served. To compare the two, fork this session with "follow": true.'
             )
         return snapshot.dump(session)
 

@@ -27,6 +27,7 @@ from regretless.session.call import as_batch
 from regretless.session.events import Event, learned, part, pieces
 from regretless.session.ranker import RankerSession
 from regretless.session.rankings import Ranked
+from regretless.session.windowing import as_served
 
 _ROUNDING = 1e-12
 
@@ -99,6 +100,7 @@ class Weighing(ABC):
         self.most_slots = 1
         self._log, self._first, self._last = log, first, last
         self._weights, self._rewards, self._traced = array("d"), array("d"), array("b")
+        self._judged = rival
         self._choose(spec, rival)
 
     def warnings(self) -> list[str]:
@@ -122,7 +124,8 @@ class Weighing(ABC):
         for piece in pieces(part(event, start, stop), self._ROUNDS_AT_ONCE):
             self._log.check_time()
             self.trail.visit(piece)
-            self._weigh_all(piece)
+            batch = piece.batch if self._judged is None else as_served(self._judged, piece.batch)
+            self._weigh_all(piece._replace(batch=batch))
 
     @abstractmethod
     def _choose(self, spec: PolicySpec, rival: Session | None) -> None:

@@ -146,7 +146,8 @@ def _features(kept: LogView, needs: Needs) -> dict[str, Any]:
     if needs.transforms:
         for field in ("text", "categories", "time", "ignore"):
             chosen[field] = list(getattr(source.features, field))
-        chosen["dates"] = source.features.dates
+        document = source.features.document()
+        chosen |= {key: document[key] for key in ("dates", "windows", "clock", "window_mb")}
         for field in ("normalize", "intercept"):
             if (value := asdict(source.features)[field]) != getattr(source.needs, field):
                 chosen[field] = value

@@ -237,7 +237,8 @@ class Draft:
                 config = with_dimension(config, self.source.dimension, limits)
             self.unsaved = UnsavedSession(new_session(config, limits))
             self.unsaved.session.inherit(state, limits)
-            self._earlier = state if headless and request.live else None
+            carries_on = request.live or (state.windows.each and config.features.windows)
+            self._earlier = state if headless and carries_on else None
             diverged = headless or self._config is not self.source.config
         session, board = self.unsaved.session, None
         if request.follow:
@@ -257,7 +258,7 @@ class Draft:
         self._record()
 
     def _approach(self, event: Event, rows: range) -> None:
-        """Find the rounds that are open at the first one, so that their feedback can still land."""
+        """Bring the source up to the first round, for its windows and its open rounds there."""
         if self._earlier is not None:
             if rows.start:
                 self._earlier.replay(part(event, 0, rows.start))
@@ -268,7 +269,9 @@ class Draft:
     def _reopen(self) -> None:
         source, self._earlier, self._began = self._earlier, None, time.thread_time()
         assert source is not None
-        self.replay.reopen(source)
+        self.replay.take_windows(source)
+        if self._request.live:  # so that their feedback can still land
+            self.replay.reopen(source)
 
     def _record(self) -> None:
         entry, now = Entry.drain(self.unsaved.session), time.thread_time()

@@ -62,6 +62,11 @@ class Replay:
             start = gap + 1
         return left_out
 
+    def take_windows(self, source: Session) -> None:
+        """Begin with what a copy of the source has in the windows that both have."""
+        for batch in source.windows.handed_over():
+            self._redo(Event("windows", source.totals.learned_at, 0, batch), None)
+
     def reopen(self, source: Session) -> None:
         """Open the rounds that wait in a copy of the source, each under its own terms."""
         present = source.terms
