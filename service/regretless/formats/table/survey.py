@@ -53,7 +53,7 @@ class Survey:
         plain = np.flatnonzero(~np.isnan(numbers))
         if len(plain):
             self.numbers += len(plain)
-            self._add_sizes(grid, at, plain, numbers[plain])
+            self._add_sizes(grid, at, plain, numbers[plain] if len(plain) < len(grid) else numbers)
             seen = plain[: np.searchsorted(plain, len(glance))].tolist()
             self._add_glanced(glance, seen, grid, decimal)
             if len(seen) < len(plain):
@@ -91,9 +91,10 @@ class Survey:
 
     def _add_plain(self, grid: Grid, at: int, rows: np.ndarray, decimal: str) -> None:
         """Look for variety, and for the first cells that have the decimal mark or a padding 0."""
-        if len(self._distinct_numbers) < _DISTINCT_KEPT:
-            distinct = grid.texts(at, rows).unique()[:_DISTINCT_KEPT]
-            self._distinct_numbers.update(distinct.to_pylist())
+        for some in (rows[:_DISTINCT_KEPT], rows[_DISTINCT_KEPT:]):  # the first may be enough
+            if len(some) and len(self._distinct_numbers) < _DISTINCT_KEPT:
+                distinct = grid.texts(at, some).unique()[:_DISTINCT_KEPT]
+                self._distinct_numbers.update(distinct.to_pylist())
         if _SHAPE_OF_MARK[decimal] in self.first:
             return
         rows = rows[arrow.matches(grid.texts(at, rows), f"[{decimal}]|{_CODE}")]
