@@ -37,6 +37,7 @@ def not_a_number(cell: str, column: str, may_be_words: bool) -> str:
     cause = {
         "word": "is not a number",
         "dressed": "is not a plain finite number",
+        "comma": "has a comma as its decimal mark, which needs decimal=comma",
     }.get(shape_of(cell), "is too large or has the wrong decimal mark")
     advice = (
         f", or use categories={advised(column)} if the column is not numbers"

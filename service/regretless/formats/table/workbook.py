@@ -131,18 +131,21 @@ def _candidates(sheets: list[Any], wanted: str | None) -> list[Any]:
 def _first_with(
     sheets: list[Any], hints: set[str], decimal: str, limits: Limits
 ) -> tuple[Any, list[Record], Iterator[Record]]:
-    """The first sheet that holds an expected name, or else anything; its first rows; the rest."""
-    fallback = None
+    """The sheet to read, its first rows, and the rest: the first that holds an expected name, or
+    else the first that has a table and not just a few notes."""
+    best, best_fit = None, (False, False)
     for sheet in sheets[:_MOST_SHEETS]:
         records = _records(sheet, decimal, limits)
         first = list(islice(records, SAMPLE_RECORDS))
-        if any(fold(cell) in hints for _, cells in first for cell in cells):
-            return sheet, first, records
-        if first and fallback is None:
-            fallback = sheet, first, records
-    if fallback is None:
+        is_expected = not hints or any(fold(cell) in hints for _, cells in first for cell in cells)
+        fit = is_expected, sum(len(cells) > 1 for _, cells in first) > 1
+        if first and (best is None or fit > best_fit):
+            best, best_fit = (sheet, first, records), fit
+        if all(best_fit):
+            break
+    if best is None:
         raise InvalidFile("The file holds no rounds.")
-    return fallback
+    return best
 
 
 def _records(sheet: Any, decimal: str, limits: Limits) -> Iterator[Record]:
