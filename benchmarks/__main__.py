@@ -30,6 +30,7 @@ NAMES = (
     "bystander",
     "challenger",
     "report_cost",
+    "scoped_key",
     "learners",
     "startup",
     "fresh_install",

@@ -1,6 +1,7 @@
 -- wrk's script, for one thread. Its arguments are key=value:
 --   bodies    a file of JSON objects, one a line, which are sent in turn
 --   method    in place of POST, for calls with no body
+--   key       send this API key
 --   ids       put a new id, starting with this, in each
 --   sessions  the path holds a %d: go round this many sessions, from the one numbered `first`
 --   rewards   the path is a pull: post a reward for each reply to this path
@@ -24,6 +25,9 @@ function init(arguments)
   for _, argument in ipairs(arguments) do
     local key, value = argument:match("(%w+)=(.*)")
     options[key] = value
+  end
+  if options.key then
+    wrk.headers["Authorization"] = "Bearer " .. options.key
   end
   for body in io.lines(options.bodies) do
     bodies[#bodies + 1] = body

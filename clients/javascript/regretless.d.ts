@@ -455,6 +455,18 @@ export interface RoundsOptions extends CallOptions {
   pageSize?: number;
 }
 
+export interface KeyFields {
+  /** One session's name, or a prefix followed by `*`. */
+  sessions: string;
+  /** `rounds` adds the verbs to `read`; `all` also creates, changes and deletes sessions. */
+  access: "read" | "rounds" | "all";
+  note?: string | null;
+}
+export interface KeyEntry extends Required<KeyFields> {
+  id: string;
+  created_at: string;
+}
+
 export class Client {
   constructor(options?: ClientOptions);
   readonly url: string;
@@ -472,6 +484,11 @@ export class Client {
   session(name: string, fields?: SessionFields, options?: CallOptions): Promise<Session>;
   createSession(fields: SessionFields & { name?: string }, options?: CallOptions): Promise<Session>;
   importSession(exported: Content, name?: string, options?: CallOptions): Promise<Session>;
+  /** Makes a key for some sessions only. Its secret, `key`, is shown this once. */
+  createKey(fields: KeyFields, options?: CallOptions): Promise<KeyEntry & { key: string }>;
+  listKeys(options?: CallOptions): Promise<KeyEntry[]>;
+  /** Every replica refuses the key within a second. */
+  revokeKey(id: string, options?: CallOptions): Promise<KeyEntry>;
 }
 
 export interface Session {

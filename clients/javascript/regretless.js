@@ -109,6 +109,16 @@ export class Client {
       job: true,
     });
 
+  /** @type {Api.Client["createKey"]} */
+  createKey = (body, options) => this.#send("POST", "/v1/keys", { ...options, body, writes: true });
+
+  /** @type {Api.Client["listKeys"]} */
+  listKeys = async (options) => (await this.#send("GET", "/v1/keys", options)).keys;
+
+  /** @type {Api.Client["revokeKey"]} */
+  revokeKey = (id, options) =>
+    this.#send("DELETE", `/v1/keys/${encodeURIComponent(id)}`, { ...options, writes: true });
+
   /** @type {Send} */
   #open = async (method, path, call) =>
     openSession(this.#send, await this.#send(method, path, call));

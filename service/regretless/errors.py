@@ -142,6 +142,10 @@ class UnknownSession(NotFound):
     code = "unknown_session"
 
 
+class UnknownKey(NotFound):
+    code = "unknown_key"
+
+
 class UnknownRound(NotFound):
     code = "unknown_round"
 

@@ -38,7 +38,12 @@ def path_of(route):
 
 def test_every_example_is_tried(examples):
     toured = {path_of(route) for tour in TOURS.values() for route in tour}
-    assert set(examples) == {"/v1/sessions", *toured}
+    assert set(examples) == {"/v1/sessions", "/v1/keys", *toured}
+
+
+def test_the_example_of_a_key_works(locked_server, examples):
+    with locked_server.http(headers={"Authorization": "Bearer sesame"}) as operator:
+        assert operator.post("/v1/keys", json=examples["/v1/keys"][1]).status_code == 201
 
 
 @pytest.mark.parametrize("algorithm", TOURS)

@@ -64,7 +64,9 @@ def test_a_wrong_key_is_refused_and_not_echoed(keyed, header):
 def test_a_read_key_may_do_just_what_changes_nothing(keyed):
     before = keyed.ok("GET", PATH, headers=READ)
     for method, path, _ in operations(keyed):
-        reads = method == "GET" or re.search("/(predict|predict/batch|audit|evaluate)$", path)
+        reads = (method == "GET" and path != "/v1/keys") or re.search(
+            "/(predict|predict/batch|audit|evaluate)$", path
+        )
         status = keyed.request(method, path, headers=READ).status_code
         assert (status == 403) != bool(reads), (method, path)
     assert keyed.ok("POST", f"{PATH}/predict", json={"x": [2]}, headers=READ)["score"] == 2

@@ -4,6 +4,7 @@ import asyncio
 import os
 import signal
 import subprocess
+import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from urllib.parse import quote
@@ -12,6 +13,7 @@ import httpx
 import pytest
 
 from regretless.server.runtime.sweeper import Sweeper
+from regretless.server.store import keys
 from tests.support import needs
 from tests.support.holding import held_batches
 from tests.support.inprocess import App, Clock
@@ -258,3 +260,24 @@ def test_replicas_are_killed_under_load(replicas, tmp_path):
     assert (reply.status_code, reply.headers["retry-after"]) == (503, "1")
     assert reply.headers["content-type"] == "application/problem+json"
     assert reply.json()["code"] == "storage_unavailable"
+
+
+def test_a_key_works_at_once_on_every_replica_and_is_soon_revoked_there(database, tmp_path):
+    operator = {"Authorization": "Bearer operator"}
+    settings = {"database": database.new_database(), "api_keys": "operator"}
+    with App(tmp_path, **settings) as one, App(tmp_path, **settings) as other:
+        for name in ("a_1", "A_1", "ab"):
+            one.ok("PUT", f"/v1/sessions/{name}", json={"algorithm": "ridge"}, headers=operator)
+        fields = {"sessions": "a_*", "access": "read"}
+        revoked, kept = (one.ok("POST", "/v1/keys", json=fields, headers=operator) for _ in "12")
+
+        def listing(key):
+            headers = {"Authorization": f"Bearer {key['key']}"}
+            return other.request("GET", "/v1/sessions", headers=headers)
+
+        assert listing(revoked).json()["total"] == listing(kept).json()["total"] == 1
+        one.ok("DELETE", f"/v1/keys/{revoked['id']}", headers=operator | {"Idempotency-Key": "k"})
+        time.sleep(keys.TRUSTED_SECONDS)
+        assert (listing(revoked).status_code, listing(kept).status_code) == (401, 200)
+        (listed,) = other.ok("GET", "/v1/keys", headers=operator)["keys"]
+        assert listed["id"] == kept["id"]

@@ -2,12 +2,23 @@
 
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any, Generic, Literal, TypedDict, TypeVar, Unpack
+from urllib.parse import quote
 
 from ._addresses import is_loopback, session_path
 from ._encoding import Body, Source, json_body, read_source
 from ._exchange import Endpoint, new_key
 from ._flows import Flow, Paginator, operation, paginated, returns_session
-from .replies import Algorithm, Arm, Label, ListedSession, SessionInfo, SessionsPage
+from .replies import (
+    Access,
+    Algorithm,
+    Arm,
+    KeyEntry,
+    Label,
+    ListedSession,
+    NewKey,
+    SessionInfo,
+    SessionsPage,
+)
 
 Transport = TypeVar("Transport")
 Sort = Literal["name", "updated"]
@@ -126,6 +137,32 @@ class BaseClient(Generic[Transport]):
     ) -> Flow[SessionsPage]:
         """One page of `sessions`, with the `total` that match. Pass its `next` as `after`."""
         return self._list(search=search, sort=sort, limit=limit, after=after)
+
+    @operation
+    def create_key(
+        self,
+        sessions: str,
+        access: Access,
+        *,
+        note: str | None = None,
+        idempotency_key: str | None = None,
+    ) -> Flow[NewKey]:
+        """Makes a key for one name, or for a prefix followed by `*`. It is shown only this once."""
+        body = json_body(sessions=sessions, access=access, note=note)
+        key = idempotency_key or new_key()
+        return NewKey((yield from self._endpoint.call("POST", "/v1/keys", body, key=key)))
+
+    @operation
+    def list_keys(self) -> Flow[list[KeyEntry]]:
+        """The keys from `create_key` that have not been revoked, without their secrets."""
+        reply = yield from self._endpoint.call("GET", "/v1/keys")
+        return [KeyEntry(entry) for entry in reply["keys"]]
+
+    @operation
+    def revoke_key(self, id: str, *, idempotency_key: str | None = None) -> Flow[KeyEntry]:
+        """Revokes the key with this id. Every replica refuses it within a second."""
+        path, key = f"/v1/keys/{quote(id, safe='')}", idempotency_key or new_key()
+        return KeyEntry((yield from self._endpoint.call("DELETE", path, key=key)))
 
     def _list(self, **query: Any) -> Flow[SessionsPage]:
         return SessionsPage((yield from self._endpoint.call("GET", "/v1/sessions", query=query)))

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any, Literal, get_args, get_type_hints
 Label = str | int | bool
 Arm = str | int
 Id = str | int
+Access = Literal["read", "rounds", "all"]
 BoundOn = Literal["model_errors", "regret"]
 BoundStatus = Literal["proved", "conditional", "expected", "violated"]
 Rival = Literal["best_fixed", "best_penalised", "best_per_round", "best_member", "baseline"]
@@ -145,6 +146,22 @@ class SessionsPage(Reply):
     sessions: list[ListedSession]
     total: int
     next: str | None
+
+
+class KeyEntry(Reply):
+    id: str
+    sessions: str
+    access: Access
+    note: str | None
+    created_at: str
+
+
+class NewKey(KeyEntry):
+    key: str
+
+    def __repr__(self) -> str:
+        """Without the secret, since a repr may well be logged."""
+        return super().__repr__().replace(repr(self.key), "...")
 
 
 class SessionInfo(SessionSummary):

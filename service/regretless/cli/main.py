@@ -21,6 +21,7 @@ _COMMANDS = {
     "experiment": "Run an experiment through the HTTP API, and draw it.",
     "demo": "Feed a few live sessions for the dashboard.",
     "compile": "Compile algorithms now, so that no first call waits.",
+    "keys": "Create, list and revoke keys for some sessions only.",
     "backup": "Copy the database as it stands at one moment, while it serves.",
 }
 

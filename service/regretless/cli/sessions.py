@@ -23,19 +23,12 @@ def sessions(url: str | None, as_json: bool) -> None:
     elif not found:
         click.echo("There are no sessions. To make one: regretless stream FILE --session NAME")
     else:
-        rows = [_COLUMNS, *map(_row, found)]
-        widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-        for row in rows:
-            cells = (
-                cell.rjust(width) if name in _FIGURES else cell.ljust(width)
-                for name, cell, width in zip(_COLUMNS, row, widths, strict=True)
-            )
-            click.echo("  ".join(cells).rstrip())
+        terminal.echo_table(_COLUMNS, map(_row, found), right=_FIGURES)
 
 
 def _row(session: SessionSummary) -> tuple[str, ...]:
     counter = session.counter
-    cells = (
+    return (
         session.name,
         session.algorithm,
         terminal.figure(counter.rounds),
@@ -44,4 +37,3 @@ def _row(session: SessionSummary) -> tuple[str, ...]:
         terminal.figure(counter.pending),
         terminal.bound(counter),
     )
-    return tuple(map(terminal.printable, cells))

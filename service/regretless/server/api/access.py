@@ -1,26 +1,25 @@
 """Who may call: by key, or where there are no keys, by the Host and Origin of the request."""
 
 import re
-from collections.abc import Awaitable
+import secrets
 from hashlib import blake2s
-from hmac import compare_digest
 from ipaddress import ip_address
 
 from starlette.types import ASGIApp, Receive, Scope, Send
 
-from regretless.errors import Forbidden, ForeignOrigin, Problem, Unauthorized, UnknownSession, show
+from regretless.errors import ForeignOrigin, Problem, Unauthorized, UnknownSession, show
 from regretless.server.api import problems
+from regretless.server.api.grants import GRANT, KEYLESS, OPERATOR, READER, Grant
 from regretless.server.api.personalizer import messages as personalizer
 from regretless.server.settings import Settings
+from regretless.server.store.keys import Keys
 
-READ_ONLY = "regretless.read_only"  # set in the scope of a request that came with a read key
 OPEN_PATHS = ("/healthz", "/readyz", "/", "/docs")
 _STATIC = "/static/"
-# These change nothing, except a predict with an id, which `VerbRequest` refuses.
-_READING_POST = re.compile(r"/v1/sessions/[^/]+/(predict|predict/batch|audit|evaluate)")
 _NAME_WITH_SLASH = re.compile(rb"/v1/sessions/[^/]*%2[Ff]")
 _HOST = re.compile(r"(?:\[([0-9a-f:.]+)\]|([^:\[\]]+))(?::[0-9]*)?")
 _HOSTS_REMEMBERED = 64
+_STORED_KEY = re.compile(b"rl_[0-9a-f]{64}")
 _PERSONALIZER_KEY = b"ocp-apim-subscription-key"
 
 
@@ -31,64 +30,80 @@ def is_loopback(host: str) -> bool:
         return host == "localhost"
 
 
+def new_secret() -> str:
+    """A key to store. Its fixed start lets a scanner find one that has leaked."""
+    return f"rl_{secrets.token_hex(32)}"
+
+
+def digest_of(key: bytes) -> bytes:
+    """A stored key has 256 random bits, so a quick hash with no salt is as safe as a slow one.
+
+    Keys are looked up by their hashes, so the time that it takes tells nothing of them either.
+    """
+    return blake2s(key).digest()
+
+
 class AccessControl:
+    """Refuses a request, or passes it on with its `Grant`."""
+
     def __init__(self, app: ASGIApp, settings: Settings) -> None:
         self._app = app
-        keys = settings.keys
-        self._check = _Keys(keys).check if keys else _Origins(settings).check
+        self._origins = _Origins(settings)
+        self._configured = {
+            digest_of(key.encode()): OPERATOR if may_write else READER
+            for key, may_write in settings.keys.items()
+        }
 
-    def __call__(self, scope: Scope, receive: Receive, send: Send) -> Awaitable[None]:
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        app = self._app
         if scope["type"] == "http":
+            path = scope["path"]
             try:
-                self._check(scope)
-                if b"%" in (path := scope.get("raw_path") or b""):
-                    _check_session_name(path)
+                if not self._configured:
+                    self._origins.check(scope)
+                    scope[GRANT] = KEYLESS
+                elif path not in OPEN_PATHS and not path.startswith(_STATIC):
+                    grant = scope[GRANT] = await self._grant(scope)
+                    grant.check_route(scope["method"], path)
+                if b"%" in (raw_path := scope.get("raw_path") or b""):
+                    _check_session_name(raw_path)
             except Problem as problem:
-                adapted = personalizer.PATH.match(scope["path"])
-                respond = personalizer.refusal if adapted else problems.respond
-                return respond(problem)(scope, receive, send)
-        return self._app(scope, receive, send)
+                respond = (
+                    personalizer.refusal if personalizer.PATH.match(path) else problems.respond
+                )
+                app = respond(problem)
+        await app(scope, receive, send)
+
+    async def _grant(self, scope: Scope) -> Grant:
+        key = _key_sent(scope)
+        if grant := self._configured.get(digest := digest_of(key)):
+            return grant
+        stored: Keys = scope["app"].state.service.store.keys
+        found = stored.recall(digest)
+        if found is None and _STORED_KEY.fullmatch(key):
+            found = await stored.find(digest)
+        if found is None:
+            raise Unauthorized(
+                "The key is not known, or has been revoked; send one of REGRETLESS_API_KEYS or "
+                "REGRETLESS_READ_KEYS, or one from POST /v1/keys."
+            )
+        return Grant(found.sessions, found.access, found.id)
+
+
+def _key_sent(scope: Scope) -> bytes:
+    headers: dict[bytes, bytes] = dict(scope["headers"])
+    if _PERSONALIZER_KEY in headers and personalizer.PATH.match(scope["path"]):
+        return headers[_PERSONALIZER_KEY].strip()
+    scheme, _, key = headers.get(b"authorization", b"").partition(b" ")
+    if scheme.lower() != b"bearer":
+        raise Unauthorized("This service needs a key; send Authorization: Bearer KEY.")
+    return key.strip()
 
 
 def _check_session_name(raw_path: bytes) -> None:
     """Routes are matched after decoding, when the name `a%2Fexport` would be a route of `a`."""
     if _NAME_WITH_SLASH.match(raw_path):
         raise UnknownSession("No session's name holds a slash; GET /v1/sessions lists them.")
-
-
-class _Keys:
-    def __init__(self, keys: dict[str, bool]) -> None:
-        # Digests are of one length, so comparing them does not reveal even a key's length.
-        self._keys = [(blake2s(key.encode()).digest(), full) for key, full in keys.items()]
-
-    def check(self, scope: Scope) -> None:
-        path = scope["path"]
-        if path in OPEN_PATHS or path.startswith(_STATIC):
-            return
-        headers = dict(scope["headers"])
-        scheme, _, key = headers.get(b"authorization", b"").partition(b" ")
-        if _PERSONALIZER_KEY in headers and personalizer.PATH.match(path):
-            key = headers[_PERSONALIZER_KEY]
-        elif scheme.lower() != b"bearer":
-            raise Unauthorized("This service needs a key; send Authorization: Bearer KEY.")
-        given, may_write = blake2s(key.strip()).digest(), None
-        for digest, full in self._keys:
-            if compare_digest(given, digest):
-                may_write = full
-        if may_write is None:
-            raise Unauthorized(
-                "The key is not known; send one of REGRETLESS_API_KEYS or REGRETLESS_READ_KEYS."
-            )
-        if not may_write:
-            scope[READ_ONLY] = True
-            method = scope["method"]
-            if method not in ("GET", "HEAD") and not (
-                method == "POST" and _READING_POST.fullmatch(path)
-            ):
-                raise Forbidden(
-                    f"This key may only read, and {method} {show(path)} writes; "
-                    "send one of REGRETLESS_API_KEYS."
-                )
 
 
 class _Origins:

@@ -16,7 +16,7 @@ from regretless.server.api.access import AccessControl
 from regretless.server.api.metrics import Metrics, Requests, quality_gauges
 from regretless.server.api.middleware import Admission, Monitoring, ReplyHeaders
 from regretless.server.api.personalizer import routes as personalizer
-from regretless.server.api.routes import health, history, rounds, sessions
+from regretless.server.api.routes import health, history, keys, rounds, sessions
 from regretless.server.api.routes.health import Readiness
 from regretless.server.api.verbs import VerbRouter
 from regretless.server.history.live import following
@@ -86,7 +86,7 @@ def create_app(
     guarded = AccessControl(Admission(VerbRouter(app.framework), memory), settings)
     app.front = Monitoring(ReplyHeaders(guarded), requests, log=settings.access_log)
     problems.install(app)
-    for routes in (sessions, rounds, history, personalizer, health):
+    for routes in (sessions, rounds, history, personalizer, keys, health):
         app.include_router(routes.router)
     dashboard.mount(app)
     return app

@@ -135,9 +135,11 @@ class _Gauges:
             yield family
 
 
-async def quality_gauges(store: Store, sessions: int) -> bytes:
-    """The gauges of this many sessions, those that changed last, in Prometheus's text format."""
+async def quality_gauges(store: Store, sessions: int, within: str) -> bytes:
+    """The gauges, as text, of this many sessions `within` a key's: those that changed last."""
     if not sessions:
         return b""
-    rows = await store.read(lambda reader: reader.sessions("", sessions, updated_before=inf))
+    rows = await store.read(
+        lambda reader: reader.sessions("", sessions, updated_before=inf, within=within)
+    )
     return generate_latest(_Gauges(rows))

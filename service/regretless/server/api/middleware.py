@@ -10,6 +10,7 @@ from typing import Any
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from regretless.server.api import problems
+from regretless.server.api.grants import GRANT
 from regretless.server.api.metrics import Requests
 from regretless.server.runtime.etags import SUBJECT, Subject, etag
 from regretless.server.runtime.memory import Claim, RequestMemory
@@ -56,6 +57,8 @@ class Monitoring:
                 # Neither headers nor the query: either may hold a key.
                 facts = {"method": scope["method"], "path": scope["path"], "route": route}
                 facts |= {"status": status, "seconds": round(seconds, 6)}
+                if GRANT in scope and scope[GRANT].id:
+                    facts["key_id"] = scope[GRANT].id
                 logger.info("A request ended", extra={"facts": facts})
 
 

@@ -17,7 +17,7 @@ _BODIES: dict[str, type[BaseModel]] = {"Problem": schemas.Problem}
 _BEARER = {
     "type": "http",
     "scheme": "bearer",
-    "description": "one of REGRETLESS_API_KEYS or REGRETLESS_READ_KEYS, if the service has any",
+    "description": "if the service has keys: one from its settings, or from /v1/keys",
 }
 _KEY = {
     "name": "Idempotency-Key",

@@ -12,6 +12,7 @@ from regretless.fields import VERBS, Arm, Point, Time, Verb
 from regretless.learners.base import Kind, Label
 from regretless.reports.classifier import MOST_CONFUSED
 from regretless.reports.drift import MOST_ALARMS
+from regretless.server.api.grants import Access
 from regretless.session.counter import Counter
 from regretless.session.validation import Strict
 
@@ -143,6 +144,22 @@ class Algorithm(BaseModel):
 
 class Algorithms(BaseModel):
     algorithms: list[Algorithm]
+
+
+class KeyEntry(BaseModel):
+    id: str
+    sessions: str = Field(description="a name, or a prefix followed by *")
+    access: Access
+    note: str | None
+    created_at: Time
+
+
+class NewKey(KeyEntry):
+    key: str = Field(description="the secret, shown this once")
+
+
+class Keys(BaseModel):
+    keys: list[KeyEntry]
 
 
 class Problem(BaseModel):

@@ -19,7 +19,7 @@ from regretless.formats.context import FileOptions
 from regretless.formats.table.json_array import ARRAY_START
 from regretless.limits import Limits
 from regretless.server.api import incoming, problems
-from regretless.server.api.access import READ_ONLY
+from regretless.server.api.grants import GRANT
 from regretless.server.api.incoming import JSON
 from regretless.server.api.middleware import CLAIM, ROUTE
 from regretless.server.runtime import workers
@@ -67,7 +67,7 @@ async def serve_single(
     claim.session = name
     sent = await incoming.read(scope, receive, coalescer.limits)
     rounds = await workers.run(sent.seconds, _parsed, sent.body, None)
-    request = VerbRequest(verb, rounds, sent.key, True, READ_ONLY in scope, claim, sent.seconds)
+    request = VerbRequest(verb, rounds, sent.key, True, scope[GRANT].read_only, claim, sent.seconds)
     return await coalescer.submit(name, request)
 
 
@@ -86,7 +86,7 @@ async def serve_batch(
         rounds = File(sent.body, sent.media_type, sent.charset, options)
     else:
         rounds = await workers.run(sent.seconds, _parsed, sent.body, limits)
-    request = VerbRequest(verb, rounds, sent.key, rows, READ_ONLY in scope, claim, seconds)
+    request = VerbRequest(verb, rounds, sent.key, rows, scope[GRANT].read_only, claim, seconds)
     return await coalescer.submit(name, request)
 
 

@@ -53,16 +53,23 @@ def _pack(service: Service, name: str) -> tuple[bytes, memoryview]:
     return exports.pack(identity.name, session, receipts, journal.calls)
 
 
-async def import_session(service: Service, name: str | None, body: bytes, key: Key | None) -> bytes:
-    """Without a `name`, the session keeps the one that it had."""
+async def import_session(
+    service: Service,
+    name: str | None,
+    body: bytes,
+    key: Key | None,
+    check_name: Callable[[str], None],
+) -> bytes:
+    """Without a `name`, the session keeps the one that it had, if `check_name` allows that."""
     seconds = workers.order(workers.parsing(len(body)))
     async with turn(service, seconds):
         document, text = await workers.run(
             min(seconds, workers.MEDIUM), exports.read, body, service.limits
         )
+        check_name(name := document.name if name is None else name)
         return await lifecycle.install(
             service,
-            document.name if name is None else name,
+            name,
             lambda: workers.run(seconds, _unpack, document, text, service.limits),
             key,
         )

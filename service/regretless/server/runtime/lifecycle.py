@@ -96,7 +96,7 @@ async def install(
     key: Key | None,
 ) -> bytes:
     """Store the session that `build` makes, unless the name is taken."""
-    name = _new_name(key) if name is None else check_name(name)
+    name = new_name(key) if name is None else check_name(name)
     exists = await service.store.read(lambda reader: reader.session(name)) is not None
     if (first := await first_reply(service, name, key)) is not None:
         return first
@@ -264,9 +264,17 @@ def _is_small(name: str, reader: Reader) -> bool:
 
 
 async def listing(
-    service: Service, after: str, limit: int, search: str = "", sort: str = "name"
+    service: Service,
+    after: str,
+    limit: int,
+    search: str = "",
+    sort: str = "name",
+    within: str = "*",
 ) -> bytes:
-    """A page of the sessions whose names hold `search`, by `name` or the latest `updated` first."""
+    """A page of the sessions whose names hold `search`, by `name` or the latest `updated` first.
+
+    `within` limits it to one name, or to a prefix followed by `*`.
+    """
     before = None
     if sort == "updated":
         time, _, after = (after or "inf").partition("_")
@@ -278,9 +286,9 @@ async def listing(
     def read(reader: Reader) -> tuple[list[SessionRow], list[dict[str, Any]], int]:
         if not _PART_OF_A_NAME.fullmatch(search):
             return [], [], 0  # no name holds it, and the databases differ on such text
-        rows = reader.sessions(after, limit + 1, search, before)
+        rows = reader.sessions(after, limit + 1, search, before, within)
         listed = [_summary(row) | _following(row.link, reader) for row in rows[:limit]]
-        return rows, listed, reader.count(search)
+        return rows, listed, reader.count(search, within)
 
     rows, sessions, total = await service.store.read(read)
     cursor = None
@@ -331,8 +339,8 @@ def _lasting(name: str, key: Key) -> bytes:
     return name.encode()[:128] + b"/" + key.stored
 
 
-def _new_name(key: Key | None) -> str:
-    """A retry gets the same name, so that it meets its first try on whichever replica."""
+def new_name(key: Key | None) -> str:
+    """A generated name. A retry gets the same, so it meets its first try on whichever replica."""
     unique = secrets.token_hex(6) if key is None else blake2b(key.stored, digest_size=6).hexdigest()
     return f"session-{unique}"
 

@@ -87,7 +87,7 @@ class VerbRequest:
         if self.read_only and session.writes(self.verb, call):
             return Forbidden(
                 "This key may only read, and a predict with an id opens a round; leave out "
-                "the id, or send one of REGRETLESS_API_KEYS."
+                "the id, or send a key that may play rounds."
             )
         return call
 

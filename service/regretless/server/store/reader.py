@@ -67,7 +67,7 @@ class Reader:
         self._connection = connection
 
     def session(self, name: str) -> SessionRow | None:
-        rows = list(self._rows(_SESSION, name=name))
+        rows = list(self.rows(_SESSION, name=name))
         return _session_row(rows[0]) if rows else None
 
     def incarnation(self, incarnation: int) -> SessionRow | None:
@@ -76,10 +76,18 @@ class Reader:
         return None if row is None else _session_row(row)
 
     def sessions(
-        self, after: str, limit: int, search: str = "", updated_before: float | None = None
+        self,
+        after: str,
+        limit: int,
+        search: str = "",
+        updated_before: float | None = None,
+        within: str = "*",
     ) -> list[SessionRow]:
-        """A page by name; or, given `updated_before`, the latest first and then by name."""
-        query, later = _SESSION_ROW.where(_named_like(search)), _sessions.name > after
+        """A page by name; or, given `updated_before`, the latest first and then by name.
+
+        `within` is one name, or a prefix followed by `*`.
+        """
+        query, later = _SESSION_ROW.where(_named_like(search, within)), _sessions.name > after
         if updated_before is not None:
             tied = and_(_sessions.updated_at == updated_before, later)
             later = or_(_sessions.updated_at < updated_before, tied)
@@ -87,8 +95,8 @@ class Reader:
         query = query.where(later).order_by(_sessions.name).limit(limit)
         return [_session_row(row) for row in self._connection.execute(query)]
 
-    def count(self, search: str) -> int:
-        query = select(func.count()).select_from(tables.sessions).where(_named_like(search))
+    def count(self, search: str, within: str = "*") -> int:
+        query = select(func.count()).select_from(tables.sessions).where(_named_like(search, within))
         return self._connection.scalar(query) or 0
 
     def followers(self, source: int) -> list[SessionRow]:
@@ -123,7 +131,7 @@ class Reader:
         return list(self._connection.scalars(query.order_by(_sessions.next_deadline)))
 
     def config(self, incarnation: int) -> bytes:
-        return b"".join(data for (data,) in self._rows(_CONFIG, i=incarnation))
+        return b"".join(data for (data,) in self.rows(_CONFIG, i=incarnation))
 
     def origin(self, ledger: int) -> bytes | None:
         """The config that a name was created with. None if it has had only its present model."""
@@ -133,15 +141,15 @@ class Reader:
         return data
 
     def snapshot_marks(self, incarnation: int) -> list[Mark]:
-        return [Mark(*row) for row in self._rows(_MARKS, i=incarnation)]
+        return [Mark(*row) for row in self.rows(_MARKS, i=incarnation)]
 
     def snapshot(self, incarnation: int, seq: int) -> memoryview:
         """Empty if there is none."""
-        ((data, owner),) = list(self._rows(_SNAPSHOT, i=incarnation, seq=seq)) or [(b"", None)]
+        ((data, owner),) = list(self.rows(_SNAPSHOT, i=incarnation, seq=seq)) or [(b"", None)]
         if owner is None:
             return memoryview(data)
-        ((nbytes,),) = self._rows(_PIECES_BYTES, owner=owner)
-        return blobs.join((piece for (piece,) in self._rows(_PIECES, owner=owner)), nbytes or 0)
+        ((nbytes,),) = self.rows(_PIECES_BYTES, owner=owner)
+        return blobs.join((piece for (piece,) in self.rows(_PIECES, owner=owner)), nbytes or 0)
 
     def has_snapshot_over(self, incarnation: int, nbytes: int) -> bool:
         owned = tables.pieces.c.owner == _snapshots.pieces
@@ -152,7 +160,7 @@ class Reader:
 
     def log(self, incarnation: int, after: int) -> Iterator[tuple[int, bytes]]:
         """The number and data of each append after `after`, a few in memory at a time."""
-        return self._rows(_TAIL, i=incarnation, after=after)
+        return self.rows(_TAIL, i=incarnation, after=after)
 
     def log_page(
         self, incarnation: int, after: int, until: int, nbytes: int
@@ -219,7 +227,7 @@ class Reader:
             (i, key, time) for query in queries for i, key, time in self._connection.execute(query)
         ]
 
-    def _rows(self, query: Select[Any], **values: Any) -> Iterator[Any]:
+    def rows(self, query: Select[Any], **values: Any) -> Iterator[Any]:
         with self._connection.execute(query, values) as rows:
             yield from rows
 
@@ -230,7 +238,7 @@ class DriverReader(Reader):
     def __init__(self, cursor: Any, statements: Statements) -> None:
         self._cursor, self._statements = cursor, statements
 
-    def _rows(self, query: Select[Any], **values: Any) -> Iterator[Any]:
+    def rows(self, query: Select[Any], **values: Any) -> Iterator[Any]:
         sql, names = self._statements.prepared(query)
         rows: list[Any] = self._cursor.execute(sql, [values[name] for name in names]).fetchall()
         return iter(rows)
@@ -242,5 +250,10 @@ def _session_row(row: Sequence[Any]) -> SessionRow:
     return SessionRow._make((Identity(*row[:first]), *row[first:last], link))
 
 
-def _named_like(search: str) -> Any:
-    return _sessions.name.icontains(search, autoescape=True) if search else true()
+def _named_like(search: str, within: str) -> Any:
+    found = _sessions.name.icontains(search, autoescape=True) if search else true()
+    if not within.endswith("*"):
+        return and_(found, _sessions.name == within)
+    # A range, since SQLite's LIKE ignores case. No character of a name comes after the tilde.
+    prefix = within[:-1]
+    return and_(found, _sessions.name.between(prefix, prefix + "~")) if prefix else found

@@ -42,7 +42,7 @@ _LARGE_CHUNK, _SMALL_CHUNK = 512, 32
 class Statements:
     def __init__(self, backend: str) -> None:
         flavour: Any = sqlite if backend == "sqlite" else postgresql
-        self._insert = flavour.insert
+        self.insert = flavour.insert
         self._dialect: Dialect = flavour.dialect(
             paramstyle="qmark" if flavour is sqlite else "format"
         )
@@ -58,17 +58,17 @@ class Statements:
         if flavour is postgresql:
             lock_is_free = func.pg_try_advisory_xact_lock_shared(bindparam("lock"))
             self._fence_without_lock = self._sql(fence.where(lock_is_free))
-        self._create = self._sql(self._insert(tables.sessions).on_conflict_do_nothing())
-        self._add_config = self._sql(self._insert(tables.configs))
-        self._add_log = self._sql(self._insert(tables.log))
+        self._create = self._sql(self.insert(tables.sessions).on_conflict_do_nothing())
+        self._add_config = self._sql(self.insert(tables.configs))
+        self._add_log = self._sql(self.insert(tables.log))
         self._adopt_log = self._sql(
             update(tables.log)
             .values(incarnation=bindparam("i"))
             .where(tables.log.c.incarnation == bindparam("owner"))
         )
-        self._add_snapshot = self._sql(self._insert(tables.snapshots))
-        self.add_piece = self._sql(self._insert(tables.pieces))
-        self.add_garbage = self._sql(self._insert(tables.garbage).on_conflict_do_nothing())
+        self._add_snapshot = self._sql(self.insert(tables.snapshots))
+        self.add_piece = self._sql(self.insert(tables.pieces))
+        self.add_garbage = self._sql(self.insert(tables.garbage).on_conflict_do_nothing())
         staged = garbage.owner == bindparam("owner"), garbage.staged_at > literal_column("0")
         self._lock_staged = self._sql(
             update(tables.garbage).values(staged_at=garbage.staged_at).where(*staged)
@@ -80,7 +80,7 @@ class Statements:
             .where(snapshots.incarnation == bindparam("i"), between)
             .returning(snapshots.pieces)
         )
-        link = self._insert(tables.links)
+        link = self.insert(tables.links)
         self._set_link = self._sql(
             link.on_conflict_do_update(
                 index_elements=["incarnation"],
@@ -95,7 +95,7 @@ class Statements:
             sessions.incarnation == bindparam("i"), configs.incarnation == sessions.incarnation
         )
         self.keep_origin = self._sql(
-            self._insert(tables.origins)
+            self.insert(tables.origins)
             .from_select(origins.keys(), present)
             .on_conflict_do_nothing()
         )
@@ -237,7 +237,7 @@ class Statements:
 
     def _compile_upsert(self, count: int) -> str:
         columns = tables.receipts.c
-        insert = self._insert(tables.receipts).values([dict.fromkeys(columns.keys())] * count)
+        insert = self.insert(tables.receipts).values([dict.fromkeys(columns.keys())] * count)
         new = insert.excluded
         merged = {
             "time": new.time,

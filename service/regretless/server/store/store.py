@@ -13,6 +13,7 @@ from sqlalchemy.exc import SQLAlchemyError
 from regretless.server.gil import giving_way
 from regretless.server.store.collector import Collector
 from regretless.server.store.database import backend_for
+from regretless.server.store.keys import Keys
 from regretless.server.store.reader import DriverReader, Reader
 from regretless.server.store.records import OUTLIVES_SESSIONS, Chain, Swap, Write, unreadable
 from regretless.server.store.staging import Staging
@@ -36,6 +37,7 @@ class Store:
         self._faults = (SQLAlchemyError, engine.dialect.loaded_dbapi.Error)
         self.replicas = self._backend.replicas
         self.writer = Writer(self._backend, self._statements)
+        self.keys = Keys(self._backend, self.writer, self._statements)
         self.staging = Staging(self.writer, self._statements)
         self.stage_snapshot = self.staging.snapshot
         self.collector = Collector(self._backend, self.writer, self._statements, self.read)

@@ -9,6 +9,7 @@ from sqlalchemy import (
     MetaData,
     String,
     Table,
+    Text,
     text,
 )
 
@@ -122,4 +123,23 @@ garbage = Table(
     Column("owner", BigInteger, primary_key=True),
     Column("kind", String(16), primary_key=True),
     Column("staged_at", Double, nullable=False),
+)
+
+# Keys for some sessions. `sessions` is a name, or a prefix and `*`. A revoked key keeps its row.
+api_keys = Table(
+    "api_keys",
+    metadata,
+    Column("id", String(32), primary_key=True),
+    Column("digest", LargeBinary, nullable=False, unique=True),
+    Column("sessions", String(129), nullable=False),
+    Column("access", String(16), nullable=False),
+    Column("note", Text),
+    Column("created_at", Double, nullable=False),
+    Column("revoked_at", Double),
+    Index(
+        "revoked_api_keys",
+        "revoked_at",
+        sqlite_where=text("revoked_at IS NOT NULL"),
+        postgresql_where=text("revoked_at IS NOT NULL"),
+    ),
 )

@@ -10,8 +10,8 @@ from starlette.responses import Response
 from starlette.routing import Route
 from starlette.staticfiles import StaticFiles
 
-from regretless.server.api.access import READ_ONLY
 from regretless.server.api.dashboard import tables
+from regretless.server.api.routes import Granted
 
 # What only the pages ask. These need a key as any route does, but are no part of the API.
 _router = APIRouter(prefix="/dashboard", include_in_schema=False)
@@ -36,9 +36,9 @@ _router.include_router(tables.router)
 
 
 @_router.get("/access")
-async def access(request: Request) -> dict[str, bool]:
+async def access(grant: Granted) -> dict[str, str]:
     """What the caller's key allows, so that a page can say so before a form is filled in."""
-    return {"read_only": READ_ONLY in request.scope}
+    return {"sessions": grant.sessions, "access": grant.access}
 
 
 def mount(app: FastAPI) -> None:

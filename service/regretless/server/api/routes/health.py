@@ -8,6 +8,7 @@ from fastapi.responses import PlainTextResponse
 
 from regretless.errors import Unavailable
 from regretless.server.api import metrics
+from regretless.server.api.routes import Granted
 from regretless.server.store.store import Store
 
 # Anyone may ask, so callers share a probe, and a success stands for a moment.
@@ -63,9 +64,9 @@ async def readiness(request: Request) -> dict[str, str]:
 
 
 @router.get("/metrics", response_class=PlainTextResponse)
-async def get_metrics(request: Request) -> Response:
-    """Requests, commits and memory, for Prometheus."""
+async def get_metrics(request: Request, grant: Granted) -> Response:
+    """Requests, commits and memory, for Prometheus. A scoped key gets its sessions' gauges only."""
     state = request.app.state
-    return Response(
-        state.metrics.render() + await state.quality_gauges(), media_type=metrics.MEDIA_TYPE
-    )
+    whole = b"" if grant.is_scoped else state.metrics.render()  # it tells of everyone's traffic
+    gauges = await state.quality_gauges(within=grant.sessions)
+    return Response(whole + gauges, media_type=metrics.MEDIA_TYPE)

@@ -6,16 +6,18 @@ from typing import Annotated, Literal, TypeVar
 
 from fastapi import APIRouter, Query, Request, Response
 
-from regretless.errors import Invalid, Malformed, show
+from regretless.errors import Invalid, Malformed, Problem, show
 from regretless.server.api import incoming, schemas
+from regretless.server.api.grants import GRANT, Grant
 from regretless.server.api.incoming import JSON
 from regretless.server.api.middleware import CLAIM
 from regretless.server.api.openapi import IF_MATCH, takes
-from regretless.server.api.routes import Name, Running, json_reply
+from regretless.server.api.routes import Granted, Name, Running, json_reply, name_for
 from regretless.server.api.streaming import preferred, streamed
 from regretless.server.history import rounds, transfer
 from regretless.server.history.audit.regret import audit
 from regretless.server.history.evaluate.off_policy import Evaluate, evaluate
+from regretless.server.history.evaluate.policies import SessionPolicy
 from regretless.server.history.fork.config import Fork
 from regretless.server.history.fork.create import fork
 from regretless.server.history.live.comparing import compare
@@ -90,17 +92,20 @@ async def export_session(name: Name, request: Request, service: Running) -> Resp
 async def import_session(
     request: Request,
     service: Running,
+    grant: Granted,
     name: Annotated[str | None, Query(description="by default the exported name")] = None,
 ) -> Response:
     """Create a session from an export. It continues exactly as the exported one would."""
     incoming.query(request.scope, ("name",))
+    grant.check(name)
     try:
         sent = await incoming.read(
             request.scope, request.receive, service.limits, limit="max_import_bytes"
         )
     except Malformed as problem:
         raise exports.refusal(problem.detail) from None
-    return json_reply(await transfer.import_session(service, name, sent.body, sent.key), 201)
+    reply = await transfer.import_session(service, name, sent.body, sent.key, grant.check)
+    return json_reply(reply, 201)
 
 
 @router.post(
@@ -110,11 +115,13 @@ async def import_session(
     responses={200: {"model": schemas.Session, "description": "With `replace`"}},
     openapi_extra=takes(Fork, parameters=[IF_MATCH]),
 )
-async def fork_session(name: Name, request: Request, service: Running) -> Response:
+async def fork_session(name: Name, request: Request, service: Running, grant: Granted) -> Response:
     """Replay the history, changed or not, into a new session, a successor or a challenger."""
     asked, key = await incoming.read_model(request, Fork, service.limits)
     if asked.replace:
+        grant.check(asked.keep_as)
         return json_reply(await _edit(replace, service, name, asked, key, request))
+    asked = asked.model_copy(update={"name": name_for(grant, asked.name, key)})
     return json_reply(await _edit(fork, service, name, asked, key, request), 201)
 
 
@@ -124,9 +131,11 @@ async def compare_sessions(
     other: Annotated[str, Query(alias="with", description="its challenger, or its source")],
     request: Request,
     service: Running,
+    grant: Granted,
 ) -> Response:
     """Which of a challenger and its source has been better. It may be read at any time."""
     incoming.query(request.scope, ("with",))
+    grant.check(other)
     return json_reply(await compare(service, name, other))
 
 
@@ -135,9 +144,12 @@ async def compare_sessions(
     response_model=schemas.Session,
     openapi_extra=takes(Promote, parameters=[IF_MATCH]),
 )
-async def promote_challenger(name: Name, request: Request, service: Running) -> Response:
+async def promote_challenger(
+    name: Name, request: Request, service: Running, grant: Granted
+) -> Response:
     """Swap the models behind this name and a challenger's. The old one then follows the new."""
     asked, key = await incoming.read_model(request, Promote, service.limits)
+    grant.check(asked.session)
     return json_reply(await _edit(promote, service, name, asked, key, request))
 
 
@@ -164,9 +176,13 @@ async def audit_session(name: Name, request: Request, service: Running) -> Respo
     response_model=schemas.Evaluation,
     openapi_extra=takes(Evaluate, writes=False),
 )
-async def evaluate_policy(name: Name, request: Request, service: Running) -> Response:
+async def evaluate_policy(
+    name: Name, request: Request, service: Running, grant: Granted
+) -> Response:
     """What another policy would have earned on this bandit's log."""
     asked, _ = await incoming.read_model(request, Evaluate, service.limits)
+    if isinstance(asked.policy, SessionPolicy):
+        grant.check(asked.policy.name)
     return json_reply(await evaluate(service, name, asked))
 
 
@@ -178,5 +194,12 @@ async def _edit(
     key: Key | None,
     request: Request,
 ) -> bytes:
+    """An edit reaches all of a session's challengers, but names only those of the caller's key."""
     if_match = IfMatch.of(request.headers.getlist("if-match"))
-    return await if_match.guard(service, name, key, edit(service, name, asked, key, if_match))
+    grant: Grant = request.scope[GRANT]
+    try:
+        reply = await if_match.guard(service, name, key, edit(service, name, asked, key, if_match))
+    except Problem as problem:
+        grant.veil_problem(problem)
+        raise
+    return grant.veil(reply)

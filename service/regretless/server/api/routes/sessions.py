@@ -11,7 +11,7 @@ from regretless.reports.base import DEFAULT_WINDOW, MAX_WINDOW
 from regretless.server.api import incoming, schemas
 from regretless.server.api.middleware import CLAIM
 from regretless.server.api.openapi import takes
-from regretless.server.api.routes import Name, Running, json_reply
+from regretless.server.api.routes import Granted, Name, Running, json_reply, name_for
 from regretless.server.runtime import calls, lifecycle
 from regretless.session.arms import ArmsPatch
 from regretless.session.config import SessionSpec
@@ -43,15 +43,17 @@ async def list_algorithms() -> Response:
 @router.post(
     "/sessions", status_code=201, response_model=schemas.Session, openapi_extra=takes(SessionSpec)
 )
-async def create_session(request: Request, service: Running) -> Response:
+async def create_session(request: Request, service: Running, grant: Granted) -> Response:
     """Create a session. The reply has every default filled in."""
     spec, key = await incoming.read_model(request, SessionSpec, service.limits)
+    spec = spec.model_copy(update={"name": name_for(grant, spec.name, key)})
     return json_reply(await lifecycle.create(service, spec, key), 201)
 
 
 @router.get("/sessions", response_model=schemas.Sessions)
 async def list_sessions(
     service: Running,
+    grant: Granted,
     limit: Annotated[int, Query(ge=1, le=1000)] = 100,
     after: Annotated[str, Query(pattern="^[A-Za-z0-9._-]*$")] = "",
     search: Annotated[str, Query(max_length=128, description="part of a name, in any case")] = "",
@@ -60,7 +62,8 @@ async def list_sessions(
     ] = "name",
 ) -> Response:
     """Sessions, each with its counter."""
-    return json_reply(await lifecycle.listing(service, after, limit, search, sort))
+    page = await lifecycle.listing(service, after, limit, search, sort, within=grant.sessions)
+    return json_reply(grant.veil(page))
 
 
 @router.put(
@@ -69,17 +72,19 @@ async def list_sessions(
     responses={201: {"model": schemas.Session}},
     openapi_extra=takes(SessionSpec),
 )
-async def get_or_create_session(name: Name, request: Request, service: Running) -> Response:
+async def get_or_create_session(
+    name: Name, request: Request, service: Running, grant: Granted
+) -> Response:
     """Create the session, or return it if the fields sent are as it was created, or as it is."""
     spec, key = await incoming.read_model(request, SessionSpec, service.limits)
     found = await lifecycle.get_or_create(service, name, spec, key)
-    return json_reply(found.reply, 201 if found.created else 200)
+    return json_reply(grant.veil(found.reply), 201 if found.created else 200)
 
 
 @router.get("/sessions/{name}", response_model=schemas.Session)
-async def get_session(name: Name, service: Running) -> Response:
+async def get_session(name: Name, service: Running, grant: Granted) -> Response:
     """The session, with what it guarantees in words."""
-    return json_reply(await lifecycle.describe(service, name))
+    return json_reply(grant.veil(await lifecycle.describe(service, name)))
 
 
 @router.patch("/sessions/{name}", response_model=schemas.Session, openapi_extra=takes(SessionPatch))

@@ -3,10 +3,11 @@
 
 import { createPage } from "./create/page.js";
 import { filePage } from "./file/page.js";
-import { ask } from "./lib/api.js";
+import { keysPage } from "./keys/page.js";
 import { reportTrouble } from "./lib/connection.js";
 import { button, h, notice } from "./lib/dom.js";
-import { KeyDeclined, storedKey, withKey } from "./lib/key.js";
+import { checkGrant } from "./lib/grant.js";
+import { KeyDeclined, withKey } from "./lib/key.js";
 import { listPage } from "./list/page.js";
 import { sessionPage } from "./session/page.js";
 
@@ -14,8 +15,8 @@ const REFRESH_MS = 1000;
 
 const main = document.querySelector("main");
 // These are made once, so that coming back finds what was typed and the place that was reached.
-const lasting = { "": listPage(), new: createPage(), file: filePage() };
-let shown, visit, checkedKey;
+const lasting = { "": listPage(), new: createPage(), file: filePage(), keys: keysPage() };
+let shown, visit;
 
 function pageFor(hash) {
   const [, section, name] = hash.split("/");
@@ -34,20 +35,11 @@ function navigate() {
   keepFresh(shown, (visit = Symbol()));
 }
 
-/** The styles then hide what writes from a key that may only read. */
-async function checkAccess() {
-  const key = storedKey();
-  if (key === checkedKey) return;
-  const access = await (await ask("dashboard/access")).json();
-  document.body.dataset.access = access.read_only ? "read" : "write";
-  checkedKey = key;
-}
-
 async function keepFresh(page, thisVisit) {
   while (visit === thisVisit) {
     const started = performance.now();
     try {
-      const again = await withKey(() => checkAccess().then(page.refresh));
+      const again = await withKey(() => checkGrant().then(page.refresh));
       reportTrouble(null);
       if (again === false) return;
     } catch (error) {

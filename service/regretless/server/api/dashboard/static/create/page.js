@@ -5,6 +5,7 @@ import { earnsRewards, JOBS, readsEvents, TEXTBOOK } from "../lib/catalogue.js";
 import { button, fill, h, heading, notice, put } from "../lib/dom.js";
 import { sessionLink } from "../lib/format.js";
 import { field, form } from "../lib/forms.js";
+import { ownName } from "../lib/grant.js";
 import { paramFields } from "./params.js";
 import { besideItsField, requestOf } from "./request.js";
 import { dimensionField, sharedFields } from "./settings.js";
@@ -35,10 +36,10 @@ export function createPage() {
 
 export const readOnlyNotice = () =>
   h(
-    "div.if-read-only",
+    "div.unless-writes",
     {},
     notice(
-      "This key may only read",
+      ["This key may only read", h("span.if-rounds", {}, " and play rounds")],
       h("p", {}, "To create a session, forget it and enter another."),
     ),
   );
@@ -59,6 +60,7 @@ function sessionForm(algorithms, onCreated) {
       .map((name) => jobChoice(name, JOBS[name])),
     jobChoice("", { title: "A textbook algorithm", when: "Perceptron, SVM, UCB1 and others" }),
   );
+  shared.name.control.value = ownName("");
   jobs.querySelector("input").checked = true;
   shared.name.element.classList.add("whole-row");
   shared.defaultReward.control.addEventListener("input", () => (rewardTyped = true));

@@ -3,6 +3,7 @@
 import { fill, h } from "../lib/dom.js";
 import { plural, UNITS } from "../lib/format.js";
 import { field, linesBox, menu, textBox } from "../lib/forms.js";
+import { covers, sessionsInWords } from "../lib/grant.js";
 import { parseList, parseName, parseNumber } from "../lib/parse.js";
 
 const NAME = /^[A-Za-z0-9][\w.-]{0,127}$/;
@@ -17,6 +18,7 @@ export function nameField(
 ) {
   function parse(name) {
     if (name === "import") throw new Error("This name is reserved. Choose another.");
+    if (!covers(name)) throw new Error(`This key is only for ${sessionsInWords()}.`);
     if (NAME.test(name)) return name;
     throw new Error("Start with a letter or digit, and use only a to z, digits, ., _ and -.");
   }

@@ -7,6 +7,7 @@ import { client } from "../lib/api.js";
 import { fill, h, heading, put } from "../lib/dom.js";
 import { sessionLink } from "../lib/format.js";
 import { field, form, menu, textBox } from "../lib/forms.js";
+import { ownName } from "../lib/grant.js";
 import { withKey } from "../lib/key.js";
 import { columnTable, lacksHeader, likelyTarget } from "./columns.js";
 import { startFeed } from "./feed.js";
@@ -93,7 +94,7 @@ function fileForm(onStarted) {
     for (const { control } of spelling) control.value = "";
     sheet.element.hidden = !isWorkbook(file);
     const stem = file.name.replace(/\.\w+$/, "").replaceAll(/[^\w.-]+/g, "-");
-    name.control.value = stem.replace(/^[_.-]+/, "").slice(0, 128);
+    name.control.value = ownName(stem.replace(/^[_.-]+/, "")).slice(0, 128);
     dialect.hidden = false;
     preview();
   }

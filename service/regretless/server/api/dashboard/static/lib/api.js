@@ -27,7 +27,7 @@ async function send(url, init) {
   headers.set("Idempotency-Key", inDoubt.get(asked));
   const response = await request();
   await response.clone().arrayBuffer(); // a reply can also be lost half way
-  if (response.ok) inDoubt.delete(asked);
+  if (response.ok || response.status === 409) inDoubt.delete(asked);
   return response;
 }
 

@@ -5,6 +5,7 @@ import { reportTrouble } from "../lib/connection.js";
 import { button, fill, h, notice, pointedAt, put } from "../lib/dom.js";
 import { number, plural, sessionLink } from "../lib/format.js";
 import { menu } from "../lib/forms.js";
+import { grant } from "../lib/grant.js";
 import { summary, TITLES } from "./summary.js";
 
 const PAGE = 50;
@@ -42,7 +43,8 @@ export function listPage() {
     sort,
     h("a.button.writes", { href: "#/file" }, "Learn from a file"),
   );
-  const welcome = welcomeNotice();
+  const demo = h("p", {}, "To watch a few learn, run ", h("code", {}, "regretless demo"));
+  const welcome = welcomeNotice(demo);
   let wanted = PAGE;
   let items = new Map();
   let asked = 0;
@@ -60,6 +62,7 @@ export function listPage() {
     if (turn !== asked) return;
     const empty = total === 0 && !query.search;
     welcome.hidden = !empty;
+    demo.hidden = grant.sessions !== "*";
     tools.hidden = empty;
     table.hidden = total === 0;
     more.hidden = sessions.length >= Math.min(total, MOST);
@@ -89,7 +92,7 @@ export function listPage() {
   };
 }
 
-const welcomeNotice = () =>
+const welcomeNotice = (demo) =>
   notice(
     "No sessions yet",
     h("p", {}, "A session is one model that learns from each event that you send it."),
@@ -99,5 +102,5 @@ const welcomeNotice = () =>
       h("a.button.primary", { href: "#/new" }, "Create a session"),
       h("a.button", { href: "#/file" }, "Learn from a file"),
     ),
-    h("p", {}, "To watch a few learn, run ", h("code", {}, "regretless demo")),
+    demo,
   );

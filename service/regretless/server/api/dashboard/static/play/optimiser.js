@@ -26,7 +26,7 @@ export function optimiserForms(session, changed) {
   }
 
   const elements = [
-    form("inline.writes.teaches", update, gradient.element, h("button.primary", {}, "Learn")),
+    form("inline.plays.teaches", update, gradient.element, h("button.primary", {}, "Learn")),
     form("inline", showPoint, h("button", {}, "Show the point")),
     outcome.element,
   ];

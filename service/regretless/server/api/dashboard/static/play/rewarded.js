@@ -15,7 +15,7 @@ export function rewardedForms(session, changed) {
   );
   const start = h("button.primary", {}, verb);
   const opening = form("stack", open, inputs, start);
-  const step = h("div.writes.teaches");
+  const step = h("div.plays.teaches");
   const outcome = outcomeLine();
   // The open round is kept for this tab, so that a reload does not lose it.
   const storedAs = `regretless.round.${session.name}.${session.info.created_at}`;
@@ -41,7 +41,7 @@ export function rewardedForms(session, changed) {
     }
     const buttons = [
       h("button.primary", {}, "Send reward"),
-      h("button", { value: "cancel" }, "Cancel the round"),
+      h("button.writes", { value: "cancel" }, "Cancel the round"),
     ];
     const boxes = fields.map(({ element }) => element);
     put(step, form("inline", close, boxes, buttons));

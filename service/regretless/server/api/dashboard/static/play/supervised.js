@@ -53,7 +53,7 @@ export function supervisedForms(session, changed) {
   // They are two forms, so that Enter among the features can only ever predict.
   const elements = [
     form("stack", predict, features.element, h("button", {}, "Predict")),
-    form("inline.writes.teaches", learn, answer.element, h("button.primary", {}, "Learn")),
+    form("inline.plays.teaches", learn, answer.element, h("button.primary", {}, "Learn")),
     outcome.element,
     reasons,
   ];

@@ -10,11 +10,11 @@ import { parseJson } from "../lib/parse.js";
 
 export function actions(session, changed) {
   const challenging = form(
-    "writes",
+    "writes.forks",
     () => challenge(session, changed),
     h("button", {}, "Add a challenger…"),
   );
-  challenging.hidden = Boolean(session.info.following);
+  challenging.hidden = session.info.lag != null;
   return h(
     "div.tools",
     {},

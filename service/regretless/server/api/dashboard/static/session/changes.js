@@ -68,6 +68,6 @@ export function roundChanges(session, done) {
       learned: [answerable && ["Correct", correct], ["Drop", drop]],
       open: [answerable && ["Answer", answer], ["Cancel", withdraw]],
     }[round.status ?? "learned"];
-    return session.info.following ? [] : (allowed ?? []).filter(Boolean);
+    return session.info.lag != null ? [] : (allowed ?? []).filter(Boolean);
   };
 }

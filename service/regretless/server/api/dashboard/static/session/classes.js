@@ -122,7 +122,7 @@ function thresholdTrial(session, changed, onTried) {
     }
     fill(positive, String(info.labels[1]));
     actions.hidden = tried == null;
-    actions.firstChild.hidden = Boolean(info.following);
+    actions.firstChild.hidden = info.lag != null;
     const errors = `${percent(recent.error_rate)} errors, against ${percent(report.recent.error_rate)}`;
     fill(
       outcome,

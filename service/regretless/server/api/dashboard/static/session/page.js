@@ -5,6 +5,7 @@ import { JOBS } from "../lib/catalogue.js";
 import { reportTrouble } from "../lib/connection.js";
 import { fill, h, heading, notice, put } from "../lib/dom.js";
 import { moment } from "../lib/format.js";
+import { sessionsInWords } from "../lib/grant.js";
 import { healthBadge, qualityOf } from "../lib/health.js";
 import { actions } from "./actions.js";
 import { sessionPanels } from "./panels.js";
@@ -30,10 +31,14 @@ export function sessionPage(name) {
       layOut(session.info);
       await panels.refresh(atOnce);
     } catch (error) {
-      if (error.code !== "unknown_session") throw error;
+      if (error.code !== "unknown_session" && error.code !== "forbidden") throw error;
       identity = undefined;
       for (const part of [status, about, tools]) put(part);
-      fill(body, notice("No such session", h("p", {}, "It may have been deleted, or renamed.")));
+      const [title, reason] =
+        error.code === "forbidden"
+          ? ["Not for this key", `It is only for ${sessionsInWords()}.`]
+          : ["No such session", "It may have been deleted, or renamed."];
+      fill(body, notice(title, h("p", {}, reason)));
     }
   }
 
