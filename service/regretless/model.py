@@ -23,6 +23,8 @@ from regretless.reports.base import DEFAULT_WINDOW, MAX_WINDOW
 from regretless.session import export, remembered, snapshot
 from regretless.session.arms import ArmsPatch
 from regretless.session.base import Session
+from regretless.session.call_log import CallLog, reading_for, skips
+from regretless.session.checkpoint import Checkpoint
 from regretless.session.config import SessionSpec, check_name, resolve
 from regretless.session.deduplication import keys_to_check
 from regretless.session.kinds import kernels_of, new_session
@@ -117,6 +119,7 @@ class _Local:
         self._session, self._limits = session, _limits()
         self._created_at = time()
         self._responder = Responder(session, receipts, calls)
+        self._checkpoint: Checkpoint | None = None
         self._lock = threading.Lock()
 
     def call(
@@ -136,7 +139,7 @@ class _Local:
             try:
                 now = time()
                 while self._responder.pass_deadlines(now, _DEADLINES_AT_ONCE):
-                    self._session.events.clear()
+                    self._forget()
                 if method == "GET":
                     reply = orjson.dumps(self._read(path, options))
                 else:
@@ -195,14 +198,29 @@ class _Local:
             self._unveil([id_key(str(options["id"]))])
             return responder.cancel(str(options["id"]), now, key)
         verb = next((verb for verb in VERBS if route[:1] == [verb]), None)
-        if verb is None:
+        if verb is None and route != ["events"]:
             return responder.change(lambda: self._amend(path, body, now), now, key)
-        rows = options.pop("rows", True)
-        batch = self._batch(verb, body, options, single=len(route) == 1)
+        rows, skip = options.pop("rows", True), skips(options.pop("on_error", "stop"))
+        batch = self._batch(verb, body, options, single=len(route) == 1, skip=skip)
+        if verb is None or skip:
+            log = CallLog(self._session, verb, batch, now, self._limits, skip=skip, rows=rows)
+            return self._play(log, key, may_fail_midway=not skip and batch.count > 1)
         call = checked_call(self._session, verb, batch, now, self._limits, rows=rows)
         if call.ids and HAS_VEILED in responder.known:
             self._unveil(keys_to_check(self._session, verb, call.ids))
         return responder.serve(verb, call, key)
+
+    def _play(self, log: CallLog, key: Key | None, *, may_fail_midway: bool) -> bytes:
+        self._forget()  # so that the session's events are this log's alone
+        self._unveil(log.receipt_keys())
+        if may_fail_midway and log.writes and self._checkpoint is None:
+            self._checkpoint = Checkpoint(self._session)
+        try:
+            return self._responder.serve_log(log, key)
+        except Problem:
+            if self._session.events and self._checkpoint is not None:
+                self._session = self._responder.session = self._checkpoint.restored()
+            raise
 
     def _amend(self, path: str, body: Body, now: float) -> dict[str, Any]:
         fields = bodies.parse_object(body.content)
@@ -213,8 +231,11 @@ class _Local:
             self._session.patch(validate(SessionPatch, fields), now)
         return self.describe()
 
-    def _batch(self, verb: Verb, body: Body, options: dict[str, Any], *, single: bool) -> Batch:
-        self._session.fields(verb)  # a wrong verb is told before a wrong body
+    def _batch(
+        self, verb: Verb | None, body: Body, options: dict[str, Any], *, single: bool, skip: bool
+    ) -> Batch:
+        if verb is not None:
+            self._session.fields(verb)  # a wrong verb is told before a wrong body
         content = gzip.decompress(body.content) if body.content_encoding else body.content
         if body.content_type == JSON and content.lstrip()[:1] != b"[":
             bodies.check_nesting(content, self._limits)
@@ -233,7 +254,8 @@ class _Local:
             media_type=header.get_content_type(),
             charset=header.get_content_charset(),
             options=formats.FileOptions(**options),
-            reading=self._session.reading(verb, self._limits),
+            reading=reading_for(self._session, verb, self._limits),
+            skip=skip,
         )
 
     def _unveil(self, keys: list[bytes]) -> None:
@@ -245,6 +267,8 @@ class _Local:
 
     def _forget(self) -> None:
         """Drop the log and the oldest receipts, so that memory stays flat."""
+        if self._checkpoint is not None and not self._checkpoint.follow(self._session.events):
+            self._checkpoint = None
         self._session.events.clear()
         self._responder.made.clear()
         known = self._responder.known

@@ -2,19 +2,23 @@
 
 from collections.abc import Iterable, Iterator, Sized
 from dataclasses import dataclass
-from itertools import islice, zip_longest
+from itertools import islice, repeat, zip_longest
 from typing import Any, Protocol
 
 from ._arrays import Csr, as_csr, as_dense, as_sparse_row, is_dense, is_sparse
+from ._backtest import Backtest
 from ._encoding import Body, to_json
-from ._features import as_matrix, batch_body, is_matrix_frame, one_x
-from ._frames import Table, is_frame, plain_values, rows_of
+from ._features import as_matrix, batch_body, is_matrix_frame, many_x, one_column, one_x
+from ._frames import Table, is_frame, json_cell, plain_values, rows_of
 from .errors import Unsendable
 
 BATCH_ROWS = 20_000
 BATCH_BYTES = 4 * 2**20
 
+Times = str | Iterable[Any] | None  # a field's name, or a time for each example
+
 _ENDED = object()
+_ROWS_AT_ONCE = 2_000
 
 
 @dataclass
@@ -89,9 +93,7 @@ class Batcher:
         buffered_form = None
         rows = size = 0
         for example in examples:
-            if not isinstance(example, tuple | list) or len(example) != 2:
-                raise Unsendable(f"each example must be a pair (x, y), not {example!r:.60}")
-            x, y = example
+            x, y = _pair(example)
             form = _form(x)
             if rows and form != buffered_form:
                 yield buffer.body(self._next_weights(rows))
@@ -105,6 +107,79 @@ class Batcher:
                 rows = 0
         if rows:
             yield buffer.body(self._next_weights(rows))
+
+
+def add_examples(
+    backtest: Backtest,
+    source: Any,
+    y: Any,
+    weight: Any,
+    event_time: Times,
+    label_time: Times,
+    positional: bool,
+) -> None:
+    """Give a backtest the arguments of `learn`. With `positional`, a frame's names are dropped."""
+    given = {"weights": weight, "event times": event_time, "label times": label_time}
+    columns = []
+    for what, values in given.items():
+        is_listed = not (values is None or isinstance(values, str))
+        check_length(source, values if is_listed else None, what)
+        columns.append(iter(one_column(values)) if is_listed else repeat(None))
+    drops_names = is_frame(source) and is_matrix_frame(source, positional)
+    for row, (x, label) in enumerate(_examples(source, one_column(y))):
+        cells = [next(column, _ENDED) for column in columns]
+        try:
+            if any(cell is _ENDED for cell in cells):
+                raise Unsendable("there are fewer weights or times than examples")
+            counted, happened, known = (json_cell(cell, "") for cell in cells)
+            if isinstance(event_time, str):
+                happened = _field(x, event_time, must_have=True)
+            if isinstance(label_time, str):
+                known = _field(x, label_time, must_have=is_frame(source))
+                x = {name: value for name, value in x.items() if name != label_time}
+            if drops_names:
+                is_date = isinstance(event_time, str) and isinstance(happened, str)
+                x = [value for name, value in x.items() if not (is_date and name == event_time)]
+            backtest.add(
+                row, x, json_cell(label, "y"), event_time=happened, label_time=known, weight=counted
+            )
+        except Unsendable as error:
+            raise Unsendable(f"Row {row} (counting from 0): {error}") from None
+
+
+def _examples(source: Any, y: Any) -> Iterator[tuple[Any, Any]]:
+    """Each x as JSON takes it, with its label."""
+    if y is not None:
+        check_length(source, y, "labels in y")
+        yield from _paired(_each_x(source), y)
+        return
+    if is_two_dimensional(source):
+        raise Unsendable("a matrix or table needs its labels: call learn(X, y)")
+    for example in plain_values(source):
+        x, label = _pair(example)
+        yield one_x(x), label
+
+
+def _each_x(source: Any) -> Iterator[Any]:
+    if is_frame(source):
+        for start in range(0, len(source), _ROWS_AT_ONCE):
+            yield from Table.of(rows_of(source, start, start + _ROWS_AT_ONCE)).records()
+    elif is_sparse(source):
+        yield from many_x(source) or ()
+    else:
+        yield from map(one_x, plain_values(source))
+
+
+def _field(x: Any, name: str, *, must_have: bool) -> Any:
+    if not isinstance(x, dict) or (must_have and name not in x):
+        raise Unsendable(f"x has no field {name!r}; name one, or pass the times themselves")
+    return json_cell(x.get(name), name)
+
+
+def _pair(example: Any) -> Any:
+    if not isinstance(example, tuple | list) or len(example) != 2:
+        raise Unsendable(f"each example must be a pair (x, y), not {example!r:.60}")
+    return example
 
 
 def is_two_dimensional(source: Any) -> bool:

@@ -14,6 +14,7 @@ from ._arrays import as_sparse_row, is_sparse
 from .errors import Unsendable, not_finite
 
 JSON = "application/json"
+NDJSON = "application/x-ndjson"
 
 Source = str | os.PathLike[str] | IO[bytes] | bytes | Mapping[str, Any]
 Time = datetime.datetime | str | float

@@ -103,6 +103,15 @@ def as_candidates(candidates: Candidates) -> list[Any] | None:
     ]
 
 
+def as_call(call: Any) -> Any:
+    """A line of a log, with its vectors and candidates in the form that JSON takes."""
+    if not isinstance(call, Mapping):
+        return call
+    forms: dict[str, Any] = dict.fromkeys(("x", "gradient", "losses"), one_x)
+    forms["candidates"] = as_candidates
+    return {name: forms[name](v) if name in forms else v for name, v in call.items()}
+
+
 def batch_body(x: Any, y: Any = None, weight: Any = None, **others: Any) -> Body:
     """A batch: binary if it is only a matrix or a `Table` with labels and weights, else JSON."""
     given = {"y": y, "weight": weight}

@@ -85,7 +85,9 @@ def is_vector(row: Any) -> bool:
 
 
 def named_row(row: Any) -> dict[str, Any]:
-    return {name: _cell(value, name) for name, value in zip(_names(row.index), row, strict=True)}
+    return {
+        name: json_cell(value, name) for name, value in zip(_names(row.index), row, strict=True)
+    }
 
 
 @dataclass(frozen=True)
@@ -181,7 +183,7 @@ def _pandas_column(series: Any, name: str) -> Any:
 
     dtype = series.dtype
     if dtype.name == "category":
-        categories = (_category(_cell(value, name)) for value in dtype.categories)
+        categories = (_category(json_cell(value, name)) for value in dtype.categories)
         # The code of a missing value is -1, which picks the last.
         return np.fromiter((*categories, None), object)[series.cat.codes.to_numpy()]
     if dtype.kind == "f":
@@ -262,7 +264,9 @@ def _objects(cells: Any) -> Any:
 
 
 def _cells(values: Any, name: str) -> Any:
-    return values if set(map(type, values)) <= _PLAIN else [_cell(value, name) for value in values]
+    return (
+        values if set(map(type, values)) <= _PLAIN else [json_cell(value, name) for value in values]
+    )
 
 
 def _category(value: Any) -> Any:
@@ -272,7 +276,7 @@ def _category(value: Any) -> Any:
     return str(int(value) if isinstance(value, float) and value.is_integer() else value)
 
 
-def _cell(value: Any, name: str) -> Any:
+def json_cell(value: Any, name: str) -> Any:
     """A cell in JSON's types, with `None` for each of the ways to mark a missing value."""
     if type(value) in _PLAIN:
         return value
@@ -281,11 +285,11 @@ def _cell(value: Any, name: str) -> Any:
     if isinstance(value, str | int):
         return value
     if isinstance(value, dict):
-        return {key: _cell(item, name) for key, item in value.items()}
+        return {key: json_cell(item, name) for key, item in value.items()}
     if isinstance(value, list):
-        return [_cell(item, name) for item in value]
+        return [json_cell(item, name) for item in value]
     try:
-        return _cell(simplified(value), name)
+        return json_cell(simplified(value), name)
     except TypeError as error:
         raise Unsendable(f"cannot send the column {name!r}: {error}") from None
 

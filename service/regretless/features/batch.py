@@ -1,7 +1,7 @@
 """A call's rounds, field by field. A single round is a batch of one."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
@@ -183,6 +183,7 @@ class Batch:
     lines: their line numbers, if they came from a text file.
     declared: for the session to keep, so that later calls are read alike.
     notes: sentences for the reply, on what the reader left out or chose.
+    unread: the rows of the file that were refused and skipped, by their position among all.
     """
 
     count: int
@@ -191,6 +192,7 @@ class Batch:
     lines: Sequence[int] | None = None
     declared: Declared | None = None
     notes: Sequence[str] = ()
+    unread: Mapping[int, Problem] = field(default_factory=dict)
 
     def cells(self, field: str) -> list[Any]:
         """A field's JSON value in every row, None where it is absent."""

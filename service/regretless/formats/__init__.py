@@ -1,11 +1,16 @@
 """Readers that turn a file into a `Batch` of the values that single calls would have carried."""
 
+import io
+from dataclasses import replace
 from typing import IO, Any
 
-from regretless.errors import InvalidFile, UnsupportedMediaType, show
+import numpy as np
+
+from regretless.errors import InvalidFile, Problem, UnsupportedMediaType, show
 from regretless.features.batch import Batch
 from regretless.features.reading import Reading
 from regretless.formats.context import FileOptions
+from regretless.formats.faults import check_size, check_unpacked
 from regretless.formats.foreign import naming_other_formats
 from regretless.formats.json.ndjson import read_ndjson
 from regretless.formats.libsvm import read_libsvm
@@ -54,10 +59,20 @@ PACKED = "application/x-regretless-batch"  # what the commands send
 
 
 def read_batch(
-    body: bytes, media_type: str, charset: str | None, options: FileOptions, reading: Reading
+    body: bytes,
+    media_type: str,
+    charset: str | None,
+    options: FileOptions,
+    reading: Reading,
+    skip: bool = False,
 ) -> Batch:
-    """The rounds in a file. Raises a `Problem`, and nothing else, if it cannot be read."""
-    if media_type == PACKED:
+    """The rounds in a file. Raises a `Problem`, and nothing else, if it cannot be read.
+
+    With `skip`, a fault that lies in one row goes in the batch's `unread`.
+    """
+    if skip and media_type in (*TABLE_TYPES, NDJSON, LIBSVM):
+        batch = _sound_rows(body, media_type, charset, options, reading)
+    elif media_type == PACKED:
         batch = read_packed(body, options, reading)
     elif media_type == NPZ:
         batch = read_npz(body, options, reading)
@@ -75,9 +90,41 @@ def read_batch(
         raise UnsupportedMediaType(
             f"{show(media_type)} is not a file format; send one of {', '.join(MEDIA_TYPES)}."
         )
-    if not batch.count:
+    if not batch.count and not batch.unread:
         raise InvalidFile("The file holds no rounds.")
     return batch
+
+
+def _sound_rows(
+    body: bytes, media_type: str, charset: str | None, options: FileOptions, reading: Reading
+) -> Batch:
+    faults: dict[int, Problem] = {}
+
+    def reject(place: int, problem: Problem, _: Any) -> None:
+        problem.__context__ = None  # its frames would keep the row, and much else
+        faults[place] = problem.with_traceback(None)
+
+    is_text = media_type not in (PARQUET, XLSX)
+    text = Text.of(body, charset, reading.limits, reject) if is_text else None
+    with naming_other_formats(text.start() if text else iter(())):
+        reader = open_reader(text or io.BytesIO(body), media_type, options, reading)
+        reader.reject, parts, rows, nbytes = reject, [], 0, 0
+        for part in reader.parts():
+            parts.append(part)
+            rows, nbytes = rows + len(part), nbytes + part.nbytes
+            check_size(reading.limits, rows + len(faults))
+            check_unpacked(reading.limits, nbytes)
+        batch, places = Batch(0, {}), np.zeros(0, np.int64)
+        if rows:
+            whole = type(parts[0]).joined(parts)
+            reader.survey(whole)
+            reader.settle()
+            if len(whole := reader.sound(whole)):
+                batch, places = reader.batch(whole), whole.places
+    rejected = sorted(faults)
+    positions = np.searchsorted(places, rejected) + np.arange(len(rejected))
+    unread = {row: faults[place] for row, place in zip(positions.tolist(), rejected, strict=True)}
+    return replace(batch, declared=reader.declared, notes=reader.notes(), unread=unread)
 
 
 def open_reader(

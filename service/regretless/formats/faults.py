@@ -1,10 +1,16 @@
 """Refusals that every reader shares."""
 
+from collections.abc import Callable
+from typing import Any
+
 from regretless.errors import InvalidFile, Problem, show
 from regretless.features.batch import placed
 from regretless.features.cells import read_number
 from regretless.features.reading import Reading
 from regretless.limits import Limits
+
+# Where bad rows are skipped, it is told of each: its line or position, its fault, and its content.
+Reject = Callable[[int, Problem, Any], None]
 
 
 def at_line(line: int, cause: str, kind: type[Problem] = InvalidFile) -> Problem:

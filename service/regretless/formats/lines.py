@@ -49,6 +49,9 @@ class _Lines(Reader[Grid]):
         lines = zip(part.places.tolist(), part.texts(0).to_pylist(), strict=True)
         return self.read(lines, self._options, self.reading)
 
+    def content(self, part: Grid, row: int) -> Any:
+        return part.table.column(0)[row].as_py()
+
 
 class Ndjson(_Lines):
     holds_a_round = "^."

@@ -8,9 +8,10 @@ from typing import Any, Generic, Protocol, Self, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-from regretless.errors import InvalidFile
+from regretless.errors import InvalidFile, Problem
 from regretless.features.batch import Batch, Declared
 from regretless.features.reading import Reading
+from regretless.formats.faults import Reject
 
 
 class Rows(Protocol):
@@ -44,6 +45,7 @@ class Reader(ABC, Generic[Part]):
 
     reading: Reading
     needs_survey = False
+    reject: Reject | None = None  # if set, a fault that lies in one row need not end the reading
     declared = Declared({})  # what was decided or told of the columns, for the session to keep
 
     @abstractmethod
@@ -58,6 +60,27 @@ class Reader(ABC, Generic[Part]):
 
     @abstractmethod
     def batch(self, part: Part) -> Batch: ...
+
+    def sound(self, part: Part) -> Part:
+        """The rows that `batch` can read, which it finds by halving. The others are rejected."""
+        if self.reject is None or not len(part):
+            return part
+        try:
+            self.batch(part)
+        except Problem as problem:
+            if problem.row is None and "cause" not in problem.extra:
+                raise
+            if len(part) == 1:
+                self.reject(int(part.places[0]), problem, self.content(part, 0))
+                return part.take(slice(0))
+        else:
+            return part
+        halves = slice(len(part) // 2), slice(len(part) // 2, None)
+        return type(part).joined([self.sound(part.take(half)) for half in halves])
+
+    def content(self, part: Part, row: int) -> Any:
+        """A row as the file has it, in JSON's types, where the format can say."""
+        return None
 
     @abstractmethod
     def has_label(self, part: Part) -> NDArray[np.bool_]:

@@ -11,7 +11,7 @@ from typing import NamedTuple
 from bs4.dammit import UnicodeDammit
 
 from regretless.errors import InvalidFile, Problem, show
-from regretless.formats.faults import at_line
+from regretless.formats.faults import Reject, at_line
 from regretless.formats.foreign import refuse_binary
 from regretless.limits import Limits
 
@@ -41,18 +41,25 @@ class Text:
     """A text file that can be read any number of times. `content` gives its bytes in slices."""
 
     def __init__(
-        self, content: Callable[[], Iterable[bytes]], charset: str | None, limits: Limits
+        self,
+        content: Callable[[], Iterable[bytes]],
+        charset: str | None,
+        limits: Limits,
+        reject: Reject | None = None,
     ) -> None:
+        self._reject = reject
         self._content = content
         self._charset = charset
         self._limits = limits
 
     @classmethod
-    def of(cls, body: bytes, charset: str | None, limits: Limits) -> "Text":
-        return cls(partial(slices_of, body), charset, limits)
+    def of(
+        cls, body: bytes, charset: str | None, limits: Limits, reject: Reject | None = None
+    ) -> "Text":
+        return cls(partial(slices_of, body), charset, limits, reject)
 
     def blocks(self) -> Iterator[Block]:
-        return read_blocks(self._content(), self._charset, self._limits)
+        return read_blocks(self._content(), self._charset, self._limits, self._reject)
 
     def start(self) -> Iterator[Line]:
         """At least the first lines, which `blocks` will give again."""
@@ -67,8 +74,10 @@ def lines_of(blocks: Iterable[Block]) -> Iterator[Line]:
     return chain.from_iterable(block.lines() for block in blocks)
 
 
-def read_blocks(content: Iterable[bytes], charset: str | None, limits: Limits) -> Iterator[Block]:
-    """The text of a file whose bytes come in slices of any size."""
+def read_blocks(
+    content: Iterable[bytes], charset: str | None, limits: Limits, reject: Reject | None = None
+) -> Iterator[Block]:
+    """The text of a file whose bytes come in slices of any size. A rejected line is left blank."""
     content = iter(content)
     start = b""
     while len(start) < 8 and (more := next(content, None)) is not None:
@@ -81,17 +90,33 @@ def read_blocks(content: Iterable[bytes], charset: str | None, limits: Limits) -
     for data in _whole_lines(chain([start], content), _unit_bytes(encoding), limits):
         decoded = UnicodeDammit(data, user_encodings=[encoding, *_LEGACY])
         encoding = decoded.detector.sniffed_encoding or encoding  # a mark gives the byte order
+        text, marks = decoded.unicode_markup or "", "\0"
         if decoded.original_encoding != encoding:
-            _refuse_damage(data, encoding, first, is_stated=bool(charset) or unicode != "utf-8")
-        text = decoded.unicode_markup or ""
+            try:
+                _refuse_damage(data, encoding, first, is_stated=bool(charset) or unicode != "utf-8")
+            except Problem:
+                if reject is None:
+                    raise
+                text, marks = data.decode(encoding, "replace"), "\0\ufffd"
         tidy = _tidy(text.removeprefix("\n") if after_return else text)
         after_return = text.endswith("\r")
+        if reject and any(mark in tidy for mark in marks):
+            tidy = _without_damage(Block(first, 0, tidy), marks, reject)
         if (at := tidy.find("\0")) >= 0:
             cause = "it holds a NUL byte, so the file is damaged or is not text."
             raise at_line(first + tidy.count("\n", 0, at), cause)
         if length := tidy.count("\n"):
             yield Block(first, length, tidy)
             first += length
+
+
+def _without_damage(block: Block, marks: str, reject: Reject) -> str:
+    kept = []
+    for number, line in block.lines():
+        if is_damaged := any(mark in line for mark in marks):
+            reject(number, at_line(number, "it holds bytes that are not text."), line)
+        kept.append("\n" if is_damaged else f"{line}\n")
+    return "".join(kept)
 
 
 def _codec(charset: str) -> str:

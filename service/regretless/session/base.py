@@ -18,6 +18,7 @@ from regretless.fields import OPENING_VERBS, Verb, fields_of, verbs_of
 from regretless.learners.base import Kind, Label, Listed
 from regretless.limits import UNLIMITED, Limits
 from regretless.reports.base import Document, Report
+from regretless.reports.delays import LabelDelays
 from regretless.session.call import Answers, Call, Plan, as_batch, fingerprint
 from regretless.session.config import Config
 from regretless.session.counter import Counter, Curve, Totals
@@ -68,6 +69,7 @@ class Session(ABC):
         self.open: OpenRounds[Any] = OpenRounds()
         self.totals, self.curve = Totals(), Curve()
         self.reporter: Any = self.new_reporter(0)
+        self.delays = LabelDelays()
         self._quality: bytes | None = None
         self._quality_due = _FEWEST_ROUNDS
         self.events: list[Event] = []
@@ -79,7 +81,7 @@ class Session(ABC):
     @property
     def nbytes(self) -> int:
         """Roughly the memory held, which is also about the size of a snapshot."""
-        parts = self.pipeline, self.windows, self.open, self.curve, self.reporter
+        parts = self.pipeline, self.windows, self.open, self.curve, self.reporter, self.delays
         return sum(part.nbytes for part in parts)
 
     # Serving
@@ -166,6 +168,8 @@ class Session(ABC):
 
     def log(self, verb: str, now: float, batch: Batch, learned: int = 0) -> None:
         self.events.append(Event(verb, now, self.totals.rounds - learned, batch))
+        if verb == "predict":
+            self.open.number(batch.cells("id"), self.rounds_opened - batch.count)
 
     def log_update(
         self, call: Call, late: Mapping[int, OpenRound], columns: dict[str, Column]
@@ -177,6 +181,16 @@ class Session(ABC):
         if late:
             columns["opened_at"] = [late[r].opened_at if r in late else None for r in range(count)]
         self.log("update", call.now, Batch(count, columns), learned=count)
+        self.delays.record(count, self._delays(count, late) if late else {})
+
+    def _delays(self, count: int, late: Mapping[int, OpenRound]) -> dict[int, int]:
+        """The rounds opened since each of these, when its row came. Each other row opened one."""
+        before = self.rounds_opened - (count - len(late))
+        return {
+            row: max(before + row - earlier - opened.opened_before - 1, 0)
+            for earlier, (row, opened) in enumerate(late.items())
+            if opened.opened_before is not None
+        }
 
     def replay(self, event: Event, limits: Limits = UNLIMITED) -> None:
         """Do again what an event records, without drawing or reading a clock. It is logged again.
@@ -208,8 +222,12 @@ class Session(ABC):
 
     # Counting
 
+    @property
+    def rounds_opened(self) -> int:
+        return self.totals.rounds + len(self.open) + self.totals.expired + self.totals.cancelled
+
     def counter(self) -> Counter:
-        tally, totals, pending = self.learner.tally(), self.totals, len(self.open)
+        tally, totals = self.learner.tally(), self.totals
         return {
             "rounds": totals.rounds,
             "mistakes": None,
@@ -224,8 +242,8 @@ class Session(ABC):
             "bound_on": tally.bound_on,
             "bound_status": tally.bound_status,
             "delay_penalty": tally.delay_penalty,
-            "opened": totals.rounds + pending + totals.expired + totals.cancelled,
-            "pending": pending,
+            "opened": self.rounds_opened,
+            "pending": len(self.open),
             "expired": totals.expired,
             "cancelled": totals.cancelled,
         }
@@ -268,12 +286,15 @@ class Session(ABC):
     def pass_deadlines(self, now: float, most: int) -> list[OpenRound]:
         """End up to `most` rounds whose wait is over, in deadline order, and return them."""
         due: list[OpenRound] = self.open.take_due(now, most)
+        self.end_waits(due, now)
+        return due
+
+    def end_waits(self, due: list[OpenRound], now: float) -> None:
         for teaches, group in groupby(due, lambda opened: opened.teaches_at_deadline):
             if teaches:
                 self.learn_at_deadline(list(group), now)
             else:
                 self.drop("expire", [opened.id for opened in group], now)
-        return due
 
     @abstractmethod
     def learn_at_deadline(self, due: list[Any], now: float) -> None:
@@ -359,6 +380,9 @@ class Session(ABC):
                 )
             options["threshold"] = threshold
         document: Document = self.reporter.document(window=window, **options)
+        if "update" in self._fields:
+            document["lifetime"]["label_delay"] = self.delays.lifetime()
+            document["recent"]["label_delay"] = self.delays.recent(window)
         document["warnings"] += [*self._feature_warnings(), *self._limit_warnings(limits)]
         return document | {"counter": self.counter()}
 
@@ -508,6 +532,7 @@ class Session(ABC):
         saved.put_arrays("windows", self.windows.dump())
         saved.put_arrays("model", self.learner.state())
         saved.put_arrays("report", self.reporter.dump())
+        saved.put_arrays("delays", self.delays.dump())
 
     def restore(self, saved: Saved, limits: Limits) -> None:
         """The inverse of `dump`, on a new session. Raises `ValueError` if the parts do not fit."""
@@ -534,6 +559,8 @@ class Session(ABC):
         self.reporter = self.saved_reporter(saved)
         if arrays := saved.take_arrays("report"):  # format 1 had none, so one begins now
             self.reporter.restore(arrays, len(self.choices))
+        if arrays := saved.take_arrays("delays"):  # nor did format 2 have these
+            self.delays.restore(arrays)
         covered = self.reporter.rounds_before + self.reporter.rounds
         require(covered == self.totals.rounds, "the report's rounds are not the session's")
 

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import orjson
 
-from regretless.errors import Problem, UnknownRound, show
+from regretless.errors import Forbidden, Problem, UnknownRound, show
 from regretless.features.batch import Batch, Column
 from regretless.features.space import Encoded
 from regretless.limits import UNLIMITED, Limits
@@ -79,6 +79,13 @@ def unknown_round(round_id: str | None, advice: str, row: int | None = None) -> 
         f"No open round has the id {show(round_id)}: it was never opened, or has been forgotten. "
         f"{advice}",
         row=row,
+    )
+
+
+def read_only_refusal() -> Forbidden:
+    return Forbidden(
+        "This key may only read, and a predict with an id opens a round; leave out the id, or "
+        "send a key that may play rounds."
     )
 
 

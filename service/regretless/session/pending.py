@@ -14,7 +14,7 @@ from regretless.errors import IdReused, Invalid, TooManyOpenRounds, show
 from regretless.features.values import compact_json
 from regretless.limits import Limits
 from regretless.session.call import Call
-from regretless.session.saved import STRICT, Id, Time
+from regretless.session.saved import STRICT, Count, Id, Time
 from regretless.session.terms import Terms
 
 _BYTES_PER_ROUND = 450
@@ -46,6 +46,8 @@ class OpenRound:
     deadline: Time
     x: Json
     serial: int = field(default=0, kw_only=True)  # its place in the order of opening
+    # How many rounds the session had opened before it, where its label's delay is reported.
+    opened_before: Count | None = field(default=None, kw_only=True)
     # In a challenger: its own chance of what its source drew, over the source's.
     importance: Annotated[float, Field(ge=0)] | None = field(default=None, kw_only=True)
     windows: Served = field(default=_NO_WINDOWS, kw_only=True)  # its features, as served
@@ -89,8 +91,9 @@ class OpenRound:
     def to_json(self) -> bytes:
         shapes = _saved_fields(cast(Any, type(self)))
         saved = {name: _plain(getattr(self, name), shape) for name, shape in shapes}
-        if self.importance is None:
-            del saved["importance"]
+        for optional in ("importance", "opened_before"):
+            if saved[optional] is None:
+                del saved[optional]
         if self.windows == _NO_WINDOWS:
             del saved["windows"]
         return compact_json(saved)
@@ -179,6 +182,10 @@ class OpenRounds(Generic[R]):
         self._by_id[opened.id] = opened
         self.nbytes += opened.nbytes
         heapq.heappush(self._deadlines, (opened.deadline, opened.serial, opened.id))
+
+    def number(self, ids: list[str], first: int) -> None:
+        for number, round_id in enumerate(ids, first):
+            self._by_id[round_id].opened_before = number
 
     def set_importance(self, ids: list[str], weights: list[float]) -> None:
         for round_id, weight in zip(ids, weights, strict=True):

@@ -9,6 +9,7 @@ from regretless.features.values import to_json
 from regretless.fields import Verb
 from regretless.session.base import Session
 from regretless.session.call import Answers, Call
+from regretless.session.call_log import CallLog, Played
 from regretless.session.counter import Counter
 from regretless.session.deduplication import Served
 
@@ -51,6 +52,18 @@ def encode_each(answers: Answers, counters: list[Counter]) -> list[bytes]:
         reply["counter"] = counters[row]
         each.append(to_json(reply))
     return each
+
+
+def encode_log(session: Session, log: CallLog, played: Played) -> bytes:
+    reply: dict[str, Any] = {"count": played.applied, **played.answers}
+    if log.predicts:
+        reply |= session.shared_reply("predict", {})
+    if played.errors is not None:
+        reply["errors"] = played.errors
+    if played.warnings:
+        reply["warnings"] = _distinct(played.warnings)
+    reply["counter"] = session.counter()
+    return b"".join(in_pieces(reply))
 
 
 def _distinct(warnings: list[str]) -> list[str]:

@@ -4,7 +4,7 @@ The server and the in-process `Model` both go through this, so they reply alike.
 """
 
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, cast
 
 import orjson
 
@@ -15,8 +15,10 @@ from regretless.fields import Verb
 from regretless.limits import Limits
 from regretless.session import replies
 from regretless.session.base import Session
-from regretless.session.call import Call, among, unknown_round
+from regretless.session.call import Answers, Call, among, unknown_round
+from regretless.session.call_log import EXPIRE, CallLog
 from regretless.session.deduplication import Deduplicated, Served
+from regretless.session.pending import OpenRound
 from regretless.session.receipts import (
     CANCELLED,
     EXPIRED,
@@ -99,6 +101,33 @@ class Responder:
         self._keep(served.receipts)
         return each
 
+    def serve_log(self, log: CallLog, key: Key | None) -> bytes:
+        """Play a log as one call.
+
+        A later line's fault may show only once the earlier ones are applied. So if this raises and
+        the session has new `events`, its owner must go back to the state that it had before.
+        """
+        session, events, number = self.session, len(self.session.events), self.calls + 1
+        known = {
+            stored: self.known[stored] for stored in log.receipt_keys() if stored in self.known
+        }
+        trial = Responder(session, known, number)
+
+        def serve(verb: str, call: Call) -> Answers:
+            if verb == EXPIRE:
+                return trial._expire(call)
+            served = trial._serve_new_rows(cast(Verb, verb), call, number)
+            trial._keep(served.receipts)
+            return served.answers
+
+        reply = replies.encode_log(session, log, log.play(serve))
+        if key is not None and log.writes:
+            trial.made[key.stored] = key.receipt(reply, log.now, number)
+        if len(session.events) > events or trial.made:
+            self.calls = number
+        self._keep(trial.made)
+        return reply
+
     def cancel(self, round_id: str, now: float, key: Key | None) -> bytes:
         """Close an open round without learning from it."""
         session, stored = self.session, id_key(round_id)
@@ -127,11 +156,25 @@ class Responder:
     def pass_deadlines(self, now: float, most: int) -> bool:
         """End up to `most` rounds whose wait is over. True if more may be due."""
         due = self.session.pass_deadlines(now, most)
+        self._remember_ended(due, now)
+        return len(due) == most
+
+    def _expire(self, call: Call) -> Answers:
+        """End these rounds' waits now. One that is already closed is left as it is."""
+        named = {one: self.session.open.get(one) for one in call.ids or () if one}
+        for round_id, opened in named.items():
+            if opened is None and id_key(round_id) not in self.known:
+                raise unknown_round(round_id, "It has no wait to end.")
+        due = [opened for opened in named.values() if opened is not None]
+        self.session.end_waits(due, call.now)
+        self._remember_ended(due, call.now)
+        return {"id": call.batch.cells("id")}
+
+    def _remember_ended(self, due: list[OpenRound], now: float) -> None:
         for opened in due:
             # Held feedback keeps its first reply, and is remembered afresh from now.
             closed = None if opened.answered and not opened.accumulates else EXPIRED
             self._keep({id_key(opened.id): Receipt(now, self.calls, closed=closed)})
-        return len(due) == most
 
     def _serve_new_rows(self, verb: Verb, call: Call, number: int) -> Served:
         """Apply the rows that are new, as the session's call `number`, and repeat the rest."""

@@ -47,7 +47,7 @@ def read_ndjson(lines: Iterable[Line], options: FileOptions, reading: Reading) -
         numbers.append(number)
         values += sum(_size(request.get(field)) for field in VECTOR_FIELDS)
         check_size(reading.limits, len(numbers), values)
-    if "y" in columns and reading.labels is not None:
+    if "y" in columns and reading.labels is not None and "verb" not in reading.fields:
         spelled = Choices(reading.labels).spelled
         columns["y"] = [spelled(y) if isinstance(y, str) else y for y in columns["y"]]
     declared = Declared({}, chosen_date_order(options.dates))
@@ -88,6 +88,9 @@ def _as_request(record: dict[str, Any], mapped: dict[str, str], reading: Reading
 
 
 def _check_field(number: int, field: str, reading: Reading) -> None:
+    if field not in reading.fields and "verb" in reading.fields:
+        cause = f"no call has a field {show(field)}; features go in x."
+        raise at_line(number, cause, UnknownField)
     if field not in reading.fields:
         raise at_line(
             number,

@@ -70,6 +70,10 @@ class Table(Reader[Grid]):
             self._conversion = known
         return known.batch(part, self.kinds)
 
+    def content(self, part: Grid, row: int) -> Any:
+        cells = (column[row].as_py() for column in part.table.columns)
+        return dict(zip(self.header.names, cells, strict=False))
+
     def hold_nested(self, at: int) -> None:
         """Take note of a column of lists or objects, unless single values are wanted of it."""
         roles = self.roles

@@ -15,6 +15,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
+from regretless.errors import Problem
+from regretless.formats.faults import Reject
 from regretless.formats.table import arrow
 from regretless.formats.table.grid import FEWEST_ROWS, Grid
 from regretless.formats.table.header import Header
@@ -27,7 +29,9 @@ _WIDE = 1000  # columns
 _MOST_GATHERED = 2**23  # characters
 
 
-def read_grids(blocks: Iterable[Block], header: Header, limits: Limits) -> Iterator[Grid]:
+def read_grids(
+    blocks: Iterable[Block], header: Header, limits: Limits, reject: Reject | None = None
+) -> Iterator[Grid]:
     """The rows below the header, a block at a time, with exactly one cell for every name."""
     is_wide = len(header.names) > _WIDE
     blocks = _gathered(blocks) if is_wide else iter(blocks)
@@ -41,7 +45,7 @@ def read_grids(blocks: Iterable[Block], header: Header, limits: Limits) -> Itera
         # Blank rows are dropped, and so is the header, which files joined end to end repeat.
         if grid is None:
             waiting.extend(block.lines())
-            yield _by_records(lines, waiting, header, limits)
+            yield _by_records(lines, waiting, header, limits, reject)
         else:
             yield _without(_without(grid, [""] * len(header.names)), header.cells)
 
@@ -97,13 +101,20 @@ def _is_well_quoted(data: bytes, delimiter: str) -> bool:
     return delimiter in ",;|\t" and bool(arrow.matches(arrow.from_text(data), pattern)[0])
 
 
-def _by_records(lines: Lines, waiting: deque[Line], header: Header, limits: Limits) -> Grid:
+def _by_records(
+    lines: Lines, waiting: deque[Line], header: Header, limits: Limits, reject: Reject | None
+) -> Grid:
     rows, places = [], []
     while waiting or lines.put_back:
         number, cells = read_record(lines, header.delimiter, header.width, limits)
-        if any(cells) and (cells := header.fitted(number, cells)) != header.cells:
-            rows.append(cells)
-            places.append(number)
+        try:
+            if any(cells) and (cells := header.fitted(number, cells)) != header.cells:
+                rows.append(cells)
+                places.append(number)
+        except Problem as problem:
+            if reject is None:
+                raise
+            reject(number, problem, cells)
     return Grid.of_rows(rows, len(header.names), places)
 
 

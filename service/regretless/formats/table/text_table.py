@@ -4,7 +4,7 @@ from abc import abstractmethod
 from collections.abc import Iterator
 
 from regretless.errors import Problem, show
-from regretless.features.batch import DateOrder, Role
+from regretless.features.batch import Batch, DateOrder, Role
 from regretless.features.reading import Reading
 from regretless.formats.context import FileOptions
 from regretless.formats.faults import at_place
@@ -72,6 +72,16 @@ class TextTable(Table):
     def survey(self, part: Grid) -> None:
         for at, survey in self.surveys.items():
             survey.add(part, at)
+        if self.reject is None:
+            self._check_unnamed(part)
+
+    def batch(self, part: Grid) -> Batch:
+        if self.reject is not None:  # these faults must then be found row by row
+            self._check_unnamed(part)
+            self._check_new_classes(part)
+        return super().batch(part)
+
+    def _check_unnamed(self, part: Grid) -> None:
         for at in self.roles.unnamed:
             if (filled := part.filled(at)).any():
                 row = int(filled.argmax())
@@ -81,10 +91,12 @@ class TextTable(Table):
         """Decide each column's kind, the decimal mark and the order of dates."""
         for at, kind in self.kinds.items():
             self.kinds[at] = kind = kind or self.kind_found(at)
-            if kind == "number" and (stray := self.surveys[at].first.get("word")):
+            stray = self.surveys[at].first.get("word") if kind == "number" else None
+            if stray and self.reject is None:
                 cause = not_a_number(stray[1], self.header.names[at], self.roles.may_be_words)
                 raise self._fault(stray[0], cause)
-        self._check_new_classes()
+        if self.reject is None:
+            self._check_new_classes()
         numbers = [at for at, kind in self.kinds.items() if kind == "number"]
         numbers += [at for field, at in self.roles.fields.items() if self._is_numeric(field)]
         for at in numbers:
@@ -169,7 +181,9 @@ class TextTable(Table):
             )
 
     def _fault(self, place: int, cause: str) -> Problem:
-        return at_place(place, cause, self.has_lines)
+        problem = at_place(place, cause, self.has_lines)
+        problem.extra["cause"] = cause
+        return problem
 
     def _is_numeric(self, field: str) -> bool:
         """Whether the field's cells are evidence of the decimal mark."""
@@ -179,8 +193,8 @@ class TextTable(Table):
         is_named = self.roles.fields[field] in self.roles.categories or survey.mostly_words
         return not is_named or field in NUMBER_FIELDS
 
-    def _check_new_classes(self) -> None:
-        """In a session that takes any class, a slip must not become one."""
+    def _check_new_classes(self, part: Grid | None = None) -> None:
+        """In a session that takes any class, a slip, in `part` or anywhere, must not become one."""
         at = self.roles.fields.get("y")
         known = self.reading.labels
         if at is None or known is None or not self.reading.open_labels:
@@ -191,6 +205,9 @@ class TextTable(Table):
         worded = survey.mostly_words or not survey.numbers
         if known:
             worded = any(isinstance(label, str) for label in known)
+        if part is not None:
+            survey = Survey()
+            survey.add(part, at)
         for shape in ("missing",) if worded else ("missing", "gap", "word", "dressed"):
             place, cell = survey.first.get(shape, (0, ""))
             if cell and cell not in known and not (worded and cell.lower() == "none"):
@@ -214,4 +231,4 @@ class Delimited(TextTable):
         super().__init__(header, options, reading, usual_decimal=None)
 
     def grids(self) -> Iterator[Grid]:
-        return read_grids(self._text.blocks(), self.header, self.reading.limits)
+        return read_grids(self._text.blocks(), self.header, self.reading.limits, self.reject)

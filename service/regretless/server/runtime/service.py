@@ -144,7 +144,7 @@ class Service:
         except BaseException:
             loaded.abandoned = True
             raise
-        learned = loaded.session.totals.rounds - rounds
+        learned = 0 if loaded.abandoned else loaded.session.totals.rounds - rounds
         return Unconfirmed(loaded, outcome, loaded.last_commit, learned)
 
     def _confirm(self, committed: Unconfirmed[_T]) -> _T:
