@@ -41,6 +41,7 @@ _CELLS_IN_A_SPAN = 512  # the resolution of a history that has had too many entr
 _SPARE_ENTRIES = 16  # kept from before the last two spans, for events that come very late
 _TICKS = 1e6  # times are whole microseconds, so that the edge of a span is exact
 _LONG_AGO = log1p(10 * 365 * 86_400)  # the feature of a key that has no earlier event
+_FEWEST_FOR_NUMPY = 128  # entries
 _BYTES_PER_KEY = 280
 _FEWEST_ROUNDS = 200  # before a field that has never come is taken for a slip
 _KEYS = TypeAdapter(list[str])
@@ -64,34 +65,34 @@ class Histories:
         self.crowded = 0
         stem = f"{window.by}@{window.over}"
         self.count_name, self.since_name = f"{stem}.count", f"{window.by}@log_seconds_since"
-        self.amount_names = [(f"{stem}.{of}_sum", f"{stem}.{of}_over_mean") for of in window.of]
+        self._amounts = [  # each field's place in an entry, and its two features
+            (2 + 2 * at, f"{stem}.{field}_sum", f"{stem}.{field}_over_mean")
+            for at, field in enumerate(window.of)
+        ]
 
     @property
     def names(self) -> list[str]:
-        return [self.count_name, self.since_name, *(n for two in self.amount_names for n in two)]
+        amounts = (name for _, *names in self._amounts for name in names)
+        return [self.count_name, self.since_name, *amounts]
 
-    def describe(self, history: History, time: float, own: list[float], served: Served) -> int:
+    def describe(self, history: History, own: list[float], served: Served) -> int:
         """Put the features of an event in `served`, and return its place in the history.
 
-        `own` is the event as an entry. Earlier events count from just after `time - span` up to
-        and including `time`.
+        `own` is the event as an entry. An earlier event counts if it is less than a span before it,
+        or at the same time.
         """
-        width, totals, since, stop = self.width, None, _LONG_AGO, 0
-        if history:
-            times = memoryview(history)[::width]
-            if stop := bisect_right(times, time):
-                since = min(log1p((time - times[stop - 1]) / _TICKS), _LONG_AGO)
-                if (start := bisect_right(times, time - self.span, 0, stop)) < stop:
-                    entries = np.ndarray((stop - start, width), float, history, 8 * width * start)
-                    totals = np.add.reduce(entries).tolist()
-        totals = totals or [0.0] * width
-        served[self.count_name], served[self.since_name], at = totals[1], since, 2
-        for sum_name, ratio_name in self.amount_names:
-            total = totals[at]
+        width, time = self.width, own[0]
+        stop = self._count_until(history, time)
+        start = self._count_until(history, time - self.span)
+        recent = history[start * width : stop * width]
+        served[self.count_name] = _total(recent, 1, width)
+        since = log1p((time - history[(stop - 1) * width]) / _TICKS) if stop else _LONG_AGO
+        served[self.since_name] = since if since < _LONG_AGO else _LONG_AGO
+        for at, sum_name, ratio_name in self._amounts:
+            total = _total(recent, at, width)
             served[sum_name] = _bounded(total)
-            comparable = total and own[at + 1]
-            served[ratio_name] = _bounded(own[at] * totals[at + 1] / total) if comparable else None
-            at += 2
+            if total and own[at + 1]:
+                served[ratio_name] = _bounded(own[at] * _total(recent, at + 1, width) / total)
         return stop
 
     def joined(self, history: History, place: int, own: list[float]) -> History:
@@ -99,12 +100,19 @@ class Histories:
         width, first = self.width, 0
         if place > _SPARE_ENTRIES:
             # By this event's time and not the newest, so one wrong clock cannot empty it for good.
-            old = bisect_right(memoryview(history)[::width], own[0] - 2 * self.span, 0, place)
-            first = max(0, old - _SPARE_ENTRIES)
-        history = (
-            history[first * width : place * width] + array("d", own) + history[place * width :]
-        )
-        return self._coarser(history) if len(history) > MOST_ENTRIES * width else history
+            first = max(0, self._count_until(history, own[0] - 2 * self.span) - _SPARE_ENTRIES)
+        joined = history[first * width : place * width] + array("d", own)
+        if place * width < len(history):
+            joined = joined + history[place * width :]  # `+=` would leave spare room
+        return self._coarser(joined) if len(joined) > MOST_ENTRIES * width else joined
+
+    def _count_until(self, history: History, time: float) -> int:
+        """How many entries are no later than this."""
+        if not history or time < history[0]:
+            return 0
+        if time >= history[-self.width]:
+            return len(history) // self.width
+        return bisect_right(memoryview(history)[:: self.width], time)
 
     def _coarser(self, history: History) -> History:
         """Merge the older entries that share a cell of time, each group at its latest time."""
@@ -289,7 +297,7 @@ class Reader:
             for field in histories.window.of:
                 own += _amount(x, field)
             history = draft.get(key)
-            place = histories.describe(history, time, own, served)
+            place = histories.describe(history, own, served)
             if joins:
                 draft.replace(key, history, histories.joined(history, place, own))
         return served
@@ -299,13 +307,16 @@ class Reader:
             draft.commit()
 
     def _key(self, x: dict[str, Any], field: str, row: int) -> str | None:
-        if (value := _single(x, field, row)) is None or value == "":
-            return None
-        if not (isinstance(value, str | bool) or is_number(value)):
-            raise Invalid(f"x[{show(field)}] cannot be {describe(value)}.", row=row)
-        if len(key := category_of(value)) > self._limits.max_id_length:
+        key = x.get(field)
+        if type(key) is not str or not key.isascii():  # a short cut for the usual keys
+            if (value := _single(x, field, row)) is None:
+                return None
+            if not (isinstance(value, str | bool) or is_number(value)):
+                raise Invalid(f"x[{show(field)}] cannot be {describe(value)}.", row=row)
+            key = category_of(value)
+        if len(key) > self._limits.max_id_length:
             self._limits.enforce("max_id_length", len(key), f"Characters in {show(field)}")
-        return key
+        return key or None
 
     def _seconds(self, x: dict[str, Any], arrival: float, row: int) -> float:
         if (clock := self._features.clock) is None:
@@ -336,6 +347,13 @@ _EMPTY = array("d")
 
 def _bytes(key: str, history: History) -> int:
     return _BYTES_PER_KEY + len(key) + 8 * len(history)
+
+
+def _total(entries: History, at: int, width: int) -> float:
+    """The sum of one place in each entry."""
+    if len(entries) < _FEWEST_FOR_NUMPY * width:
+        return sum(entries[at::width], 0.0)
+    return float(np.add.reduce(np.frombuffer(entries)[at::width]))
 
 
 def _bounded(value: float) -> float:

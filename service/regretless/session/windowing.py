@@ -10,15 +10,15 @@ relies on the logged ones only for a round whose opening it has not seen.
 """
 
 from collections.abc import Callable
-from dataclasses import replace
 from functools import wraps
 from typing import Any, TypeVar, cast
 
 import orjson
 
-from regretless.features.batch import Batch, Column
+from regretless.features.batch import Batch
 from regretless.features.values import compact_json
 from regretless.features.windows import Reader, Served, with_windows
+from regretless.fields import OPENING_VERBS
 from regretless.limits import Limits
 from regretless.session.base import Session
 from regretless.session.call import Answers, Call, Plan
@@ -40,11 +40,11 @@ def windowed(check: _Check) -> _Check:
         def change() -> Answers:
             reader.commit()
             answers = plan.change()
-            logged = session.events[-1].batch
+            verb, _, _, logged = session.events[-1]
             logged.columns |= added
-            for round_id, served in zip(logged.cells("id"), added["windows"], strict=True):
-                if (opened := session.open.get(round_id)) is not None:
-                    session.open.set_windows(opened, compact_json(served))
+            if verb in OPENING_VERBS:
+                for round_id, served in zip(logged.cells("id"), added["windows"], strict=True):
+                    session.open.set_windows(session.open.get(round_id), compact_json(served))
             return answers
 
         return plan._replace(change=change)
@@ -88,6 +88,9 @@ def as_served(session: Session, batch: Batch) -> Batch:
 
 def _columns(session: Session, reader: Reader, call: Call) -> dict[str, list[Any]]:
     cells = call.batch.cells
+    if call.ids is None and call.batch.columns.keys().isdisjoint(("id", "opened_at", "joins")):
+        fresh = [reader.read(x, call.now, row, joins=True) for row, x in enumerate(cells("x"))]
+        return {"windows": fresh, "joins": [True] * len(fresh)}
     xs, ids, opened_at = cells("x"), call.ids or cells("id"), cells("opened_at")
     joins = list(cells("joins"))
     if "joins" not in call.batch.columns:
@@ -108,4 +111,4 @@ def _columns(session: Session, reader: Reader, call: Call) -> dict[str, list[Any
 
 
 def _adding(batch: Batch, columns: dict[str, list[Any]]) -> Batch:
-    return replace(batch, columns=batch.columns | cast(dict[str, Column], columns))
+    return Batch(batch.count, {**batch.columns, **columns}, batch.single)
