@@ -22,7 +22,7 @@ from regretless.cli.streaming.origin import File
 from regretless.cli.streaming.source import Selection, Source, located, read_ahead, shown
 from regretless.errors import InvalidConfig, InvalidFile, show
 from regretless.formats import PACKED
-from regretless.formats.foreign import naming_other_formats
+from regretless.formats.faults import naming_other_formats
 from regretless.formats.options import split_names
 from regretless.formats.packed import pack
 from regretless.formats.table import arrow

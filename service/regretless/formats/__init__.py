@@ -9,14 +9,13 @@ import numpy as np
 from regretless.errors import InvalidFile, Problem, UnsupportedMediaType, show
 from regretless.features.batch import Batch
 from regretless.features.reading import Reading
-from regretless.formats.context import FileOptions
-from regretless.formats.faults import check_size, check_unpacked
-from regretless.formats.foreign import naming_other_formats
-from regretless.formats.json.ndjson import read_ndjson
+from regretless.formats.faults import check_size, check_unpacked, naming_other_formats
 from regretless.formats.libsvm import read_libsvm
 from regretless.formats.lines import Libsvm, Ndjson
+from regretless.formats.ndjson import read_ndjson
 from regretless.formats.npz.reader import read_npz
 from regretless.formats.npz.rows import Npz
+from regretless.formats.options import FileOptions
 from regretless.formats.packed import read_packed
 from regretless.formats.reader import Reader
 from regretless.formats.table.json_array import JsonArray

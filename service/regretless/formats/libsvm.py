@@ -11,9 +11,8 @@ from regretless.errors import InvalidFile, show
 from regretless.features.batch import Batch, Column, SparseRows
 from regretless.features.cells import Choices, read_plain_numbers
 from regretless.features.reading import Reading
-from regretless.formats.context import FileOptions
 from regretless.formats.faults import at_line, check_size, fraction_fault
-from regretless.formats.options import default_vector, refuse_other_options
+from regretless.formats.options import FileOptions, default_vector, refuse_other_options
 from regretless.formats.text import Line
 
 # Before Python 3.11.5, a possessive group keeps what its last, failed try consumed. The branch

@@ -14,10 +14,15 @@ from regretless.features.batch import Batch, Declared
 from regretless.features.bodies import parse_json
 from regretless.features.cells import read_plain_numbers
 from regretless.features.reading import Reading
-from regretless.formats.context import FileOptions
-from regretless.formats.json.ndjson import read_ndjson
 from regretless.formats.libsvm import read_libsvm
-from regretless.formats.options import chosen_date_order, join_names, outcome_field, split_names
+from regretless.formats.ndjson import read_ndjson
+from regretless.formats.options import (
+    FileOptions,
+    chosen_date_order,
+    join_names,
+    outcome_field,
+    split_names,
+)
 from regretless.formats.reader import Reader
 from regretless.formats.table import arrow
 from regretless.formats.table.grid import Grid

@@ -1,20 +1,36 @@
-"""The names in a batch's options, and how they match the names in a file."""
+"""The options that say how to read a file, and how the names in them match the file's."""
 
 import csv
 import io
 import re
 import unicodedata
 from collections.abc import Iterable
-from dataclasses import fields
+from dataclasses import dataclass, fields
 from typing import get_args
 
 from regretless.errors import InvalidFile, UnknownField, show, show_all
 from regretless.features.batch import DateOrder
 from regretless.features.reading import Reading
-from regretless.formats.context import FileOptions
 
 VECTOR_FIELDS = ("x", "gradient", "losses")
 ONLY_MAPPED = ("weight",)  # a column or an array of this name is seldom meant as the field
+
+
+@dataclass(frozen=True)
+class FileOptions:
+    """The batch's query string, unparsed. Each field is the query parameter of that name."""
+
+    target: str | None = None
+    ignore: str | None = None
+    columns: str | None = None
+    map: str | None = None
+    index_base: int = 1
+    categories: str | None = None
+    delimiter: str | None = None
+    decimal: str | None = None
+    dates: str | None = None
+    sheet: str | None = None
+    numbers: str | None = None
 
 
 def split_names(text: str | None) -> list[str]:

@@ -16,11 +16,10 @@ from regretless.features import bodies
 from regretless.features.batch import Batch, Column, Declared, NamedRows, SparseRows, locate
 from regretless.features.bodies import parse_in_pieces
 from regretless.features.reading import Reading
-from regretless.formats.context import FileOptions
 from regretless.formats.faults import check_size
 from regretless.formats.npz.archive import Archive
 from regretless.formats.npz.csr import checked_rows
-from regretless.formats.options import VECTOR_FIELDS, refuse_other_options
+from regretless.formats.options import VECTOR_FIELDS, FileOptions, refuse_other_options
 from regretless.limits import Limits
 
 _HEADER, _LISTS = "header", "lists"  # the arrays that hold JSON

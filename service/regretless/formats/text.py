@@ -11,8 +11,7 @@ from typing import NamedTuple
 from bs4.dammit import UnicodeDammit
 
 from regretless.errors import InvalidFile, Problem, show
-from regretless.formats.faults import Reject, at_line
-from regretless.formats.foreign import refuse_binary
+from regretless.formats.faults import Reject, at_line, refuse_binary
 from regretless.limits import Limits
 
 Line = tuple[int, str]

@@ -16,7 +16,7 @@ from regretless.cli.streaming.source import Piece, Selection, Source, located, r
 from regretless.errors import InvalidConfig, InvalidFile, Problem, show, show_all
 from regretless.fields import Verb
 from regretless.formats import LIBSVM, PACKED, TABLE_TYPES, Reading
-from regretless.formats.foreign import naming_other_formats
+from regretless.formats.faults import naming_other_formats
 from regretless.formats.options import advised
 from regretless.formats.packed import pack
 from regretless.formats.reader import Reader

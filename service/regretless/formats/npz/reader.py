@@ -11,13 +11,13 @@ from regretless.errors import InvalidFile, Problem, show, show_all
 from regretless.features.batch import Batch, Column, SparseRows, locate
 from regretless.features.cells import Choices
 from regretless.features.reading import Reading
-from regretless.formats.context import FileOptions
 from regretless.formats.faults import check_size
 from regretless.formats.npz.archive import Archive, Array
 from regretless.formats.npz.csr import at_row, checked_rows
 from regretless.formats.options import (
     ONLY_MAPPED,
     VECTOR_FIELDS,
+    FileOptions,
     Names,
     default_vector,
     mapped_fields,

@@ -14,11 +14,10 @@ from numpy.typing import NDArray
 from regretless.errors import InvalidFile, show
 from regretless.features.batch import Batch, Column, SparseRows
 from regretless.features.reading import Reading
-from regretless.formats.context import FileOptions
 from regretless.formats.npz.archive import Archive, Array
 from regretless.formats.npz.csr import BAD_INDPTR
 from regretless.formats.npz.reader import CSR_PARTS, Arrays
-from regretless.formats.options import outcome_field
+from regretless.formats.options import FileOptions, outcome_field
 from regretless.formats.reader import Reader
 
 PIECE_BYTES = 2 * 2**20

@@ -9,9 +9,8 @@ from itertools import islice
 
 from regretless.errors import InvalidFile, Problem, show
 from regretless.features.cells import shape_of
-from regretless.formats.context import FileOptions
 from regretless.formats.faults import at_line
-from regretless.formats.options import fold, split_names
+from regretless.formats.options import FileOptions, fold, split_names
 from regretless.formats.table.records import WHITESPACE, Record, read_records
 from regretless.formats.text import Line
 from regretless.limits import Limits

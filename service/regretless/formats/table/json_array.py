@@ -12,9 +12,8 @@ from regretless.errors import InvalidFile, Problem, show
 from regretless.features.batch import Batch
 from regretless.features.bodies import check_nesting
 from regretless.features.reading import Reading
-from regretless.formats.context import FileOptions
 from regretless.formats.faults import at_line, at_place, check_unpacked
-from regretless.formats.options import refuse_other_options
+from regretless.formats.options import FileOptions, refuse_other_options
 from regretless.formats.table.grid import FEWEST_ROWS, Grid
 from regretless.formats.table.header import Header
 from regretless.formats.table.records import MAX_COLUMNS

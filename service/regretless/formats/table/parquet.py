@@ -16,9 +16,8 @@ from regretless.errors import InvalidFile, show, show_all
 from regretless.features.batch import Batch, Role
 from regretless.features.bodies import parse_json
 from regretless.features.reading import Reading
-from regretless.formats.context import FileOptions
 from regretless.formats.faults import check_size, check_unpacked
-from regretless.formats.options import chosen_date_order, refuse_other_options
+from regretless.formats.options import FileOptions, chosen_date_order, refuse_other_options
 from regretless.formats.table import arrow
 from regretless.formats.table.grid import FEWEST_ROWS, Grid, is_numeric
 from regretless.formats.table.header import Header

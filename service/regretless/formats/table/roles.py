@@ -6,11 +6,11 @@ from dataclasses import dataclass
 
 from regretless.errors import InvalidFile, Problem, show, show_all
 from regretless.features.reading import Reading
-from regretless.formats.context import FileOptions
 from regretless.formats.faults import at_line
 from regretless.formats.options import (
     ONLY_MAPPED,
     VECTOR_FIELDS,
+    FileOptions,
     Names,
     default_vector,
     fold,

@@ -6,9 +6,8 @@ from collections.abc import Iterator
 from regretless.errors import Problem, show
 from regretless.features.batch import Batch, DateOrder, Role
 from regretless.features.reading import Reading
-from regretless.formats.context import FileOptions
 from regretless.formats.faults import at_place
-from regretless.formats.options import advised, chosen_date_order, refuse_other_options
+from regretless.formats.options import FileOptions, advised, chosen_date_order, refuse_other_options
 from regretless.formats.table.conversion import NUMBER_FIELDS, Dialect, not_a_number
 from regretless.formats.table.grid import Grid
 from regretless.formats.table.header import Header, find_header, in_unnamed_column

@@ -12,9 +12,8 @@ from typing import IO, Any
 
 from regretless.errors import InvalidFile, Problem, show, show_all
 from regretless.features.reading import Reading
-from regretless.formats.context import FileOptions
 from regretless.formats.faults import check_unpacked
-from regretless.formats.options import Names, fold, refuse_other_options, split_names
+from regretless.formats.options import FileOptions, Names, fold, refuse_other_options, split_names
 from regretless.formats.table.grid import Grid
 from regretless.formats.table.header import SAMPLE_RECORDS, header_among
 from regretless.formats.table.records import Record

@@ -15,7 +15,7 @@ from regretless.features.batch import Batch
 from regretless.features.bodies import listed_rounds, single_round
 from regretless.fields import Verb
 from regretless.formats import MEDIA_TYPES, PACKED
-from regretless.formats.context import FileOptions
+from regretless.formats.options import FileOptions
 from regretless.formats.table.json_array import ARRAY_START
 from regretless.limits import Limits
 from regretless.server.api import incoming, problems

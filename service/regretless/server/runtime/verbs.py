@@ -18,7 +18,7 @@ from regretless.errors import Forbidden, Problem, Unavailable
 from regretless.features.batch import Batch, Column
 from regretless.fields import Verb
 from regretless.formats import read_batch
-from regretless.formats.context import FileOptions
+from regretless.formats.options import FileOptions
 from regretless.limits import Limits
 from regretless.server.runtime import workers
 from regretless.server.runtime.etags import SUBJECT, Subject

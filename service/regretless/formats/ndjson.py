@@ -8,10 +8,10 @@ from regretless.features.batch import Batch, Column, Declared
 from regretless.features.bodies import check_nesting, parse_json
 from regretless.features.cells import Choices
 from regretless.features.reading import Reading
-from regretless.formats.context import FileOptions
 from regretless.formats.faults import at_line, check_size
 from regretless.formats.options import (
     VECTOR_FIELDS,
+    FileOptions,
     Names,
     chosen_date_order,
     default_vector,
