@@ -4,7 +4,7 @@ import gzip
 import os
 import threading
 from collections.abc import Mapping
-from email.message import Message
+from dataclasses import replace
 from functools import cache
 from itertools import islice
 from time import time
@@ -15,7 +15,7 @@ import orjson
 from regretless.errors import Invalid, Problem
 from regretless.features import bodies
 from regretless.features.batch import Batch
-from regretless.features.values import iso_time, refuse_unknown
+from regretless.features.values import iso_time
 from regretless.fields import VERBS, Verb
 from regretless.limits import UNLIMITED, Limits
 from regretless.numerics import compiling
@@ -33,7 +33,7 @@ from regretless.session.responder import Responder, checked_call
 from regretless.session.terms import SessionPatch
 from regretless.session.validation import validate
 from regretless_client import SessionFields
-from regretless_client._encoding import JSON, Body, Source, json_body, read_source
+from regretless_client._encoding import Body, Source, json_body, read_source
 from regretless_client._exchange import MadeKey
 from regretless_client._flows import Flow, Sync
 from regretless_client._history import Destination, whole_or_nothing
@@ -237,23 +237,25 @@ class _Local:
         if verb is not None:
             self._session.fields(verb)  # a wrong verb is told before a wrong body
         content = gzip.decompress(body.content) if body.content_encoding else body.content
-        if body.content_type == JSON and content.lstrip()[:1] != b"[":
+        media_type, charset = bodies.content_type(body.content_type)
+        is_file = bodies.is_file(media_type, content)
+        if not is_file:
             bodies.check_nesting(content, self._limits)
-            return (
-                bodies.single_round(content)
-                if single
-                else bodies.listed_rounds(content, self._limits)
-            )
+            if single:
+                return bodies.single_round(content)
+            batch = bodies.listed_rounds(content, self._limits)
+            if not options:
+                return batch
         from regretless import formats  # it loads Arrow, which plain calls do without
 
-        refuse_unknown(options, formats.FileOptions.__dataclass_fields__, "the query string")
-        header = Message()
-        header["Content-Type"] = body.content_type
+        file_options = formats.FileOptions.of(options, is_file)
+        if not is_file:
+            return replace(batch, declared=file_options.declared())
         return formats.read_batch(
             content,
-            media_type=header.get_content_type(),
-            charset=header.get_content_charset(),
-            options=formats.FileOptions(**options),
+            media_type=media_type,
+            charset=charset,
+            options=file_options,
             reading=reading_for(self._session, verb, self._limits),
             skip=skip,
         )

@@ -10,6 +10,7 @@ import polars as pl
 import pyarrow as pa
 import pytest
 
+import regretless
 import regretless_client as rc
 
 FRAME = pd.DataFrame(
@@ -206,3 +207,14 @@ def test_a_frame_and_its_parquet_file_give_the_same_rounds(new, levels):
     assert received(by_file) == received(by_client)
     assert "2025-07-04T17:30:00-07:00" in received(by_file)[1].values()
     assert by_file.model() == by_client.model()
+
+
+@pytest.mark.parametrize("rows", [2, 300])
+@pytest.mark.parametrize("make", [pd.DataFrame, pa.table])
+def test_a_categorical_of_numbers_stays_one_in_later_calls(new, make, rows):
+    stores = pd.Categorical([7, 12] * (rows // 2))
+    frame = pd.DataFrame({'store, "no"': stores})
+    for session in (new(), regretless.Model(algorithm="perceptron")):
+        session.learn(make(frame), [1, -1] * (rows // 2))
+        assert session.refresh().features["categories"] == list(frame)
+        assert [session.predict({frame.columns[0]: n}).score for n in (7, 12)] == [1, -1]

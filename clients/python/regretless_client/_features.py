@@ -4,6 +4,7 @@ Where `positional` is true, a frame's row goes as a list of its values, without 
 """
 
 from collections.abc import Iterable, Mapping
+from dataclasses import replace
 from typing import Any
 
 from ._arrays import as_column, as_csr, as_dense, as_sparse_row, is_dense, is_sparse, to_npz
@@ -121,7 +122,14 @@ def batch_body(x: Any, y: Any = None, weight: Any = None, **others: Any) -> Body
             return Body(content, NPZ)
         if isinstance(x, Table) and (body := _parquet_body(x, columns)):
             return body
-    return json_body(x=many_x(x), **columns, **others)
+    body = json_body(x=many_x(x), **columns, **others)
+    return replace(body, options=_kinds_of(x)) if isinstance(x, Table) else body
+
+
+def _kinds_of(table: Table) -> dict[str, str]:
+    """The option by which the session keeps the table's categoricals of numbers as categories."""
+    quoted = ",".join('"{}"'.format(name.replace('"', '""')) for name in table.codes)
+    return {"categories": quoted} if quoted else {}
 
 
 def _parquet_body(table: Table, columns: dict[str, Any]) -> Body | None:
@@ -136,4 +144,8 @@ def _parquet_body(table: Table, columns: dict[str, Any]) -> Body | None:
     if content is None:
         return None
     options = {"map": ",".join(f"{name}:({name})" for name in fields)}
-    return Body(content, PARQUET, None, options, lambda: json_body(x=table.records(), **columns))
+
+    def as_json() -> Body:
+        return replace(json_body(x=table.records(), **columns), options=_kinds_of(table))
+
+    return Body(content, PARQUET, None, options | _kinds_of(table), as_json)

@@ -92,18 +92,24 @@ def named_row(row: Any) -> dict[str, Any]:
 
 @dataclass(frozen=True)
 class Table:
-    """A frame's columns, each an array of numbers or of the values that JSON has."""
+    """A frame's columns, each an array of numbers or of the values that JSON has.
+
+    `codes` names its categoricals of numbers, which a later call may well send as numbers.
+    """
 
     columns: dict[str, Any]
     count: int
+    codes: tuple[str, ...] = ()
 
     @classmethod
     def of(cls, frame: Any) -> "Table":
-        named = zip(_names(labels_of(frame)), columns_of(frame), strict=True)
-        return cls({name: _column(column, name) for name, column in named}, len(frame))
+        named = dict(zip(_names(labels_of(frame)), columns_of(frame), strict=True))
+        columns = {name: _column(column, name) for name, column in named.items()}
+        return cls(columns, len(frame), tuple(n for n, c in named.items() if _holds_codes(c)))
 
     def rows(self, start: int, stop: int) -> "Table":
-        return Table({name: c[start:stop] for name, c in self.columns.items()}, stop - start)
+        columns = {name: column[start:stop] for name, column in self.columns.items()}
+        return Table(columns, stop - start, self.codes)
 
     def records(self) -> list[dict[str, Any]]:
         if not self.columns:
@@ -170,6 +176,17 @@ def _names(labels: Iterable[Any]) -> list[str]:
         [(name, count)] = Counter(names).most_common(1)
         raise Unsendable(f"{count} columns are named {name!r}; rename or drop all but one")
     return names
+
+
+def _holds_codes(column: Any) -> bool:
+    if _is_pandas(column):
+        return bool(column.dtype.name == "category" and column.dtype.categories.dtype.kind in "iuf")
+    if not _is_arrow(column):
+        return False  # the categories of polars are always strings
+    from pyarrow import types
+
+    values = column.type.value_type if types.is_dictionary(column.type) else None
+    return values is not None and (types.is_integer(values) or types.is_floating(values))
 
 
 def _column(column: Any, name: str) -> Any:

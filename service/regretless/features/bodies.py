@@ -5,6 +5,7 @@ one is parsed a piece at a time, since the parser keeps the GIL. Whatever is wro
 """
 
 import json
+import re
 import secrets
 from codecs import BOM_UTF8
 from collections.abc import Iterable
@@ -25,12 +26,28 @@ Text = Annotated[bytes, numba.typeof(b"")]
 
 # What CPython and orjson spend between them, rounded up. Small integers cost only the first.
 _VALUE_BYTES, _NUMBER_BYTES, _STRING_BYTES, _LIST_BYTES, _OBJECT_BYTES = 24, 32, 80, 96, 200
+_JSON = "application/json"
+_ARRAY_START = re.compile(rb"(?:\xef\xbb\xbf)?\s*\[")
 ADVICE = "Send smaller batches, or arrays as application/x-npz"
 _QUOTE, _BACKSLASH, _COMMA, _COLON, _SPACE, _ZERO, _NINE = b'"\\,: 09'
 _OPEN_LIST, _CLOSE_LIST, _OPEN_OBJECT, _CLOSE_OBJECT = b"[]{}"
 PIECE_BYTES = 2**16
 # In a longer text the search would take seconds; the parser's line and column must do.
 _SEARCHED_BYTES = 16 * 2**20
+
+
+def content_type(header: str) -> tuple[str, str | None]:
+    """The media type in a Content-Type header, and its charset if it names one."""
+    if header == _JSON:
+        return header, None
+    media_type, *parameters = (part.strip() for part in header.lower().split(";"))
+    charsets = (p.removeprefix("charset=") for p in parameters if p.startswith("charset="))
+    return media_type, next(charsets, "").strip('"') or None
+
+
+def is_file(media_type: str, body: bytes) -> bool:
+    """Whether a batch's body is for `formats` to read, as JSON is if it is an array of records."""
+    return media_type != _JSON or bool(_ARRAY_START.match(body))
 
 
 def parse_object(body: bytes) -> dict[str, Any]:

@@ -4,13 +4,14 @@ import csv
 import io
 import re
 import unicodedata
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, fields
-from typing import get_args
+from typing import Any, get_args
 
-from regretless.errors import InvalidFile, UnknownField, show, show_all
-from regretless.features.batch import DateOrder
+from regretless.errors import Invalid, InvalidFile, UnknownField, show, show_all
+from regretless.features.batch import DateOrder, Declared
 from regretless.features.reading import Reading
+from regretless.features.values import refuse_unknown
 
 VECTOR_FIELDS = ("x", "gradient", "losses")
 ONLY_MAPPED = ("weight",)  # a column or an array of this name is seldom meant as the field
@@ -31,6 +32,25 @@ class FileOptions:
     dates: str | None = None
     sheet: str | None = None
     numbers: str | None = None
+
+    @classmethod
+    def of(cls, query: Mapping[str, Any], is_file: bool = True) -> "FileOptions":
+        """From a batch's query. JSON that is not a file takes only `categories`."""
+        known = [option.name for option in fields(cls)]
+        given = {name: str(value) for name, value in query.items()}
+        refuse_unknown(given, known, "the query string")
+        if not is_file and (others := given.keys() - {"categories"}):
+            raise UnknownField(
+                f"{show(min(others))} is an option of files. JSON is read as one only if it is "
+                "just an array of records, and so starts with [."
+            )
+        if (index_base := given.pop("index_base", "1")) not in ("0", "1"):
+            raise Invalid(f"index_base must be 0 or 1, not {show(index_base)}.")
+        return cls(**given, index_base=int(index_base))
+
+    def declared(self) -> Declared:
+        """What they say of a batch in JSON, whose values need no reading."""
+        return Declared(dict.fromkeys(split_names(self.categories), "categories"))
 
 
 def split_names(text: str | None) -> list[str]:

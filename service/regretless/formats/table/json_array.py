@@ -21,8 +21,6 @@ from regretless.formats.table.text_table import TABLE_OPTIONS, TextTable
 from regretless.formats.text import Text
 from regretless.limits import Limits
 
-ARRAY_START = re.compile(rb"(?:\xef\xbb\xbf)?\s*\[")
-
 _NEXT = re.compile(r"\s*(\S?)\s*")
 _DECODER = json.JSONDecoder()
 _CELLS_AT_ONCE = 2**16

@@ -14,7 +14,7 @@ from starlette.types import Receive, Scope
 
 from regretless.errors import Invalid, Malformed, UnsupportedMediaType, show
 from regretless.features import bodies
-from regretless.features.bodies import parse_object
+from regretless.features.bodies import content_type, parse_object
 from regretless.features.values import refuse_unknown
 from regretless.formats.body_size import working_bytes
 from regretless.limits import Limits
@@ -58,7 +58,7 @@ async def read(
     body = await _body(scope, receive, declared, limits, limit)
     if len(body) < declared:
         raise Malformed(f"The body has {len(body):,} of the {declared:,} bytes announced.")
-    media_type, charset = _content_type(headers.get(b"content-type", b""))
+    media_type, charset = content_type(headers.get(b"content-type", b"").decode("latin-1"))
     if not body and media_type not in media_types:
         media_type = JSON
     elif media_type not in media_types:
@@ -151,14 +151,6 @@ async def _reserve(claim: Claim, body: bytes, media_type: str, limits: Limits) -
 
 def _check_size(size: int, limits: Limits, limit: str) -> None:
     limits.enforce(limit, size, "Bytes in the body", "Send less at a time")
-
-
-def _content_type(header: bytes) -> tuple[str, str | None]:
-    if header == b"application/json":
-        return JSON, None
-    media_type, *parameters = (part.strip() for part in header.decode("latin-1").lower().split(";"))
-    charsets = (p.removeprefix("charset=") for p in parameters if p.startswith("charset="))
-    return media_type, next(charsets, "").strip('"') or None
 
 
 async def _decoded(body: bytes, encoding: str, claim: Claim, limits: Limits, limit: str) -> bytes:

@@ -12,11 +12,10 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 
 from regretless.errors import Invalid, Problem, show
 from regretless.features.batch import Batch
-from regretless.features.bodies import listed_rounds, single_round
+from regretless.features.bodies import is_file, listed_rounds, single_round
 from regretless.fields import Verb
 from regretless.formats import MEDIA_TYPES, PACKED
 from regretless.formats.options import FileOptions
-from regretless.formats.table.json_array import ARRAY_START
 from regretless.limits import Limits
 from regretless.server.api import incoming, problems
 from regretless.server.api.grants import GRANT
@@ -77,15 +76,17 @@ async def serve_batch(
     claim, limits = scope[CLAIM], coalescer.limits
     claim.session = name
     sent = await incoming.read(scope, receive, limits, BATCH_TYPES)
-    is_file = sent.media_type != JSON or bool(ARRAY_START.match(sent.body))
-    rows, options = _batch_options(scope, is_file)
+    as_file = is_file(sent.media_type, sent.body)
+    rows, options = _batch_options(scope, as_file)
     rounds: Batch | File | Problem
     seconds = sent.seconds
-    if is_file:
+    if as_file:
         seconds = max(seconds, incoming.LEAST_READING_SECONDS)
         rounds = File(sent.body, sent.media_type, sent.charset, options)
     else:
         rounds = await workers.run(sent.seconds, _parsed, sent.body, limits)
+        if isinstance(rounds, Batch):
+            rounds.declared = options.declared()
     request = VerbRequest(verb, rounds, sent.key, rows, scope[GRANT].read_only, claim, seconds)
     return await coalescer.submit(name, request)
 
@@ -97,12 +98,10 @@ def _parsed(body: bytes, batch_limits: Limits | None) -> Batch | Problem:
         return problems.without_frames(problem)
 
 
-def _batch_options(scope: Scope, is_file: bool) -> tuple[bool, FileOptions]:
+def _batch_options(scope: Scope, as_file: bool) -> tuple[bool, FileOptions]:
     """Whether the reply lists each round, and how to read a file."""
-    options = incoming.query(scope, ("rows", *_FILE_OPTIONS) if is_file else ("rows",))
+    options = incoming.query(scope, ("rows", *_FILE_OPTIONS))
     rows = _BOOLEANS.get(wanted := options.pop("rows", "true").lower())
     if rows is None:
         raise Invalid(f"rows must be true or false, not {show(wanted)}.")
-    if (index_base := options.pop("index_base", "1")) not in ("0", "1"):
-        raise Invalid(f"index_base must be 0 or 1, not {show(index_base)}.")
-    return rows, FileOptions(**options, index_base=int(index_base))
+    return rows, FileOptions.of(options, as_file)
