@@ -2,10 +2,12 @@
 includes HTTP, checking, the log and its commits. The peer is Vowpal Wabbit's own file driver with
 logistic loss, on the same rows in its text format; it keeps nothing. `regretless stream` is a new
 process, timed from its start to its exit. The bandit has 10 arms, and each `pull/batch` of 5,000 is
-followed by its `reward/batch`; its rounds are set against the peer's rows.
+followed by its `reward/batch`. Its peer is Vowpal Wabbit's own bandit (`--cb_explore 10`), through
+the Python binding, since a file cannot answer a pull.
 """
 
 import io
+import random
 import subprocess
 from functools import partial
 
@@ -26,6 +28,7 @@ TITLE = "Tables and named batches, against Vowpal Wabbit reading a file"
 ROWS = 200_000
 _REQUEST_ROWS = 50_000
 _PULLS = 5_000
+_BANDIT = "`thompson`, pulls then rewards"
 _CATEGORIES = {"country": 40, "device": 5}
 
 
@@ -45,15 +48,21 @@ def run(bench):
             "Parquet to the batch route": batches(as_parquet, PARQUET),
             "JSON with names to the batch route": batches(as_json, "application/json"),
             "`regretless stream` on the CSV": partial(stream_rate, server, csv_path, len(table)),
-            "`thompson`, pulls then rewards": partial(bandit_rate, server, len(table) // 10),
+            _BANDIT: partial(bandit_rate, server, len(table) // 10),
         }
         for measure in ours.values():
             measure()  # compiling and importing are done once in a server's life
-        rates = bench.interleave(ours | {"peer": partial(vowpal_rate, vowpal_path, len(table))})
-    peer = Figure(rates.pop("peer"), "rows/s", "Vowpal Wabbit")
+        peers = {
+            "Vowpal Wabbit": partial(vowpal_rate, vowpal_path, len(table)),
+            "Vowpal Wabbit's bandit": partial(vowpal_bandit_rate, len(table) // 10),
+        }
+        rates = bench.interleave(ours | peers)
     comparison = Comparison()
-    for title, samples in rates.items():
-        comparison.compare(title, Figure(samples, "rows/s"), peer)
+    for title in ours:
+        peer = "Vowpal Wabbit's bandit" if title == _BANDIT else "Vowpal Wabbit"
+        comparison.compare(
+            title, Figure(rates[title], "rows/s"), Figure(rates[peer], "rows/s", peer)
+        )
     return comparison
 
 
@@ -122,6 +131,21 @@ def bandit_rate(server, rounds):
         seconds = sum(seconds_taken(play, session) for _ in range(rounds // count))
         check_rounds(session.rounds(), rounds)
     return rounds / seconds
+
+
+def vowpal_bandit_rate(rounds):
+    rng = random.Random(0)
+
+    def play():
+        model = vowpalwabbit.Workspace("--cb_explore 10 --quiet")
+        for _ in range(rounds):
+            chances = model.predict("| bias")
+            (arm,) = rng.choices(range(10), chances)
+            cost = -(rng.random() < 0.02 + 0.01 * arm)
+            model.learn(f"{arm + 1}:{cost}:{chances[arm]} | bias")
+        model.finish()
+
+    return rounds / seconds_taken(play)
 
 
 def vowpal_rate(path, rows):

@@ -6,7 +6,12 @@ _NUMBER = r"(-?\d+(?:\.\d+)?(?:e-\d+)?)"
 
 # In a pattern, # stands for a number. The claim is given them all, in order.
 PRINTED = {
-    "README.md": (r"(?:spam|ham)\n(?:red|blue) None\n", lambda: True),
+    "README.md": (r"(?:spam|ham)\n(?:red|blue) None\n#\n", lambda rent: rent == 1200),
+    "in-process.md": (
+        r"leaves \[#, #\]\n#\n",
+        lambda leaves, stays, accuracy: leaves > 0.8 and accuracy > 0.9,
+    ),
+    "dask.md": (r"# rows, #% right\n", lambda rows, right: rows == 6000 and right > 90),
     "auto.md": (
         r"# \[#, #\] Explanation\(.*?feature='area', value=#.*\n",
         lambda forecast, low, high, of_area: low < forecast < high and of_area > 0,
