@@ -46,7 +46,7 @@ $(VENV)/for-run: pyproject.toml constraints.txt | $(BIN)/python
 	@touch $@
 
 $(VENV)/for-test: pyproject.toml constraints.txt | $(BIN)/python
-	$(INSTALL) ".[dev,experiments,postgres]"
+	$(INSTALL) ".[dev,embeddings,experiments,postgres]"
 	@touch $@
 
 $(VENV)/for-bench: pyproject.toml constraints.txt | $(BIN)/python

@@ -232,6 +232,12 @@ class Damaged(Unavailable):
     code = "session_damaged"
 
 
+class NoEmbeddingModel(Unavailable):
+    """Nothing was changed, and a retry cannot help until the operator acts."""
+
+    code = "no_embedding_model"
+
+
 STATUSES: dict[type[Problem], int] = {
     Malformed: 400,
     Unauthorized: 401,
@@ -247,5 +253,6 @@ STATUSES: dict[type[Problem], int] = {
     TooManyOpenRounds: 429,
     Internal: 500,
     Unimplemented: 501,
+    NoEmbeddingModel: 501,
     Unavailable: 503,
 }

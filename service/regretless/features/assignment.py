@@ -1,10 +1,11 @@
 """Giving each key of a batch its column: a known one, a new one or a hashed one."""
 
 from regretless.errors import show
-from regretless.features import keys
-from regretless.features.dictionary import VALUE_MARKS, Dictionary, null_key_awaiting
+from regretless.features import keys, prose
+from regretless.features.dictionary import VALUE_MARKS, Dictionary, note_prose, null_key_awaiting
 from regretless.features.keys import Entry, Field, Key
 from regretless.features.packing import UNKNOWN
+from regretless.learners.texts import Text
 from regretless.limits import Limits
 
 WAY_OUT = "Fork the session with features.hash_after, or with features.ignore for a field of ids"
@@ -50,6 +51,7 @@ class Assignment:
         self._extend = extend
         self._added: dict[Key, int] = {}
         self._added_values: dict[Field, int] = {}
+        self._added_prose: dict[Field, float] = {}
 
     @property
     def new_keys(self) -> list[Key]:
@@ -77,14 +79,23 @@ class Assignment:
             self._warn_of_string(field)
         return holds
 
-    def is_familiar(self, entries: list[Entry]) -> bool:
+    def is_prose(self, category: Key) -> bool:
+        """Whether a string is read as words, and not as this category. One that has a column keeps
+        it, so a string that has been stored is always read the same."""
+        if category in self._dictionary.columns or category in self._added:
+            return False
+        field = keys.field_of(category)
+        so_far = self._dictionary.prose.get(field, 0.0) + self._added_prose.get(field, 0.0)
+        return prose.reads_as_words(category[-1], so_far)
+
+    def is_familiar(self, entries: list[Entry], text: Text | None) -> bool:
         """Whether the session knew any of these before the batch. A new value of a known field
-        is ordinary where it is about to be learned, or is hashed."""
+        is ordinary where it is about to be learned, is hashed, or is also read as `text`."""
         dictionary = self._dictionary
         for key, _ in entries:
             if key in dictionary.columns:
                 return True
-            if (self._extend or self.hashed) and dictionary.knows(keys.field_of(key)):
+            if (self._extend or self.hashed or text) and dictionary.knows(keys.field_of(key)):
                 return True
         return False
 
@@ -150,6 +161,7 @@ class Assignment:
         if keys.mark_of(key) in VALUE_MARKS:
             field = keys.field_of(key)
             self._added_values[field] = self._added_values.get(field, 0) + 1
+            note_prose(self._added_prose, key)
         return column
 
     def _add_hashed_columns(self) -> None:

@@ -10,13 +10,14 @@ from pydantic import BaseModel, ConfigDict, Field, TypeAdapter
 
 from regretless.errors import InvalidConfig, show
 from regretless.features.batch import DateOrder, Declared, Role
+from regretless.features.embeddings import embedder
 from regretless.learners.base import Listed, Needs
 from regretless.limits import MIB, Limits
 
-FEATURE_VERSION = 2
+FEATURE_VERSION = 3
 HASH_AFTER = 2**15
 WINDOW_MB = 32
-_FIELD_LISTS = ("text", "categories", "time", "ignore")
+_FIELD_LISTS = ("text", "categories", "time", "ignore", "embed")
 _SPAN = re.compile(r"([0-9]{1,9}(?:\.[0-9]{1,3})?)(s|m|min|h|d|w)")
 _UNIT_SECONDS = {"s": 1, "m": 60, "min": 60, "h": 3_600, "d": 86_400, "w": 604_800}
 _MOST_WINDOWS = _MOST_AMOUNTS = 16
@@ -53,7 +54,13 @@ class FeaturesSpec(BaseModel):
         None, ge=1, lt=2**30, description="past this many features, new ones share hashed columns"
     )
     infer: bool | None = Field(
-        None, description="read dates and numbers in the strings of fields that are not declared"
+        None, description="find prose, dates and numbers in fields that are not declared"
+    )
+    embed: Listed[str] | None = Field(
+        None, description="text fields that a sentence-embedding model reads too"
+    )
+    embedding_model: str | None = Field(
+        None, description="which of the server's embedding models; else its first"
     )
     windows: list[WindowSpec] | None = Field(
         None, max_length=_MOST_WINDOWS, description="features of what an entity has just done"
@@ -85,7 +92,7 @@ class Features:
 
     version: of the rules, which a session keeps for life because its weights belong to the
         features that they gave. Version 1 splits text only at spaces and punctuation, leaves names
-        as they are spelled and drops nulls.
+        as they are spelled and drops nulls. Version 2 finds no prose, and gives no `Text`.
     """
 
     __pydantic_config__ = ConfigDict(extra="forbid", strict=True)
@@ -103,21 +110,29 @@ class Features:
     windows: tuple[Window, ...] = ()
     clock: str | None = None
     window_mb: int = WINDOW_MB
+    embed: tuple[str, ...] = ()
+    embedding_model: str | None = None
     version: Annotated[int, Field(ge=1, le=FEATURE_VERSION)] = FEATURE_VERSION
 
     @property
     def names_fields(self) -> bool:
         """Whether a field is declared by name, which makes the session a named one."""
-        return bool(self.text or self.categories or self.time or self.ignore or self.windows)
+        return bool(self.roles or self.windows)
+
+    @property
+    def finds_prose(self) -> bool:
+        return self.infer and self.version > 2
 
     @property
     def roles(self) -> dict[str, Role]:
         """Each declared field's role. `ignore` overrides the others.
 
-        Unless they are listed, the clock is a time and a window's `by` is a category.
+        Unless they are listed, the clock is a time, a window's `by` is a category, and what is
+        embedded is text.
         """
         amounts = {name for window in self.windows for name in window.of}
         roles: dict[str, Role] = {w.by: "categories" for w in self.windows if w.by not in amounts}
+        roles.update(dict.fromkeys(self.embed, "text"))
         if self.clock is not None:
             roles[self.clock] = "time"
         return roles | {name: role for role in get_args(Role) for name in getattr(self, role)}
@@ -201,7 +216,7 @@ def resolve_features(
         )
     limits.enforce("max_features", dimension or 0, "features.dimension")
     if hash_after is not None:  # a field's name is hashed again with each of its words
-        longest = max(map(len, lists["text"] + lists["time"]), default=0)
+        longest = max(map(len, lists["text"] + lists["embed"] + lists["time"]), default=0)
         limits.enforce("max_id_length", longest, "Characters in the name of a text or time field")
     _refuse_two_roles(lists)
     return Features(
@@ -214,6 +229,7 @@ def resolve_features(
         windows=windows,
         clock=spec.clock,
         window_mb=spec.window_mb or WINDOW_MB,
+        embedding_model=embedder(spec.embedding_model).identity if lists["embed"] else None,
         version=like.version,
         **lists,
     )
@@ -265,8 +281,8 @@ def _dimension(declared: int | None, intercept: bool, needs: Needs, algorithm: s
 
 def _refuse_two_roles(lists: dict[str, tuple[str, ...]]) -> None:
     """`ignore` is exempt: it overrides the others, so that a fork need only add to it."""
-    for one, other in combinations(("text", "categories", "time"), 2):
-        if both := set(lists[one]).intersection(lists[other]):
+    for one, other in combinations(("text", "embed", "categories", "time"), 2):
+        if other != "embed" and (both := set(lists[one]).intersection(lists[other])):
             raise InvalidConfig(
                 f"{show(min(both))} is in both features.{one} and features.{other}; keep one."
             )

@@ -1,12 +1,13 @@
 """The columns of a named session."""
 
 from collections.abc import Iterable, Iterator
+from math import inf
 from typing import Literal
 
 import orjson
 from pydantic import TypeAdapter
 
-from regretless.features import keys
+from regretless.features import keys, prose
 from regretless.features.keys import Field, Key
 
 _KEY: TypeAdapter[Key] = TypeAdapter(str | tuple[str, ...])
@@ -18,6 +19,7 @@ class Dictionary:
 
     values: for each field, how many columns its categories, words or times have.
     kinds: what each top-level field holds, for the readers of tables.
+    prose: for each field, the `prose.evidence` of its keys, which is infinite once it has words.
     hashed: the columns that features share once there are too many.
     """
 
@@ -26,6 +28,7 @@ class Dictionary:
         self.columns: dict[Key, int] = {}
         self.values: dict[Field, int] = {}
         self.kinds: dict[str, Literal["number", "category", "time"]] = {}
+        self.prose: dict[Field, float] = {}
         self.hashed = range(0)
         self.nbytes = 0
         self.extend(first_keys)
@@ -54,7 +57,8 @@ class Dictionary:
             self.kinds.setdefault(key, "number")
         elif mark in VALUE_MARKS:
             self.values[field] = self.values.get(field, 0) + 1
-            if mark != keys.WORD and isinstance(field, str) and self.kinds.get(field) != "time":
+            note_prose(self.prose, key)
+            if isinstance(field, str) and self.kinds.get(field) != "time":
                 self.kinds[field] = "time" if mark == keys.TIME else "category"
         elif mark == keys.HASHED:
             if self.hashed and self.hashed.stop != column:
@@ -85,6 +89,15 @@ class Dictionary:
                     title += "'"
                 taken.add(title)
                 yield title, column
+
+
+def note_prose(evidence: dict[Field, float], key: Key) -> None:
+    """Add what a new key shows of its field. A word shows that it has been read as prose."""
+    mark = keys.mark_of(key)
+    if mark == keys.WORD:
+        evidence[keys.field_of(key)] = inf
+    elif mark == keys.CATEGORY and (more := prose.evidence(key[-1])):
+        evidence[keys.field_of(key)] = evidence.get(keys.field_of(key), 0.0) + more
 
 
 def null_key_awaiting(key: Key) -> Key | None:

@@ -1,15 +1,15 @@
 """Finding a field's value in events and among a session's features, so that it can be erased."""
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from typing import Any
 
 import numpy as np
 
-from regretless.features import keys
+from regretless.features import keys, prose
 from regretless.features.batch import Column, NamedRows, SparseRows, cell
 from regretless.features.cells import BOOLEANS, read_amount, read_integer
-from regretless.features.config import Features
+from regretless.features.config import FEATURE_VERSION, Features
 from regretless.features.dates import iso_text
 from regretless.features.dictionary import Dictionary
 from regretless.features.events import MOST_ENTRIES, category_of
@@ -38,9 +38,12 @@ class Sought:
 
     spelled: as a category. number: what a table's reader makes of it, if that is a number.
     words: those that it has, if its field is text.
+    prose_fields: those found to be text, or None if any string may be.
     """
 
-    def __init__(self, field: str, value: Scalar, features: Features) -> None:
+    def __init__(
+        self, field: str, value: Scalar, features: Features, prose_fields: Collection[str] | None
+    ) -> None:
         self.field, self.given, self.spelled = composed(field), value, category_of(value)
         self.number = _number(value)
         self._times = {iso_text(self.spelled, features.dates, clock) for clock in (False, True)}
@@ -49,7 +52,10 @@ class Sought:
         self._version, self._in_text = features.version, None
         self.words: list[str] = []
         path = _RANKED.sub("", self.field)
-        if self.spelled.strip() and any(within(path, name) for name in features.text):
+        is_text = any(within(path, name) for name in (*features.text, *features.embed))
+        self.is_text = is_text or path in (prose_fields or ())
+        is_free = path != "candidates.id" and not any(within(path, name) for name in features.roles)
+        if self.spelled.strip() and (self.is_text or (prose_fields is None and is_free)):
             self._in_text = re.compile(whole(self.spelled, ".@+-_"), re.IGNORECASE)
             self.words = words(self.spelled, self._version, MOST_ENTRIES)
         self.is_word = self.words == [self.spelled.lower()]
@@ -62,9 +68,9 @@ class Sought:
             return stored in self._floats() if isinstance(stored, float) else stored == self.number
         if (stored := composed(stored)) == self.spelled or stored in self._times:
             return True
-        if self.is_word:  # wherever the model reads it, since its feature goes
-            return self.words[0] in words(stored, self._version, MOST_ENTRIES)
-        if self._in_text is not None:
+        if self._in_text is not None and (self.is_text or prose.evidence(stored)):
+            if self.is_word:  # wherever the model reads it, since its feature goes
+                return self.words[0] in words(stored, self._version, MOST_ENTRIES)
             return self._in_text.search(stored) is not None
         if self._is_string or self.number is None or _PADDED.match(stored):
             return False
@@ -116,23 +122,30 @@ class Sought:
 class Where:
     """The values that a round must all hold to be erased."""
 
-    def __init__(self, values: Mapping[str, Scalar], features: Features) -> None:
-        self.values = [Sought(field, value, features) for field, value in values.items()]
+    def __init__(
+        self,
+        values: Mapping[str, Scalar],
+        features: Features,
+        prose_fields: Collection[str] | None = (),
+    ) -> None:
+        self.values = [Sought(*value, features, prose_fields) for value in values.items()]
 
     def rows(self, *columns: Column) -> set[int]:
         """The rows that have each value in one of these columns."""
         each = ({row for column in columns for row in one.rows(column)} for one in self.values)
         return set.intersection(*each)
 
-    def own_endings(self) -> list[tuple[str, tuple[str, str]]]:
-        """The features that only matching rounds can have had, each as a field and a key's ending.
-
-        One of several fields, or of several words, may be anybody's: a country, or "com".
-        """
+    @property
+    def has_shared_features(self) -> bool:
+        """One of several fields, or of several words, may be anybody's: a country, or "com"."""
         value, *others = self.values
-        if others or (value.words and not value.is_word):
-            return []
-        return [(value.field, ending) for ending in value.endings()]
+        return bool(others or (value.is_text and value.words and not value.is_word))
+
+    def own_endings(self) -> list[tuple[str, tuple[str, str]]]:
+        """The features that only matching rounds can have had, each as a field and an ending."""
+        value, *others = self.values
+        own = (end for end in value.endings() if value.is_word or end[0] != keys.WORD)
+        return [] if others else [(value.field, ending) for ending in own]
 
 
 def _number(value: Scalar) -> float | None:
@@ -173,9 +186,14 @@ def keys_at(field: str, ending: tuple[str, str]) -> list[Key]:
 
 
 def named_columns(dictionary: Dictionary, field: str, ending: tuple[str, str]) -> list[int]:
-    """The columns whose keys end so in this field, however its path was spelled."""
+    """The columns whose keys end so in this field, however its path was spelled. A word's include
+    the phrases that hold it, which were categories until the field was found to be prose."""
     paths = [path for path in dictionary.values if composed(keys.title(path)) == field]
-    named = (keys.under(path, *ending) for path in paths)
+    named = [keys.under(path, *ending) for path in paths]
+    if ending[0] == keys.WORD:
+        categories = (key for key in dictionary.keys if keys.mark_of(key) == keys.CATEGORY)
+        own = (key for key in categories if keys.field_of(key) in paths)
+        named += (key for key in own if ending[1] in words(key[-1], FEATURE_VERSION, MOST_ENTRIES))
     return sorted(dictionary.columns[key] for key in named if key in dictionary.columns)
 
 

@@ -6,13 +6,17 @@ Single events, tables and the ranker's candidates are all read by these rules.
 import re
 from collections.abc import Callable, Iterable
 from math import fsum, nan
-from typing import Any
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
 
 from regretless.errors import Invalid, show
-from regretless.features import keys
+from regretless.features import keys, prose
 from regretless.features.batch import Role
 from regretless.features.config import Features
 from regretless.features.dates import iso_text
+from regretless.features.embeddings import embedder
 from regretless.features.keys import Entry, Field, Key, under
 from regretless.features.positional import not_features
 from regretless.features.times import Parts, read_time, recognise_time
@@ -24,13 +28,26 @@ from regretless.limits import MAX_MAGNITUDE
 MOST_ENTRIES = 2**20  # of one event; a short body can hold a very long list
 LONGEST_PATH = 1_000  # characters; a path is repeated in the key of everything below it
 
-HoldsNumbers = Callable[[Field], bool]
+Strings = list[tuple[Field, str]]
+_EMBEDDING = "(embedding)"
 _LEAST = -MAX_MAGNITUDE
 _NUMBER = re.compile(r"\s*[+-]?(?:\d++\.?\d*+|\.\d+)(?:[eE][+-]?\d+)?\s*", re.ASCII)
 
 
-def _no_field(field: Field) -> bool:
-    return False
+class Context(NamedTuple):
+    """What a string's reading depends on besides the settings. By default each stands alone.
+
+    holds_numbers: whether a field has, where the session reads "2.5" in such a field as 2.5.
+    is_prose: whether a string is read as words, given the category that it would else be.
+    texts: if given, gains each string that is read as words.
+    """
+
+    holds_numbers: Callable[[Field], bool] = lambda field: False
+    is_prose: Callable[[Key], bool] = lambda category: prose.evidence(category[-1]) > 0
+    texts: Strings | None = None
+
+
+_ALONE = Context()
 
 
 class EventReader:
@@ -44,24 +61,34 @@ class EventReader:
         self.numbers_only = needs.reads in ("forecasts", "votes") or needs.vector_field is not None
         self.nulls = needs.unknowns and features.version > 1
         self._version = features.version
-        self._finds_times = features.infer
+        self._finds_times, self._finds_prose = features.infer, features.finds_prose
+        self._keeps_phrases = needs.hashes  # with no memory of a field, a phrase may be either
         self._reads_numerals = features.infer or self.nulls
         # Names that params give must match as they are spelled.
         self._composes = features.version > 1 and not (self.numbers_only or needs.names)
         self._dates = features.dates
         self.roles = {self.spell(name): role for name, role in features.roles.items()}
+        self._embedded = list(map(self.spell, features.embed))
+        self.embedder = embedder(features.embedding_model) if features.embed else None
+
+    def embedding(self, texts: Strings) -> NDArray[np.float32] | None:
+        """One vector for those of an event's `texts` that are embedded, in their fields' order."""
+        said = "\n".join(
+            text
+            for name in self._embedded
+            for field, text in texts
+            if f"{keys.title(field)}.".startswith(f"{name}.")
+        )
+        return self.embedder.embed(said) if self.embedder and said.strip() else None
 
     def spell(self, name: str) -> str:
         """A field's name as it stands in keys."""
         return composed(name) if self._composes else name
 
-    def entries(
-        self, x: Any, field: str, row: int, holds_numbers: HoldsNumbers = _no_field
-    ) -> list[Entry]:
+    def entries(self, x: Any, field: str, row: int, context: Context = _ALONE) -> list[Entry]:
         """Each key once, in the order of the names, so that sums do not depend on x's order.
 
-        `field` and `row` locate x in an `Invalid`. `holds_numbers` is asked about a field that
-        is sent a string, where the session reads "2.5" in a field of numbers as 2.5.
+        `field` and `row` locate x in an `Invalid`.
         """
         if not isinstance(x, dict):
             listed = isinstance(x, list)
@@ -70,7 +97,7 @@ class EventReader:
         roles = self.roles
         try:
             if self._composes and not "".join(x).isascii():
-                self._members(None, [x], None, found, holds_numbers)
+                self._members(None, [x], None, found, context)
                 return _merged(found)
             for name in sorted(x):
                 value = x[name]
@@ -78,36 +105,36 @@ class EventReader:
                 if kind in NUMBER_TYPES and _LEAST <= value <= MAX_MAGNITUDE:
                     found.append((name, value))
                 elif kind is str and not self.numbers_only:
-                    self._string(name, value, found, holds_numbers)
+                    self._string(name, value, found, context)
                 else:
-                    self._value(name, value, roles.get(name), found, holds_numbers)
+                    self._value(name, value, roles.get(name), found, context)
         except Invalid as error:
             raise Invalid(field + error.detail, row=row) from None
         return found
 
     def _value(
-        self, field: Field, value: Any, role: Role | None, found: list[Entry], holds: HoldsNumbers
+        self, field: Field, value: Any, role: Role | None, found: list[Entry], context: Context
     ) -> None:
         if self.numbers_only:
             raise not_a_number(_where(field), value, None)
         if role == "ignore":
             return
         if isinstance(value, dict | list):
-            self._container(field, value, role, found, holds)
+            self._container(field, value, role, found, context)
         elif value is None:
             if self.nulls and role in (None, "time"):
                 found.append((field, nan))
         elif role is not None:
-            found += self._declared(field, value, role)
+            found += self._declared(field, value, role, context)
         elif isinstance(value, str):
-            self._string(field, value, found, holds)
+            self._string(field, value, found, context)
         elif is_number(value) or isinstance(value, bool):
             found.append((field, value))
         else:
             raise not_a_number(_where(field), value, None)
 
-    def _string(self, field: Field, text: str, found: list[Entry], holds: HoldsNumbers) -> None:
-        if self._reads_numerals and holds(field):
+    def _string(self, field: Field, text: str, found: list[Entry], context: Context) -> None:
+        if self._reads_numerals and context.holds_numbers(field):
             if (number := read_numeral(text)) is not None:
                 found.append((field, number))
                 return
@@ -116,9 +143,17 @@ class EventReader:
         if self._finds_times and (parts := recognise_time(text)):
             found += _time_entries(field, parts)
         else:
-            found.append((under(field, keys.CATEGORY, composed(text)), 1.0))
+            self._name_or_prose(field, composed(text), found, context)
 
-    def _declared(self, field: Field, value: Any, role: Role) -> list[Entry]:
+    def _name_or_prose(self, field: Field, text: str, found: list[Entry], context: Context) -> None:
+        category = under(field, keys.CATEGORY, text)
+        is_prose = self._finds_prose and context.is_prose(category)
+        if not is_prose or (self._keeps_phrases and prose.evidence(text) < prose.CONVINCING):
+            found.append((category, 1.0))
+        if is_prose:
+            found += self._words(field, text, context)
+
+    def _declared(self, field: Field, value: Any, role: Role, context: Context) -> list[Entry]:
         if role == "categories":
             if not (isinstance(value, str | bool) or is_number(value)):
                 raise not_a_number(_where(field), value, None)
@@ -135,13 +170,18 @@ class EventReader:
             )
         if not isinstance(value, str):
             raise Invalid(f"{_where(field)} is a text field; send a string, not {describe(value)}.")
-        split = words(value, self._version, MOST_ENTRIES)
+        return self._words(field, value, context)
+
+    def _words(self, field: Field, text: str, context: Context) -> list[Entry]:
+        if context.texts is not None:
+            context.texts.append((field, text))
+        split = words(text, self._version, MOST_ENTRIES)
         if self._version > 1:
             _check_count(field, len(split))
         return [(under(field, keys.WORD, word), 1.0) for word in split]
 
     def _container(
-        self, field: Field, value: Any, role: Role | None, found: list[Entry], holds: HoldsNumbers
+        self, field: Field, value: Any, role: Role | None, found: list[Entry], context: Context
     ) -> None:
         if len(keys.title(field)) > LONGEST_PATH:
             raise Invalid(
@@ -152,16 +192,20 @@ class EventReader:
         inner: list[Entry] = []
         is_vector = role is None and any(type(item) in NUMBER_TYPES for item in items)
         tags = {composed(item) for item in items if isinstance(item, str)} if role is None else ()
-        inner += [(under(field, keys.CATEGORY, tag), 1.0) for tag in sorted(tags)]
+        for tag in sorted(tags):
+            self._name_or_prose(field, tag, inner, context)
+            _check_count(field, len(inner))
         for position, item in enumerate(items):
             if isinstance(item, dict) or (item is None and not is_vector):
                 continue
             if role is not None:
-                self._value(field, item, role, inner, holds)
+                self._value(field, item, role, inner, context)
             elif not isinstance(item, str):
                 at = under(field, keys.POSITION, str(position))
-                self._value(at, item, self._role(at, None), inner, holds)
-        self._members(field, (item for item in items if isinstance(item, dict)), role, inner, holds)
+                self._value(at, item, self._role(at, None), inner, context)
+        self._members(
+            field, (item for item in items if isinstance(item, dict)), role, inner, context
+        )
         found += _merged(inner)
         _check_count(field, len(found))
 
@@ -171,12 +215,12 @@ class EventReader:
         objects: Iterable[dict[str, Any]],
         inherited: Role | None,
         found: list[Entry],
-        holds: HoldsNumbers,
+        context: Context,
     ) -> None:
         members = [(self.spell(name), value) for x in objects for name, value in x.items()]
         for name, value in sorted(members, key=lambda member: member[0]):
             field = name if parent is None else under(parent, keys.MEMBER, name)
-            self._value(field, value, self._role(field, inherited), found, holds)
+            self._value(field, value, self._role(field, inherited), found, context)
 
     def _role(self, field: Field, inherited: Role | None) -> Role | None:
         return self.roles.get(keys.title(field), inherited) if self.roles else None
@@ -185,6 +229,12 @@ class EventReader:
 def read_numeral(text: str) -> float | None:
     """The number that a string such as "2.5" spells, if a feature may have it."""
     return number if _NUMBER.fullmatch(text) and is_number(number := float(text)) else None
+
+
+def embedding_entries(vector: NDArray[np.float32] | None) -> list[Entry]:
+    """An embedding as if it had been sent as a list of numbers."""
+    values = () if vector is None else vector.tolist()
+    return [(under(_EMBEDDING, keys.POSITION, str(at)), value) for at, value in enumerate(values)]
 
 
 def category_of(value: str | float | bool) -> str:

@@ -18,7 +18,7 @@ from regretless.errors import Invalid, UnknownField, show
 from regretless.features import keys
 from regretless.features.config import Features
 from regretless.features.erasing import Sought
-from regretless.features.events import EventReader
+from regretless.features.events import Context, EventReader, Strings, embedding_entries
 from regretless.features.keys import Key, RetiredHashes
 from regretless.features.values import compact_json, describe, is_number
 from regretless.learners.base import Needs
@@ -57,7 +57,7 @@ class OfferReader:
 
     def __init__(self, features: Features) -> None:
         self.nbytes = 0
-        self._events = EventReader(features, Needs())
+        self._events = EventReader(features, Needs(hashes=True))
         self._recent: dict[bytes, tuple[str, bytes]] = {}
 
     def candidates(self, given: Any, row: int, limits: Limits) -> Candidates:
@@ -110,12 +110,16 @@ class OfferReader:
             return b""
         if not isinstance(x, dict | list):
             raise Invalid(f"{where} must be an object or a list, not {describe(x)}.", row=row)
+        texts: Strings = []
         try:
-            found = self._events.entries(x if isinstance(x, dict) else {_POSITIONAL: x}, where, row)
+            event = x if isinstance(x, dict) else {_POSITIONAL: x}
+            found = self._events.entries(event, where, row, Context(texts=texts))
         except Invalid as error:
             if isinstance(x, list):
                 error.detail = error.detail.replace(f"[{show(_POSITIONAL)}]", "", 1)
             raise
+        if texts:
+            found += embedding_entries(self._events.embedding(texts))
         read = [_entry(key, value) for key, value in found]
         read += _as_ids(read)
         sizes: dict[Key, int] = {}
@@ -200,28 +204,31 @@ def own_hashes(reader: OfferReader, value: Sought) -> set[int]:
         return set(map(int, entries["key"][named]))
 
     found: set[int] = set()
-    for parts in _requests(value):
+    sentence = " ".join([value.spelled] * 4) if value.words else value.spelled
+    asked = _requests(value.field, value.spelled), _requests(value.field, sentence)
+    for parts, as_prose in zip(*asked, strict=True):
         with suppress(Invalid):  # then no round had it
-            added = read(**parts) - read()
-            found |= added if len(added) == 1 else set()
+            words = read(**as_prose) - read() if value.words else set()
+            for added in (read(**parts) - read() - words, words if value.is_word else set()):
+                found |= added if len(added) == 1 else set()
     return found
 
 
-def _requests(value: Sought) -> Iterator[dict[str, Any]]:
-    place, _, path = value.field.partition(".x.")
-    if value.field == "candidates.id":
-        yield {"candidate": {"id": value.spelled}}
+def _requests(field: str, value: str) -> Iterator[dict[str, Any]]:
+    place, _, path = field.partition(".x.")
+    if field == "candidates.id":
+        yield {"candidate": {"id": value}}
     elif place == "candidates":
         yield from ({"candidate": {"id": "\0", "x": x}} for x in _holding(path, value))
     elif place == "slots":
         yield from ({"slot": x} for x in _holding(path, value))
     else:
-        yield from ({"x": x} for x in _holding(value.field, value))
+        yield from ({"x": x} for x in _holding(field, value))
 
 
-def _holding(path: str, value: Sought) -> list[Any]:
+def _holding(path: str, value: str) -> list[Any]:
     """The value at a dotted path, taken as one name and as several."""
-    nested: Any = value.spelled
+    nested: Any = value
     return [{path: nested}, reduce(lambda x, name: {name: x}, path.split(".")[::-1], nested)]
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
+from math import inf
 from typing import Any, Literal
 
 import numpy as np
@@ -13,7 +14,7 @@ from regretless.features.assignment import Assignment
 from regretless.features.batch import Batch, Column, Declared, NamedRows, cell
 from regretless.features.config import Features as Features
 from regretless.features.dictionary import Dictionary
-from regretless.features.events import EventReader, list_in_named_session
+from regretless.features.events import Context, EventReader, list_in_named_session
 from regretless.features.experts import check_experts, signed_votes
 from regretless.features.keys import INTERCEPT, Key, key_bytes
 from regretless.features.named import NamedPacker
@@ -99,6 +100,15 @@ class FeatureSpace:
             return ()
         names, own = self.dictionary.kinds.keys(), self.windows.names
         return [name for name in names if name not in own] if own else names
+
+    def prose_fields(self) -> frozenset[str] | None:
+        """The paths that have been read as words. None where each string is judged alone."""
+        if self.needs.hashes and self.features.finds_prose:
+            return None
+        evidence = {} if self.dictionary is None else self.dictionary.prose
+        found = (keys.title(field) for field in evidence if evidence[field] == inf)
+        declared = (name for name, role in self._reader.roles.items() if role == "text")
+        return frozenset((*declared, *(found if self.features.finds_prose else ())))
 
     def kind_of(self, name: str) -> Literal["number", "category", "time"] | None:
         """What a table's column of this name should be read as, if that is known."""
@@ -212,7 +222,7 @@ class FeatureSpace:
         """Sentences on the fields that have had a new value in nearly all of `rounds`."""
         if self.dictionary is None:
             return []
-        text = list(map(self._reader.spell, self.features.text))
+        text = self.prose_fields() or ()
         return advice.id_warnings(self.dictionary, rounds, self.features.hash_after, text)
 
     def reads_numbers(self, path: str) -> bool:
@@ -294,7 +304,14 @@ class FeatureSpace:
         transform = self._named_transform
         trained = assigned.width > self.features.intercept and not self._reader.numbers_only
         rows = NamedPacker(
-            name, self._reader, assigned, holds_numbers, transform, limits, trained=trained
+            name,
+            self._reader,
+            assigned,
+            Context(holds_numbers, assigned.is_prose),
+            transform,
+            limits,
+            trained=trained,
+            gives_texts=needs.texts and (self.features.version > 2 or bool(self.features.embed)),
         ).pack(xs)
         if self.dictionary is None:
             assigned.widths.setdefault(0, len(dictionary))

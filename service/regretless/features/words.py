@@ -1,20 +1,21 @@
-"""Text into its distinct words."""
+"""Text into words."""
 
 import re
 import unicodedata
 from collections.abc import Iterator
 from functools import cache, partial
+from itertools import islice
 
 from regretless.features import unicode_14
 
-_HAN = "\u3005-\u3007\u3400-\u4dbf\u4e00-\u9fff\uf900-\ufaff\U00020000-\U000323af"
-_KANA = "\u3041-\u3096\u309d\u309e\u30a1-\u30fa\u30fc-\u30fe"
-_THAI_LAO_TIBETAN_MYANMAR_KHMER = "\u0e01-\u0e3a\u0e40-\u0e4e\u0e81-\u0edf\u0f40-\u0fbc"
-_THAI_LAO_TIBETAN_MYANMAR_KHMER += "\u1000-\u103f\u1780-\u17d3"
-_UNSPACED = _HAN + _KANA + _THAI_LAO_TIBETAN_MYANMAR_KHMER
+HAN = "\u3005-\u3007\u3400-\u4dbf\u4e00-\u9fff\uf900-\ufaff\U00020000-\U000323af"
+KANA = "\u3041-\u3096\u309d\u309e\u30a1-\u30fa\u30fc-\u30fe"
+THAI_LAO_TIBETAN_MYANMAR_KHMER = "\u0e01-\u0e3a\u0e40-\u0e4e\u0e81-\u0edf\u0f40-\u0fbc"
+THAI_LAO_TIBETAN_MYANMAR_KHMER += "\u1000-\u103f\u1780-\u17d3"
+_UNSPACED = HAN + KANA + THAI_LAO_TIBETAN_MYANMAR_KHMER
 _FLAG = "[\U0001f1e6-\U0001f1ff]{2}"
 _PICTOGRAPH = "[\u231a-\u23ff\u2600-\u27bf\u2b00-\u2bff\U0001f000-\U0001faff]"
-_IS_HAN = re.compile(f"[{_HAN}]")
+_IS_HAN = re.compile(f"[{HAN}]")
 # Soft hyphens, joiners, variation selectors and skin tones change only how a word is drawn.
 _STYLING = re.compile("[\u00ad\u200d\u2060\ufe00-\ufe0f\ufeff\U0001f3fb-\U0001f3ff]")
 _ASCII_WORD = re.compile(r"\w+", re.ASCII)
@@ -40,6 +41,13 @@ def words(text: str, version: int, most: int) -> list[str]:
         if len(found) > most:
             break
     return sorted(found)
+
+
+def first_words(text: str, most: int) -> list[str]:
+    """The words that `words` finds, in their order and with their repeats."""
+    if text.isascii():
+        return [word[0].lower() for word in islice(_ASCII_WORD.finditer(text), most)]
+    return list(islice(_split(unicode_14.apply(_folded, _STYLING.sub("", text))), most))
 
 
 def _folded(text: str) -> str:

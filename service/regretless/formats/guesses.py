@@ -14,7 +14,6 @@ _MOST_NUMBERED_CLASSES = 10
 _MOST_NAMED_AS_CLASSES = 1000  # where the column's name or the format speaks for classes
 _MOST_IN_DOUBT = 100
 _ROWS_IN_A_CLASS = 5
-_WORDS_OF_PROSE = 4  # on average; fewer are taken for the names of categories
 _LIKE_CLASSES = re.compile(r"(?i)class|label|categor|\b(type|code|id|kind|group|digit|cluster)\b")
 _LIKE_AN_ID = re.compile(r"(?i:(^|[\W_])id)$|[a-z]I[Dd]$")
 _LIKE_A_TIME = re.compile(
@@ -68,12 +67,6 @@ def in_order(labels: Sequence[tuple[Label, int]]) -> list[Label]:
         elif not (words[0] in _NO and words[1] in _YES):
             counted.sort(key=lambda one: -one[1])
     return [label for label, _ in counted]
-
-
-def is_prose(values: Sequence[Any]) -> bool:
-    if not values or not all(isinstance(value, str) for value in values):
-        return False
-    return sum(len(value.split()) for value in values) >= _WORDS_OF_PROSE * len(values)
 
 
 def is_row_number(name: str, values: Sequence[Any]) -> bool:

@@ -67,6 +67,7 @@ class Needs:
     weights: an update may carry a `weight`.
     probabilities: `Predictions` and `Outcomes` both have them, so a threshold can be set.
     hashes: it scales and hashes features itself, so it takes only the settings that name fields.
+    texts: its rows come as `TextRows`. Any other learner gets an embedding as plain numbers.
     """
 
     reads: Literal["features", "forecasts", "votes", "point", "nothing"] = "features"
@@ -83,6 +84,7 @@ class Needs:
     weights: bool = False
     probabilities: bool = False
     hashes: bool = False
+    texts: bool = False
 
 
 class Setup(NamedTuple):

@@ -6,6 +6,7 @@ from typing import Literal
 from pydantic import Field, SecretStr, field_validator
 from pydantic_settings import BaseSettings, SettingsConfigDict
 
+from regretless.features.embeddings import DEFAULT_MODEL
 from regretless.limits import MIB, Limits
 
 
@@ -27,6 +28,10 @@ class Settings(LimitSettings):
         15, ge=0.1, le=86_400, description="how long PostgreSQL may be silent"
     )
     memory_bytes: int = Field(1024 * MIB, gt=0, description="for sessions held in memory")
+    embedding_model: str = Field(
+        DEFAULT_MODEL,
+        description="for features.embed: hub names or folders, with commas",
+    )
     api_keys: SecretStr = Field(SecretStr(""), description="keys that may do anything")
     read_keys: SecretStr = Field(SecretStr(""), description="keys that may change nothing")
     no_auth: bool = Field(False, description="listen beyond loopback although there are no keys")

@@ -9,7 +9,8 @@ from typing import Any, ClassVar, NamedTuple, TypeVar, cast
 import orjson
 
 from regretless.errors import IdReused, Invalid, InvalidConfig, WrongVerb, show
-from regretless.features.batch import Batch, Column, Declared
+from regretless.features.batch import Batch, Column, Declared, NamedRows
+from regretless.features.embeddings import embedding_seconds
 from regretless.features.erasing import Where
 from regretless.features.reading import Reading
 from regretless.features.values import iso_time, to_json
@@ -125,6 +126,8 @@ class Session(ABC):
         seconds = batch.count * per_row + copied * _SECONDS_PER_BYTE
         if len(self.choices) > _FEW_CHOICES and type(x := batch.columns.get("x")) is list:
             seconds += self._weighing_cost(sum(map(len, map(to_json, x))))
+        if self.config.features.embed:
+            seconds += self.embedding_cost(*_embedded_in(batch))
         if verb not in OPENING_VERBS and "id" in batch.columns and len(self.open):
             named = (self.open.get(str(round_id)) for round_id in batch.cells("id"))
             seconds += sum(self.settling_cost(opened) for opened in named if opened)
@@ -132,7 +135,11 @@ class Session(ABC):
 
     def settling_cost(self, opened: Any) -> float:
         """Roughly the seconds that it takes to read an open round again, however short its id."""
-        return float(opened.nbytes * _SECONDS_PER_OPEN_BYTE + self._weighing_cost(len(opened.x)))
+        reading = opened.nbytes * _SECONDS_PER_OPEN_BYTE + self.embedding_cost(1, len(opened.x))
+        return float(reading + self._weighing_cost(len(opened.x)))
+
+    def embedding_cost(self, texts: int, characters: int) -> float:
+        return embedding_seconds(texts, characters) if self.config.features.embed else 0.0
 
     def _weighing_cost(self, json_bytes: int) -> float:
         """Each feature may have, or bring, a weight for every class or arm."""
@@ -461,7 +468,7 @@ class Session(ABC):
             fields=self.fields(verb),
             reads=self.config.needs.reads,
             dimension=self.space.dimension,
-            text=frozenset(features.text),
+            text=frozenset((*features.text, *features.embed)),
             categories=frozenset(features.categories).union(features.having("categories")),
             times=frozenset(features.time).union(features.having("time")),
             ignored=frozenset(features.ignore),
@@ -583,6 +590,19 @@ class Session(ABC):
     def _applicable(self, terms: Terms) -> Terms:
         """The terms of a session with another algorithm, less those that mean nothing here."""
         return terms
+
+
+def _embedded_in(batch: Batch) -> tuple[int, int]:
+    """At most how many texts an unchecked batch has to embed, and about how many characters."""
+    texts, characters = batch.count, 0
+    for name in ("x", "candidates", "slots"):
+        column = batch.columns.get(name)
+        if isinstance(column, NamedRows):
+            characters += column.nbytes
+        elif isinstance(column, list):
+            characters += sum(map(len, map(to_json, column)))
+            texts += sum(len(one) for one in column if name != "x" and isinstance(one, list))
+    return texts, characters
 
 
 def _non_zeros(x: Any) -> Any:

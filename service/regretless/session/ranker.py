@@ -139,7 +139,9 @@ class RankerSession(RewardedSession):
             len(part) / _BYTES_PER_FEATURE for part in (opened.x, opened.candidates)
         )
         each = self.learner.seconds_to_score(context, [], context + offered)
-        return _SECONDS_PER_FEATURE * opened.nbytes / _BYTES_PER_FEATURE + len(opened.shown) * each
+        reading = _SECONDS_PER_FEATURE * opened.nbytes / _BYTES_PER_FEATURE
+        reading += self.embedding_cost(1 + opened.candidates.count(b'"id"'), opened.nbytes)
+        return reading + len(opened.shown) * each
 
     def reply_values(self, verb: str, call: Call) -> int:
         return super().reply_values(verb, call) + 2 * _candidates(call.batch)

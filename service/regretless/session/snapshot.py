@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from pydantic import ValidationError
 
-from regretless.errors import OverLimit, Problem, TooManyOpenRounds, show
+from regretless.errors import NoEmbeddingModel, OverLimit, Problem, TooManyOpenRounds, show
 from regretless.limits import UNLIMITED, Limits
 from regretless.session import codec, upgrades
 from regretless.session.base import Session
@@ -82,7 +82,7 @@ def distrust() -> Iterator[None]:
     try:
         with np.errstate(all="raise", under="ignore"):
             yield
-    except OverLimit:
+    except (OverLimit, NoEmbeddingModel):
         raise
     except TooManyOpenRounds as error:
         raise OverLimit(error.detail, **error.extra) from None

@@ -82,7 +82,7 @@ def _features(session: Session, magnitude: float) -> Any:
     value = session.choices.values[0] if reads == "votes" else magnitude
     most = _COLUMNS_TRIED if reads == "features" else None  # every expert must take part
     if space.dictionary is not None:
-        declared = {*space.features.text, *space.features.time}
+        declared = {*space.features.text, *space.features.embed, *space.features.time}
         names = [key for key in space.dictionary.columns if isinstance(key, str)]
         return dict.fromkeys([name for name in names[:most] if name not in declared], value)
     if space.dimension is None:

@@ -25,6 +25,8 @@ def test_a_new_session_has_every_default_filled_in(app):
         "windows": [],
         "clock": None,
         "window_mb": 32,
+        "embed": [],
+        "embedding_model": None,
     }
     assert session["feedback"] == {
         "wait_seconds": 30 * 86_400,

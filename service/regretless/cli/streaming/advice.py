@@ -8,9 +8,10 @@ from typing import Any
 from regretless.errors import InvalidFile, show
 from regretless.features.batch import Batch, DateOrder, Declared, Role, cell
 from regretless.features.dates import readings
+from regretless.features.prose import is_prose
 from regretless.features.reading import Reading
 from regretless.features.vocabulary import likeness
-from regretless.formats.guesses import FEW, is_prose, is_row_number
+from regretless.formats.guesses import FEW, is_row_number
 from regretless.formats.options import advised
 
 SAMPLE_ROWS = 2000

@@ -34,7 +34,7 @@ class BatchChecker:
 
     @classmethod
     def of_new(cls, spec: SessionSpec, limits: Limits) -> "BatchChecker":
-        return cls(resolve(spec, limits), limits)
+        return cls(_resolved(spec, limits), limits)
 
     @classmethod
     def of_existing(
@@ -45,7 +45,7 @@ class BatchChecker:
         fields = {key: info[key] for key in ("algorithm", "params", "features")}
         fields["labels"] = None if known.open_labels else info.labels
         fields["arms"] = [*info.arms, *(info.retired_arms or ())] if info.arms else None
-        checker = cls(resolve(validate(SessionSpec, fields), limits), limits, verb)
+        checker = cls(_resolved(validate(SessionSpec, fields), limits), limits, verb)
         local, kinds = checker.reading, dict(known["columns"])
         checker.reading = replace(
             local,
@@ -102,3 +102,11 @@ class BatchChecker:
             ).fetchone():
                 detail = f"id {show(round_id)} names another round above; give each its own."
                 raise IdReused(detail, row=row)
+
+
+def _resolved(spec: SessionSpec, limits: Limits) -> Config:
+    """Only the server embeds, so here those fields are plain text."""
+    if (features := spec.features) and features.embed:
+        plain = {"text": [*(features.text or ()), *features.embed], "embed": None}
+        spec = spec.model_copy(update={"features": features.model_copy(update=plain)})
+    return resolve(spec, limits)

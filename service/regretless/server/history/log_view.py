@@ -66,6 +66,7 @@ def _replay_seconds(loaded: LoadedSession, least_per_round: float = 0.0) -> floa
     session, journal = loaded.session, loaded.journal
     rounds = journal.head.rounds + 1 - journal.oldest_round + len(session.open)
     per_round: float = session.seconds_per_row + session.learner.seconds_per_round()
+    per_round += session.embedding_cost(texts=1, characters=0)
     reading = 4 * workers.parsing(journal.kept_bytes) + 2 * loaded.snapshot_seconds
     return workers.order(rounds * max(per_round, least_per_round) + reading)
 
@@ -75,7 +76,8 @@ class LogView:
     """The history up to the moment it was opened; later rounds are not seen.
 
     starts: the places from which it can be replayed, oldest first.
-    labels, arms, retired, dimension, reward_limits: the session's own, then or just after.
+    labels, arms, retired, dimension, reward_limits, prose_fields: the session's own, then or just
+        after.
     seconds: roughly how long it takes to replay, which decides the threads that work on it.
     limited: whether the limits on one job's time and size apply.
     """
@@ -90,6 +92,7 @@ class LogView:
     retired: frozenset[int]
     dimension: int | None
     reward_limits: tuple[float, float] | None
+    prose_fields: frozenset[str] | None
     seconds: float
     limited: bool
     _opened: float = field(default_factory=time.monotonic)
@@ -116,6 +119,7 @@ class LogView:
                 config=session.config,
                 **session.outline()._asdict(),
                 reward_limits=reward_limits,
+                prose_fields=session.space.prose_fields(),
                 seconds=_replay_seconds(loaded),
                 limited=limited,
             )

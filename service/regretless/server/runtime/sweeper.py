@@ -8,7 +8,7 @@ from collections import deque
 from collections.abc import Awaitable, Callable
 from functools import partial
 
-from regretless.errors import Damaged, Problem, UnknownSession
+from regretless.errors import Damaged, NoEmbeddingModel, Problem, UnknownSession
 from regretless.server.runtime.service import Service
 from regretless.server.store.reader import Reader
 from regretless.server.store.records import OUTLIVES_SESSIONS, Chain, Write
@@ -72,7 +72,7 @@ class Sweeper:
             pass
         except Exception as error:
             logger.error("Session %s could not pass its deadlines: %s", name, error)
-            if isinstance(error, Damaged) or not isinstance(error, Problem):
+            if isinstance(error, Damaged | NoEmbeddingModel) or not isinstance(error, Problem):
                 pause = _DAMAGED_PERIOD
         self._not_before[name] = self._service.clock() + pause
 

@@ -14,6 +14,7 @@ from fastapi import APIRouter, Request, Response
 from regretless.errors import InvalidFile
 from regretless.features.batch import Batch, Declared, cell
 from regretless.features.config import Features
+from regretless.features.prose import is_prose
 from regretless.formats import (
     NDJSON,
     PARQUET,
@@ -24,7 +25,7 @@ from regretless.formats import (
     open_table,
     read_batch,
 )
-from regretless.formats.guesses import in_order, is_prose, is_row_number, task_of
+from regretless.formats.guesses import in_order, is_row_number, task_of
 from regretless.formats.options import split_names
 from regretless.formats.table.grid import Grid
 from regretless.formats.table.reader import Table

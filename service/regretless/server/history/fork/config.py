@@ -144,10 +144,11 @@ def _features(kept: LogView, needs: Needs) -> dict[str, Any]:
         declared = needs.dimension != "optional"
         chosen["dimension"] = kept.dimension if declared else source.features.dimension
     if needs.transforms:
-        for field in ("text", "categories", "time", "ignore"):
+        for field in ("text", "categories", "time", "ignore", "embed"):
             chosen[field] = list(getattr(source.features, field))
         document = source.features.document()
-        chosen |= {key: document[key] for key in ("dates", "windows", "clock", "window_mb")}
+        carried = "dates", "windows", "clock", "window_mb", "embedding_model"
+        chosen |= {key: document[key] for key in carried}
         for field in ("normalize", "intercept"):
             if (value := asdict(source.features)[field]) != getattr(source.needs, field):
                 chosen[field] = value

@@ -56,7 +56,7 @@ class _Erasure:
 
     def __init__(self, view: LogView, values: Values) -> None:
         self.view, self.start, self.needed = view, view.starts[0], False
-        self.where = Where(values, view.config.features)
+        self.where = Where(values, view.config.features, view.prose_fields)
         self.remaining: set[str] = set()
         self._traces = list(map(Trace, self.where.values))
         self._forgets = False
@@ -188,7 +188,7 @@ def _reply(erasures: list[_Erasure], erased: int, counter: Counter) -> bytes:
         "that field too, or drop those rounds."
         for field in sorted({field for erasure in erasures for field in erasure.remaining})
     ]
-    if not complete and not own.where.own_endings():
+    if not complete and own.where.has_shared_features:
         warnings.append(
             "Features from rounds that are no longer kept stay, because any one of several fields "
             "or words may be other people's too. Erase by each one alone that is not."
