@@ -6,14 +6,14 @@ a server with no keys. Within each run the three take many short turns.
 from functools import partial
 
 from benchmarks.harness import workloads, wrk
-from benchmarks.harness.machine import cpu_seconds, wait_until_idle
+from benchmarks.harness.machine import cpu_seconds
 from benchmarks.harness.sessions import CONNECTIONS
 from benchmarks.harness.tables import Figure, Table
 from regretless_client import Client
 
 TITLE = "The cost of a scoped key"
 
-_TURNS, _STORED_KEYS = 60, 1000
+_TURNS, _STORED_KEYS = 30, 1000
 
 
 def run(bench):
@@ -42,7 +42,6 @@ def microseconds(callers, bodies, turns):
         at = (turn + turn // len(callers)) % len(callers)
         server, options = callers[at]
         url, before = f"{server.url}/v1/sessions/acme-a/update", cpu_seconds(server)
-        calls[at] += wrk.load(url, bodies, wrk.lasting(0.05), CONNECTIONS, **options).calls
-        wait_until_idle(server)
+        calls[at] += wrk.load(url, bodies, wrk.lasting(0.1), CONNECTIONS, **options).calls
         seconds[at] += cpu_seconds(server) - before
     return [1e6 * used / count for used, count in zip(seconds, calls, strict=True)]

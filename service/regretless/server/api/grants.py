@@ -43,8 +43,15 @@ def _one_pattern(routes: dict[str, Any]) -> re.Pattern[str]:
     return re.compile("|".join(groups), re.DOTALL)
 
 
+def _needs(routes: re.Pattern[str], method: str, path: str) -> str:
+    route = routes.fullmatch(f"{'GET' if method == 'HEAD' else method} {path}")
+    return "operator" if route is None else str(route.lastgroup)
+
+
 _IN_SESSION, _ELSEWHERE = _one_pattern(_SESSION_ROUTES), _one_pattern(_OTHER_ROUTES)
-_SESSION = re.compile("/v1/sessions/([^/]+)(.*)", re.DOTALL)
+# Worked out once, since single calls are many and cheap.
+_VERB_NEEDS = {verb: _needs(_IN_SESSION, "POST", f"/{verb}") for verb in get_args(Verb)}
+_SESSIONS, _IMPORT = "/v1/sessions/", "/v1/sessions/import"
 _QUOTED = re.compile(r'"([^"\s]+)"?')  # a long name is cut short, and loses its last quote
 
 
@@ -74,23 +81,21 @@ class Grant(NamedTuple):
 
     def check(self, *names: str | None) -> None:
         """Refuse a name outside its sessions, in the same words whether or not that exists."""
-        for name in names:
-            if name is not None and not self.covers(name):
-                raise Forbidden(
-                    f"This key is only for {self._in_words()}, and this call names another."
-                )
+        if not all(name is None or self.covers(name) for name in names):
+            raise self._outside()
 
     def check_route(self, method: str, path: str) -> None:
         """Refuse a session in the path that is not its own, or a route that needs more access."""
         if self.access == "operator":
             return
-        named, asked = _SESSION.fullmatch(path), "GET" if method == "HEAD" else method
-        if named is None or (method, path) == ("POST", "/v1/sessions/import"):
-            route = _ELSEWHERE.fullmatch(f"{asked} {path}")
+        if path.startswith(_SESSIONS) and (path != _IMPORT or method != "POST"):
+            name, slash, route = path.removeprefix(_SESSIONS).partition("/")
+            if not self.covers(name):
+                raise self._outside()
+            needed = _VERB_NEEDS.get(route) if method == "POST" else None
+            needed = needed or _needs(_IN_SESSION, method, slash + route)
         else:
-            self.check(named[1])
-            route = _IN_SESSION.fullmatch(f"{asked} {named[2]}")
-        needed = "operator" if route is None else str(route.lastgroup)
+            needed = _needs(_ELSEWHERE, method, path)
         if _RANKS[needed] > _RANKS[self.access]:
             raise _too_little(self.access, needed, f"{method} {show(path)}")
 
@@ -118,6 +123,9 @@ class Grant(NamedTuple):
             problem.detail = _QUOTED.sub(
                 lambda quoted: quoted[0] if self.covers(quoted[1]) else "(hidden)", problem.detail
             )
+
+    def _outside(self) -> Forbidden:
+        return Forbidden(f"This key is only for {self._in_words()}, and this call names another.")
 
     def _in_words(self) -> str:
         if self.sessions.endswith("*"):
