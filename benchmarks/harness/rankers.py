@@ -40,7 +40,7 @@ class Vowpal:
         for name, values in seen.items():
             logged = min(values) > 0 and np.std(values) > 0.6 * np.mean(values)
             values = np.log(values) if logged else values
-            self._scales[name] = logged, np.mean(values), np.std(values)
+            self._scales[name] = logged, np.mean(values), np.std(values) or 1
 
     def rank(self, requests, slots):
         slates = []

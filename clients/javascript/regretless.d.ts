@@ -421,6 +421,8 @@ export interface Report extends Counted {
   warnings: string[];
   arms?: ArmMetrics[];
   winner?: Arm | null;
+  /** With contexts: the reward of a pull, less that of the best arm for everyone. */
+  personalised?: Estimate | null;
 }
 
 /** A batch holds each field as a list. */

@@ -452,4 +452,5 @@ class Report(Reply):
     warnings: list[str]
     arms: list[ArmMetrics] | None
     winner: Arm | None
+    personalised: Estimate | None
     counter: Counter

@@ -17,7 +17,7 @@ import orjson
 from regretless.errors import Invalid, UnknownField, show
 from regretless.features import keys
 from regretless.features.config import Features
-from regretless.features.erasing import Sought
+from regretless.features.erasing import Sought, Where
 from regretless.features.events import Context, EventReader, Strings, embedding_entries
 from regretless.features.keys import Key, RetiredHashes
 from regretless.features.values import compact_json, describe, is_number
@@ -30,6 +30,7 @@ from regretless.learners.ranking import (
     LISTED,
     NUMBER,
     NUMERAL,
+    Entries,
     Offer,
 )
 from regretless.limits import UNLIMITED, Limits
@@ -83,6 +84,9 @@ class OfferReader:
         parts = (*contexts, *candidates.entries)
         ends = np.array(list(accumulate(map(len, parts), initial=0))) // _ENTRY.size
         return Offer(np.frombuffer(bytearray().join(parts), ENTRY), ends, len(contexts))
+
+    def context(self, x: Any, row: int) -> Entries:
+        return np.frombuffer(bytearray(self._entries(x, "x", _CONTEXT, row)), ENTRY)
 
     def _candidate(self, given: Any, position: int, row: int) -> tuple[str, bytes]:
         where = f"candidates[{position}]"
@@ -190,7 +194,7 @@ def _hash(key: Key, salt: int = 0) -> int:
     return (keys.stable_hash(key) + salt) & KEY_MASK | 1
 
 
-def own_hashes(reader: OfferReader, value: Sought) -> set[int]:
+def _own_hashes(reader: OfferReader, value: Sought) -> set[int]:
     """What the value adds to an offer, if that is one feature. The parts of a date are shared.
 
     Its weights are crossed with other features under hashes that cannot be listed, so an erasure
@@ -232,7 +236,15 @@ def _holding(path: str, value: str) -> list[Any]:
     return [{path: nested}, reduce(lambda x, name: {name: x}, path.split(".")[::-1], nested)]
 
 
-def move_retired(offer: Offer, retired: RetiredHashes) -> None:
-    keys = offer.entries["key"]
+def retire(reader: OfferReader, where: Where, retired: RetiredHashes) -> bool:
+    """Give an erased value new hashes. True if it had any of its own."""
+    hashes = _own_hashes(reader, where.values[0]) if where.own_endings() else set()
+    for hashed in hashes:
+        retired.retire(hashed)
+    return bool(hashes)
+
+
+def move_retired(entries: Entries, retired: RetiredHashes) -> None:
+    keys = entries["key"]
     for key in retired.intersection(keys.tolist()) if retired else ():
         keys[keys == key] = retired.current(int(key)) & KEY_MASK | 1

@@ -20,7 +20,7 @@ from regretless.errors import IdReused, Invalid, WrongVerb, show, show_all
 from regretless.features.batch import Batch, Column, cell
 from regretless.features.erasing import Where
 from regretless.features.logged_rankings import positions, ranked_ids, stated_probabilities
-from regretless.features.offers import OfferReader, move_retired, own_hashes
+from regretless.features.offers import OfferReader, move_retired, retire
 from regretless.features.slots import MOST_SLOTS, Layout, read_layout, slot_names
 from regretless.features.values import (
     compact_json,
@@ -156,7 +156,7 @@ class RankerSession(RewardedSession):
         read = self._reader.candidates(candidates, row, limits)
         layout = read_layout(slots, read.ids, row)
         offer = self._reader.offer(x, layout.features, read, row)
-        move_retired(offer, self.space.retired)
+        move_retired(offer.entries, self.space.retired)
         return Request(offer, layout)
 
     def _read_requests(self, batch: Batch, limits: Limits) -> list[Request]:
@@ -576,10 +576,8 @@ class RankerSession(RewardedSession):
         }
 
     def forget(self, where: Where) -> bool:
-        hashes = own_hashes(self._reader, where.values[0]) if where.own_endings() else set()
-        for hashed in hashes:
-            self.space.retired.retire(hashed)
-        return self.windows.erase(where) or bool(hashes)
+        retired = retire(self._reader, where, self.space.retired)
+        return self.windows.erase(where) or retired
 
     def verify(self, limits: Limits) -> None:
         self.check_terms(self.terms)

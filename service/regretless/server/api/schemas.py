@@ -182,7 +182,7 @@ class ClassMetrics(BaseModel):
 
 
 class Gain(BaseModel):
-    value: float = Field(description="reward a round, less that of uniform choice")
+    value: float = Field(description="reward a round, less that of the baseline")
     interval: tuple[float, float] = Field(description="95%")
 
 
@@ -228,6 +228,9 @@ class Report(Counted):
     warnings: list[str]
     arms: list[ArmMetrics] | None = None
     winner: Arm | None = Field(None, description="null until the test names one")
+    personalised: Gain | None = Field(
+        None, description="auto_bandit with contexts: reward a pull, less that of the best arm"
+    )
 
 
 class Round(BaseModel):

@@ -37,18 +37,21 @@ class RewardModel(Stateful):
 
     The chance of a sale and its amount depend on different things, and apart each is much less
     noisy than their product. Clicks need only the first regression, and ratings only the second.
+
+    Without `crosses`, the context and the candidate only add to each other.
     """
 
     scales: Scales
     clock: Annotated[Any, CLOCK]
 
-    def __init__(self) -> None:
+    def __init__(self, *, crosses: bool = True) -> None:
         super().__init__()
+        self._crosses, most = crosses, _MOST_WEIGHTS if crosses else _MOST_WEIGHTS // 8
         self.members["whitening"] = self._whitening = Whitening()
-        self.members["gains"] = self._gains = Chance(_MOST_WEIGHTS, eager=True)
-        self.members["gain"] = self._gain = Amount(_MOST_WEIGHTS // 2)
-        self.members["losses"] = self._losses = Chance(_MOST_WEIGHTS // 4)  # given no gain
-        self.members["loss"] = self._loss = Amount(_MOST_WEIGHTS // 4)
+        self.members["gains"] = self._gains = Chance(most, eager=True)
+        self.members["gain"] = self._gain = Amount(most // 2)
+        self.members["losses"] = self._losses = Chance(most // 4)  # given no gain
+        self.members["loss"] = self._loss = Amount(most // 4)
 
     def layout(self, shape: Shape) -> dict[str, Slot]:
         return {
@@ -101,4 +104,5 @@ class RewardModel(Stateful):
 
     def _expand(self, offer: Offer) -> Expanded:
         whitening = self._whitening.keys, self._whitening.transform
-        return Expanded(*expand(self.scales, *whitening, offer.entries, offer.ends), offer.contexts)
+        terms, ends = expand(self.scales, *whitening, offer.entries, offer.ends)
+        return Expanded(terms, ends, offer.contexts, self._crosses)

@@ -118,7 +118,9 @@ def slot_terms(terms: Terms, ends: Ints, contexts: int, slot: int) -> Terms:
 
 
 @kernel
-def of_placing(terms: Terms, ends: Ints, contexts: int, slot: int, candidate: int) -> Products:
+def of_placing(
+    terms: Terms, ends: Ints, contexts: int, crosses: bool, slot: int, candidate: int
+) -> Products:
     """All the products of one candidate in one slot."""
     products, part = room_for(terms), contexts + candidate
     context, own = terms[: ends[1]], terms[ends[part] : ends[part + 1]]
@@ -126,7 +128,10 @@ def of_placing(terms: Terms, ends: Ints, contexts: int, slot: int, candidate: in
     at = put_context(products, 0, context)
     at = put_slot(products, at, slot, of_slot)
     at = put_own(products, at, context[0], own)
-    for other, most in ((context, MOST_CROSSES), (of_slot, MOST_SLOT_CROSSES)):
+    for other, most in (
+        (context if crosses else context[:1], MOST_CROSSES),
+        (of_slot, MOST_SLOT_CROSSES),
+    ):
         at = put_crosses(products, at, other, own, most)
         at = put_matches(products, at, other, index_by_name(other), own)
     return products[:at]

@@ -29,11 +29,15 @@ _FULL_SIZE = 8  # more whitened numbers than this share the size of so many
 
 
 class Expanded(NamedTuple):
-    """An `Offer` as terms. Each part begins with the constant."""
+    """An `Offer` as terms. Each part begins with the constant.
+
+    crosses: whether the context's terms are multiplied by a candidate's.
+    """
 
     terms: Terms
     ends: Ints
     contexts: int
+    crosses: bool
 
 
 @subroutine

@@ -111,13 +111,15 @@ def score(
     terms: Terms,
     ends: Ints,
     contexts: int,
+    crosses: bool,
     slots: int,
 ) -> Cube:
     """For each slot and candidate: the linear predictor, and the deviation worth exploring."""
     scores = np.zeros((2, slots, len(ends) - 1 - contexts))
     products, context = room_for(terms), terms[: ends[1]]
-    index = index_by_name(context)
     common = belief(weights, groups, prior_scale, products[: put_context(products, 0, context)])[0]
+    context = context if crosses else context[:1]
+    index = index_by_name(context)
     for candidate in range(scores.shape[2]):
         own = terms[ends[contexts + candidate] : ends[contexts + candidate + 1]]
         at = put_own(products, 0, context[0], own)

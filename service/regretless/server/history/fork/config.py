@@ -86,7 +86,7 @@ def configure(kept: LogView, fork: Fork, limits: Limits) -> Config:
 def with_dimension(config: Config, dimension: int | None, limits: Limits) -> Config:
     """For a fork without the round that fixed the dimension: sparse rounds must stay positional."""
     document = config.document()
-    if config.needs.reads in ("point", "nothing") or config.features.dimension is not None:
+    if not _has_columns(config.needs) or config.features.dimension is not None:
         return config
     document["features"]["dimension"] = dimension
     return resolve(validate(SessionSpec, document), limits, like=config)
@@ -137,10 +137,14 @@ def _labels(kept: LogView, needs: Needs) -> list[Label] | None:
     return sorted(seen, key=lambda label: (type(label).__name__, label))
 
 
+def _has_columns(needs: Needs) -> bool:
+    return needs.reads not in ("point", "nothing") and not needs.hashes
+
+
 def _features(kept: LogView, needs: Needs) -> dict[str, Any]:
     source = kept.config
     chosen: dict[str, Any] = {}
-    if needs.reads not in ("point", "nothing"):
+    if _has_columns(needs):
         declared = needs.dimension != "optional"
         chosen["dimension"] = kept.dimension if declared else source.features.dimension
     if needs.transforms:
@@ -149,7 +153,7 @@ def _features(kept: LogView, needs: Needs) -> dict[str, Any]:
         document = source.features.document()
         carried = "dates", "windows", "clock", "window_mb", "embedding_model"
         chosen |= {key: document[key] for key in carried}
-        for field in ("normalize", "intercept"):
+        for field in () if needs.hashes else ("normalize", "intercept"):
             if (value := asdict(source.features)[field]) != getattr(source.needs, field):
                 chosen[field] = value
     return chosen

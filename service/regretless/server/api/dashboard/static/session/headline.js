@@ -35,7 +35,7 @@ function qualityTile({ metric, value, baseline }, { lifetime, since_round }, ton
   return tile(name, format(value), notes, tone);
 }
 
-function otherTiles({ recent, arms, winner }, { algorithm }) {
+function otherTiles({ recent, arms, winner, personalised }, { algorithm }) {
   const { auc, average_precision, log_loss, rmse, coverage, gain } = recent;
   return [
     auc != null && tile("AUC", number(auc), [`average precision ${number(average_precision)}`]),
@@ -46,6 +46,11 @@ function otherTiles({ recent, arms, winner }, { algorithm }) {
       tile("Gain over random choice", signed(gain.value), [
         "estimated reward a round",
         `95% interval ${range(gain.interval, signed)}`,
+      ]),
+    personalised &&
+      tile("Gain over the best arm", signed(personalised.value), [
+        "from choosing by context",
+        `95% interval ${range(personalised.interval, signed)}`,
       ]),
     arms && winnerTile(arms, winner, algorithm),
   ];
