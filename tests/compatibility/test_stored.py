@@ -53,12 +53,13 @@ def draw_unsalted(session):
 
 
 def assert_goes_on_under_new_rules(session, calls):
-    """Format 3 replaced these learners' members. `test_stored_defaults` checks what they keep."""
+    """Format 3 changed these learners' rules. Tests of their own check what they keep."""
     for (verb, fields), reply in calls:
         counter = session.post(verb, **fields)["counter"]
         for key in ("rounds", "opened", "pending"):
             assert counter[key] == reply["counter"][key]
-        assert counter["regret"] <= counter["bound"]
+        if reply["counter"]["bound"] is not None:
+            assert counter["regret"] <= counter["bound"]
 
 
 def assert_continues(app, folder, sessions):
@@ -67,7 +68,7 @@ def assert_continues(app, folder, sessions):
         session = Handle(app, name)
         if folder.name in ("format-1", "format-2"):
             app.portal.call(app.service.view, name, draw_unsalted)
-            if name in ("auto-classifier", "auto-regressor"):
+            if name in ("auto-classifier", "auto-regressor", "auto-bandit"):
                 assert_goes_on_under_new_rules(session, stored["calls"])
                 continue
         for (verb, fields), reply in stored["calls"]:
@@ -106,6 +107,16 @@ def test_a_ranker_keeps_what_it_knew(app):
     released = [0.582, 0.558, 0.565, 0.554, 0.531, 0.513, 0.494, 0.479, 0.448]
     assert scores == pytest.approx(released, abs=0.025)  # its priors have changed a little
     assert np.argsort(scores).tolist() == np.argsort(released).tolist()
+
+
+def test_a_bandit_keeps_what_it_knew(app):
+    stored = json.loads(read(FORMATS[1], "sessions.json.gz"))["auto-bandit"]
+    app.ok("POST", "/v1/sessions/import", params={"name": "s"}, json=stored["export"])
+    session = Handle(app, "s")
+    for arm in session.get("model")["arms"]:  # no arm had changed
+        assert arm["recent_mean"] == pytest.approx(arm["mean"])
+    (verb, fields), reply = stored["calls"][0]
+    assert_includes(session.post(verb, **fields), reply)
 
 
 @pytest.fixture

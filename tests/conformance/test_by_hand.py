@@ -189,10 +189,11 @@ def thompson(create):
 @worked
 def auto_bandit(create):
     # Scaled by the rewards seen, these are one click and one miss, and the shared prior is
-    # Beta(1, 1). A Beta(2, 1) draw beats a Beta(1, 2) one 5 times in 6; 5% of pulls are uniform.
+    # Beta(1, 1). A Beta(2, 1) draw beats a Beta(1, 2) one 5 times in 6, but a rival that is
+    # not ruled out gets 22%. Then 5% of pulls are uniform.
     session = create(arms=2)
     session.post("reward/batch", arm=[0, 1], reward=[250, -30])
-    assert chance_of(session, 0) == approx(0.95 * 5 / 6 + 0.05 / 2, abs=1e-4)
+    assert chance_of(session, 0) == approx(0.95 * 0.78 + 0.05 / 2, abs=1e-4)
 
 
 @worked

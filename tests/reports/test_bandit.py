@@ -22,17 +22,29 @@ def uniform(arms, seed=0):
 
 
 def even_test(arms=2):
-    test = WinnerTest()
+    test = WinnerTest(reward_range=(0, 1))
     test.grow(Shape(choices=arms))
     return test, chances_to_keep(np.arange(arms), np.full(arms, 1 / arms), 0, b"")
 
 
 def test_one_bet_by_hand():
     test, _ = even_test()
-    test.bet(0, 0.5, chances_to_keep(np.arange(2), np.array([0.25, 0.75]), 0, b""))
+    test.observe(
+        0, 0.5, chances_to_keep(np.arange(2), np.array([0.25, 0.75]), 0, b""), silence=True
+    )
     wealth = test.wealth
     assert wealth[0, 1, -1] == pytest.approx(log(0.5 + 0.5 * 3 / (3 * 0.25 + 0.75)))
     assert wealth[1, 0, -1] == pytest.approx(log(0.5 + 0.5 / (3 * 0.75 + 0.25)))
+
+
+def test_a_centred_bet_by_hand():
+    test, _ = even_test()
+    test.observe(0, 0.8, b"")
+    test.observe(0, 0.4, chances_to_keep(np.arange(2), np.array([0.25, 0.75]), 0, b""))
+    # In units of 0.8 the reward is half under the centre, and can be a quarter over or 1 under it.
+    stake = 2 * 0.25 * 0.75
+    assert test.wealth[0, 1, -1] == pytest.approx(log(1 - stake * 2 / (1 + stake / 0.25)))
+    assert test.wealth[1, 0, -1] == pytest.approx(log(1 + stake * 2 / (1 + stake / 0.75)))
 
 
 def test_a_winner_is_named_once_the_mean_wealth_reaches_arms_over_risk():
@@ -41,7 +53,7 @@ def test_a_winner_is_named_once_the_mean_wealth_reaches_arms_over_risk():
     test, chances = even_test()
     for _ in range(needed):
         assert test.winner(np.arange(2)) is None
-        test.bet(1, 1.0, chances)
+        test.observe(1, 1.0, chances, silence=True)
     assert test.winner(np.arange(2)) == 1
 
 
@@ -49,7 +61,7 @@ def test_a_winner_outlasts_a_dip_but_not_a_reversal():
     test, chances = even_test()
     for arm, clicks, winner in [(0, 14, 0), (1, 3, 0), (0, 500, 0), (1, 500, None)]:
         for _ in range(clicks):
-            test.bet(arm, 1.0, chances)
+            test.observe(arm, 1.0, chances, silence=True)
             test.confirm()
         assert test.winner(np.arange(2)) == winner
 
@@ -62,7 +74,7 @@ def test_equal_arms_that_drift_under_a_shifting_policy_seldom_give_a_winner():
             chances = np.array([0.1 + 0.04 * batch, 0.9 - 0.04 * batch])
             kept = chances_to_keep(allowed, chances, 0, b"")
             for arm in rng.choice(2, rng.binomial(500, 0.01 + 0.004 * batch), p=chances).tolist():
-                test.bet(arm, 1.0, kept)
+                test.observe(arm, 1.0, kept, silence=True)
             if test.winner(allowed) is not None:
                 named += 1
                 break

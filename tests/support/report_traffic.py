@@ -31,8 +31,9 @@ class Traffic:
         rewards = np.asarray(rewards, float).tolist()
         for row in range(len(pulls)) if order is None else order:
             arm, probability, ticket = pulls[row]
-            self.learner.learn(Feedback(arm, rewards[row], probability=probability))
-            self.report.rewarded(arm, rewards[row], ticket)
+            feedback = Feedback(arm, rewards[row], probability=probability)
+            self.learner.learn(feedback)
+            self.report.rewarded(feedback, ticket)
 
     def clicks(self, rates, count, reporting="in order"):
         """One batch of pulls and clicks. Returns the arms drawn."""

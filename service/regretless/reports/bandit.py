@@ -8,8 +8,9 @@ import numpy as np
 
 from regretless.learners.auto.auto_bandit.beliefs import posteriors
 from regretless.learners.bandits.best_arm import chances_of_largest
+from regretless.learners.bandits.plain_bandit import PlainBandit
 from regretless.learners.base import Label, Shape, Slot
-from regretless.learners.kinds import Bandit
+from regretless.learners.kinds import Bandit, Feedback
 from regretless.limits import MAX_MAGNITUDE
 from regretless.numerics import gain
 from regretless.numerics.kernels import Floats, Ints, record
@@ -27,6 +28,12 @@ from regretless.reports.winner import TICKET_ARMS, WinnerTest, chances_to_keep
 
 _HEADER = 16  # the bytes of a ticket that `RewardReport` wrote
 COUNTS = record("pulls", "waiting", "lost", "orphans")
+_MUCH_SILENCE = 0.1  # unanswered pulls for each answered one
+_SORTED = (
+    "The pulls made elsewhere show one arm for longer than their probabilities allow, so they "
+    "are no evidence for a winner. Send them in the order in which they happened, not sorted by "
+    "arm, each with the probability that its own arm had."
+)
 _OUT_OF_ORDER = (
     "Some pulls are still open though later ones have been rewarded, so the winner assumes that "
     "no arm's rewards arrive sooner than another's. With feedback.default_reward, rewards are "
@@ -71,11 +78,12 @@ class BanditReport(RewardReport):
 
     def with_chances(self, ticket: bytes, chances: list[float]) -> bytes:
         """The ticket of a logged pull, with the `chances` that were logged."""
-        return ticket + array("d", chances).tobytes() if self.needs_distribution else ticket
+        if not self.needs_distribution:
+            return ticket
+        return ticket[:_HEADER] + array("d", chances).tobytes()
 
-    def rewarded(self, arm: int, reward: float, ticket: bytes = b"", orphan: bool = False) -> None:
-        """`orphan` is as in `Feedback`."""
-        self.record(reward, ticket)
+    def rewarded(self, feedback: Feedback, ticket: bytes = b"") -> None:
+        self.record(feedback.reward, ticket)
 
     def abandoned(self, arm: int, ticket: bytes) -> None:
         self.abandon(ticket)
@@ -98,13 +106,11 @@ class PlainBanditReport(BanditReport):
 
     arms: Annotated[Any, COUNTS]
 
-    def __init__(self, learner: Bandit[Any], rounds_before: int = 0) -> None:
+    def __init__(self, learner: PlainBandit[Any], rounds_before: int = 0) -> None:
         super().__init__(learner, rounds_before)
         self.needs_distribution = learner.randomised
-        self._test = WinnerTest()
-        if learner.randomised:
-            self.members["winner"] = self._test
-        self._test.grow(Shape())
+        self._learner = learner
+        self.members["winner"] = self._test = WinnerTest(self._declared)
         self.set_arms(learner.shape.choices)
 
     def layout(self, shape: Shape) -> dict[str, Slot]:
@@ -114,11 +120,11 @@ class PlainBanditReport(BanditReport):
         super().grow(shape)
         self._declared_bytes = self.footprint(shape)
         if self.needs_distribution:
-            self.ticket_bytes = _HEADER + 16 * min(shape.choices, TICKET_ARMS)
+            self.ticket_bytes = _HEADER + 8 + 16 * min(shape.choices, TICKET_ARMS)
 
     @property
     def nbytes(self) -> int:
-        return super().nbytes + self._declared_bytes
+        return super().nbytes + self._declared_bytes - self._test.spare_bytes
 
     def pulled(
         self, arm: int, probability: float | None, allowed: Ints, distribution: Floats | None = None
@@ -126,18 +132,23 @@ class PlainBanditReport(BanditReport):
         self.arms["waiting"][arm] += 1
         ticket = super().pulled(arm, probability, allowed)
         if distribution is None or not self._randomised:
-            return ticket
-        return ticket + chances_to_keep(allowed, distribution, arm, ticket[:8])
+            offered_all = len(allowed) == len(self.arms)
+            return self.with_chances(ticket, [probability] if probability and offered_all else [])
+        floor = None
+        if self._learner.personalises:
+            floor = (self._learner.uniform_share or 0.0) / len(allowed)
+        return ticket + chances_to_keep(allowed, distribution, arm, ticket[:8], floor)
 
-    def rewarded(self, arm: int, reward: float, ticket: bytes = b"", orphan: bool = False) -> None:
-        low, high = self._range()  # before this reward can move it, or the bet would be unfair
-        if len(ticket) > _HEADER and reward > low and self._randomised:
-            self._test.bet(arm, min(1.0, (reward - low) / (high - low)), ticket[_HEADER:])
+    def rewarded(self, feedback: Feedback, ticket: bytes = b"") -> None:
+        arm, reward, chances = feedback.arm, float(feedback.reward), ticket[_HEADER:]
+        if feedback.elsewhere and feedback.probability and not feedback.orphan:
+            chances = array("d", [feedback.probability]).tobytes()
+        self._test.observe(arm, reward, chances, silence=self._much_silence())
         self._append(reward, self._answer(reward, ticket), arm)
         self.arms["pulls"][arm] += 1
         if ticket:
             self.arms["waiting"][arm] -= 1
-        elif orphan:
+        elif feedback.orphan:
             self.arms["orphans"][arm] += 1
         self._test.follow(arm, self.arms["pulls"])
         if gain.in_order(self.clock):
@@ -161,7 +172,9 @@ class PlainBanditReport(BanditReport):
         names = names or range(len(self.arms))
         active = np.delete(np.arange(len(names)), list(retired))
         document = super().document(window)
-        document |= {"arms": self._arms(names, active), "winner": None}
+        document |= {"arms": self._arms(names, active), "winner": None, "basis": self._basis()}
+        if self._test.log["distrust"].item() > 0:
+            document["warnings"].append(_SORTED)
         if (winner := self.winner(active)) is not None:
             document["winner"] = names[winner]
             if winner != self._test.winner(active, confirmed=True):
@@ -169,7 +182,7 @@ class PlainBanditReport(BanditReport):
         return document
 
     def winner(self, active: Ints) -> int | None:
-        return self._test.winner(active) if self._randomised else None
+        return self._test.winner(active)
 
     def restored(self) -> None:
         super().restored()
@@ -177,6 +190,28 @@ class PlainBanditReport(BanditReport):
         too_many = (np.abs(self.arms.view(float)) > 2**53).any()
         if self._buffer["arm"].max(initial=-1) >= len(self.arms) or negative or too_many:
             raise ValueError("the report's arms are impossible")
+
+    def _much_silence(self) -> bool:
+        return self._unanswered().rounds > _MUCH_SILENCE * self.rounds
+
+    def _basis(self) -> str:
+        """What the test compares, and on whose word."""
+        said, fence = ["The test compares the arms' mean rewards."], self._test.fence
+        if outliers := fence.outliers:
+            low, high = fence.limits
+            said = [
+                f"The test compares the arms' means with rewards capped to between {low:.4g} and "
+                f"{high:.4g}, as {outliers} lay far beyond all others. Each arm's mean is "
+                "uncapped; declare params.reward_range to test those."
+            ]
+        if self._much_silence():
+            said.append("Many pulls have no reward, so those count as paying nothing.")
+        if logged := int(self._test.log["pulls"].item()):
+            said.append(
+                f"It rests on the probabilities given for {logged:,} logged pulls, and assumes "
+                "that no arm's chance was ever far below the least that they show."
+            )
+        return " ".join(said)
 
     def _arms(self, names: Sequence[Label], active: Ints) -> list[Document]:
         low, high = self._range()
@@ -191,8 +226,10 @@ class PlainBanditReport(BanditReport):
         moments = pulls, pulls * means, spreads + pulls * means**2
         limits = mean_intervals(*moments, unanswered, self.arms["orphans"].copy())
         chances = np.zeros(len(names))
-        beliefs = posteriors(pulls[active], means[active], spreads[active])
-        chances[active] = chances_of_largest(*beliefs)
+        if (believed := self._learner.chances_of_being_best(active)) is None:
+            beliefs = posteriors(pulls[active], means[active], spreads[active])
+            believed = chances_of_largest(*beliefs)
+        chances[active] = believed
         columns = (column.tolist() for column in (pulls, totals, low + span * limits, chances))
         return [
             {
@@ -213,5 +250,6 @@ class PlainBanditReport(BanditReport):
 
 def bandit_report(learner: Bandit[Any], rounds_before: int = 0) -> BanditReport:
     """The report for a learner that already has its arms."""
-    plain = learner.needs(learner.params).reads == "nothing"
-    return (PlainBanditReport if plain else BanditReport)(learner, rounds_before)
+    if isinstance(learner, PlainBandit):
+        return PlainBanditReport(learner, rounds_before)
+    return BanditReport(learner, rounds_before)

@@ -1,52 +1,91 @@
 """A test that names the best arm, and may be read after every round.
 
-For each pair of arms it bets that the next reward will come from the first more often than the
-pull's probabilities imply. Unless the first is the better arm that is at best a fair game, whatever
-the policy and however the two means move, so the wealth seldom grows large (Ville's inequality).
-An arm is the winner once its bets against every other arm have all done so.
+It keeps the bets of `numerics.betting` for each pair of arms. An arm is the winner once its wealth
+against every other has reached the number of arms over the risk.
+
+What a pull tells the test, its *chances*, is a list of numbers in one of three forms:
+
+- arm, probability, ...: the distribution, which did not depend on a context;
+- arm, floor, ..., and then the pulled arm's probability: it may have;
+- that probability alone, for a pull randomised elsewhere. The floors are then half of the least
+  probabilities that such pulls have had so far.
 """
 
-from math import exp, log
+from math import log
+from typing import Annotated, Any
 
 import numpy as np
 from xxhash import xxh3_64_intdigest
 
+from regretless.learners.bandits.fence import Fence
 from regretless.learners.stateful import Shape, Slot, Stateful
 from regretless.numerics.anytime import RISK
-from regretless.numerics.kernels import Cube, Floats, Ints, Matrix, kernel
+from regretless.numerics.betting import BOLDNESS, bet, reaches
+from regretless.numerics.kernels import Cube, Floats, Ints, Matrix, kernel, record
 
 TICKET_ARMS = 16  # the most arms whose probabilities an open pull keeps
 PAIRED_ARMS = 32  # with more, only the most pulled arm is tested against the rest
 
-_ODDS = (1.05, 1.1, 1.2, 1.4, 2.0, 3.0)  # one bet for each ratio of the two means
+CENTRE = record("mean", "count")  # of the latest rewards
+# Of the pulls randomised elsewhere. surprise is minus the log probability of the present run of one
+# arm, and distrust counts down the switches of arm since a run was too long to be random.
+LOG = record("pulls", "last_arm", "surprise", "distrust")
+LOGGED = record("least_probability", "last_pull")
+Centre = Annotated[Any, CENTRE]
+Log = Annotated[Any, LOG]
+Logged = Annotated[Any, LOGGED]
+
+_CENTRE_MEMORY = 200
 _HEADROOM = 20.0  # wealth stops at e^20 times the goal, so a winner that falls behind soon goes
 # An arm becomes the one tested by passing the last one's pulls by a quarter. 2^53 pulls allow
 # fewer such changes than this, and the risk is shared between them.
 _LEAD, _MOST_CHANGES = 1.25, 200
+_NOT_RANDOM, _TRUSTED_AFTER = 25.0, 32
+_WITHDRAWN = 10.0  # an arm that has missed this many expected pulls in a log is no longer in it
+_RAREST = 1e-30
 
 
-def chances_to_keep(allowed: Ints, distribution: Floats, arm: int, salt: bytes) -> bytes:
-    """What the bets will need of a pull: pairs of an arm and its probability, as float64s."""
-    uniform = (xxh3_64_intdigest(salt) >> 11) * 2.0**-53 if len(allowed) > TICKET_ARMS else 0.0
-    return _thinned(allowed, distribution, arm, uniform).tobytes()
+def chances_to_keep(
+    allowed: Ints, distribution: Floats, arm: int, salt: bytes, floor: float | None = None
+) -> bytes:
+    """A pull's chances, as float64s. `floor` is given where the context may have moved them."""
+    seed = xxh3_64_intdigest(salt) if len(allowed) > TICKET_ARMS else 0
+    if floor is None:
+        return _thinned(allowed, distribution, arm, (seed >> 11) * 2.0**-53).tobytes()
+    rivals = allowed[allowed != arm]
+    if len(allowed) > TICKET_ARMS:  # each pair is as likely to be kept, whichever was pulled
+        order = np.random.PCG64(seed).random_raw(len(rivals)).argsort(kind="stable")
+        rivals = rivals[order[: TICKET_ARMS - 1]]
+    floors = [number for one in (arm, *rivals.tolist()) for number in (one, floor)]
+    return np.array([*floors, distribution[allowed.searchsorted(arm)]], np.float64).tobytes()
 
 
 class WinnerTest(Stateful):
+    """Without a `reward_range`, rewards are capped at the `Fence` as it stood before each."""
+
     tested: Ints  # the one arm that is tested, where there are too many for every pair; else -1
     wealth: Cube  # its logarithm, by arm, rival and bet
     beaten: Matrix
+    centre: Centre
+    log: Log
+    logged: Logged
 
-    def __init__(self) -> None:
+    def __init__(self, reward_range: tuple[float, float] | None = None) -> None:
         super().__init__()
+        self.members["fence"] = self.fence = Fence()
+        self._declared = reward_range
         self._unconfirmed = False
 
     def layout(self, shape: Shape) -> dict[str, Slot]:
         arms = shape.choices
         rows = arms if arms <= PAIRED_ARMS else 1
         return {
-            "tested": Slot((1,), np.int64, fill=-1),
-            "wealth": Slot((rows, arms, len(_ODDS))),
-            "beaten": Slot((rows, arms)),
+            "tested": Slot((1,), np.int64, fill=-1, optional=True),
+            "wealth": Slot((rows, arms, len(BOLDNESS)), optional=True),
+            "beaten": Slot((rows, arms), optional=True),
+            "centre": Slot((1,), CENTRE, optional=True),
+            "log": Slot((1,), LOG, optional=True),
+            "logged": Slot((arms,), LOGGED, grows=True, optional=True),
         }
 
     def grow(self, shape: Shape) -> None:
@@ -54,11 +93,26 @@ class WinnerTest(Stateful):
         if shape.choices > PAIRED_ARMS and self._tested < 0:
             self._test(0)
 
-    def bet(self, arm: int, reward: float, chances: bytes) -> None:
-        """Settle the bets on one pull, whose reward is scaled to (0, 1]."""
+    def observe(self, arm: int, reward: float, chances: bytes, silence: bool = False) -> None:
+        """Settle the bets on one pull. One with no `chances` only teaches the rewards' scale.
+
+        silence: so many pulls go unanswered that those must count as paying nothing.
+        """
+        low, high = self._declared or self.fence.limits
+        centre = self.centre.item()[0]
+        if silence:  # leaving a pull out is as if it had paid the centre
+            low = low if self._declared else min(low, 0.0)
+            centre = 0.0 if low <= 0 < high else low
         kept = np.frombuffer(chances, count=len(chances) // 8).copy()
-        _settle(self.wealth, self._tested, arm, reward, kept, self._goal + _HEADROOM)
-        self._unconfirmed = True
+        if len(kept) == 1:
+            self.extend("logged", self.shape.choices)
+            kept = _logged_chances(self.log, self.logged, arm, kept.item())
+        if len(kept):
+            most = self._goal + _HEADROOM
+            _settle(self.wealth, self._tested, arm, reward, kept, low, centre, high, most)
+            self._unconfirmed = True
+        capped = reward if self._declared else self.fence.add(reward)
+        _follow_centre(self.centre, capped, *(self._declared or self.fence.limits))
 
     def follow(self, arm: int, pulls: Floats) -> None:
         """Start afresh on `arm`, just pulled, if it is now clearly the favourite of many."""
@@ -88,6 +142,9 @@ class WinnerTest(Stateful):
         if not (
             (0 <= self._tested < arms if arms > PAIRED_ARMS else self._tested == -1)
             and (self.wealth <= 100).all()
+            and (self.logged["least_probability"] <= 1).all()
+            and self.centre["count"].item() >= 0
+            and 0 <= self.log["pulls"].item() <= 2**53
             and ((self.beaten >= 0) & (self.beaten <= 1)).all()
         ):
             raise ValueError("the report's test of the winner is impossible")
@@ -137,26 +194,77 @@ def _thinned(allowed: Ints, distribution: Floats, arm: int, uniform: float) -> F
 
 
 @kernel
-def _settle(wealth: Cube, tested: int, arm: int, reward: float, kept: Floats, most: float) -> None:
+def _follow_centre(centre: Centre, reward: float, low: float, high: float) -> None:
+    latest = centre[0]
+    if not low <= latest.mean <= high:  # an early outlier has only now been recognised
+        latest.count = 0.0
+    latest.count = min(latest.count + 1, _CENTRE_MEMORY)
+    latest.mean += (reward - latest.mean) / latest.count
+
+
+@kernel
+def _logged_chances(state: Log, logged: Logged, arm: int, probability: float) -> Floats:
+    """A logged pull's chances with floors, from those before it. Empty if it can say nothing."""
+    kept, size = np.empty(2 * len(logged) + 1), 0
+    if not 0 < probability < 1:
+        return kept[:0]
+    so_far, own = state[0], logged[arm]
+    for j in range(len(logged) if so_far.distrust <= 0 else 0):
+        least = logged[j].least_probability
+        if least > 0 and (so_far.pulls - logged[j].last_pull) * least < _WITHDRAWN:
+            kept[size], kept[size + 1] = j, least / 2
+            size += 2
+    kept[size] = probability
+    so_far.pulls += 1
+    if arm != so_far.last_arm:
+        so_far.surprise, so_far.distrust = 0.0, max(0.0, so_far.distrust - 1)
+    so_far.last_arm, so_far.surprise = arm, so_far.surprise - log(max(probability, 0.01))
+    if so_far.surprise > _NOT_RANDOM:
+        so_far.distrust = _TRUSTED_AFTER
+    if not 0 < own.least_probability <= probability:
+        own.least_probability = probability
+    own.last_pull = so_far.pulls
+    return kept[: size + 1]
+
+
+@kernel
+def _settle(
+    wealth: Cube,
+    tested: int,
+    arm: int,
+    reward: float,
+    kept: Floats,
+    low: float,
+    centre: float,
+    high: float,
+    most: float,
+) -> None:
+    centre = min(max(centre, low), high)
+    unit = max(high - centre, centre - low)
     own = 0.0
     for k in range(0, len(kept) - 1, 2):
         if kept[k] == arm:
             own = kept[k + 1]
+    has_floors = len(kept) % 2 == 1
+    probability = kept[-1] if has_floors else own
+    # A ticket may have come in an import.
+    if not (unit > 1e-100 and _RAREST < min(own, probability) <= max(own, probability) <= 1):
+        return
+    outcome = (min(max(reward, low), high) - centre) / unit / probability
+    above, below = (high - centre) / unit, (centre - low) / unit
     for k in range(0, len(kept) - 1, 2):
-        chance = kept[k + 1]
-        # A ticket may have come in an import.
-        if not (0 <= kept[k] < wealth.shape[1] and 0 < chance <= 1 and 0 < own <= 1):
+        theirs = kept[k + 1]
+        if kept[k] == arm or not (0 <= kept[k] < wealth.shape[1] and _RAREST < theirs <= 1):
             continue
-        other, share = int(kept[k]), own / (own + chance)
-        for bet in range(len(_ODDS) if other != arm else 0):
-            odds = _ODDS[bet]
-            if tested < 0 or tested == arm:
-                row = arm if tested < 0 else 0
-                won = log(1 - reward + reward * odds / (odds * share + 1 - share))
-                wealth[row, other, bet] = min(most, wealth[row, other, bet] + won)
-            if tested < 0 or tested == other:
-                row = other if tested < 0 else 0
-                wealth[row, arm, bet] += log(1 - reward + reward / (odds * (1 - share) + share))
+        rival = int(kept[k])
+        # Floors say little of the usual probabilities, so those of an even split stand in.
+        information = 1 / (len(kept) - 1) if has_floors else own * theirs / (own + theirs)
+        if tested < 0 or tested == arm:
+            pair = wealth[arm if tested < 0 else 0, rival]
+            bet(pair, outcome, max(above / theirs, below / own), information, most)
+        if tested < 0 or tested == rival:
+            pair = wealth[rival if tested < 0 else 0, arm]
+            bet(pair, -outcome, max(above / own, below / theirs), information, most)
 
 
 @kernel
@@ -164,11 +272,4 @@ def _judge(wealth: Cube, beaten: Matrix, goal: float) -> None:
     """A rival is beaten once the mean wealth reaches the goal, until that is back under 1."""
     for row in range(wealth.shape[0]):
         for rival in range(wealth.shape[1]):
-            richest = -np.inf
-            for bet in range(len(_ODDS)):
-                richest = max(richest, wealth[row, rival, bet])
-            if richest >= goal or beaten[row, rival]:
-                mean = 0.0
-                for bet in range(len(_ODDS)):
-                    mean += exp(wealth[row, rival, bet]) / len(_ODDS)
-                beaten[row, rival] = mean >= (1.0 if beaten[row, rival] else exp(goal))
+            beaten[row, rival] = reaches(wealth[row, rival], 0.0 if beaten[row, rival] else goal)

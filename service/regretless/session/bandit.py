@@ -260,7 +260,8 @@ class BanditSession(RewardedSession):
 
     def _restated(self, batch: Batch, allowed: Ints, arm: int, probability: float) -> Floats | None:
         """The distribution of a pull that was logged without `chances`, as in formats 1 and 2."""
-        if "corrected" not in batch.columns:
+        # `auto_bandit` drew those by another rule, which it cannot state again.
+        if "corrected" not in batch.columns and self.config.algorithm != "auto_bandit":
             chances = self.learner.distribution(None, allowed)
             if isclose(chances[allowed == arm].sum(), probability):
                 return chances
@@ -408,10 +409,10 @@ class BanditSession(RewardedSession):
                 arm, x = self.arms.arm(done.arm, "arm", row), self._context(encoded, row)
                 outcome = done.reward, x, done.probability, done.best_reward
                 orphan = opened is None and done.source != "elsewhere"
-                self.learner.learn(Feedback(arm, *outcome, opened is None, orphan))
+                self.learner.learn(feedback := Feedback(arm, *outcome, opened is None, orphan))
                 self.totals.reward += done.reward
                 ticket = b"" if opened is None else opened.ticket
-                self.reporter.rewarded(arm, done.reward, ticket, orphan)
+                self.reporter.rewarded(feedback, ticket)
         if encoded is not None:
             batch = Batch(batch.count, batch.columns | {"x": encoded.given})
         self.log("reward", call.now, batch, learned=batch.count)

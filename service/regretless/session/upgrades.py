@@ -83,7 +83,7 @@ def _name_sums(arrays: dict[str, Any]) -> None:
         arrays.update(zip(names, np.split(state, [3, 6]), strict=True))
     if "report.arms" in arrays:
         arrays["report.arms"] = arrays["report.arms"].T.ravel()
-        if not arrays["report.winner.beaten"].size:  # a bandit that draws nothing has no test
+        if not arrays["report.winner.beaten"].size:  # a bandit that draws nothing had no test
             for name in ("tested", "wealth", "beaten"):
                 del arrays[f"report.winner.{name}"]
     if (sums := arrays.pop("model.regret.sums", None)) is not None:
@@ -99,9 +99,33 @@ def _name_sums(arrays: dict[str, Any]) -> None:
         arrays |= {f"model.regret.{name}": np.array(values) for name, values in named.items()}
 
 
+def _fence_rewards(arrays: dict[str, Any]) -> None:
+    """Format 2's bandits knew no outliers. The report's latest rewards show where those begin."""
+    if "report.arms" not in arrays:
+        return
+    rewards, (_, lowest, highest) = arrays["report.latest.reward"], arrays["report.seen"]
+    tails = np.full((2, 8), -2e30)
+    if len(rewards):
+        known = np.sort(np.append(rewards, np.setdiff1d([lowest, highest], rewards)))
+        tails[:, : len(known)] = known[::-1][:8], -known[:8]
+    tally = np.array([np.count_nonzero(np.diff(rewards)), rewards[-1:].sum(), lowest, highest])
+    arrays |= {"report.winner.fence.tails": tails, "report.winner.fence.tally": tally}
+    if (memories := arrays.pop("model.memories", None)) is not None:  # `auto_bandit`
+        del arrays["model.blocks"]
+        count_mean_spread = memories.reshape(-1, 6)[:, :3]
+        arrays |= {
+            "model.means.memories": np.pad(count_mean_spread, ((0, 0), (0, 1))).ravel(),
+            "model.means.counts": np.array([arrays.pop("model.seen")[2], 0.0]),
+            "model.watch": np.array([0.0, highest - lowest]),
+            "model.fence.tails": tails,
+            "model.fence.tally": tally,
+        }
+
+
 def _to_format_3(saved: Saved) -> None:
     saved.values.pop("curve_keys", None)
     _name_sums(saved.arrays)
+    _fence_rewards(saved.arrays)
     if {"model.priors", "model.scales"} <= saved.arrays.keys():
         _split_ranker(saved)
     if saved.values["config"]["algorithm"] in REPLACED_IN_3:

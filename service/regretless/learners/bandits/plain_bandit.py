@@ -17,7 +17,7 @@ from regretless.learners.bandits.regret import (
 )
 from regretless.learners.base import Needs, Number, Setup, Shape, Slot, Tally
 from regretless.learners.kinds import Caveat, Feedback
-from regretless.numerics.kernels import Cube, Floats, Matrix
+from regretless.numerics.kernels import Cube, Floats, Ints, Matrix
 from regretless.numerics.means import STAKES
 
 _VOIDS = {
@@ -45,6 +45,10 @@ class PlainBandit(CountingBandit[Q]):
     voided_by: ClassVar[Caveat] = (
         Caveat.RESTRICTED | Caveat.ARMS_CHANGED | Caveat.ELSEWHERE | Caveat.UNANSWERED
     )
+
+    # Whether its next distribution may depend on the context. It must be settled before that
+    # context is seen, and the learner must have a `uniform_share`.
+    personalises: bool = False
 
     refuted: Floats  # 1 for each declared mean that the rewards have ruled out
     bets: Cube
@@ -159,6 +163,10 @@ class PlainBandit(CountingBandit[Q]):
         if Caveat.DEFAULTED in self.caveats:
             sentences.append("An arm's mean is that of its rewards as settled, defaults included.")
         return " ".join(sentences)
+
+    def chances_of_being_best(self, arms: Ints) -> Floats | None:
+        """The learner's own beliefs, where they are better than those from lifetime means."""
+        return None
 
     def moving_estimate(self) -> float | None:
         """For rewards in [0, 1]: an estimate of regret that allows for change, if there is one."""

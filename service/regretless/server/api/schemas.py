@@ -231,6 +231,7 @@ class Report(Counted):
     personalised: Gain | None = Field(
         None, description="auto_bandit with contexts: reward a pull, less that of the best arm"
     )
+    basis: str | None = Field(None, description="what that test compares, and what it rests on")
 
 
 class Round(BaseModel):

@@ -1,1 +1,1 @@
-"""The default bandit: its beliefs, its test for changes, and the learner that uses them."""
+"""The default bandit: the arms' means, its beliefs about them, and the learner."""

@@ -6,9 +6,9 @@ from typing import Annotated, Any, ClassVar
 import numpy as np
 from pydantic import Field
 
-from regretless.learners.auto.auto_bandit.beliefs import posteriors
-from regretless.learners.auto.auto_bandit.changes import LEVELS, MEMORY, Memories, remember
+from regretless.learners.auto.auto_bandit.means import ArmMeans
 from regretless.learners.bandits.best_arm import chances_of_largest
+from regretless.learners.bandits.fence import Fence
 from regretless.learners.bandits.plain_bandit import PlainBandit, PlainParams
 from regretless.learners.bandits.regret import estimate_pseudo_regret
 from regretless.learners.base import Listed, Needs, Number, Setup, Shape, Slot, Tally
@@ -17,11 +17,18 @@ from regretless.limits import MAX_MAGNITUDE
 from regretless.numerics.kernels import Floats, Ints, Matrix, kernel, record, subroutine
 from regretless.numerics.rows import Rows
 
-SEEN = record("lowest", "highest", "changes")
+# alertness is as `ArmMeans.believe` gave it, and widest the fence's span since the means began.
+WATCH = record("alertness", "widest")
 
 _UNIFORM = 0.05  # of pulls, so that a change in any arm is seen and the gain can be bounded
-_RIVALS = 0.15  # the least share of the arms that trail but are not yet ruled out
+# The least share of the arms that trail but are not yet ruled out. A test of few arms can end soon,
+# so it gets more.
+_RIVALS, _FEW_RIVALS = 0.15, 0.07
+_ALERT_RIVALS = 0.33  # and of all that trail, just after the level of the rewards has shifted
 _RULED_OUT = 9.0  # the log-likelihood ratio by which the report's test has usually ended
+_NARROWED = 10.0  # a fence this much narrower shows that the first rewards held an outlier
+_RAREST = 1e-6  # the least probability by which a logged pull is weighed
+_LEAST_SPAN = 1e-100
 _ARMS_PER_REWARD = 16  # with more arms, beliefs are refreshed only every few rewards
 
 
@@ -38,8 +45,8 @@ class AutoBanditParams(PlainParams):
 class AutoBandit(PlainBandit[AutoBanditParams]):
     """Pull each arm with the chance that it is best, but keep testing the leader's rivals.
 
-    The scale and spread of the rewards and a prior for all arms are learned (`beliefs`), and an
-    arm's past is dropped when its mean changes (`changes`).
+    The scale and spread of the rewards and a prior for all arms are learned (`beliefs`), outliers
+    are capped (`Fence`), and the arms are compared at like times (`ArmMeans`).
 
     >>> learner = AutoBandit(AutoBanditParams(), Setup(arms=2))
     >>> learner.grow(Shape(choices=2))
@@ -57,13 +64,13 @@ class AutoBandit(PlainBandit[AutoBanditParams]):
     )
     uniform_share = _UNIFORM
 
-    memories: Memories
-    blocks: Matrix
     beliefs: Matrix  # the Beta parameters in use: a row of each
-    seen: Annotated[Any, SEEN]
+    watch: Annotated[Any, WATCH]
 
     def __init__(self, params: AutoBanditParams, setup: Setup) -> None:
         super().__init__(params, setup)
+        self.members["fence"] = self._fence = Fence()
+        self.members["means"] = self._arm_means = ArmMeans()
         self._latest: tuple[bytes, Floats] | None = None  # a run of pulls shares one quadrature
 
     @classmethod
@@ -74,7 +81,7 @@ class AutoBandit(PlainBandit[AutoBanditParams]):
     def reward_limits(self) -> tuple[float, float]:
         if self._has_range:
             return self.reward_range
-        lowest, highest, _ = self.seen.item()
+        lowest, highest = self._fence.extremes
         return (lowest, highest) if highest > lowest else (lowest, lowest + max(abs(lowest), 1))
 
     @property
@@ -86,10 +93,8 @@ class AutoBandit(PlainBandit[AutoBanditParams]):
 
     def layout(self, shape: Shape) -> dict[str, Slot]:
         return super().layout(shape) | {
-            "memories": Slot((shape.choices,), MEMORY),
-            "blocks": Slot((shape.choices, LEVELS)),
             "beliefs": Slot((2, shape.choices)),
-            "seen": Slot((1,), SEEN),
+            "watch": Slot((1,), WATCH),
         }
 
     def grow(self, shape: Shape) -> None:
@@ -102,37 +107,48 @@ class AutoBandit(PlainBandit[AutoBanditParams]):
         key, latest = allowed.tobytes(), self._latest
         if latest is None or latest[0] != key:
             wins, losses = self.beliefs[0][allowed], self.beliefs[1][allowed]
-            latest = self._latest = key, _explore(chances_of_largest(wins, losses), wins, losses)
+            chances = chances_of_largest(wins, losses)
+            alertness = self.watch["alertness"].item()
+            latest = self._latest = key, _explore(chances, wins, losses, alertness)
         return latest[1].copy()
+
+    def chances_of_being_best(self, arms: Ints) -> Floats:
+        return chances_of_largest(self.beliefs[0][arms], self.beliefs[1][arms])
 
     def learn(self, feedback: Feedback) -> None:
         super().learn(feedback)
-        arm, reward, (_, rounds) = feedback.arm, float(feedback.reward), self.clock.item()
-        low, high, changes = self.seen.item() if rounds > 1 else (reward, reward, 0.0)
-        low, high = min(low, reward), max(high, reward)
-        issued, pulls = self.arms[arm].item()[:2]
-        changes += remember(
-            self.memories, self.blocks, arm, reward, issued - pulls, low, high - low
-        )
-        self.seen[0] = low, high, changes
-        if rounds % ceil(self.shape.choices / _ARMS_PER_REWARD) == 0:
+        arm, reward, probability = feedback.arm, float(feedback.reward), feedback.probability
+        capped = self._fence.add(reward)
+        reward = reward if self._has_range else capped
+        (low, span), (alertness, widest) = self._scale, self.watch.item()
+        if span * _NARROWED < widest:
+            self._arm_means.clear()
+        if span > widest or span * _NARROWED < widest:
+            self.watch[0] = alertness, span
+        if not feedback.elsewhere or feedback.orphan:
+            self._arm_means.add(arm, reward, 1.0, low, span)
+        elif probability is None or probability == 1:
+            self._arm_means.add_hint(arm, reward)
+        else:
+            weight = 1 / (self.shape.choices * max(probability, _RAREST))
+            self._arm_means.add(arm, reward, weight, low, span)
+        if self.clock.item()[1] % ceil(self.shape.choices / _ARMS_PER_REWARD) == 0:
             self._refresh()
 
     def arm_table(self) -> dict[str, list[Any]]:
-        counts, means = self.memories["count"].tolist(), self.memories["mean"].tolist()
-        recent = [mean if count else None for count, mean in zip(counts, means, strict=True)]
-        return super().arm_table() | {"recent_mean": recent}
+        return super().arm_table() | {"recent_mean": self._arm_means.present(*self._scale)}
 
     def model(self) -> dict[str, Any]:
-        return {"changes": int(self.seen["changes"][0])}
+        changes, shifts = self._arm_means.counts.item()
+        return {"changes": int(changes), "shifts": int(shifts)}
 
     def guarantee(self) -> str:
         said = super().guarantee()
         if self.tally().regret_kind == "exact":
             return said
-        if self.seen["changes"][0]:
+        if self._has_moved:
             return (
-                "An arm's mean has changed, so regret is a rough estimate from lifetime means, "
+                "The arms' means have changed, so regret is a rough estimate from lifetime means, "
                 "with no interval. The report's gain holds however the rewards change."
             )
         if self._has_range:
@@ -142,32 +158,36 @@ class AutoBandit(PlainBandit[AutoBanditParams]):
     def restored(self) -> None:
         super().restored()
         self._latest = None
-        low, high, changes = self.seen.item()
-        counts = np.array([self.memories[n] for n in ("count", "since", "peak", "burst")])
-        if not (self.low <= low <= high <= self.high or (low, high) == (0, 0)) or not _within(
-            (counts, 0, 2**53),
-            (changes, 0, 2**53),
-            (self.beliefs, 1, 1e17),
-            (self.memories["mean"], -2 * MAX_MAGNITUDE, 2 * MAX_MAGNITUDE),
-            (self.memories["spread"], 0, 1e80),
-            (self.blocks, -1e40, 1e40),
-        ):
+        (low, high), (alertness, _) = self._fence.extremes, self.watch.item()
+        in_range = self.low <= low <= high <= self.high or (low, high) == (0, 0)
+        believable = ((self.beliefs >= 1) & (self.beliefs <= 1e17)).all()
+        if not (in_range and believable and 0 <= alertness <= 1):
             raise ValueError("the arms' beliefs are impossible")
 
     @property
     def _has_range(self) -> bool:
         return max(-self.low, self.high) < MAX_MAGNITUDE
 
+    @property
+    def _has_moved(self) -> bool:
+        return any(self._arm_means.counts.item())
+
+    @property
+    def _scale(self) -> tuple[float, float]:
+        """The least reward that the means may hold, and the span from there to the greatest."""
+        low, high = self._fence.extremes if self._has_range else self._fence.limits
+        return low, max(high - low, _LEAST_SPAN)
+
     def _refresh(self) -> None:
-        low, high, _ = self.seen.item()
-        if high - low > 1e-100:
-            self.beliefs[:] = posteriors(*_scaled(self.memories, low, high - low))
+        low, span = self._scale
+        if span > _LEAST_SPAN:
+            self.watch["alertness"] = self._arm_means.believe(self.beliefs, low, span)
         else:  # every reward so far was the same, so no arm is ahead
             self.beliefs[:] = 1
         self._latest = None
 
     def _estimated(self) -> Tally:
-        (low, high, changes), arms, span = self.seen.item(), self.evidence, self.span
+        (low, high), arms, span = self._fence.extremes, self.evidence, self.span
         if not self._has_range:
             low, arms = min(low, 0.0), arms.copy()
             span = max(high, 0.0) - low or 1.0
@@ -177,27 +197,8 @@ class AutoBandit(PlainBandit[AutoBanditParams]):
             regret=span * regret,
             regret_kind="estimate",
             regret_against="best_fixed",
-            regret_interval=None if changes else (span * least, span * most),
+            regret_interval=None if self._has_moved else (span * least, span * most),
         )
-
-
-def _within(*ranges: tuple[Any, float, float]) -> bool:
-    return all(np.all((low <= values) & (values <= high)) for values, low, high in ranges)
-
-
-@kernel
-def _scaled(memories: Memories, low: float, span: float) -> tuple[Floats, Floats, Floats]:
-    """Each arm's count, mean and spread, with the rewards seen mapped to [0, 1]."""
-    counts, means, spreads = (
-        np.empty(len(memories)),
-        np.empty(len(memories)),
-        np.empty(len(memories)),
-    )
-    for j in range(len(memories)):
-        counts[j] = memories[j].count
-        means[j] = min(1.0, max(0.0, (memories[j].mean - low) / span))
-        spreads[j] = min(counts[j], memories[j].spread / span / span)
-    return counts, means, spreads
 
 
 @subroutine
@@ -208,7 +209,7 @@ def _moments(wins: float, losses: float) -> tuple[float, float]:
 
 
 @kernel
-def _explore(chances: Floats, wins: Floats, losses: Floats) -> Floats:
+def _explore(chances: Floats, wins: Floats, losses: Floats, alertness: float) -> Floats:
     """Plain Thompson sampling drops a rival long before a test could rule it out."""
     leader = 0
     for k in range(len(chances)):
@@ -220,12 +221,16 @@ def _explore(chances: Floats, wins: Floats, losses: Floats) -> Floats:
     for k in range(len(chances)):
         if k != leader:
             mean, variance = _moments(wins[k], losses[k])
+            # The test supposes the arms equal, and rare clicks then vary as much as the leader's.
+            variance *= max(1.0, best * (1 - best) / (mean * (1 - mean)))
             evidence = (best - mean) ** 2 / (2 * (best_variance + variance))
-            evidence *= 1 - best  # the test bets on rewards alone, so high rates slow it
             doubts[k] = 1 / (1 + exp(min(evidence - _RULED_OUT, 50.0)))
+            doubts[k] = max(doubts[k], alertness)
             total += doubts[k]
             most = max(most, doubts[k])
-    extra = max(0.0, _RIVALS * most - (1 - chances[leader]))
+    share = _RIVALS + _FEW_RIVALS / max(1, len(chances) - 1)
+    wanted = max(share * most, _ALERT_RIVALS * min(alertness, most))
+    extra = max(0.0, wanted - (1 - chances[leader]))
     for k in range(len(chances)):
         moved = -extra if k == leader else extra * doubts[k] / total
         chances[k] = (1 - _UNIFORM) * (chances[k] + moved) + _UNIFORM / len(chances)
