@@ -22,6 +22,7 @@ NAMES = (
     "pull_reward",
     "rank_reward",
     "tables",
+    "backtest",
     "npz_batches",
     "sparsity",
     "long_life",

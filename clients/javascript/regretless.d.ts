@@ -403,6 +403,8 @@ export interface Metrics {
   baseline_mae?: number | null;
   coverage?: number | null;
   mean_loss?: number | null;
+  /** The median of the rounds opened between a prediction and its label. */
+  label_delay?: number | null;
   mean_reward?: number | null;
   gain?: Estimate | null;
 }
@@ -425,9 +427,25 @@ export interface Report extends Counted {
   personalised?: Estimate | null;
 }
 
+/** A line of a log. `expire` ends a round's wait at once. */
+export type Call =
+  | ({ verb: "predict" } & (PredictFields | ScoreFields))
+  | ({ verb: "update" } & UpdateFields)
+  | ({ verb: "pull" } & PullFields)
+  | ({ verb: "rank" } & RankFields)
+  | ({ verb: "reward" } & (RewardFields | SlotRewardsFields | LoggedRankingFields))
+  | { verb: "activate" | "expire"; id: Id };
+/** A row that was skipped. `row` counts from 0, and a text's `line` from 1. */
+export interface RowError {
+  row: number;
+  line?: number;
+  code: string;
+  detail: string;
+}
+
 /** A batch holds each field as a list. */
 export type Columns<Row> = { [Key in keyof Row]: ArrayLike<Exclude<Row[Key], undefined>> };
-export type Batch<Row> = Played & { count: number } & {
+export type Batch<Row> = Played & { count: number; errors?: RowError[] } & {
   [Key in keyof Row]: Exclude<Row[Key], undefined>[];
 };
 
@@ -447,6 +465,10 @@ export interface ClientOptions {
 export interface CallOptions {
   signal?: AbortSignal;
   idempotencyKey?: string;
+}
+export interface BatchOptions extends CallOptions {
+  /** With "skip" the good rows are applied, and the reply's `errors` lists the others. */
+  onError?: "stop" | "skip";
 }
 export interface EditOptions extends CallOptions {
   /** From `etag`. If the model has been swapped since, the edit is refused with a 412. */
@@ -515,29 +537,34 @@ export interface Session {
   ): Promise<Reward & Played>;
   cancel(id: Id, options?: CallOptions): Promise<Counted>;
 
-  predictBatch(fields: Columns<ScoreFields>, options?: CallOptions): Promise<Batch<Scores>>;
+  predictBatch(fields: Columns<ScoreFields>, options?: BatchOptions): Promise<Batch<Scores>>;
   predictBatch(
     fields: Columns<PredictFields>,
-    options?: CallOptions,
+    options?: BatchOptions,
   ): Promise<Batch<Prediction> & { labels?: Label[] }>;
-  updateBatch(fields: Columns<UpdateFields>, options?: CallOptions): Promise<Batch<Update>>;
+  updateBatch(fields: Columns<UpdateFields>, options?: BatchOptions): Promise<Batch<Update>>;
   pullBatch(
     fields: Columns<PullFields> & { count?: number },
-    options?: CallOptions,
+    options?: BatchOptions,
   ): Promise<Batch<Pull>>;
-  rankBatch(fields: Columns<RankFields>, options?: CallOptions): Promise<Batch<Ranking>>;
-  activateBatch(fields: Columns<{ id: Id }>, options?: CallOptions): Promise<Batch<Activation>>;
+  rankBatch(fields: Columns<RankFields>, options?: BatchOptions): Promise<Batch<Ranking>>;
+  activateBatch(fields: Columns<{ id: Id }>, options?: BatchOptions): Promise<Batch<Activation>>;
   rewardBatch(
     fields: Columns<RewardFields> | Columns<SlotRewardsFields> | Columns<LoggedRankingFields>,
-    options?: CallOptions,
+    options?: BatchOptions,
   ): Promise<Batch<Reward>>;
+  /** Plays a log of calls in one request, or its text as NDJSON. Each field comes as a list. */
+  events(
+    calls: Iterable<Call> | string,
+    options?: BatchOptions & { rows?: boolean },
+  ): Promise<Batch<Partial<Prediction & Update & Pull & Ranking & Reward>> & { labels?: Label[] }>;
   /** Sends a file as it is: CSV, TSV, NDJSON, Parquet, LIBSVM or npz. */
   sendBatch(
     content: Content,
     contentType: string,
-    file?: FileOptions,
+    file?: FileOptions & Pick<BatchOptions, "onError">,
     options?: CallOptions,
-  ): Promise<Played & { count: number; [field: string]: unknown }>;
+  ): Promise<Played & { count: number; errors?: RowError[]; [field: string]: unknown }>;
 
   refresh(options?: CallOptions): Promise<SessionInfo>;
   /** `null` removes a default reward or label, or the threshold. */

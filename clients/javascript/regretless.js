@@ -216,6 +216,11 @@ function openSession(send, info) {
   /** @type {(route: string) => Method} A round's id already makes the call safe to retry. */
   const play = (route) => (body, options) =>
     post(route, { writes: body?.id == null || !!options?.idempotencyKey })(body, options);
+  /** @type {(verb: string, writes?: boolean) => (body: any, options?: Api.BatchOptions) => any} */
+  const batch =
+    (verb, writes = true) =>
+    (body, { onError, ...options } = {}) =>
+      post(`/${verb}/batch`, { writes, query: { on_error: onError } })(body, options);
   /** @type {(route: string) => Method} */
   const job = (route) => post(route, { writes: true, job: true });
   /** @type {(route: string) => Method} */
@@ -256,20 +261,28 @@ function openSession(send, info) {
       send("DELETE", `${path}/rounds`, { ...options, query: { id: checked(id) }, writes: true }),
 
     predictBatch: (/** @type {any} */ fields, /** @type {any} */ options) =>
-      post("/predict/batch", { writes: !!fields.id })(fields, options),
-    updateBatch: write("/update/batch"),
-    pullBatch: write("/pull/batch"),
-    rankBatch: write("/rank/batch"),
-    activateBatch: write("/activate/batch"),
-    rewardBatch: write("/reward/batch"),
-    sendBatch: (raw, type, { verb = "update", contentEncoding, ...query } = {}, options) => {
+      batch("predict", !!fields.id)(fields, options),
+    updateBatch: batch("update"),
+    pullBatch: batch("pull"),
+    rankBatch: batch("rank"),
+    activateBatch: batch("activate"),
+    rewardBatch: batch("reward"),
+    events: async (calls, { onError, rows, ...options } = {}) =>
+      send("POST", `${path}/events`, {
+        ...options,
+        raw: typeof calls === "string" ? calls : Array.from(calls, (call) => JSON.stringify(call, jsonValue)).join("\n"),
+        headers: { "Content-Type": "application/x-ndjson" },
+        query: { on_error: onError, rows },
+        writes: true,
+      }),
+    sendBatch: (raw, type, { verb = "update", contentEncoding, onError, ...query } = {}, options) => {
       const encoding = contentEncoding ? { "Content-Encoding": contentEncoding } : undefined;
       const headers = { "Content-Type": type, ...encoding };
       return send("POST", `${path}/${verb}/batch`, {
         ...options,
         raw,
         headers,
-        query,
+        query: { ...query, on_error: onError },
         writes: true,
       });
     },

@@ -12,6 +12,7 @@ import regretless
 from regretless_client import InvalidInput, Unsendable
 from tests.support.inprocess import Clock
 from tests.support.late_labels import DAY, in_time_order, payments
+from tests.support.needs import shared_data
 
 
 @pytest.fixture(autouse=True)
@@ -184,3 +185,22 @@ def test_a_delay_longer_than_the_table_is_warned_of():
 def test_a_bandit_has_no_backtest():
     with pytest.raises(Unsendable, match="classifiers and regressors"):
         regretless.Model(algorithm="ucb1", arms=2).learn(np.eye(2), [0, 1], label_delay=1)
+
+
+@pytest.mark.slow
+def test_a_backtest_reports_the_error_that_forecasts_a_day_ahead_then_have():
+    hours = pd.read_csv(shared_data("streams/bike.csv.gz"), nrows=15_000)
+    rentals, history = hours.pop("target").astype(float), 6_000
+    tested, live = (regretless.Model(algorithm="auto_regressor", seed=0) for _ in range(2))
+    tested.learn(hours, rentals, label_delay=24)
+    reported = tested.report(window=len(hours) - history).recent.mae
+
+    live.learn(hours[:history], rentals[:history])
+    forecasts = []
+    for start in range(history, len(hours), 24):
+        day = slice(start, start + 24)
+        forecasts += live.predict_batch(hours[day]).prediction
+        live.update_batch(hours[day], rentals[day])
+    served = np.abs(forecasts - rentals[history:]).mean()
+    print(f"reported {reported:.2f}, served {served:.2f}")
+    assert reported == pytest.approx(served, rel=0.15)

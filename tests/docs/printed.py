@@ -30,6 +30,11 @@ PRINTED = {
         r"After \d+ rounds, error rates are \{'fraud': #, 'fraud-next': #\}\n",
         lambda champion, challenger: challenger < champion,
     ),
+    "day-ahead.md": (
+        r"labels 0 rounds late: off by #\nlabels 23 rounds late: off by #\n"
+        r"noon: #, between \[#, #\]\n",
+        lambda plain, honest, noon, low, high: plain < honest and low < noon < high,
+    ),
     "late-labels.md": (
         r"msg-1 \w+ .*\nmsg-2 \w+ .*\nmsg-3 \w+ \[#, #\]\n",
         lambda ham, spam: abs(ham + spam - 1) < 1e-9,

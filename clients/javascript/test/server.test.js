@@ -70,6 +70,22 @@ test("a bandit's rounds are rewarded or cancelled, whatever their ids", async ()
   assert.deepEqual((await session.changeArms({ retire: ["a"] })).retired_arms, ["a"]);
 });
 
+test("a log of calls is played whole, or without its bad lines", async () => {
+  const session = await perceptron();
+  const calls = [
+    { verb: "predict", id: "a", x: new Float64Array([1, 2]) },
+    { verb: "update", id: "lost", y: 1 },
+    { verb: "update", id: "a", y: 1 },
+  ];
+  await assert.rejects(session.events(calls), { status: 404 });
+  assert.equal((await session.refresh()).counter.opened, 0);
+  const { count, errors, mistake } = await session.events(calls, { onError: "skip" });
+  assert.deepEqual([count, errors[0].row, errors[0].code], [2, 1, "unknown_round"]);
+  assert.deepEqual(mistake, [null, null, true]);
+  const batch = await session.updateBatch({ x: [[1], [1, 0]], y: [1, 1] }, { onError: "skip" });
+  assert.deepEqual([batch.count, batch.errors[0].row], [1, 0]);
+});
+
 test("a write whose reply is lost counts once", async () => {
   const { name } = await perceptron();
   let posts = 0;

@@ -80,7 +80,8 @@ class Backtest:
         self.rows = 0
         self._timing = timing
         self._has_default = feedback.get("default_label") is not None
-        self._wait = round(feedback["wait_seconds"] * 1e6)
+        self.wait_seconds: float = feedback["wait_seconds"]
+        self.longest_seconds = 0.0 if timing.in_rows else (timing.delay or 0) / 1e6  # of a label
         self._digest = blake2b(repr(timing).encode(), digest_size=6, salt=salt)
         self._overdue = 0  # labels that come after the session's wait
         self._was_taught = False  # whether any label came before a prediction
@@ -114,6 +115,8 @@ class Backtest:
             raise Unsendable("there is a label but no label time; say when it became known")
         features, label = to_json(x, "x"), None
         if y is not None:
+            if known is not None:
+                self.longest_seconds = max(self.longest_seconds, (known - time) / 1e6)
             label = f'"y":{to_json(y, "y")}'
             label += "" if weight is None else f',"weight":{to_json(weight, "weight")}'
         row = time, place, None if id is None else to_json(id, "id"), features, label, known
@@ -149,7 +152,7 @@ class Backtest:
                 fate = "they were learned, but live traffic would refuse them"
             said.append(
                 f"{self._overdue:,} labels came after the session's wait of "
-                f"{self._wait / 1e6:,.0f} seconds; {fate}. Raise feedback.wait_seconds."
+                f"{self.wait_seconds:,.0f} seconds; {fate}. Raise feedback.wait_seconds."
             )
         if self.rows > 1 and not self._was_taught:
             said.append(
@@ -160,11 +163,12 @@ class Backtest:
 
     def _due(self, now: int, label: str | None, known: int | None) -> tuple[int, str | None]:
         """When a round that opens `now` ends, and with which label."""
-        delay, deadline = self._timing.delay, now + self._wait
+        delay, wait = self._timing.delay, round(self.wait_seconds * 1e6)
+        deadline = now + wait
         if delay is not None:
             if self._timing.in_rows:
                 return now + delay + 1, label
-            self._overdue += delay > self._wait and label is not None and not self._has_default
+            self._overdue += delay > wait and label is not None and not self._has_default
             return min(now + delay, _NEVER), label
         is_overdue = label is not None and known is not None and known > deadline
         self._overdue += is_overdue

@@ -8,7 +8,7 @@ from itertools import chain, islice
 from typing import IO, Any, Literal
 
 from . import replies
-from ._backtest import Backtest, Delay, Timing, check_session, in_requests
+from ._backtest import Backtest, Delay, Line, Timing, check_session, in_requests
 from ._batching import (
     BATCH_BYTES,
     BATCH_ROWS,
@@ -26,11 +26,12 @@ from ._features import (
     as_candidates,
     batch_body,
     from_frame,
+    kinds_of,
     many_x,
     one_column,
 )
 from ._flows import Flow, operation
-from ._frames import is_frame, is_series
+from ._frames import Table, is_frame, is_series, rows_of
 from ._resource import SessionResource
 from .errors import APIError, InvalidInput, RegretlessError, UnsupportedMediaType
 from .replies import Arm, Id
@@ -203,7 +204,7 @@ class BatchCalls(SessionResource):
         content: bytes | str | os.PathLike[str] | IO[bytes],
         content_type: str,
         *,
-        verb: Literal["predict", "update", "pull", "rank", "activate", "reward"] = "update",
+        verb: Literal["predict", "update", "pull", "rank", "activate", "reward"] | None = "update",
         content_encoding: str | None = None,
         rows: bool = True,
         on_error: OnError = "stop",
@@ -213,7 +214,7 @@ class BatchCalls(SessionResource):
         """Sends a file as it is: CSV, TSV, NDJSON, Parquet, LIBSVM or npz.
 
         `content` is its text, its bytes, a `Path` or a binary file. `options` say how to read it,
-        as `target`, `ignore` and `map` do.
+        as `target`, `ignore` and `map` do. With `verb=None` it is a log, as for `events`.
         """
         if isinstance(content, str):
             content = content.encode()
@@ -231,7 +232,7 @@ class BatchCalls(SessionResource):
         rows: bool = True,
         on_error: OnError = "stop",
         idempotency_key: str | None = None,
-    ) -> Flow[replies.Batch]:
+    ) -> Flow[replies.Events]:
         """Plays a log of calls in one request, such as `{"verb": "update", "id": "a", "y": 1}`.
 
         `calls` may also be NDJSON: its text, its bytes, a `Path` or a binary file.
@@ -242,7 +243,7 @@ class BatchCalls(SessionResource):
             content = "\n".join(lines)
         body = Body(content.encode() if isinstance(content, str) else read_source(content), NDJSON)
         key = idempotency_key or new_key()
-        return replies.Batch((yield from self._batch(None, body, rows, key, on_error)))
+        return replies.Events((yield from self._batch(None, body, rows, key, on_error)))
 
     @operation
     def learn(
@@ -276,7 +277,9 @@ class BatchCalls(SessionResource):
             positional = yield from self._takes_positions(first)
             with closing(Backtest(timing, info["feedback"], secrets.token_bytes(16))) as backtest:
                 add_examples(backtest, examples, y, weight, event_time, label_time, positional)
-                return (yield from self._play(backtest, batch_rows, batch_bytes))
+                kinds = kinds_of(Table.of(rows_of(examples, 0, 1))) if is_frame(examples) else {}
+                requests = in_requests(backtest.lines(), batch_rows, batch_bytes)
+                return (yield from self._play(backtest, requests, kinds))
         count, reply = 0, None
         warnings: dict[str, None] = {}
         try:
@@ -300,11 +303,13 @@ class BatchCalls(SessionResource):
         said = {"warnings": list(warnings)} if warnings else {}
         return replies.Batch({"count": count, **said, "counter": reply["counter"]})
 
-    def _play(self, backtest: Backtest, batch_rows: int, batch_bytes: int) -> Flow[replies.Batch]:
+    def _play(
+        self, backtest: Backtest, requests: Iterable[list[Line]], options: dict[str, str]
+    ) -> Flow[replies.Batch]:
         counter = before = self.info["counter"]
         warnings: dict[str, None] = {}
-        for lines in in_requests(backtest.lines(), batch_rows, batch_bytes):
-            body = Body("\n".join(line.text for line in lines).encode(), NDJSON)
+        for lines in requests:
+            body = Body("\n".join(line.text for line in lines).encode(), NDJSON, options=options)
             try:
                 reply = yield from self._batch(None, body, False, new_key())
             except RegretlessError as error:

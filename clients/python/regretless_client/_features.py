@@ -123,10 +123,10 @@ def batch_body(x: Any, y: Any = None, weight: Any = None, **others: Any) -> Body
         if isinstance(x, Table) and (body := _parquet_body(x, columns)):
             return body
     body = json_body(x=many_x(x), **columns, **others)
-    return replace(body, options=_kinds_of(x)) if isinstance(x, Table) else body
+    return replace(body, options=kinds_of(x)) if isinstance(x, Table) else body
 
 
-def _kinds_of(table: Table) -> dict[str, str]:
+def kinds_of(table: Table) -> dict[str, str]:
     """The option by which the session keeps the table's categoricals of numbers as categories."""
     quoted = ",".join('"{}"'.format(name.replace('"', '""')) for name in table.codes)
     return {"categories": quoted} if quoted else {}
@@ -146,6 +146,6 @@ def _parquet_body(table: Table, columns: dict[str, Any]) -> Body | None:
     options = {"map": ",".join(f"{name}:({name})" for name in fields)}
 
     def as_json() -> Body:
-        return replace(json_body(x=table.records(), **columns), options=_kinds_of(table))
+        return replace(json_body(x=table.records(), **columns), options=kinds_of(table))
 
-    return Body(content, PARQUET, None, options | _kinds_of(table), as_json)
+    return Body(content, PARQUET, None, options | kinds_of(table), as_json)

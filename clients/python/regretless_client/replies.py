@@ -248,10 +248,34 @@ class Reward(Played):
     learn_at: str | None
 
 
+class RowError(Reply):
+    """A row that `on_error="skip"` left out. `row` counts from 0, and a text's `line` from 1."""
+
+    row: int
+    line: int | None
+    code: str
+    detail: str
+
+
 class Batch(Played):
     """The reply to a batch. Its subclasses hold a list for each field, unless `rows=False`."""
 
     count: int
+    errors: list[RowError] | None
+
+
+class Events(Batch):
+    """Each field of the calls' replies is a list, with `None` for a call that has no such field."""
+
+    id: list[Id | None] | None
+    prediction: list[Any] | None
+    probabilities: list[list[float] | None] | None
+    labels: list[Label] | None
+    mistake: list[bool | None] | None
+    loss: list[float | None] | None
+    arm: list[Arm | None] | None
+    probability: list[float | None] | None
+    status: list[str | None] | None
 
 
 class PredictionBatch(Batch):
@@ -428,6 +452,7 @@ class Metrics(Reply):
     baseline_mae: float | None
     coverage: float | None
     mean_loss: float | None
+    label_delay: int | None
     mean_reward: float | None
     gain: Estimate | None
 

@@ -14,6 +14,7 @@ _Document = Mapping[str, Any]
 
 _METRICS = {
     "rounds": "rounds",
+    "label_delay": "median delay of labels, in rounds",
     "error_rate": "error rate",
     "baseline_error_rate": "  always the commonest label",
     "log_loss": "log loss",
@@ -71,6 +72,8 @@ def _metrics(report: _Document) -> Iterator[str]:
     rows = [("", "LIFETIME" if since == 1 else f"FROM ROUND {since:,}", "RECENT")]
     for key, title in _METRICS.items():
         lifetime, recent = (period.get(key) for period in periods)
+        if key == "label_delay" and not (lifetime or recent):
+            continue
         if lifetime is not None or recent is not None:
             show = _gain if key == "gain" else _share if key in _SHARES else figure
             rows.append((title, show(lifetime), show(recent)))

@@ -9,10 +9,12 @@ import click
 
 from regretless.cli import terminal
 from regretless.cli.report import describe_report
-from regretless.cli.streaming.job import Job, Progress
+from regretless.cli.streaming.backtest import Times
+from regretless.cli.streaming.job import Job
 from regretless.cli.streaming.options import file_options, open_file, refuse_undecodable
+from regretless.cli.streaming.rejects import Rejects
 from regretless.cli.streaming.source import Selection
-from regretless.errors import Problem
+from regretless.errors import InvalidConfig, Problem
 from regretless.features.bodies import parse_json
 from regretless.features.cells import natural_label
 from regretless.formats.options import split_names
@@ -37,6 +39,11 @@ _UNLABELLED = re.compile(r": (y|reward) is (missing|nan|NaN)|a missing label|has
 @click.option("--intercept/--no-intercept", default=None, help="Append a constant feature.")
 @click.option("--seed", type=click.IntRange(0), help="The session's seed.")
 @file_options
+@click.option("--event-time", metavar="COLUMN", help="Backtest: when each row happened.")
+@click.option("--label-time", metavar="COLUMN", help="Backtest: when its label became known.")
+@click.option("--label-delay", metavar="7d|ROWS", help="Backtest: the same, as a fixed delay.")
+@click.option("--on-error", type=click.Choice(["stop", "skip"]), help="At a bad line; else stop.")
+@click.option("--rejects", metavar="FILE", help="Skip bad lines, and add them to this as NDJSON.")
 @click.option("--shuffle", is_flag=True, help="Learn in a random order, set by --seed.")
 @click.option("--skip-unlabelled", is_flag=True, help="Leave out rows that have no target.")
 @click.option("--skip", type=click.IntRange(0), default=0, help="Rounds to pass over, to resume.")
@@ -49,29 +56,39 @@ def stream(path: str, name: str, url: str | None, skip: int, as_json: bool, **gi
     """Learn from FILE: CSV, TSV, xlsx, JSON, NDJSON, LIBSVM, npz or Parquet, gzipped or not.
 
     FILE may be - for standard input. The whole file is checked before anything is learned.
-    Lists are comma-separated.
+    NDJSON whose lines have a "verb" is played as a log of calls. Lists are comma-separated.
     """
     with terminal.refusals(), ExitStack() as stack:
         refuse_undecodable(name, given)
         client = stack.enter_context(terminal.connect(url, _PATIENCE_SECONDS))
         seed = (given["seed"] or 0) if given["shuffle"] else None
-        selection = Selection(given["batch_rows"], skip, seed, given["skip_unlabelled"])
-        job = Job(client, name, _session_fields(given), selection)
+        times, rejects = Times.of(given), _rejects(path, given, stack)
+        if times and (skip or seed is not None):
+            raise InvalidConfig(
+                "A backtest plays every row in order; leave out --shuffle and --skip."
+            )
+        selection = Selection(
+            given["batch_rows"], skip, seed, given["skip_unlabelled"], bool(times)
+        )
+        job = Job(client, name, _session_fields(given), selection, times, rejects)
         try:
-            session, counter = job.run(open_file(path, given, stack), stack)
+            session, counter = job.run(open_file(path, given, stack, rejects), stack)
         except (Problem, RegretlessError, OSError) as error:
             message = terminal.explain(error)
-            if _UNLABELLED.search(message) and not selection.skip_unlabelled:
+            if _UNLABELLED.search(message) and not (selection.skip_unlabelled or job.sends_calls):
                 message += " To leave out such rows, add --skip-unlabelled."
-            message += f"\n{_outcome(job.progress, skip)}"
+            message += f"\n{_outcome(job, skip, bool(times))}"
             raise click.ClickException(message) from None
         except KeyboardInterrupt:
-            click.echo(f"Interrupted. {_outcome(job.progress, skip)}", err=True)
+            click.echo(f"Interrupted. {_outcome(job, skip, bool(times))}", err=True)
             raise click.exceptions.Exit(_INTERRUPTED) from None
+        finally:
+            if rejects and rejects.places:
+                terminal.note(rejects.summary())
         if as_json:
             click.echo(json.dumps(dict(counter)))
             return
-        summary = f"{session.name} ({session.info.algorithm}) learned {_learned(job.progress)}."
+        summary = f"{session.name} ({session.info.algorithm}) learned {_learned(job, rejects)}."
         click.echo("\n".join([terminal.printable(summary), *terminal.describe_counter(counter)]))
         _print_report(session)
 
@@ -82,6 +99,13 @@ def _print_report(session: Session) -> None:
         click.echo("\n".join(describe_report(session.report())))
     except RegretlessError as error:
         terminal.note(f"The report could not be read: {terminal.explain(error)}")
+
+
+def _rejects(path: str, given: dict[str, Any], stack: ExitStack) -> Rejects | None:
+    if given["rejects"] and given["on_error"] == "stop":
+        raise InvalidConfig("--rejects keeps the lines that are skipped; use --on-error skip.")
+    skips = given["rejects"] or given["on_error"] == "skip"
+    return Rejects(given["rejects"], path, stack) if skips else None
 
 
 def _session_fields(given: dict[str, Any]) -> dict[str, Any]:
@@ -104,14 +128,23 @@ def _present(fields: dict[str, Any]) -> dict[str, Any]:
     return {key: value for key, value in fields.items() if value is not None}
 
 
-def _learned(progress: Progress) -> str:
+def _learned(job: Job, rejects: Rejects | None = None) -> str:
+    progress = job.progress
     rounds = f"{progress.learned:,} round{'s' * (progress.learned != 1)}"
-    others = progress.accepted - progress.learned
-    return f"{rounds} ({others:,} more had ids already used, or are held)" if others else rounds
+    if job.sends_calls:
+        return f"{rounds} from {progress.accepted:,} call{'s' * (progress.accepted != 1)}"
+    others = progress.accepted - progress.learned - len(rejects.places if rejects else ())
+    return f"{rounds} ({others:,} more had ids already used, or are held)" if others > 0 else rounds
 
 
-def _outcome(progress: Progress, skip: int) -> str:
-    learned, resume = _learned(progress), skip + progress.accepted
+def _outcome(job: Job, skip: int, is_backtest: bool) -> str:
+    progress = job.progress
+    learned, resume = _learned(job), skip + progress.accepted
+    if is_backtest and (progress.accepted or progress.unanswered):
+        return (
+            f"The session learned {learned}. To go on, run the same command within a day; its ids "
+            "make each round count once."
+        )
     if progress.unanswered:
         return (
             f"The session learned {learned}, and perhaps the {progress.unanswered:,} of a "

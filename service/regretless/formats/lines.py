@@ -27,6 +27,7 @@ from regretless.formats.reader import Reader
 from regretless.formats.table import arrow
 from regretless.formats.table.grid import Grid
 from regretless.formats.text import Line, Text
+from regretless.session.call_log import log_reading
 
 
 class _Lines(Reader[Grid]):
@@ -39,7 +40,7 @@ class _Lines(Reader[Grid]):
         self._text = text
         self._options = options
         self.reading = reading
-        self.declared = Declared({}, chosen_date_order(options.dates))
+        self.declared = Declared(options.declared().roles, chosen_date_order(options.dates))
 
     def parts(self) -> Iterator[Grid]:
         for block in self._text.blocks():
@@ -64,11 +65,14 @@ class Ndjson(_Lines):
     _kept: Sequence[str] = ()
 
     def has_label(self, part: Grid) -> arrow.Mask:
-        outcomes = self.batch(part).cells(outcome_field(self.reading))
-        return np.array([outcome is not None for outcome in outcomes])
+        sound = self.sound(part)
+        outcomes = self.batch(sound).cells(outcome_field(self.reading))
+        lacking = sound.places[np.array([outcome is None for outcome in outcomes], bool)]
+        return ~np.isin(part.places, lacking)
 
     def targets(self, part: Grid) -> Counter[Any]:
-        return Counter(y for y in self.batch(part).cells("y") if isinstance(y, str | int | float))
+        labels = self.batch(self.sound(part)).cells("y")
+        return Counter(y for y in labels if isinstance(y, str | int | float))
 
     def keep(self, names: list[str]) -> None:
         self._kept = names
@@ -81,6 +85,16 @@ class Ndjson(_Lines):
         records = list(map(parse_json, part.texts(0).to_pylist())) if self._kept else []
         values = {name: [record.get(name) for record in records] for name in self._kept}
         return {name: arrow.from_strings([*map(_text, one)]) for name, one in values.items()}
+
+
+class Log(Ndjson):
+    """NDJSON whose lines are calls, each with its `verb`."""
+
+    def batch(self, part: Grid) -> Batch:
+        lines = zip(part.places.tolist(), part.texts(0).to_pylist(), strict=True)
+        batch = read_ndjson(lines, self._options, log_reading(self.reading))
+        batch.columns.setdefault("verb", [None] * batch.count)
+        return batch
 
 
 class Libsvm(_Lines):

@@ -24,7 +24,10 @@ from regretless.limits import Limits
 
 
 def read_ndjson(lines: Iterable[Line], options: FileOptions, reading: Reading) -> Batch:
-    refuse_other_options(options, "NDJSON", "target", "map", "ignore", "dates")
+    if is_log := "verb" in reading.fields:
+        refuse_other_options(options, "a log of calls", "ignore", "dates", "categories")
+    else:
+        refuse_other_options(options, "NDJSON", "target", "map", "ignore", "dates")
     mapped = mapped_fields(options, reading)
     ignored = split_names(options.ignore)
     columns: dict[str, list[Any]] = {}
@@ -47,10 +50,10 @@ def read_ndjson(lines: Iterable[Line], options: FileOptions, reading: Reading) -
         numbers.append(number)
         values += sum(_size(request.get(field)) for field in VECTOR_FIELDS)
         check_size(reading.limits, len(numbers), values)
-    if "y" in columns and reading.labels is not None and "verb" not in reading.fields:
+    if "y" in columns and reading.labels is not None and not is_log:
         spelled = Choices(reading.labels).spelled
         columns["y"] = [spelled(y) if isinstance(y, str) else y for y in columns["y"]]
-    declared = Declared({}, chosen_date_order(options.dates))
+    declared = Declared(options.declared().roles, chosen_date_order(options.dates))
     return Batch(len(numbers), dict[str, Column](columns), lines=numbers, declared=declared)
 
 
@@ -89,7 +92,9 @@ def _as_request(record: dict[str, Any], mapped: dict[str, str], reading: Reading
 
 def _check_field(number: int, field: str, reading: Reading) -> None:
     if field not in reading.fields and "verb" in reading.fields:
-        cause = f"no call has a field {show(field)}; features go in x."
+        cause = (
+            f"no call has a field {show(field)}; features go in x, and ignore=KEY leaves a key out."
+        )
         raise at_line(number, cause, UnknownField)
     if field not in reading.fields:
         raise at_line(

@@ -86,6 +86,10 @@ class Reader(ABC, Generic[Part]):
     def has_label(self, part: Part) -> NDArray[np.bool_]:
         """Which rows have an outcome."""
 
+    def without_gaps(self, part: Part) -> Part:
+        """The same rows, with no outcome at all where a mark says that it is missing."""
+        return part
+
     def keep(self, names: list[str]) -> None:
         """Name the columns that `kept` gives, before any part is read."""
         if names:

@@ -12,6 +12,7 @@ from regretless.limits import MIB
 from regretless.session.validation import Strict
 
 _DAY = 86_400.0
+LONGEST_WAIT = 3650 * _DAY
 _REMOVABLE = ("default_reward", "default_label")
 
 Threshold = Annotated[
@@ -22,7 +23,7 @@ Threshold = Annotated[
 
 class FeedbackSpec(Strict):
     wait_seconds: float | None = Field(
-        None, gt=0, le=3650 * _DAY, description="how long an open round waits for feedback"
+        None, gt=0, le=LONGEST_WAIT, description="how long an open round waits for feedback"
     )
     default_reward: Number | None = Field(None, description="settles a pull whose wait has ended")
     default_label: Label | Number | None = Field(

@@ -3,17 +3,19 @@
 import sqlite3
 from dataclasses import replace
 from hashlib import blake2b
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any, cast
 
-from regretless.errors import IdReused, show
+from regretless.errors import IdReused, Problem, show
 from regretless.features.batch import Batch, cell
 from regretless.features.values import round_ids
-from regretless.fields import Verb
+from regretless.fields import OPENING_VERBS, Verb
 from regretless.formats.options import VECTOR_FIELDS
 from regretless.limits import Limits
 from regretless.session.call import Call, among, fingerprint
+from regretless.session.call_log import check_form, forms_of, rows_by_form, with_fields
 from regretless.session.config import Config, SessionSpec, resolve
 from regretless.session.kinds import new_session
+from regretless.session.supervised import SupervisedSession
 from regretless.session.validation import validate
 from regretless_client import Session
 
@@ -58,8 +60,14 @@ class BatchChecker:
     def close(self) -> None:
         self._ids.close()
 
+    def describe(self) -> dict[str, Any]:
+        return {"kind": self._session.kind} | self._session.describe()
+
     def check(self, batch: Batch) -> None:
         """Raises the `Problem` that the server would, with the row at fault."""
+        if "verb" in batch.columns:
+            self._check_log(batch)
+            return
         if "id" not in batch.columns:
             self._check_whole_rounds(batch)
             return
@@ -77,11 +85,41 @@ class BatchChecker:
             with among(rows):
                 self._check_whole_rounds(batch.select(rows))
 
-    def _check_whole_rounds(self, batch: Batch) -> None:
+    def check_opening(self, verb: str, batch: Batch) -> None:
+        """The same for rows that open rounds, whether or not their ids are free."""
+        fields = self._session.fields(cast(Verb, verb))
+        columns = {field: column for field, column in batch.columns.items() if field in fields}
+        self._check_whole_rounds(replace(batch, columns=columns), verb)
+
+    def _check_log(self, batch: Batch) -> None:
+        """All that does not depend on which rounds are open."""
+        session, limits = self._session, self.reading.limits
+        round_ids(batch, limits)
+        for form, rows in rows_by_form(list(forms_of(batch))).items():
+            some = with_fields(batch, form).select(rows)
+            with among(rows):
+                try:
+                    check_form(session, form)
+                except Problem as problem:
+                    problem.row = 0
+                    raise
+                if form.verb in OPENING_VERBS:
+                    if {"x", "candidates"} & set(form.fields):
+                        self.check_opening(form.verb, some)
+                elif form.verb == "update" and set(VECTOR_FIELDS) & set(form.fields):
+                    some.columns.pop("id", None)
+                    self._check_whole_rounds(some)
+                elif form.verb == "update" and isinstance(session, SupervisedSession):
+                    session.targets(some, limits)
+
+    def _check_whole_rounds(self, batch: Batch, verb: str | None = None) -> None:
         session, reading = self._session, self.reading
         if batch.declared:
             session.declare(batch.declared, 0.0)
-        encoded = session.check(reading.verb, Call(batch, None, 0.0, reading.limits, False)).encoded
+        opens = verb is not None and "id" in batch.columns
+        ids: Any = list(map(str, range(batch.count))) if opens else None
+        call = Call(batch, ids, 0.0, reading.limits, rows=False)
+        encoded = session.check(verb or reading.verb, call).encoded
         # Names would grow with the file. Those of experts are few, and every round needs them.
         if encoded and encoded.new_keys and session.config.needs.reads == "features":
             encoded = replace(encoded, new_keys=[])

@@ -32,7 +32,9 @@ def algorithm_by_fields(file: File, asked: dict[str, Any]) -> str | None:
     mapped = {entry.partition(":")[0].strip() for entry in split_names(options.map)}
     if "labels" in asked:
         return "auto_classifier"
-    if "arms" in asked or "arm" in mapped:
+    if file.verbs & {"rank", "activate"}:
+        return "auto_ranker"
+    if "arms" in asked or "arm" in mapped or file.verbs & {"pull", "reward"}:
         return "auto_bandit"
     if fold(options.target or "reward") != "reward" or "y" in mapped:
         return None
@@ -52,6 +54,11 @@ def algorithm_by_target(file: File, source: Source[Any]) -> tuple[str, str]:
         nbytes += part.nbytes
         if len(targets) > _ENOUGH_VALUES or (nbytes > _ENOUGH_BYTES and len(targets) > 1):
             break
+    if file.verbs and not targets:
+        raise InvalidConfig(
+            "No label has come yet, to tell what a new session should predict. Create it first, "
+            "or add --algorithm auto_classifier or --algorithm auto_regressor."
+        )
     # Whole numbers in LIBSVM or npz are nearly always classes.
     name = "label" if file.media_type in (LIBSVM, NPZ) else file.options.target or ""
     task = task_of(targets, name)
@@ -134,7 +141,8 @@ class Discovery:
         if self._field == "arm":
             if not self._found:
                 raise InvalidConfig(
-                    "The file names no arm. Say where they are with map=arm:COLUMN."
+                    "The file names no arm. List them with --arms, or say where they are with "
+                    "map=arm:COLUMN."
                 )
             fields["arms"] = [arm for _, arm in sorted(self._found)]
         elif self._field == "y":

@@ -5,17 +5,20 @@ import threading
 from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass, replace
+from itertools import chain
 from typing import Any
 
 from regretless.cli import terminal
 from regretless.cli.streaming.advice import SAMPLE_ROWS, ColumnSample, LabelWatch
+from regretless.cli.streaming.backtest import FileBacktest, Times
 from regretless.cli.streaming.checker import BatchChecker
 from regretless.cli.streaming.discovery import Discovery, algorithm_by_fields, algorithm_by_target
 from regretless.cli.streaming.origin import File
+from regretless.cli.streaming.rejects import Rejects
 from regretless.cli.streaming.source import Piece, Selection, Source, located, read_ahead, shown
 from regretless.errors import InvalidConfig, InvalidFile, Problem, show, show_all
 from regretless.fields import Verb
-from regretless.formats import LIBSVM, PACKED, TABLE_TYPES, Reading
+from regretless.formats import JSON_ARRAY, LIBSVM, NPZ, PACKED, PARQUET, TABLE_TYPES, Reading
 from regretless.formats.faults import naming_other_formats
 from regretless.formats.options import advised
 from regretless.formats.packed import pack
@@ -23,15 +26,18 @@ from regretless.formats.reader import Reader
 from regretless.formats.table.reader import Table
 from regretless.learners.base import Needs
 from regretless.session.config import SessionSpec, check_name
+from regretless.session.terms import LONGEST_WAIT, FeedbackSpec
 from regretless.session.validation import validate
 from regretless_client import APIError, Client, NotFound, Session
+from regretless_client._backtest import check_session
 from regretless_client.replies import Counter
 
 
 @dataclass
 class Progress:
     """Rounds that the server accepted, those of them that it learned from, as it does not from a
-    repeated id, and those in a request that has no answer yet."""
+    repeated id, and those in a request that has no answer yet. Skipped bad ones count as
+    accepted, and in a log `accepted` and `unanswered` count calls."""
 
     accepted: int = 0
     learned: int = 0
@@ -39,12 +45,21 @@ class Progress:
 
 
 class Job:
-    """`asked` holds the fields of the session that the user gave."""
+    """`asked` holds the fields of the session that the user gave. `times` makes it a backtest."""
 
     def __init__(
-        self, client: Client, name: str, asked: dict[str, Any], selection: Selection
+        self,
+        client: Client,
+        name: str,
+        asked: dict[str, Any],
+        selection: Selection,
+        times: Times | None = None,
+        rejects: Rejects | None = None,
     ) -> None:
         self.progress = Progress()
+        self.sends_calls = times is not None  # as a log does, where rows would be rounds
+        self._times = times
+        self._rejects = rejects
         self._client = client
         self._name = name
         self._asked = asked
@@ -53,6 +68,7 @@ class Job:
 
     def run(self, file: File, stack: ExitStack) -> tuple[Session, Counter]:
         check_name(self._name)
+        self._prepare(file)
         session = self._existing()
         with naming_other_formats(file.start()):
             if session is None:
@@ -63,26 +79,82 @@ class Job:
             stack.enter_context(closing(checker))
             reading, needs = checker.reading, checker.config.needs
             if source is None:
-                source = self._open(file, reading, needs)
+                source = self._open(file, reading, needs, is_prompt=bool(file.verbs))
                 source.survey()
             source.reader.reading = reading
-            sample = ColumnSample(source.sample(SAMPLE_ROWS), reading)
+            # A log leaves what its calls would, so nothing is chosen for its columns.
+            sample = ColumnSample(source.sample(0 if file.verbs else SAMPLE_ROWS), reading)
             if needs.transforms and needs.dimension == "optional" and reading.dimension is None:
                 self._declare(source.reader, sample)
             chose_labels = reading.open_labels or not (session or "labels" in self._asked)
-            total = self._check_first(source, checker, labels := LabelWatch(reading, chose_labels))
+            labels, backtest = LabelWatch(reading, chose_labels), None
+            if self._times is None:
+                total = self._check_first(source, checker, labels)
+            else:
+                backtest = self._backtest(self._times, source, checker, session, stack)
+                total = 2 * backtest.log.rows
+                if session is None:
+                    spec = _waiting_long_enough(spec, backtest)
         warnings = (*labels.warnings(), *sample.warnings(source.reader.declared))
         notes = (*source.reader.kinds_told(), *source.reader.notes(), *self._choices)
         for note in (*notes, *(f"Warning: {warning}" for warning in warnings)):
             terminal.note(terminal.as_options(note))
         session = session or self._create(spec)
         counter = session.info.counter
-        pieces = stack.enter_context(closing(read_ahead(_checked(source, checker))))
-        for piece in shown(pieces, "Learning", total if source.is_whole else None):
-            counter = self._send(session, reading.verb, piece, counter)
+        made = backtest.pieces(self._selection.rows) if backtest else self._checked(source, checker)
+        pieces = stack.enter_context(closing(read_ahead(made)))
+        for piece in shown(pieces, "Learning", total if source.is_whole or backtest else None):
+            verb = None if self.sends_calls else reading.verb
+            counter = self._send(session, verb, piece, counter, None if backtest else source.reader)
+        for warning in backtest.log.warnings() if backtest else ():
+            terminal.note(f"Warning: {warning}")
         if source.unlabelled:
             terminal.note(f"Rows skipped for want of a label: {source.unlabelled:,}.")
         return session, counter
+
+    def _prepare(self, file: File) -> None:
+        if self._rejects is not None:
+            self._rejects.is_text = file.media_type not in (NPZ, PARQUET, JSON_ARRAY)
+        if self._times is not None:
+            file.options = self._times.unignored(file.options)
+        if file.verbs:
+            self.sends_calls, selection = True, self._selection
+            if self._times or selection.skip_unlabelled or selection.shuffle is not None:
+                raise InvalidConfig(
+                    "The file is a log of calls, which is played as it stands; leave out "
+                    "--shuffle, --skip-unlabelled and the options of a backtest."
+                )
+
+    def _backtest(
+        self,
+        times: Times,
+        source: Source[Any],
+        checker: BatchChecker,
+        session: Session | None,
+        stack: ExitStack,
+    ) -> FileBacktest:
+        """Check and put aside every row, even of a pipe, since the last may be the earliest."""
+        check_session(info := checker.describe() if session is None else session.info)
+        backtest = FileBacktest(times, source.reader, checker, info["feedback"])
+        stack.enter_context(closing(backtest))
+        for piece in shown(chain(source.first_pieces(), source.later_pieces()), "Checking"):
+            if piece.batch.count:
+                backtest.add(piece)
+        if not backtest.log.rows:
+            raise _no_rounds(source)
+        return backtest
+
+    def _checked(self, source: Source[Any], checker: BatchChecker) -> Iterator[Piece]:
+        """Every piece. Those that come later in a pipe have yet to be checked."""
+        yield from source.first_pieces()
+        for piece in source.later_pieces():
+            self._check(piece, checker)
+            yield piece
+
+    def _check(self, piece: Piece, checker: BatchChecker) -> None:
+        if self._rejects is None:  # or the server says which rows are bad
+            with located(piece.rows):
+                checker.check(piece.batch)
 
     def _declare(self, reader: Reader[Any], sample: ColumnSample) -> None:
         """Have the session keep what the first rounds show of the columns that are new to it."""
@@ -103,8 +175,7 @@ class Job:
         """Check a file, or the start of a pipe, and count its rounds."""
         total = 0
         for piece in shown(source.first_pieces(), "Checking"):
-            with located(piece.rows):
-                checker.check(piece.batch)
+            self._check(piece, checker)
             labels.add(piece.batch)
             total += piece.batch.count
         if source.is_whole and not total and not self._selection.skip:
@@ -118,14 +189,16 @@ class Job:
             return None
         return self._client.session(self._name, **self._asked) if self._asked else session
 
-    def _open(self, file: File, reading: Reading, needs: Needs) -> Source[Any]:
+    def _open(
+        self, file: File, reading: Reading, needs: Needs, is_prompt: bool = False
+    ) -> Source[Any]:
         features = self._asked.get("features", {})
         in_order = needs.dimension != "optional" or "dimension" in features
         reader = file.reader(reading, in_order)
         if isinstance(reader, Table):
             for key in ("text", "time"):
                 _require_columns(reader, f"--{key}", features.get(key, ()))
-        return Source(file, reader, self._selection)
+        return Source(file, reader, self._selection, is_prompt)
 
     def _discover(self, file: File) -> tuple[SessionSpec, Source[Any]]:
         index_base = file.options.index_base if file.media_type == LIBSVM else 0
@@ -165,17 +238,34 @@ class Job:
         terminal.note(f"Created the session {info.name}: {info.algorithm}{choices}.")
         return session
 
-    def _send(self, session: Session, verb: Verb, piece: Piece, before: Counter) -> Counter:
-        body, rounds = pack(piece.batch), piece.batch.count
+    def _send(
+        self,
+        session: Session,
+        verb: Verb | None,
+        piece: Piece,
+        before: Counter,
+        reader: Reader[Any] | None,
+    ) -> Counter:
+        """`reader` has the content of the piece's rows, unless they are a backtest's calls."""
+        body, rounds = pack(piece.batch), piece.batch.count + piece.rejected
+        if not piece.batch.count:
+            self.progress.accepted += rounds
+            return before
         with _interrupt_put_off(), located(piece.rows):
             self.progress.unanswered = rounds
             try:
                 # The client gives the request a key of its own, so retries count once.
-                reply = session.send_batch(body, PACKED, verb=verb, rows=False)
+                on_error: Any = "stop" if self._rejects is None else "skip"
+                reply = session.send_batch(body, PACKED, verb=verb, rows=False, on_error=on_error)
             except APIError as error:
                 if error.status < 500:
                     self.progress.unanswered = 0
                 raise
+            for bad in reply.get("errors", ()):
+                content = reader and reader.content(piece.rows, bad["row"])
+                if self._rejects is not None:
+                    place = int(piece.rows.places[bad["row"]])
+                    self._rejects.add(place, bad["code"], bad["detail"], content)
             # The reply to nothing but repeats is the first one again, with its old counter.
             counter = reply.counter if reply.counter.rounds >= before.rounds else before
             learned = min(counter.rounds - before.rounds, rounds)
@@ -193,13 +283,13 @@ def _with_id_as_a_column(file: File, discovery: Discovery) -> Reading:
     return replace(reading, fields=reading.fields - {"id"}, ignored=frozenset({"id", "Id", "ID"}))
 
 
-def _checked(source: Source[Any], checker: BatchChecker) -> Iterator[Piece]:
-    """Every piece. Those that come later in a pipe have yet to be checked."""
-    yield from source.first_pieces()
-    for piece in source.later_pieces():
-        with located(piece.rows):
-            checker.check(piece.batch)
-        yield piece
+def _waiting_long_enough(spec: SessionSpec, backtest: FileBacktest) -> SessionSpec:
+    """A new session must not let live rounds expire before labels as late as the file's."""
+    log = backtest.log
+    if log.longest_seconds <= log.wait_seconds / 2:
+        return spec
+    log.wait_seconds = min(2 * log.longest_seconds, LONGEST_WAIT)
+    return spec.model_copy(update={"feedback": FeedbackSpec(wait_seconds=log.wait_seconds)})
 
 
 def _require_columns(table: Table, option: str, names: list[str]) -> None:

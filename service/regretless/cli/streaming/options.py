@@ -12,6 +12,7 @@ from regretless.cli.streaming.origin import FORMATS, File
 from regretless.errors import InvalidConfig
 from regretless.features.batch import DateOrder
 from regretless.formats import FileOptions
+from regretless.formats.faults import Reject
 from regretless.limits import Limits
 from regretless.server.settings import LimitSettings
 
@@ -50,7 +51,9 @@ def file_options(command: Callable[..., Any]) -> Callable[..., Any]:
     return command
 
 
-def open_file(path: str, given: dict[str, Any], stack: ExitStack) -> File:
+def open_file(
+    path: str, given: dict[str, Any], stack: ExitStack, reject: Reject | None = None
+) -> File:
     """`given` holds the values of those options."""
     values: dict[str, Any] = {
         name: (",".join(value) or None) if type(value) is tuple else value
@@ -58,7 +61,7 @@ def open_file(path: str, given: dict[str, Any], stack: ExitStack) -> File:
         if name in FileOptions.__dataclass_fields__
     }
     options = FileOptions(**values)
-    return File(path, given["format_name"], given["encoding"], options, _limits(), stack)
+    return File(path, given["format_name"], given["encoding"], options, _limits(), stack, reject)
 
 
 def refuse_undecodable(name: str, given: dict[str, Any]) -> None:

@@ -35,6 +35,8 @@ from regretless.formats import (
     open_reader,
     open_table,
 )
+from regretless.formats.faults import Reject
+from regretless.formats.lines import Log
 from regretless.formats.npz.archive import Archive
 from regretless.formats.options import default_vector
 from regretless.formats.reader import Reader
@@ -55,7 +57,8 @@ FORMATS = {
 }
 _ENDINGS = FORMATS | {"tab": TSV, "jsonl": NDJSON, "svm": LIBSVM, "pq": PARQUET, "xlsm": XLSX}
 del _ENDINGS["json"]  # NDJSON is often named so too
-_LIBSVM_LINE = re.compile(r"\s*+[^\s,;]++\s++(?:qid|[0-9]++):[-+.0-9]")
+# Not a date with a time of day, which would also pass for a label and a feature.
+_LIBSVM_LINE = re.compile(r"\s*+(?!(?:[0-9]+[-/.]){2})[^\s,;]++\s++(?:qid|[0-9]++):[-+.0-9]")
 _QUEUED_BLOCKS = 16
 _START_LINES = 250
 _START_CHARACTERS = 2**22
@@ -151,8 +154,10 @@ class _Rejoined:
 class PipedText(Text):
     """The lines of a pipe, read by a thread so that a slow writer's lines need not be held up."""
 
-    def __init__(self, origin: Origin, charset: str | None, limits: Limits) -> None:
-        super().__init__(origin.content, charset, limits)
+    def __init__(
+        self, origin: Origin, charset: str | None, limits: Limits, reject: Reject | None = None
+    ) -> None:
+        super().__init__(origin.content, charset, limits, reject)
         self._queue: queue.Queue[Block | Exception | None] = queue.Queue(_QUEUED_BLOCKS)
         self._ready: list[Block | Exception | None] = []  # last first
         threading.Thread(target=self._fill, args=(super().blocks(),), daemon=True).start()
@@ -163,7 +168,7 @@ class PipedText(Text):
             self._start.append(block)
             size += len(block.text)
             full = block.first + block.length > _START_LINES or size > _START_CHARACTERS
-            if full or self.is_quiet_until(self.first_deadline):
+            if full or _verbs(block.lines()) or self.is_quiet_until(self.first_deadline):
                 break
         self._ready += reversed(self._start)
 
@@ -210,8 +215,10 @@ class File:
         options: FileOptions,
         limits: Limits,
         stack: ExitStack,
+        reject: Reject | None = None,
     ) -> None:
         self.options = options
+        self.reject = reject
         self.limits = limits
         origin = Origin(path, stack)
         ending = PurePath(path.lower().removesuffix(".gz")).suffix[1:]
@@ -225,10 +232,13 @@ class File:
                 zipped = XLSX if origin.is_zip and is_workbook(self.content) else NPZ
                 media_type = zipped if origin.is_zip else PARQUET
         elif origin.is_pipe:
-            self.content = PipedText(origin, encoding, limits)
+            self.content = PipedText(origin, encoding, limits, reject)
         else:
-            self.content = Text(origin.content, encoding, limits)
-        self.media_type = media_type or _guess_media_type(self.start())
+            self.content = Text(origin.content, encoding, limits, reject)
+        # Those of its first lines, if it is a log of calls. A flat record may have such a key too.
+        may_be_log = media_type in (None, NDJSON) and not (options.target or options.map)
+        self.verbs = _verbs(self.start()) if may_be_log else set()
+        self.media_type = NDJSON if self.verbs else media_type or _guess_media_type(self.start())
         if self.media_type == JSON_ARRAY and isinstance(self.content, PipedText):
             # Its columns are known only at its end, so it must be read twice.
             copy = stack.enter_context(tempfile.NamedTemporaryFile())  # noqa: SIM115
@@ -259,7 +269,22 @@ class File:
         if self.media_type in TABLE_TYPES and in_order and REMAINING not in (options.map or ""):
             mapped = f"{options.map or ''},{default_vector(reading)}:{REMAINING}"
             options = replace(options, map=mapped)
-        return open_reader(self.content, self.media_type, options, reading)
+        reader: Reader[Any]
+        if self.verbs and isinstance(self.content, Text):
+            reader = Log(self.content, options, reading)
+        else:
+            reader = open_reader(self.content, self.media_type, options, reading)
+        reader.reject = self.reject
+        return reader
+
+
+def _verbs(start: Iterator[Line]) -> set[str]:
+    found = set()
+    for _, line in islice(start, _START_LINES):
+        if '"verb"' in line and line.lstrip().startswith("{"):
+            with suppress(Problem):
+                found.add(str(parse_json(line).get("verb", "")))
+    return found - {""}
 
 
 def _guess_media_type(start: Iterator[Line]) -> str:

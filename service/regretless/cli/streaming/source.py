@@ -13,6 +13,7 @@ import numpy as np
 from tqdm import tqdm
 
 from regretless.cli.streaming.origin import File, PipedText
+from regretless.cli.streaming.rejects import Rejects
 from regretless.errors import Problem
 from regretless.features.batch import Batch, locate, placed
 from regretless.formats.reader import Part, Reader, Rows
@@ -21,7 +22,8 @@ from regretless_client import APIError
 _Item = TypeVar("_Item")
 
 HEAD_BYTES = 4 * 2**20  # of a pipe, from which the reading of all of it is settled
-_LINGER_SECONDS = 1.0
+_LINGER_SECONDS = 0.1  # for which a pipe's line waits for others to share its request
+_JOIN_SECONDS = 1.0
 PIECE_BYTES = 2 * 2**20
 # A file up to this size is parsed once, although it is gone through up to four times.
 _CACHED_BYTES = 48 * 2**20
@@ -34,30 +36,40 @@ class Selection(NamedTuple):
     rows: the most in a request.
     skip: how many to pass over, once the unlabelled are dropped and the rest are shuffled.
     shuffle: the seed of their order, or None for the file's.
+    is_backtest: a mark for a missing label is then read as no label.
     """
 
     rows: int
     skip: int = 0
     shuffle: int | None = None
     skip_unlabelled: bool = False
+    is_backtest: bool = False
 
 
 class Piece(NamedTuple):
-    """A batch, and the rows of the file that it was read from."""
+    """A batch, and the rows of the file that it was read from. `rejected` more stood among them."""
 
     batch: Batch
     rows: Rows
+    rejected: int = 0
 
 
 class Source(Generic[Part]):
-    """The pieces of a file, or of a pipe, whose start is kept so that it can be read again."""
+    """The pieces of a file, or of a pipe, whose start is kept so that it can be read again.
 
-    def __init__(self, file: File, reader: Reader[Part], selection: Selection) -> None:
+    is_prompt: nothing is to be found out from a pipe's start, so it does not wait for more lines.
+    """
+
+    def __init__(
+        self, file: File, reader: Reader[Part], selection: Selection, is_prompt: bool = False
+    ) -> None:
         self.reader = reader
         self.selection = selection
         self.is_whole = True  # whether `first_pieces` reach the end
         self.unlabelled = 0  # rounds dropped for want of a label
         self._cache: list[tuple[int, Part]] | None = None
+        # Parsing is a small part of a backtest's work, so there it is not worth the memory.
+        self._cached_bytes = 0 if selection.is_backtest else _CACHED_BYTES
         self._pipe = file.content if isinstance(file.content, PipedText) else None
         self._head: list[Part] | None = None  # a pipe's start, or a small file that has been read
         self._rest: Iterator[Part] = iter(())
@@ -66,7 +78,8 @@ class Source(Generic[Part]):
         if self._pipe:
             self._rest = reader.parts()
             is_shuffled = selection.shuffle is not None
-            self._head = list(self._rest) if is_shuffled else self._read_head(self._pipe)
+            self._deadline = 0.0 if is_prompt else self._pipe.first_deadline
+            self._head = list(self._rest) if is_shuffled else self._read_head()
 
     def unselected(self) -> Iterator[Part]:
         """A file, or the start of a pipe, as its reader gives it."""
@@ -76,10 +89,10 @@ class Source(Generic[Part]):
         held, nbytes = [], 0
         for part in self.reader.parts():
             nbytes += part.nbytes
-            if nbytes <= _CACHED_BYTES:
+            if nbytes <= self._cached_bytes:
                 held.append(part)
             yield part
-        self._head = held if nbytes <= _CACHED_BYTES else None
+        self._head = held if nbytes <= self._cached_bytes else None
 
     def survey(self) -> None:
         """Settle how the file is read. It must come before any piece."""
@@ -117,11 +130,17 @@ class Source(Generic[Part]):
             self._deadline = time.monotonic() + _LINGER_SECONDS
 
     def _piece(self, part: Part) -> Piece:
+        reader, count = self.reader, len(part)
+        if isinstance(rejects := reader.reject, Rejects):
+            # What was rejected once stays so, although the file may have been read another way.
+            places = enumerate(part.places.tolist())
+            part = part.take(np.array([at for at, p in places if p not in rejects.places], int))
+        part = reader.sound(part)
         with located(part):
-            return Piece(replace(self.reader.batch(part), declared=self.reader.declared), part)
+            batch = reader.batch(part) if len(part) else Batch(0, {})
+        return Piece(replace(batch, declared=reader.declared), part, count - len(part))
 
-    def _read_head(self, pipe: PipedText) -> list[Part]:
-        self._deadline = pipe.first_deadline
+    def _read_head(self) -> list[Part]:
         head: list[Part] = []
         room = HEAD_BYTES
         for part in self._rest:
@@ -152,7 +171,7 @@ class Source(Generic[Part]):
         for start, part in self._cut(parts, 0):
             nbytes, self._first_rounds = nbytes + part.nbytes, start + len(part)
             if cache is not None:
-                fits = nbytes <= _CACHED_BYTES and len(cache) < _CACHED_PIECES
+                fits = nbytes <= self._cached_bytes and len(cache) < _CACHED_PIECES
                 cache.append((start, part))
                 cache = cache if fits or seed is not None else None
             yield start, part
@@ -160,7 +179,8 @@ class Source(Generic[Part]):
 
     def _selected(self, part: Part) -> Part:
         if not (self.selection.skip_unlabelled and len(part)):
-            return part
+            is_blanked = self.selection.is_backtest and len(part)
+            return self.reader.without_gaps(part) if is_blanked else part
         labelled = np.flatnonzero(self.reader.has_label(part))
         self.unlabelled += len(part) - len(labelled)
         return part.take(labelled)
@@ -254,4 +274,4 @@ def read_ahead(items: Iterable[_Item]) -> Generator[_Item, None, None]:
         is_wanted = False
         with suppress(queue.Empty):
             made.get_nowait()
-        thread.join(_LINGER_SECONDS)
+        thread.join(_JOIN_SECONDS)

@@ -6,6 +6,8 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from regretless.errors import InvalidFile, Problem, show, show_all
 from regretless.features.batch import Batch, DateOrder, Declared, Role, locate
@@ -102,6 +104,16 @@ class Table(Reader[Grid]):
         is_label = [not is_missing(cell) for cell in others.values]
         labelled[rows] = np.array([*is_label, False])[others.codes]
         return labelled
+
+    def without_gaps(self, part: Grid) -> Grid:
+        at = self.roles.fields.get(outcome_field(self.reading))
+        if at is None or (labelled := self.has_label(part)).all():
+            return part
+        column = part.table.column(at)
+        empty = pa.scalar(None if part.is_typed else "", column.type)
+        column = pc.if_else(pa.array(labelled), column, empty)
+        table = part.table.set_column(at, part.table.field(at), column)
+        return Grid(table, part.places, part.nbytes, part.is_text, part.is_typed)
 
     def keep(self, names: list[str]) -> None:
         """One that the session has never met, such as a key, is not sent as a feature."""

@@ -29,6 +29,16 @@ class Cancelled(Counted):
     status: Literal["cancelled"]
 
 
+class RowError(BaseModel):
+    row: int = Field(description="its position in the request, from 0")
+    line: int | None = Field(None, description="in a text file, from 1")
+    code: str
+    detail: str
+
+
+_ERRORS = list[RowError] | None, Field(None, description="with on_error=skip, the rows left out")
+
+
 class Quality(BaseModel):
     """The headline of a report's `recent`, as of at most 250 rounds ago."""
 
@@ -204,6 +214,9 @@ class Metrics(BaseModel):
     baseline_mae: float | None = Field(None, description="of predicting the mean so far")
     coverage: float | None = Field(None, description="the share of intervals that held the target")
     mean_loss: float | None = None
+    label_delay: int | None = Field(
+        None, description="the median of the rounds opened between a prediction and its label"
+    )
     mean_reward: float | None = None
     gain: Gain | None = None
 
@@ -349,8 +362,22 @@ def reply_of(verb: Verb, *, batch: bool = False) -> type[BaseModel]:
     if verb == "predict":
         shapes["labels"] = list[Label] | None, None
     if batch:
-        shapes["count"] = int, ...
+        shapes |= {"count": (int, ...), "errors": _ERRORS}
     return create_model(_title(VERBS[verb].reply, batch), __base__=Counted, **shapes)
+
+
+def log_reply() -> type[BaseModel]:
+    """Every verb's fields, with null in the rows of other verbs."""
+    types: dict[str, Any] = {}
+    for signature in VERBS.values():
+        for name, field in signature.gives.items():
+            types[name] = types.get(name, field.type) | field.type | None
+    shapes: dict[str, Any] = {"count": (int, ...), "errors": _ERRORS}
+    for name in types:
+        each: Any = types[name]
+        shapes[name] = list[each] | None, None
+    shapes |= {"labels": (list[Label] | None, None), "warnings": _WARNINGS}
+    return create_model("Events", __base__=Counted, **shapes)
 
 
 def _title(name: str, batch: bool) -> str:
@@ -360,5 +387,5 @@ def _title(name: str, batch: bool) -> str:
 def _shape(field: fields.Field, batch: bool) -> Any:
     if field.always and not batch:
         return field.type, Field(description=field.description)
-    each: Any = field.type if field.always else field.type | None
+    each: Any = field.type | None  # in a batch, that of a row which was skipped
     return (list[each] | None if batch else each), Field(None, description=field.description)

@@ -6,6 +6,7 @@ requests before its router sees them. `routes.rounds` declares them, for the Ope
 
 import logging
 import re
+from functools import partial
 from typing import cast, get_args
 
 from starlette.types import ASGIApp, Receive, Scope, Send
@@ -13,16 +14,18 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 from regretless.errors import Invalid, Problem, show
 from regretless.features.batch import Batch
 from regretless.features.bodies import is_file, listed_rounds, single_round
+from regretless.features.reading import Reading
 from regretless.fields import Verb
-from regretless.formats import MEDIA_TYPES, PACKED
+from regretless.formats import MEDIA_TYPES, NDJSON, PACKED, read_batch
 from regretless.formats.options import FileOptions
 from regretless.limits import Limits
 from regretless.server.api import incoming, problems
 from regretless.server.api.grants import GRANT
 from regretless.server.api.incoming import JSON
 from regretless.server.api.middleware import CLAIM, ROUTE
-from regretless.server.runtime import workers
+from regretless.server.runtime import call_logs, workers
 from regretless.server.runtime.verbs import Coalescer, File, VerbRequest
+from regretless.session.call_log import skips
 
 logger = logging.getLogger(__name__)
 
@@ -71,13 +74,16 @@ async def serve_single(
 
 
 async def serve_batch(
-    coalescer: Coalescer, name: str, verb: Verb, scope: Scope, receive: Receive
+    coalescer: Coalescer, name: str, verb: Verb | None, scope: Scope, receive: Receive
 ) -> bytes:
-    claim, limits = scope[CLAIM], coalescer.limits
+    """Without a `verb`, the body is a log whose lines name theirs."""
+    claim, limits, read_only = scope[CLAIM], coalescer.limits, scope[GRANT].read_only
     claim.session = name
-    sent = await incoming.read(scope, receive, limits, BATCH_TYPES)
+    sent = await incoming.read(scope, receive, limits, BATCH_TYPES if verb else (NDJSON, PACKED))
+    if verb is None and not sent.body:
+        raise Invalid("The log is empty; send a call on each line.")
     as_file = is_file(sent.media_type, sent.body)
-    rows, options = _batch_options(scope, as_file)
+    rows, skip, options = _batch_options(scope, as_file)
     rounds: Batch | File | Problem
     seconds = sent.seconds
     if as_file:
@@ -87,8 +93,26 @@ async def serve_batch(
         rounds = await workers.run(sent.seconds, _parsed, sent.body, limits)
         if isinstance(rounds, Batch):
             rounds.declared = options.declared()
-    request = VerbRequest(verb, rounds, sent.key, rows, scope[GRANT].read_only, claim, seconds)
+    if verb is None or skip:
+        log = call_logs.LogRequest(
+            verb=verb,
+            read=partial(_read, rounds, skip),
+            key=sent.key,
+            rows=rows,
+            skip=skip,
+            read_only=read_only,
+            claim=claim,
+            reading_seconds=seconds,
+        )
+        return await call_logs.serve(coalescer.service, name, log)
+    request = VerbRequest(verb, rounds, sent.key, rows, read_only, claim, seconds)
     return await coalescer.submit(name, request)
+
+
+def _read(rounds: Batch | File | Problem, skip: bool, reading: Reading) -> Batch:
+    if isinstance(rounds, Problem):
+        raise rounds
+    return read_batch(*rounds, reading, skip) if isinstance(rounds, File) else rounds
 
 
 def _parsed(body: bytes, batch_limits: Limits | None) -> Batch | Problem:
@@ -98,10 +122,11 @@ def _parsed(body: bytes, batch_limits: Limits | None) -> Batch | Problem:
         return problems.without_frames(problem)
 
 
-def _batch_options(scope: Scope, as_file: bool) -> tuple[bool, FileOptions]:
-    """Whether the reply lists each round, and how to read a file."""
-    options = incoming.query(scope, ("rows", *_FILE_OPTIONS))
+def _batch_options(scope: Scope, as_file: bool) -> tuple[bool, bool, FileOptions]:
+    """Whether the reply lists each round, whether bad rows are skipped, and how to read a file."""
+    options = incoming.query(scope, ("rows", "on_error", *_FILE_OPTIONS))
+    skip = skips(options.pop("on_error", "stop"))
     rows = _BOOLEANS.get(wanted := options.pop("rows", "true").lower())
     if rows is None:
         raise Invalid(f"rows must be true or false, not {show(wanted)}.")
-    return rows, FileOptions.of(options, as_file)
+    return rows, skip, FileOptions.of(options, as_file)

@@ -27,7 +27,7 @@ from regretless.server.runtime.memory import Claim
 from regretless.server.runtime.service import Service
 from regretless.session import replies
 from regretless.session.base import Session
-from regretless.session.call import Call
+from regretless.session.call import Call, read_only_refusal
 from regretless.session.deduplication import keys_to_check
 from regretless.session.receipts import Key
 from regretless.session.responder import Responder, checked_call
@@ -85,10 +85,7 @@ class VerbRequest:
         except Problem as problem:
             return problem
         if self.read_only and session.writes(self.verb, call):
-            return Forbidden(
-                "This key may only read, and a predict with an id opens a round; leave out "
-                "the id, or send a key that may play rounds."
-            )
+            return read_only_refusal()
         return call
 
 
@@ -111,7 +108,7 @@ class Coalescer:
 
     def __init__(self, service: Service) -> None:
         self.limits = service.limits
-        self._service = service
+        self.service = service
         self._loop = asyncio.get_running_loop()  # asking for it each time is a system call
         self._open_groups: dict[str, _Followers] = {}
 
@@ -119,7 +116,7 @@ class Coalescer:
         """The request's reply in JSON, once it is committed. Raises its refusal or failure."""
         followers = self._open_groups.get(name)
         if request.reading_seconds:
-            (outcome,) = await serve(self._service, name, [request])
+            (outcome,) = await serve(self.service, name, [request])
         elif followers is None or len(followers) + 1 >= _MOST_TOGETHER:
             outcome = await self._lead(name, request)
         else:
@@ -135,7 +132,7 @@ class Coalescer:
         try:
             await self._gather(name, followers)
             requests = [request, *(follower for follower, _ in followers)]
-            own, *others = await serve(self._service, name, requests)
+            own, *others = await serve(self.service, name, requests)
         except BaseException as error:
             for _, answered in followers:
                 if not answered.cancelled():

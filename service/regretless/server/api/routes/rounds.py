@@ -1,11 +1,11 @@
-"""Rounds: the verbs, singly and in batches, and cancelling."""
+"""Rounds: the verbs, singly, in batches and in logs, and cancelling."""
 
 from typing import Any
 
 from fastapi import APIRouter, Request, Response
 
 from regretless.fields import VERBS, Verb
-from regretless.formats import MEDIA_TYPES
+from regretless.formats import MEDIA_TYPES, NDJSON
 from regretless.server.api import incoming, schemas, verbs
 from regretless.server.api.openapi import takes
 from regretless.server.api.routes import Name, Running, json_reply
@@ -20,8 +20,12 @@ def _option(name: str, description: str, **schema: Any) -> dict[str, Any]:
     return {"name": name, "in": "query", "description": description, "schema": schema}
 
 
-_BATCH_OPTIONS = (
+_LOG_OPTIONS = (
     _option("rows", "false drops the lists from the reply", type="boolean", default=True),
+    _option("on_error", "skip applies the good rows, and lists the others", enum=["stop", "skip"]),
+)
+_BATCH_OPTIONS = (
+    *_LOG_OPTIONS,
     _option("target", "tables: the column that is y"),
     _option("ignore", "tables: columns to leave out, separated by commas"),
     _option("columns", "tables: the names of the columns of a file with no header"),
@@ -67,6 +71,31 @@ def _declare(verb: Verb) -> None:
 
 for _verb in VERBS:
     _declare(_verb)
+
+
+_LOG_BODY = {
+    "required": True,
+    "content": {
+        NDJSON: {
+            "schema": {"type": "string"},
+            "example": '{"verb": "predict", "id": "a", "x": [1, 2]}\n'
+            '{"verb": "update", "id": "a", "y": 1}\n',
+        }
+    },
+}
+
+
+@router.post(
+    "/events",
+    response_model=schemas.log_reply(),
+    openapi_extra=takes(parameters=_LOG_OPTIONS) | {"requestBody": _LOG_BODY},
+)
+async def events(name: Name, request: Request) -> Response:
+    """A log of calls, one a line, each with its `verb`. Applied in order, whole or not at all."""
+    coalescer = request.app.state.coalescer
+    return json_reply(
+        await verbs.serve_batch(coalescer, name, None, request.scope, request.receive)
+    )
 
 
 @router.delete("/rounds/{id:any_text}", response_model=schemas.Cancelled, openapi_extra=takes())
