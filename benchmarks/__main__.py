@@ -24,6 +24,7 @@ NAMES = (
     "tables",
     "backtest",
     "npz_batches",
+    "in_process",
     "sparsity",
     "long_life",
     "many_sessions",
@@ -33,6 +34,7 @@ NAMES = (
     "report_cost",
     "scoped_key",
     "learners",
+    "serving",
     "startup",
     "fresh_install",
     "memory",
@@ -68,7 +70,7 @@ def check_requirements(scratch):
         raise click.ClickException(
             "wrk makes the load, and is not on the PATH. Install it, as with `apt install wrk`."
         )
-    for package in ("river", "vowpalwabbit"):
+    for package in ("lightgbm", "river", "vowpalwabbit"):
         if importlib.util.find_spec(package) is None:
             raise click.ClickException(f"{package} is missing; run `pip install -e '.[bench]'`.")
     if machine.file_system(scratch) in ("tmpfs", "ramfs"):

@@ -106,6 +106,7 @@ def batch_rate(server, bodies, media_type, rows):
 
 def stream_rate(server, path, rows):
     command = [*PRODUCT, "stream", path, "--session", "table", "--url", server.url]
+    command += ["--algorithm", "logistic"]
 
     def stream():
         done = subprocess.run(command, capture_output=True, text=True, check=False)
