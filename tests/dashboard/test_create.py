@@ -39,6 +39,22 @@ def test_a_spam_filter_starts_from_its_job(form, client):
     assert info.features["text"] == ["message"]
 
 
+def test_windows_are_written_one_to_a_line(form, client):
+    form.get_by_text("More settings").click()
+    for wrong, advice in (("card", "like card:1h"), ("card:1y", "its unit")):
+        box(form, "Recent behaviour").fill(wrong)
+        press(form, "Create session")
+        expect(fault(form, "Recent behaviour")).to_contain_text(advice)
+    box(form, "Recent behaviour").fill("card:1h:amount, fee\nshop : 7d")
+    box(form, "Time field").fill("at")
+    features = created(form, client).features
+    assert features["clock"] == "at"
+    assert features["windows"] == [
+        {"by": "card", "over": "1h", "of": ["amount", "fee"]},
+        {"by": "shop", "over": "7d", "of": []},
+    ]
+
+
 def test_arms_that_could_be_read_two_ways_are_asked_about(form, client):
     form.get_by_text("Test options").click()
     for doubtful in "red green blue", "Save 1,000 today, Free shipping":

@@ -20,6 +20,7 @@ class Reading:
     kind_of: how the session has seen a named feature so far, if at all.
     names: every name that `kind_of` knows, to match a header in another letter case.
     categories, times, ignored, dates: the session's `features` of those names.
+    windowed: the fields that its windows read, which must reach it even if they are ignored.
     nulls: whether a table's empty cell is a null, and not a name left out.
     """
 
@@ -37,5 +38,6 @@ class Reading:
     categories: frozenset[str] = frozenset()
     times: frozenset[str] = frozenset()
     ignored: frozenset[str] = frozenset()
+    windowed: frozenset[str] = frozenset()
     dates: DateOrder | None = None
     nulls: bool = False

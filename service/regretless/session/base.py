@@ -472,6 +472,7 @@ class Session(ABC):
             categories=frozenset(features.categories).union(features.having("categories")),
             times=frozenset(features.time).union(features.having("time")),
             ignored=frozenset(features.ignore),
+            windowed=features.windowed,
             dates=features.dates,
             nulls=self.space.reads_nulls,
             kind_of=self.space.kind_of,

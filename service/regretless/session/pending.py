@@ -191,9 +191,11 @@ class OpenRounds(Generic[R]):
         for round_id, weight in zip(ids, weights, strict=True):
             self._by_id[round_id].importance = weight
 
-    def set_windows(self, opened: R, served: bytes) -> None:
-        self.nbytes += len(served) - len(opened.windows)
-        opened.windows = served
+    def set_windows(self, ids: list[str], served: list[Any]) -> None:
+        for round_id, text in zip(ids, map(compact_json, served), strict=True):
+            opened = self._by_id[round_id]
+            self.nbytes += len(text) - len(opened.windows)
+            opened.windows = text
 
     def close(self, opened: R) -> None:
         del self._by_id[opened.id]

@@ -16,7 +16,6 @@ from typing import Any, TypeVar, cast
 import orjson
 
 from regretless.features.batch import Batch
-from regretless.features.values import compact_json
 from regretless.features.windows import Reader, Served, with_windows
 from regretless.fields import OPENING_VERBS
 from regretless.limits import Limits
@@ -43,8 +42,7 @@ def windowed(check: _Check) -> _Check:
             verb, _, _, logged = session.events[-1]
             logged.columns |= added
             if verb in OPENING_VERBS:
-                for round_id, served in zip(logged.cells("id"), added["windows"], strict=True):
-                    session.open.set_windows(session.open.get(round_id), compact_json(served))
+                session.open.set_windows(logged.cells("id"), added["windows"])
             return answers
 
         return plan._replace(change=change)

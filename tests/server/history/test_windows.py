@@ -108,6 +108,18 @@ def test_batches_tables_and_single_calls_agree(app):
     assert table.get("columns")["columns"].keys() == {"card", "shop", "amount", "at"}
 
 
+def test_a_column_that_windows_read_is_never_dropped(app):
+    table = {"content": "card,shop,at,y\n007,1,5,0\n007,2,9,1", "params": {"ignore": "card"}}
+    table["headers"] = {"content-type": "text/csv"}
+    refused = create(app, "learns-it", "ridge").request("POST", "update/batch", **table)
+    assert "features.ignore" in refused.json()["detail"]
+    session = create(app, "ignores-it", "ridge", FEATURES | {"ignore": ["card"]})
+    app.ok("POST", f"{session.path}/update/batch", **table)
+    session.post("predict", id=1, x={"card": "007", "at": 10})
+    assert served(session)["1"]["card@1h.count"] == 2
+    assert "card=007" not in session.get("model")["weights"]
+
+
 def test_only_opening_a_round_joins_the_windows(app):
     session = create(app, "s", "logistic")
     play(session, range(8))

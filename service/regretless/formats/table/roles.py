@@ -78,7 +78,7 @@ def assign_roles(
     numbers = set(columns.require_all(options.numbers))
     if both := categories & numbers:
         raise InvalidFile(f"{show(header.names[min(both)])} is given as categories and as numbers.")
-    ignored = columns.require_all(options.ignore)
+    ignored = _left_out(columns.require_all(options.ignore), header, reading)
     taken = {*fields.values(), *ignored}
     left = {at: name for at, name in enumerate(header.names) if name and at not in taken}
     left = _as_the_session_spells(left, reading)
@@ -106,7 +106,7 @@ def assign_roles(
             )
         fields[field] = at
         del left[at]
-    wanted = {*reading.text, *reading.times, *reading.categories}
+    wanted = {*reading.text, *reading.times, *reading.categories, *reading.windowed}
     for at, name in list(left.items()):
         if name in index and not (
             at in categories | numbers or name in wanted or reading.kind_of(name)
@@ -161,6 +161,17 @@ def declared_kind(roles: Roles, at: int, reading: Reading) -> str | None:
     if name in reading.times:
         return "time"
     return reading.kind_of(name)
+
+
+def _left_out(ignored: list[int], header: Header, reading: Reading) -> list[int]:
+    """Those of the ignored columns that need not be sent. The session's windows read the others."""
+    for name in (header.names[at] for at in ignored):
+        if name in reading.windowed - reading.ignored:
+            raise InvalidFile(
+                f"ignore: the session's windows read the column {show(name)}, so it cannot be left "
+                "out. To keep it from the model, fork the session with it in features.ignore."
+            )
+    return [at for at in ignored if header.names[at] not in reading.windowed]
 
 
 def _settles_by_id(fields: dict[str, int], left: dict[int, str], reading: Reading) -> bool:

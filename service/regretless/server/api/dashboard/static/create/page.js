@@ -138,7 +138,7 @@ function arranged({ name, kind }, shared, { params, dimension }) {
     !isJob && [(events || !rewards) && dimension, params],
   ];
   const second = [
-    events && [shared.categories, shared.ignore],
+    events && [shared.categories, shared.ignore, shared.windows, shared.clock],
     !rewards && shared.labelWait,
     kind === "classifier" && shared.defaultLabel,
     isJob && params,

@@ -4,10 +4,11 @@ import { fill, h } from "../lib/dom.js";
 import { plural, UNITS } from "../lib/format.js";
 import { field, linesBox, menu, textBox } from "../lib/forms.js";
 import { covers, sessionsInWords } from "../lib/grant.js";
-import { parseList, parseName, parseNumber } from "../lib/parse.js";
+import { linesOf, parseList, parseName, parseNumber } from "../lib/parse.js";
 
 const NAME = /^[A-Za-z0-9][\w.-]{0,127}$/;
 const LONGEST_WAIT = 3650 * UNITS.day;
+const WINDOW = /^(.+?)\s*:\s*([\d.]+[a-z]+)(?:\s*:\s*(.+))?$/;
 const SHOWN_NAMES = 20;
 
 export const NAME_TAKEN = "A session already has this name. Choose another.";
@@ -56,6 +57,13 @@ function parseChoices(text) {
 
 const parseArms = (text) =>
   /^\d+$/.test(text) ? parseNumber(text, { type: "integer", minimum: 2 }) : parseChoices(text);
+
+const parseWindows = (text) =>
+  linesOf(text).map((line) => {
+    const [, by, over, of] = line.match(WINDOW) ?? [];
+    if (!by) throw new Error("Write each like card:1h, or card:1h:amount to add up a field.");
+    return { by, over, of: of?.split(/\s*,\s*/) };
+  });
 
 function waitField(label, hint, value, unit) {
   const units = menu(
@@ -114,6 +122,20 @@ export function sharedFields() {
     ignore: at(
       "features.ignore",
       columnsField("Ignored fields", "order_id", "Kept in the history, but not learned from."),
+    ),
+    windows: at(
+      "features.windows",
+      field("Recent behaviour", linesBox({ placeholder: "card:1h:amount\nshop:7d" }), {
+        hint: "One window to a line: whose events to count, for how long, and what to add up.",
+        parse: parseWindows,
+      }),
+    ),
+    clock: at(
+      "features.clock",
+      field("Time field", textBox(), {
+        hint: "When each event happened, for those windows. If left empty, when it arrives.",
+        parse: (text) => text,
+      }),
     ),
     labelWait: at(
       "feedback.wait_seconds",
