@@ -317,8 +317,10 @@ export interface Model extends Counted {
   alive?: number;
   /** For `auto_classifier` and `auto_regressor`: each member's share of the blend. */
   members?: Record<string, number>;
-  /** For the same: the features that matter most, each with its share. */
+  /** For the same: the features that matter most, each with its share, negative if it lowers the score. */
   importances?: Record<string, number>;
+  /** With more than two classes: the one that each of those features raises most. */
+  favours?: Record<string, Label>;
   arms?: { arm: Arm; pulls: number; mean: number | null; retired: boolean }[];
 }
 export interface Round {

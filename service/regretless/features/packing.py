@@ -18,7 +18,7 @@ _SQUARE_UNDERFLOWS = 1e-140
 class Transform(NamedTuple):
     unit: bool
     intercept: int  # its column, or -1
-    nulls: bool = False  # whether NaN is allowed, for a value that is unknown
+    nulls: bool = False  # whether NaN stands for an unknown value, and a 0 that was sent is kept
 
 
 class OutOfRange(Exception):
@@ -168,7 +168,7 @@ def _pack_sparse(
         for k, value in enumerate(row_values):
             if _out_of_range(value) and not (nulls and value != value):
                 return start + k - count
-            if value == 0:
+            if value == 0 and not nulls:
                 row_indices[k] = UNKNOWN  # so that a list and its sparse form pack alike
         if unit:
             _normalise(values, start, stop)
@@ -185,7 +185,7 @@ def _pack_sparse(
 
 @kernel
 def _merge_hashed(indptr: Ints, indices: Columns, values: Floats, first: int, seen: Ints) -> None:
-    """`seen` holds 1 + the latest entry in each hashed column. A merged entry is left as 0."""
+    """`seen` holds 1 + the latest entry in each hashed column. A merged entry is struck out."""
     for row in range(len(indptr) - 1):
         for k in range(indptr[row], indptr[row + 1]):
             slot = indices[k] - first
@@ -194,6 +194,6 @@ def _merge_hashed(indptr: Ints, indices: Columns, values: Floats, first: int, se
                 if earlier >= indptr[row]:
                     total = values[earlier] + values[k]
                     values[earlier] = max(-MAX_MAGNITUDE, min(total, MAX_MAGNITUDE))
-                    values[k] = 0.0
+                    indices[k], values[k] = UNKNOWN, 0.0
                 else:
                     seen[slot] = k + 1

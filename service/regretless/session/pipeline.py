@@ -5,10 +5,12 @@ from typing import Any
 import numpy as np
 
 from regretless.features.erasing import Sought, Where
+from regretless.features.measurements import Measurements
 from regretless.features.space import Encoded, FeatureSpace
 from regretless.features.vocabulary import Vocabulary
 from regretless.learners.base import PerFeature, Shape, TopFeatures
 from regretless.limits import Limits
+from regretless.numerics.rows import Rows
 from regretless.session.config import Config
 
 
@@ -20,6 +22,8 @@ class Pipeline:
         self.learner: Any = config.learner(config.params, config.setup)
         self.choices = choices
         self.space = FeatureSpace(config.features, config.needs, choices)
+        if self.space.reads_nulls:  # as a member, it grows and is saved with the learner
+            self.learner.members["measurements"] = Measurements()
         self._footprint = 0
         self.check_size(self.shape(), limits)
         self.reshape(self.shape())
@@ -65,6 +69,13 @@ class Pipeline:
     def reshape(self, shape: Shape) -> None:
         self.learner.grow(shape)
         self._footprint = self.learner.footprint(shape)
+
+    def completed(self, rows: Rows, *, learn: bool = False) -> Rows:
+        """The rows for the learner, in which a measurement that was left out is unknown."""
+        if not self.space.reads_nulls or self.space.dictionary is None:
+            return rows
+        measurements: Measurements = self.learner.members["measurements"]
+        return measurements.completed(rows, learn=learn)
 
     def document(self) -> dict[str, Any]:
         """What has been learned, with each column under the name that users know it by."""

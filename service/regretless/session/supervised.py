@@ -216,7 +216,7 @@ class SupervisedSession(Session):
             learner.grow(Shape(encoded.width, len(self.choices), encoded.intercept))
         answers: Answers = {}
         for start, stop in self._pieces(encoded.rows.size):
-            rows = encoded.rows.between(start, stop)
+            rows = self.pipeline.completed(encoded.rows.between(start, stop))
             self._answer(learner.predict(rows), answers)
             self._explain(learner, rows, explain[start:stop], answers)
         return answers | warnings_by_row(encoded.rows.size, encoded.warnings)
@@ -228,7 +228,7 @@ class SupervisedSession(Session):
         answers: Answers = {}
         for start, stop in self._pieces(len(ids), encoded.widths):
             self.pipeline.widen(encoded, start)
-            rows = encoded.rows.between(start, stop)
+            rows = self.pipeline.completed(encoded.rows.between(start, stop))
             made = self.learner.issue(rows)
             for row, served in enumerate(self._answer(made, answers).tolist(), start):
                 ticket = b"" if made.tickets is None else made.tickets[row - start].tobytes()
@@ -354,7 +354,8 @@ class SupervisedSession(Session):
         if start in y.new:
             self.choices.add(y.new[start])
             self.pipeline.reshape(self.learner.shape._replace(choices=known + 1))
-        targets, rows = y.indices[start:stop], encoded.rows.between(start, stop)
+        targets = y.indices[start:stop]
+        rows = self.pipeline.completed(encoded.rows.between(start, stop), learn=True)
         ticket = None if late is None else np.frombuffer(late.ticket).copy()
         some = None if counted is None else counted[start:stop]
         made = self.learner.learn(Lesson(rows, targets, known, ticket, some))
