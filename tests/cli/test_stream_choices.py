@@ -16,6 +16,7 @@ from tests.support.files import parquet, workbook
 from tests.support.streaming import Streamer
 
 ROWS = range(40)
+RANKING = {"candidates": [{"id": "a"}, {"id": "b"}], "ranking": ["b"], "rewards": [1]}
 NOISE = np.random.default_rng(0).random(40).round(3).tolist()
 
 
@@ -121,6 +122,7 @@ def test_ratings_say_how_to_choose_the_other(cli):
         ("item,click\nred,1\nblue,0\n", ["--map", "arm:item,reward:click"], "auto_bandit"),
         ('{"arm": "a", "reward": 1}\n{"arm": "b", "reward": 0}', [], "auto_bandit"),
         ("arm,reward,cured\na,1,yes\nb,2,no\n", ["--target", "cured"], "auto_classifier"),
+        (2 * (json.dumps(RANKING) + "\n"), [], "auto_ranker"),
         ("1.5 1:2\n2.5 1:3\n", [], "auto_regressor"),
     ],
 )

@@ -8,7 +8,7 @@ import numpy as np
 
 from regretless.features import keys, prose
 from regretless.features.batch import Column, NamedRows, SparseRows, cell
-from regretless.features.cells import BOOLEANS, read_amount, read_integer
+from regretless.features.cells import BOOLEANS, amount_of, read_amount, read_integer, shape_of
 from regretless.features.config import FEATURE_VERSION, Features
 from regretless.features.dates import iso_text
 from regretless.features.dictionary import Dictionary
@@ -151,7 +151,11 @@ class Where:
 def _number(value: Scalar) -> float | None:
     if not isinstance(value, str):
         return None if isinstance(value, bool) else value
-    readers = ((read, mark) for mark in ".," for read in (read_integer, read_amount))
+    # In money, as a table's reader has it, three digits after a point are thousands.
+    amount = amount_of(value.strip())
+    is_money = amount is not None and amount.unit not in ("", "%")
+    marks = ",." if is_money and shape_of(value.strip()) == "point_or_group" else ".,"
+    readers = ((read, mark) for mark in marks for read in (read_integer, read_amount))
     return next((n for read, mark in readers if (n := read(value.strip(), mark)) is not None), None)
 
 

@@ -92,3 +92,10 @@ def test_erase_finds_a_value_by_its_own_spelling(session, where, erased):
 def test_the_reply_says_what_was_left_out(app):
     reply = send(app.create("sales", "ridge"), "a,y\n1,2\n3,4\nTotal,6\n").json()
     assert (reply["count"], "holds totals" in reply["warnings"][0]) == (2, True)
+
+
+def test_erase_takes_a_point_in_money_for_thousands(app):
+    session = app.create("euros", "ridge")
+    send(session, "cost;y\n1.200 €;1\n1,20 €;2\n")
+    session.post("erase", where={"cost": "1.200 €"})
+    assert [one["x"] for one in session.get("rounds")["rounds"]] == [{"cost": 1.2}]
