@@ -22,6 +22,7 @@ NAMES = (
     "pull_reward",
     "rank_reward",
     "tables",
+    "workbooks",
     "backtest",
     "npz_batches",
     "in_process",
