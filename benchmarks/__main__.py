@@ -24,6 +24,7 @@ NAMES = (
     "tables",
     "workbooks",
     "backtest",
+    "windows",
     "npz_batches",
     "in_process",
     "sparsity",

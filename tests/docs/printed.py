@@ -36,8 +36,10 @@ PRINTED = {
         lambda plain, honest, noon, low, high: plain < honest and low < noon < high,
     ),
     "late-labels.md": (
-        r"msg-1 \w+ .*\nmsg-2 \w+ .*\nmsg-3 \w+ \[#, #\]\n",
-        lambda ham, spam: abs(ham + spam - 1) < 1e-9,
+        r"plain #\nfraud #\npay-0 #\npay-1 #\npay-2 #\n",
+        lambda plain, windowed, first, *later: (
+            plain < 0.15 and windowed > 0.6 and first < 0.5 < min(later)
+        ),
     ),
     "rare-positives.md": (
         r"# against # for never flagging\n" + r"[\d.]+: precision #%, recall #%\n" * 4,

@@ -14,14 +14,16 @@ from regretless.cli.streaming.job import Job
 from regretless.cli.streaming.options import file_options, open_file, refuse_undecodable
 from regretless.cli.streaming.rejects import Rejects
 from regretless.cli.streaming.source import Selection
-from regretless.errors import InvalidConfig, Problem
+from regretless.errors import InvalidConfig, Problem, show
 from regretless.features.bodies import parse_json
 from regretless.features.cells import natural_label
+from regretless.features.config import Features, Window
 from regretless.formats.options import split_names
 from regretless_client import RegretlessError, Session
 
 _PATIENCE_SECONDS = 600.0  # a slow learner may spend minutes on one request
 _INTERRUPTED = 130
+_WINDOW = re.compile(r"(?P<by>.+?):(?P<over>[0-9.]+[a-z]+)(?::(?P<of>.+))?")
 _UNLABELLED = re.compile(r": (y|reward) is (missing|nan|NaN)|a missing label|has no label")
 
 
@@ -34,6 +36,10 @@ _UNLABELLED = re.compile(r": (y|reward) is (missing|nan|NaN)|a missing label|has
 @click.option("--arms", metavar="A,B|K", help="A bandit's arms, or how many; else the file's.")
 @click.option("--text", metavar="COLUMNS", multiple=True, help="Columns to split into words.")
 @click.option("--time", metavar="COLUMNS", multiple=True, help="Columns of dates or times.")
+@click.option(
+    "--window", metavar="BY:SPAN[:OF]", multiple=True, help="Recent behaviour: card:1h:amount."
+)
+@click.option("--clock", metavar="COLUMN", help="The time, for windows; else --event-time.")
 @click.option("--dimension", type=click.IntRange(1), help="Make the features positional.")
 @click.option("--normalize", type=click.Choice(["none", "unit"]), help="Scale each x to length 1.")
 @click.option("--intercept/--no-intercept", default=None, help="Append a constant feature.")
@@ -70,7 +76,7 @@ def stream(path: str, name: str, url: str | None, skip: int, as_json: bool, **gi
         selection = Selection(
             given["batch_rows"], skip, seed, given["skip_unlabelled"], bool(times)
         )
-        job = Job(client, name, _session_fields(given), selection, times, rejects)
+        job = Job(client, name, _session_fields(path, given), selection, times, rejects)
         try:
             session, counter = job.run(open_file(path, given, stack, rejects), stack)
         except (Problem, RegretlessError, OSError) as error:
@@ -108,10 +114,11 @@ def _rejects(path: str, given: dict[str, Any], stack: ExitStack) -> Rejects | No
     return Rejects(given["rejects"], path, stack) if skips else None
 
 
-def _session_fields(given: dict[str, Any]) -> dict[str, Any]:
+def _session_fields(path: str, given: dict[str, Any]) -> dict[str, Any]:
     """Only what the user asked for, since an existing session must agree with all of it."""
     features = {key: given[key] for key in ("dimension", "normalize", "intercept")}
     features |= {key: split_names(",".join(given[key])) or None for key in ("text", "time")}
+    features |= _window_settings(path, given)
     labels, arms = (list(map(natural_label, split_names(given[key]))) for key in ("labels", "arms"))
     fields = {
         "algorithm": given["algorithm"],
@@ -122,6 +129,22 @@ def _session_fields(given: dict[str, Any]) -> dict[str, Any]:
         "seed": given["seed"],
     }
     return _present(fields)
+
+
+def _window_settings(path: str, given: dict[str, Any]) -> dict[str, Any]:
+    windows, clock = [], given["clock"]
+    for text in given["window"]:
+        if (parts := _WINDOW.fullmatch(text)) is None:
+            raise InvalidConfig(f"--window is {show(text)}; write it as card:1h or card:1h:amount.")
+        windows.append(Window(parts["by"], parts["over"], tuple(split_names(parts["of"]))))
+    if not windows:
+        return {"clock": clock}
+    if (clock := clock or given["event_time"]) is None and path != "-":
+        raise InvalidConfig("A file's rows all arrive at once, so --window needs --clock COLUMN.")
+    settings = Features(windows=tuple(windows), clock=clock)
+    # Other ignored columns are never sent. These must be, so the session has to ignore them.
+    ignored = [name for name in split_names(",".join(given["ignore"])) if name in settings.windowed]
+    return {"windows": settings.document()["windows"], "clock": clock, "ignore": ignored or None}
 
 
 def _present(fields: dict[str, Any]) -> dict[str, Any]:

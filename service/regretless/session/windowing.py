@@ -32,7 +32,7 @@ def windowed(check: _Check) -> _Check:
     def checked(session: Session, call: Call, **options: Any) -> Plan:
         if not session.windows.each:
             return check(session, call, **options)
-        reader = Reader(session.windows, session.config.features, call.limits)
+        reader = Reader(session.windows, session.space.features, call.limits)
         added = _columns(session, reader, call)
         plan = check(session, call._replace(batch=_adding(call.batch, added)), **options)
 
@@ -60,7 +60,7 @@ def windowed_prediction(check: _Check) -> _Check:
             return check(session, call)
         if call.ids is not None:
             return opening(session, call)
-        reader, xs = Reader(session.windows, session.config.features, call.limits), call.batch
+        reader, xs = Reader(session.windows, session.space.features, call.limits), call.batch
         served = [reader.read(x, call.now, row, joins=False) for row, x in enumerate(xs.cells("x"))]
         return check(session, call._replace(batch=_adding(xs, {"windows": served})))
 
@@ -71,7 +71,7 @@ def as_if_opened(session: Session, batch: Batch, now: float, limits: Limits) -> 
     """Another session's openings, each x with the features that this one would give it."""
     if not session.windows.each:
         return batch
-    reader = Reader(session.windows, session.config.features, limits)
+    reader = Reader(session.windows, session.space.features, limits)
     served = _columns(session, reader, Call(batch, None, now, limits))["windows"]
     return _adding(batch, {"x": with_windows(batch.cells("x"), served), "windows": served})
 

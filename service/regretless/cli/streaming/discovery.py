@@ -10,6 +10,7 @@ from regretless.cli.streaming.origin import File
 from regretless.cli.streaming.source import Source, located
 from regretless.errors import InvalidConfig, show, show_all
 from regretless.features.batch import Batch, Column, NamedRows, SparseRows
+from regretless.features.config import Features, FeaturesSpec, Window
 from regretless.fields import Verb, fields_of, verbs_of
 from regretless.formats import LIBSVM, NPZ, Reading
 from regretless.formats.guesses import Task, in_order, task_of
@@ -98,6 +99,13 @@ class Discovery:
         self._dimension = 0
         self._found: Counter[tuple[str, Label]] = Counter()  # with its type, as True == 1
         verb: Verb = "reward" if "reward" in verbs_of(learner.kind) else "update"
+        asked = spec.features or FeaturesSpec()
+        named = Features(
+            text=tuple(asked.text or ()),
+            time=tuple(asked.time or ()),
+            windows=tuple(Window(w.by, w.over, tuple(w.of or ())) for w in asked.windows or ()),
+            clock=asked.clock,
+        )
         self.reading = Reading(
             verb=verb,
             fields=fields_of(verb, learner.kind, needs),
@@ -105,8 +113,11 @@ class Discovery:
             labels=(labels or ()) if classifies else None,
             open_labels=self._field == "y",
             dimension=dimension or needs.width,
-            text=frozenset(spec.features.text or () if spec.features else ()),
-            times=frozenset(spec.features.time or () if spec.features else ()),
+            text=frozenset(named.text),
+            categories=frozenset(named.having("categories")),
+            times=frozenset(named.having("time")),
+            ignored=frozenset(asked.ignore or ()),
+            windowed=named.windowed,
             limits=limits,
         )
 

@@ -198,6 +198,9 @@ class Job:
         if isinstance(reader, Table):
             for key in ("text", "time"):
                 _require_columns(reader, f"--{key}", features.get(key, ()))
+            if "windows" in features:  # a dotted name may lead into a nested column
+                flat = sorted(name for name in reading.windowed if "." not in name)
+                _require_columns(reader, "--window", flat)
         return Source(file, reader, self._selection, is_prompt)
 
     def _discover(self, file: File) -> tuple[SessionSpec, Source[Any]]:
@@ -280,7 +283,9 @@ def _with_id_as_a_column(file: File, discovery: Discovery) -> Reading:
     is_named = needs.transforms and needs.dimension == "optional" and reading.dimension is None
     if file.media_type not in TABLE_TYPES or "id:" in (file.options.map or "") or not is_named:
         return reading
-    return replace(reading, fields=reading.fields - {"id"}, ignored=frozenset({"id", "Id", "ID"}))
+    return replace(
+        reading, fields=reading.fields - {"id"}, ignored=reading.ignored | {"id", "Id", "ID"}
+    )
 
 
 def _waiting_long_enough(spec: SessionSpec, backtest: FileBacktest) -> SessionSpec:

@@ -95,7 +95,8 @@ def assign_roles(
         if at is None or at not in left:
             continue
         is_late_label = field == "id" and _settles_by_id(fields, left, reading)
-        if reading.kind_of(left[at]) and not (is_late_label and left[at] in reading.ignored):
+        is_feature = reading.kind_of(left[at]) or left[at] in reading.windowed
+        if is_feature and not (is_late_label and left[at] in reading.ignored):
             continue
         if field == "id" and (at in categories | numbers or left[at] in (*reading.text, *index)):
             continue
