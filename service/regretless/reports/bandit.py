@@ -1,7 +1,8 @@
-"""A bandit's report. One with no context also has a table of its arms, and a winner."""
+"""A bandit's report. Unless it is for contexts alone, it has a table of its arms, and a winner."""
 
 from array import array
 from collections.abc import Collection, Sequence
+from math import isnan
 from typing import Annotated, Any, ClassVar
 
 import numpy as np
@@ -23,10 +24,12 @@ from regretless.reports.base import (
     padded,
     ratio,
 )
+from regretless.reports.personalised import ArmGains
 from regretless.reports.rewards import RewardReport
 from regretless.reports.winner import TICKET_ARMS, WinnerTest, chances_to_keep
 
 _HEADER = 16  # the bytes of a ticket that `RewardReport` wrote
+_WEIGHT = -1.0  # where the chances would begin, says that a weight for `ArmGains` comes first
 COUNTS = record("pulls", "waiting", "lost", "orphans")
 _MUCH_SILENCE = 0.1  # unanswered pulls for each answered one
 _SORTED = (
@@ -61,13 +64,22 @@ class BanditReport(RewardReport):
         return self._range()
 
     def set_arms(self, arms: int) -> None:
-        """Call it whenever arms are added."""
+        """Call it whenever arms are added or retired."""
         self.grow(Shape(choices=arms))
 
     def pulled(
-        self, arm: int, probability: float | None, allowed: Ints, distribution: Floats | None = None
+        self,
+        arm: int,
+        probability: float | None,
+        allowed: Ints,
+        distribution: Floats | None = None,
+        *,
+        comparable: bool = False,
     ) -> bytes:
-        """Open a pull, and return its ticket. `probability` is None if another policy drew it."""
+        """Open a pull, and return its ticket. `probability` is None if another policy drew it.
+
+        comparable: it had a context, and could have drawn any active arm.
+        """
         if not (self._randomised and probability):
             return self.issue(None)
         return self.issue(1 / (len(allowed) * probability))
@@ -76,7 +88,7 @@ class BanditReport(RewardReport):
         """What a ticket keeps of its pull's distribution, for the log: see `chances_to_keep`."""
         return array("d", ticket[_HEADER:]).tolist()
 
-    def with_chances(self, ticket: bytes, chances: list[float]) -> bytes:
+    def with_chances(self, arm: int, ticket: bytes, chances: list[float]) -> bytes:
         """The ticket of a logged pull, with the `chances` that were logged."""
         if not self.needs_distribution:
             return ticket
@@ -111,6 +123,9 @@ class PlainBanditReport(BanditReport):
         self.needs_distribution = learner.randomised
         self._learner = learner
         self.members["winner"] = self._test = WinnerTest(self._declared)
+        self._gains = ArmGains() if learner.needs(learner.params).hashes else None
+        if self._gains is not None:
+            self.members["personalised"] = self._gains
         self.set_arms(learner.shape.choices)
 
     def layout(self, shape: Shape) -> dict[str, Slot]:
@@ -120,27 +135,45 @@ class PlainBanditReport(BanditReport):
         super().grow(shape)
         self._declared_bytes = self.footprint(shape)
         if self.needs_distribution:
-            self.ticket_bytes = _HEADER + 8 + 16 * min(shape.choices, TICKET_ARMS)
+            self.ticket_bytes = _HEADER + 24 + 16 * min(shape.choices, TICKET_ARMS)
+
+    def set_arms(self, arms: int) -> None:
+        super().set_arms(arms)
+        if self._gains is not None:
+            self._gains.restart(first=self.clock["opened"][0] + 1)
 
     @property
     def nbytes(self) -> int:
         return super().nbytes + self._declared_bytes - self._test.spare_bytes
 
     def pulled(
-        self, arm: int, probability: float | None, allowed: Ints, distribution: Floats | None = None
+        self,
+        arm: int,
+        probability: float | None,
+        allowed: Ints,
+        distribution: Floats | None = None,
+        *,
+        comparable: bool = False,
     ) -> bytes:
         self.arms["waiting"][arm] += 1
         ticket = super().pulled(arm, probability, allowed)
         if distribution is None or not self._randomised:
             offered_all = len(allowed) == len(self.arms)
-            return self.with_chances(ticket, [probability] if probability and offered_all else [])
+            chances = [probability] if probability and offered_all else []
+            return self.with_chances(arm, ticket, chances)
         floor = None
         if self._learner.personalises:
             floor = (self._learner.uniform_share or 0.0) / len(allowed)
-        return ticket + chances_to_keep(allowed, distribution, arm, ticket[:8], floor)
+        note = array("d", (_WEIGHT, 1 / probability) if comparable and probability else ())
+        kept = chances_to_keep(allowed, distribution, arm, ticket[:8], floor)
+        return self._opened(arm, ticket + note.tobytes() + kept)
+
+    def with_chances(self, arm: int, ticket: bytes, chances: list[float]) -> bytes:
+        return self._opened(arm, super().with_chances(arm, ticket, chances))
 
     def rewarded(self, feedback: Feedback, ticket: bytes = b"") -> None:
-        arm, reward, chances = feedback.arm, float(feedback.reward), ticket[_HEADER:]
+        arm, reward = feedback.arm, float(feedback.reward)
+        chances = self._closed(arm, ticket, reward)
         if feedback.elsewhere and feedback.probability and not feedback.orphan:
             chances = array("d", [feedback.probability]).tobytes()
         self._test.observe(arm, reward, chances, silence=self._much_silence())
@@ -156,6 +189,7 @@ class PlainBanditReport(BanditReport):
 
     def abandoned(self, arm: int, ticket: bytes) -> None:
         if ticket:
+            self._closed(arm, ticket, None)
             self.abandon(ticket)
             self.arms["waiting"][arm] -= 1
             self.arms["lost"][arm] += 1
@@ -173,6 +207,8 @@ class PlainBanditReport(BanditReport):
         active = np.delete(np.arange(len(names)), list(retired))
         document = super().document(window)
         document |= {"arms": self._arms(names, active), "winner": None, "basis": self._basis()}
+        if self._gains is not None:
+            document["personalised"] = self._personalised(self._gains, document["arms"], active)
         if self._test.log["distrust"].item() > 0:
             document["warnings"].append(_SORTED)
         if (winner := self.winner(active)) is not None:
@@ -190,6 +226,35 @@ class PlainBanditReport(BanditReport):
         too_many = (np.abs(self.arms.view(float)) > 2**53).any()
         if self._buffer["arm"].max(initial=-1) >= len(self.arms) or negative or too_many:
             raise ValueError("the report's arms are impossible")
+
+    def _opened(self, arm: int, ticket: bytes) -> bytes:
+        weight, chances = _split(ticket)
+        if self._gains is not None:
+            if len(chances) % 16 and len(chances) > 8:  # they are floors
+                self._gains.confounded[0] = 1
+            if weight:
+                self._gains.open(arm, weight)
+        return ticket
+
+    def _closed(self, arm: int, ticket: bytes, reward: float | None) -> bytes:
+        """Returns the chances, for the test of the winner."""
+        weight, chances = _split(ticket)
+        if self._gains is not None and weight:
+            self._gains.close(array("d", ticket[:8])[0], arm, weight, reward)
+        return chances
+
+    def _personalised(self, gains: ArmGains, arms: list[Document], active: Ints) -> Document | None:
+        """Once contexts have decided who got which arm, this also puts in `arms` what everyone
+        would earn from each."""
+        (low, high), in_order = self._range(), gain.in_order(self.clock)
+        most_weight = len(active) / (self._learner.uniform_share or 1.0)
+        limits = gains.limits(low, high, most_weight, in_order=in_order)
+        if gains.confounded[0]:
+            intervals = (gains.mean_reward - limits[:, ::-1]).clip(low, high).tolist()
+            for arm, mean, interval in zip(arms, gains.means().tolist(), intervals, strict=True):
+                known = not isnan(mean)
+                arm["mean"], arm["interval"] = (mean, interval) if known else (None, [low, high])
+        return gains.over_best(active, limits)
 
     def _much_silence(self) -> bool:
         return self._unanswered().rounds > _MUCH_SILENCE * self.rounds
@@ -246,6 +311,14 @@ class PlainBanditReport(BanditReport):
         arms, rewards = rounds["arm"], rounds["reward"] - self._origin
         sums = [np.bincount(arms, rewards), np.bincount(arms, rewards * rewards)]
         return super()._sums(rounds) | {"arms": np.array(sums, np.float64)}
+
+
+def _split(ticket: bytes) -> tuple[float, bytes]:
+    """The weight that it notes, or 0, and its chances."""
+    note = array("d", ticket[_HEADER : _HEADER + 16])
+    if len(note) < 2 or note[0] != _WEIGHT:
+        return 0.0, ticket[_HEADER:]
+    return min(abs(note[1]), MAX_MAGNITUDE), ticket[_HEADER + 16 :]  # an import's may be anything
 
 
 def bandit_report(learner: Bandit[Any], rounds_before: int = 0) -> BanditReport:

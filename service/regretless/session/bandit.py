@@ -1,15 +1,18 @@
 """Sessions that draw one of their arms and learn from its reward."""
 
+from contextlib import nullcontext, suppress
 from dataclasses import replace
 from functools import partial
 from math import isclose
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal, NamedTuple, cast
 
 import numpy as np
 
 from regretless.errors import IdReused, Invalid, InvalidConfig, show
 from regretless.features.batch import Batch, Column, cell
 from regretless.features.config import Features
+from regretless.features.erasing import Where
+from regretless.features.offers import OfferReader, move_retired, retire
 from regretless.features.reading import Reading
 from regretless.features.space import Encoded, FeatureSpace
 from regretless.features.values import (
@@ -20,9 +23,12 @@ from regretless.features.values import (
     times,
 )
 from regretless.features.vocabulary import Vocabulary
+from regretless.features.windows import with_windows
 from regretless.fields import Verb
+from regretless.learners.auto.auto_bandit.personal import PersonalPolicy
 from regretless.learners.base import Needs
 from regretless.learners.kinds import Bandit, Caveat, Feedback
+from regretless.learners.ranking import Entries
 from regretless.limits import MAX_MAGNITUDE, UNLIMITED, Limits
 from regretless.numerics.kernels import Floats, Ints
 from regretless.numerics.rows import Rows
@@ -47,6 +53,8 @@ from regretless.session.saved import Count, Saved, require
 from regretless.session.windowing import as_if_opened, windowed
 
 Outcome = tuple[float, float | None]  # a reward, and what the best arm would have paid
+_SECONDS_PER_CONTEXT = 1e-4
+_Hashed = list[Entries | None]  # each row's context, for a learner that hashes them
 
 
 class _Pulls(NamedTuple):
@@ -56,6 +64,7 @@ class _Pulls(NamedTuple):
     ids: list[str]
     xs: list[bytes]
     encoded: Encoded | None
+    hashed: _Hashed
     offers: list[tuple[Ints, Available]]
     drawn: list[int] | None
 
@@ -70,7 +79,13 @@ class BanditSession(RewardedSession):
     def __init__(self, config: Config, limits: Limits) -> None:
         self.arms = Vocabulary(config.arms or (), growing=True)
         self.retired: set[int] = set()
+        self._reader = OfferReader(config.features)
         super().__init__(config, limits, self.arms)
+
+    @property
+    def _personal(self) -> PersonalPolicy:
+        """Only of a learner that hashes contexts."""
+        return cast(PersonalPolicy, self.learner.members["personal"])
 
     @property
     def reward_limits(self) -> tuple[float, float]:
@@ -103,6 +118,10 @@ class BanditSession(RewardedSession):
             return
         add, retire = (event.batch.cells(field)[0] or [] for field in ("add", "retire"))
         self.change_arms(add, retire, event.time, limits)
+
+    def cost(self, verb: str, batch: Batch) -> float:
+        hashes = self.config.needs.hashes and ("x" in batch.columns or self._personal.has_learned)
+        return super().cost(verb, batch) + hashes * batch.count * _SECONDS_PER_CONTEXT
 
     def note(self, caveat: Caveat) -> None:
         # As ints, because an IntFlag's own operators take a microsecond.
@@ -191,21 +210,22 @@ class BanditSession(RewardedSession):
             everything if arms is None else self._offer(arms, row)
             for row, arms in enumerate(batch.cells("arms"))
         ]
-        encoded = self._read_contexts(batch, limits)
+        encoded, hashed = self._read_contexts(batch, limits), self._hash_contexts(batch, limits)
         # As logged, where a list's 1 becomes 1.0, so that a replay opens the very same pulls.
         contexts = batch.cells("x") if encoded is None else encoded.given
         xs = [compact_json(cell(contexts, row)) for row in range(count)]
         tickets = count * self.reporter.ticket_bytes
         listed = sum(listed_arms(available) for _, available in offers)
         self.open.check_room(count, sum(map(len, (*ids, *xs))) + 8 * listed + tickets, limits)
-        return Plan(partial(self._pull, _Pulls(call, ids, xs, encoded, offers, drawn)), encoded)
+        pulls = _Pulls(call, ids, xs, encoded, hashed, offers, drawn)
+        return Plan(partial(self._pull, pulls), encoded)
 
     def _offer(self, arms: Any, row: int) -> tuple[Ints, Available]:
         allowed = self.allowed_arms(arms, row)
         return allowed, self.available(allowed)
 
     def _pull(self, pulls: _Pulls) -> Answers:
-        call, ids, xs, encoded, offers, drawn = pulls
+        call, ids, xs, encoded, hashed, offers, drawn = pulls
         learner, terms, batch, now = self.learner, self.terms, call.batch, call.now
         arms, probabilities = [], [] if drawn is None else batch.cells("probability")
         reporter, kept = self.reporter, list(batch.cells("chances"))
@@ -219,7 +239,7 @@ class BanditSession(RewardedSession):
             allowed, available = offers[row]
             x = self._context(encoded, row)
             if drawn is None:
-                chances = learner.distribution(x, allowed)
+                chances = self._chances(x, hashed[row], allowed)
                 distribution = chances.tolist()
                 position = self.sampler.choose(distribution)
                 arm = int(allowed[position])
@@ -237,11 +257,11 @@ class BanditSession(RewardedSession):
                 self.note(Caveat.LATE)
             learner.issue(arm, x)
             served = arm, probabilities[row], available
-            ticket = reporter.pulled(
-                arm, None if elsewhere else probabilities[row], allowed, chances
-            )
+            chance = None if elsewhere else probabilities[row]
+            comparable = hashed[row] is not None and len(allowed) == active
+            ticket = reporter.pulled(arm, chance, allowed, chances, comparable=comparable)
             if kept[row] is not None:
-                ticket = reporter.with_chances(ticket, kept[row])
+                ticket = reporter.with_chances(arm, ticket, kept[row])
             elif chances is not None:
                 kept[row] = reporter.chances(ticket)
             waits = terms.default_reward, summed
@@ -269,6 +289,8 @@ class BanditSession(RewardedSession):
 
     def _read_contexts(self, batch: Batch, limits: Limits) -> Encoded | None:
         """A contextual bandit's features. A plain one only logs them, once they are found valid."""
+        if self.config.needs.hashes:
+            return None
         if self.config.needs.reads != "nothing":
             encoded = self.space.encode(batch, "x", limits)
             self.pipeline.check_growth(encoded, limits)
@@ -281,6 +303,25 @@ class BanditSession(RewardedSession):
                         unfixed.encode(Batch(1, {"x": [x]}), "x", limits, extend=False)
         return None
 
+    def _hash_contexts(self, batch: Batch, limits: Limits) -> _Hashed:
+        hashed: _Hashed = [None] * batch.count
+        xs, values = batch.cells("x") if self.config.needs.hashes else [], 0
+        if xs and self.windows.each:
+            xs = with_windows(xs, batch.cells("windows"))
+        for row, x in enumerate(xs):
+            # Format 1 logged any x unread.
+            with suppress(Invalid) if limits is UNLIMITED else nullcontext():
+                if x is not None and len(entries := self._reader.context(x, row)):
+                    move_retired(entries, self.space.retired)
+                    hashed[row], values = entries, values + entries.nbytes // 8
+            limits.enforce("max_batch_values", values, "Numbers in x", "Send smaller batches")
+        return hashed
+
+    def _chances(self, x: Rows | None, hashed: Entries | None, allowed: Ints) -> Floats:
+        if hashed is not None and self._personal.active:
+            return self._personal.distribution(hashed, allowed)
+        return self.learner.distribution(x, allowed)
+
     def _context(self, encoded: Encoded | None, row: int) -> Rows | None:
         if encoded is None:
             return None
@@ -289,10 +330,11 @@ class BanditSession(RewardedSession):
 
     def distribution(self, x: Any, allowed: Ints, limits: Limits) -> Floats:
         """The chance that a pull would now give each arm. It adopts the names that `x` brings."""
-        encoded = self._read_contexts(Batch(1, {"x": [x]}), limits)
+        encoded = self._read_contexts(batch := Batch(1, {"x": [x]}), limits)
+        (hashed,) = self._hash_contexts(batch, limits)
         self.pipeline.adopt(encoded)
         chances = np.zeros(len(self.arms))
-        chances[allowed] = self.learner.distribution(self._context(encoded, 0), allowed)
+        chances[allowed] = self._chances(self._context(encoded, 0), hashed, allowed)
         return chances
 
     def importance(self, event: Event, limits: Limits) -> list[float]:
@@ -391,9 +433,10 @@ class BanditSession(RewardedSession):
     def _check_learning(self, call: Call) -> Plan:
         """For rows of `Rewarded`. One whose pull is not open here counts as made elsewhere."""
         encoded = self._read_contexts(call.batch, call.limits)
-        return Plan(partial(self._learn, call, encoded), encoded)
+        hashed = self._hash_contexts(call.batch, call.limits)
+        return Plan(partial(self._learn, call, encoded, hashed), encoded)
 
-    def _learn(self, call: Call, encoded: Encoded | None) -> Answers:
+    def _learn(self, call: Call, encoded: Encoded | None, hashed: _Hashed) -> Answers:
         batch = call.batch
         rounds = list(map(Rewarded._make, zip(*map(batch.cells, Rewarded._fields), strict=True)))
         for start, stop in self.learning_runs(batch.count, call.now, counters=call.counters):
@@ -410,6 +453,8 @@ class BanditSession(RewardedSession):
                 outcome = done.reward, x, done.probability, done.best_reward
                 orphan = opened is None and done.source != "elsewhere"
                 self.learner.learn(feedback := Feedback(arm, *outcome, opened is None, orphan))
+                if (context := hashed[row]) is not None:
+                    self._personal.learn(context, arm, done.reward, biased=done.probability is None)
                 self.totals.reward += done.reward
                 ticket = b"" if opened is None else opened.ticket
                 self.reporter.rewarded(feedback, ticket)
@@ -483,6 +528,12 @@ class BanditSession(RewardedSession):
             for some in batch.cells("available")
         ]
         return super().listed(config, outline, batch) | {"arms": arms}
+
+    def forget(self, where: Where) -> bool:
+        if not self.config.needs.hashes:
+            return super().forget(where)
+        retired = self._personal.has_learned and retire(self._reader, where, self.space.retired)
+        return super().forget(where) or retired
 
     # Saving
 

@@ -39,6 +39,8 @@ def config(document: dict[str, Any]) -> dict[str, Any]:
         return document
     features["version"] = features.pop("reading", 1)
     features["infer"] = document["algorithm"] in _INFERRING_2
+    if document["algorithm"] == "auto_bandit":  # which read no features
+        features["dimension"] = None
     kept = {key: value for key, value in document.items() if key != "revision"}
     return kept | {"features": features}
 

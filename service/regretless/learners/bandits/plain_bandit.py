@@ -46,10 +46,6 @@ class PlainBandit(CountingBandit[Q]):
         Caveat.RESTRICTED | Caveat.ARMS_CHANGED | Caveat.ELSEWHERE | Caveat.UNANSWERED
     )
 
-    # Whether its next distribution may depend on the context. It must be settled before that
-    # context is seen, and the learner must have a `uniform_share`.
-    personalises: bool = False
-
     refuted: Floats  # 1 for each declared mean that the rewards have ruled out
     bets: Cube
     leads: Floats
@@ -65,6 +61,12 @@ class PlainBandit(CountingBandit[Q]):
     @classmethod
     def needs(cls, params: Q) -> Needs:
         return Needs(reads="nothing", transforms=False)
+
+    @property
+    def personalises(self) -> bool:
+        """Whether its next distribution may depend on the context. It must be settled before that
+        context is seen, and the learner must have a `uniform_share`."""
+        return False
 
     @classmethod
     def complete(cls, params: Q, setup: Setup) -> Q:

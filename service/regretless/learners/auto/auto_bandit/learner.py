@@ -7,6 +7,7 @@ import numpy as np
 from pydantic import Field
 
 from regretless.learners.auto.auto_bandit.means import ArmMeans
+from regretless.learners.auto.auto_bandit.personal import PersonalPolicy
 from regretless.learners.bandits.best_arm import chances_of_largest
 from regretless.learners.bandits.fence import Fence
 from regretless.learners.bandits.plain_bandit import PlainBandit, PlainParams
@@ -46,7 +47,8 @@ class AutoBandit(PlainBandit[AutoBanditParams]):
     """Pull each arm with the chance that it is best, but keep testing the leader's rivals.
 
     The scale and spread of the rewards and a prior for all arms are learned (`beliefs`), outliers
-    are capped (`Fence`), and the arms are compared at like times (`ArmMeans`).
+    are capped (`Fence`), and the arms are compared at like times (`ArmMeans`). While contexts
+    prove to matter, `PersonalPolicy` decides the pulls that have one.
 
     >>> learner = AutoBandit(AutoBanditParams(), Setup(arms=2))
     >>> learner.grow(Shape(choices=2))
@@ -71,11 +73,12 @@ class AutoBandit(PlainBandit[AutoBanditParams]):
         super().__init__(params, setup)
         self.members["fence"] = self._fence = Fence()
         self.members["means"] = self._arm_means = ArmMeans()
+        self.members["personal"] = self._personal = PersonalPolicy(_UNIFORM)
         self._latest: tuple[bytes, Floats] | None = None  # a run of pulls shares one quadrature
 
     @classmethod
     def needs(cls, params: AutoBanditParams) -> Needs:
-        return Needs(reads="nothing", transforms=False)
+        return Needs(hashes=True)
 
     @property
     def reward_limits(self) -> tuple[float, float]:
@@ -87,6 +90,10 @@ class AutoBandit(PlainBandit[AutoBanditParams]):
     @property
     def randomised(self) -> bool:
         return True
+
+    @property
+    def personalises(self) -> bool:
+        return self._personal.active
 
     def seconds_per_round(self) -> float:
         return super().seconds_per_round() + 1e-5 * self.shape.choices
@@ -125,7 +132,7 @@ class AutoBandit(PlainBandit[AutoBanditParams]):
             self._arm_means.clear()
         if span > widest or span * _NARROWED < widest:
             self.watch[0] = alertness, span
-        if not feedback.elsewhere or feedback.orphan:
+        if (not feedback.elsewhere or feedback.orphan) and not self.personalises:
             self._arm_means.add(arm, reward, 1.0, low, span)
         elif probability is None or probability == 1:
             self._arm_means.add_hint(arm, reward)
@@ -140,12 +147,17 @@ class AutoBandit(PlainBandit[AutoBanditParams]):
 
     def model(self) -> dict[str, Any]:
         changes, shifts = self._arm_means.counts.item()
-        return {"changes": int(changes), "shifts": int(shifts)}
+        return {"changes": int(changes), "shifts": int(shifts), "uses_context": self.personalises}
 
     def guarantee(self) -> str:
         said = super().guarantee()
         if self.tally().regret_kind == "exact":
             return said
+        if self._personal.used:
+            return (
+                "Contexts have decided pulls, so the arms' means give no regret. The report's "
+                "personalised gives the gain over the best arm, with a 95% interval."
+            )
         if self._has_moved:
             return (
                 "The arms' means have changed, so regret is a rough estimate from lifetime means, "
@@ -187,6 +199,8 @@ class AutoBandit(PlainBandit[AutoBanditParams]):
         self._latest = None
 
     def _estimated(self) -> Tally:
+        if self._personal.used:
+            return Tally()
         (low, high), arms, span = self._fence.extremes, self.evidence, self.span
         if not self._has_range:
             low, arms = min(low, 0.0), arms.copy()

@@ -1,0 +1,96 @@
+"""Choosing an arm by its context, once the context has shown that it matters."""
+
+from typing import Annotated, Any
+
+import numpy as np
+
+from regretless.learners.auto.auto_ranker.model import RewardModel
+from regretless.learners.auto.auto_ranker.slates import explore
+from regretless.learners.ranking import CATEGORY, ENTRY, KEY_MASK, Entries, Offer
+from regretless.learners.stateful import Shape, Slot, Stateful
+from regretless.numerics.kernels import Floats, Ints, kernel, record
+
+# evidence: the log-likelihood ratio, lately, of the crossed model over the additive one.
+# noise, rounds: their mean squared error, and of how many. used: 1 once the context has decided.
+TEST = record("evidence", "noise", "rounds", "used")
+
+_CONVINCING = 3.0
+_LEAST_EVIDENCE, _MOST_EVIDENCE = -4.0, 30.0  # so that the verdict can follow a change
+_MOST_A_ROUND = 1.5  # so that no one reward decides
+_NOISE_MEMORY = 1000.0
+_ARM_FIELD = 13.0  # a key that no feature has
+
+
+class PersonalPolicy(Stateful):
+    """The ranker's model, with the arms as its candidates.
+
+    A context that only raises or lowers every arm's reward is no reason to choose by it. So a
+    second model, which does not cross it with the arms, predicts the same rewards, and the context
+    is used while the first predicts them better.
+    """
+
+    test: Annotated[Any, TEST]
+
+    def __init__(self, uniform_share: float) -> None:
+        super().__init__()
+        self._uniform_share = uniform_share
+        self.members["crossed"] = self._crossed = RewardModel()
+        self.members["additive"] = self._additive = RewardModel(crosses=False)
+
+    def layout(self, shape: Shape) -> dict[str, Slot]:
+        return {"test": Slot((1,), TEST, optional=True)}
+
+    @property
+    def active(self) -> bool:
+        """Whether a pull's context now decides its probabilities."""
+        return bool(self.test.item()[0] > _CONVINCING)
+
+    @property
+    def used(self) -> bool:
+        """Whether it ever has, so that the arms' plain means no longer compare like with like."""
+        return bool(self.test.item()[3])
+
+    @property
+    def has_learned(self) -> bool:
+        return bool(self.test.item()[2])
+
+    def distribution(self, context: Entries, allowed: Ints) -> Floats:
+        expected, optimistic, reach = self._crossed.estimate(_offer(context, allowed), 1)
+        chances = np.empty(len(allowed))
+        explore(expected[0], optimistic[0], reach, np.ones(len(allowed)), chances)
+        return (1 - self._uniform_share) * chances + self._uniform_share / len(allowed)
+
+    def learn(self, context: Entries, arm: int, reward: float, *, biased: bool) -> None:
+        offer, errors = _offer(context, np.array([arm])), []
+        for model in (self._additive, self._crossed):
+            errors.append((reward - float(model.estimate(offer, 1).expected[0, 0])) ** 2)
+            model.learn(offer, [0], [reward], biased=biased)
+        evidence, noise, rounds, used = self.test.item()
+        rounds = min(rounds + 1, _NOISE_MEMORY)
+        noise += (min(sum(errors) / 2, rounds * noise or np.inf) - noise) / rounds
+        if noise:
+            evidence += min(max((errors[0] - errors[1]) / noise / 2, -_MOST_A_ROUND), _MOST_A_ROUND)
+        evidence = min(max(evidence, _LEAST_EVIDENCE), _MOST_EVIDENCE)
+        self.test[0] = evidence, noise, rounds, used or evidence > _CONVINCING
+
+    def restored(self) -> None:
+        if min(self.test.item()[1:]) < 0:
+            raise ValueError("the test of the context is impossible")
+
+
+def _offer(context: Entries, arms: Ints) -> Offer:
+    return Offer(*_with_arms(context, arms), contexts=1)
+
+
+@kernel
+def _with_arms(context: Entries, arms: Ints) -> tuple[Entries, Ints]:
+    """Each arm is a candidate that has only an id."""
+    entries, ends = np.zeros(len(context) + len(arms), ENTRY), np.zeros(len(arms) + 2, np.int64)
+    for k in range(len(context)):
+        entries[k] = context[k]
+    ends[1] = len(context)
+    for k in range(len(arms)):
+        entry, ends[k + 2] = entries[len(context) + k], len(context) + k + 1
+        entry.key = (arms[k] + 1) * 0x2545F4914F6CDD1D & KEY_MASK | 1
+        entry.field, entry.kind, entry.share = _ARM_FIELD, CATEGORY, 1.0
+    return entries, ends
