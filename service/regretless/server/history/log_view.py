@@ -19,10 +19,9 @@ from regretless.errors import HistoryTrimmed, Replaced, UnknownRound, UnknownSes
 from regretless.features.vocabulary import Vocabulary
 from regretless.limits import MIB, UNLIMITED, Limits
 from regretless.server.runtime import workers
-from regretless.server.runtime.frames import from_frames
 from regretless.server.runtime.journal import ORIGIN
 from regretless.server.runtime.loaded import LoadedSession
-from regretless.server.runtime.recovery import damaged
+from regretless.server.runtime.recovery import damaged, read_events
 from regretless.server.runtime.service import Service
 from regretless.server.store.reader import Reader
 from regretless.server.store.records import Mark, SessionRow
@@ -218,7 +217,7 @@ class LogView:
                     raise damaged(self.name, f"its log ends at round {rounds} of {self.latest}")
                 return
             after = appends[-1][0]
-            events = await workers.run(workers.SHORT, _decode, self.name, appends, rounds)
+            events = await workers.run(workers.SHORT, read_events, self.name, appends, rounds)
             rounds = events[-1].rounds + learned(events[-1]) if events else rounds
             yield events
 
@@ -230,7 +229,7 @@ class LogView:
             after = appends[-1][0]
             for append in appends:
                 if text in append[1]:
-                    for event in await workers.run(workers.SHORT, _decode, self.name, [append]):
+                    for event in await workers.run(workers.SHORT, read_events, self.name, [append]):
                         yield event
 
     async def scan(
@@ -326,7 +325,9 @@ async def read_tail(service: Service, incarnation: int, after: int) -> Tail | No
         return None
     source, appends, position = found
     nbytes = sum(len(data) for _, data in appends)
-    events = await workers.run(4 * workers.parsing(nbytes), _decode, source.identity.name, appends)
+    events = await workers.run(
+        4 * workers.parsing(nbytes), read_events, source.identity.name, appends
+    )
     return Tail(source, events, position, nbytes)
 
 
@@ -352,16 +353,3 @@ def _tail_page(
     if last < source.head and not reader.log_page(incarnation, last, source.head, 1):
         last = source.head  # the appends that are left hold no events
     return source, page, last
-
-
-def _decode(name: str, appends: list[_Append], rounds: int | None = None) -> list[Event]:
-    """The events of appends that follow one another, and follow this many `rounds` if given."""
-    try:
-        events = [event for _, data in appends for event in from_frames(data)]
-    except ValueError as error:
-        raise damaged(name, str(error)) from error
-    for event in events:
-        if rounds not in (None, event.rounds):
-            raise damaged(name, f"the log has a gap after round {rounds}")
-        rounds = event.rounds + learned(event)
-    return events

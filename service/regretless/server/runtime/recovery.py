@@ -3,7 +3,7 @@
 import logging
 import time
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from math import isclose
 from typing import Any, NamedTuple, cast
@@ -22,6 +22,7 @@ from regretless.session import snapshot
 from regretless.session.base import Session
 from regretless.session.config import NAME, Config
 from regretless.session.deduplication import first_answer
+from regretless.session.events import Event, learned
 from regretless.session.kinds import new_session
 from regretless.session.receipts import id_key
 from regretless.session.upgrades import REPLACED_IN_3
@@ -75,9 +76,9 @@ def _replay_tail(reader: Reader, row: SessionRow, session: Session, journal: Jou
     with _faults_are_damage(row.identity.name):
         behind, former = journal.head.seq < row.head, None
         may_be_former = row.identity.algorithm in REPLACED_IN_3
-        for _, data in reader.log(row.identity.incarnation, journal.head.seq) if behind else ():
+        for seq, data in reader.log(row.identity.incarnation, journal.head.seq) if behind else ():
             log_bytes += len(data)
-            events = list(from_frames(data))
+            events = read_events(row.identity.name, [(seq, data)], session.totals.rounds)
             may_be_former = may_be_former and not (events and is_present_format(data))
             if may_be_former and events and former is None:
                 former = _begin_former(reader, row, session, journal)
@@ -85,8 +86,6 @@ def _replay_tail(reader: Reader, row: SessionRow, session: Session, journal: Jou
                 _finish_former(reader, row, former, None)
                 former = None
             for event in events:
-                if event.rounds != session.totals.rounds:
-                    raise ValueError(f"the log has a gap after round {session.totals.rounds}")
                 (former or session).replay(event)
                 session.events.clear()
         if former is not None:
@@ -137,6 +136,21 @@ def _latest_sound_state(reader: Reader, row: SessionRow, marks: list[Mark]) -> t
     if row.base == 0:
         return ORIGIN, new_session(stored_config(reader, row), UNLIMITED)
     raise damaged(name, fault)
+
+
+def read_events(
+    name: str, appends: Iterable[tuple[int, bytes]], rounds: int | None = None
+) -> list[Event]:
+    """The events of appends that follow one another, and follow this many `rounds` if given."""
+    try:
+        events = [event for _, data in appends for event in from_frames(data)]
+    except ValueError as error:
+        raise damaged(name, str(error)) from error
+    for event in events:
+        if rounds not in (None, event.rounds):
+            raise damaged(name, f"the log has a gap after round {rounds}")
+        rounds = event.rounds + learned(event)
+    return events
 
 
 def stored_config(reader: Reader, row: SessionRow) -> Config:
