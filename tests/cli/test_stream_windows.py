@@ -14,7 +14,7 @@ def cli(shared_server, tmp_path):
     return Streamer(shared_server, tmp_path)
 
 
-@pytest.mark.parametrize("form", ["csv", "parquet"])
+@pytest.mark.parametrize("form", ["csv", pytest.param("parquet", marks=pytest.mark.slow)])
 def test_a_file_gives_the_model_that_its_frame_does(cli, form):
     table, path = payments(0, ordinary=80, cards=9, bursts=4, days=2), cli.folder / f"data.{form}"
     table["card"] = table["card"].str.removeprefix("c").astype(int) + 2**60  # too long for a float

@@ -42,7 +42,7 @@ _SPARE_ENTRIES = 16  # kept from before the last two spans, for events that come
 _TICKS = 1e6  # times are whole microseconds, so that the edge of a span is exact
 _LONG_AGO = log1p(10 * 365 * 86_400)  # the feature of a key that has no earlier event
 _FEWEST_FOR_NUMPY = 128  # entries
-_BYTES_PER_KEY = 280
+_BYTES_PER_KEY = 360
 _FEWEST_ROUNDS = 200  # before a field that has never come is taken for a slip
 _KEYS = TypeAdapter(list[str])
 

@@ -17,6 +17,7 @@ KINDS = {
     "logistic": ({"labels": [0, 1]}, ("predict", {}), ("update", "y"), {}),
     "ridge": ({}, ("predict", {}), ("update", "y"), {}),
     "square_cb": ({"arms": 2}, ("pull", {}), ("reward", "reward"), {"arm": 0, "probability": 0.5}),
+    "auto_bandit": ({"arms": 2}, ("pull", {}), ("reward", "reward"), {"arm": 0}),
     "auto_ranker": (
         {},
         ("rank", {"candidates": CANDIDATES}),
@@ -24,7 +25,10 @@ KINDS = {
         {"candidates": CANDIDATES, "ranking": ["a"], "probabilities": [0.5]},
     ),
 }
-each_kind = pytest.mark.parametrize("algorithm", KINDS)
+each_kind = pytest.mark.parametrize(
+    "algorithm",
+    [pytest.param(name, marks=() if name == "ridge" else pytest.mark.slow) for name in KINDS],
+)
 
 
 def event(n):
@@ -93,6 +97,7 @@ def test_a_late_round_is_learned_with_what_it_was_served(app, algorithm):
     assert bits(windowed).items() >= {i for i in bits(by_hand).items() if "model." in i[0]}
 
 
+@pytest.mark.slow
 def test_batches_tables_and_single_calls_agree(app):
     single, batched, table = (create(app, name, "logistic") for name in "abc")
     xs, ys = list(map(event, range(140))), [n % 2 for n in range(140)]
@@ -182,7 +187,8 @@ def test_a_challenger_may_add_windows(app, algorithm):
     assert (windows(level(follower)), served(follower)) == (windows(control), served(control))
 
 
-@pytest.mark.parametrize("algorithm", ["square_cb", "auto_ranker"])
+@pytest.mark.parametrize("algorithm", ["square_cb", "auto_bandit", "auto_ranker"])
+@pytest.mark.slow
 def test_a_twin_is_weighed_as_the_policy_that_drew(app, algorithm):
     source = create(app, "s", algorithm)
     follower = challenger(source)
@@ -190,6 +196,7 @@ def test_a_twin_is_weighed_as_the_policy_that_drew(app, algorithm):
     assert [one["importance"] for one in bits(level(follower))["open"]] == pytest.approx([1, 1])
 
 
+@pytest.mark.slow
 def test_an_evaluation_reads_what_was_served(app):
     source = create(app, "s", "square_cb", FEATURES | {"ignore": ["at"]})
     by_hand = create(app, "h", "square_cb", {"categories": ["card", "shop"], "ignore": ["at"]})
@@ -207,7 +214,7 @@ def test_an_evaluation_reads_what_was_served(app):
     assert "has windows" in refusal["detail"]
 
 
-def test_an_audit_reads_what_was_served(app):
+def test_an_audit_reads_what_was_served_though_the_openings_are_gone(app):
     """The label is a window feature, so the best weights fit it."""
     features = {"windows": [{"by": "card", "over": "1h"}], "clock": "at", "ignore": ["at", "card"]}
     session = app.create("s", "ridge", features=features, params={"l2": 1e-6})
@@ -215,12 +222,14 @@ def test_an_audit_reads_what_was_served(app):
     xs = [{"card": "a", "at": 60 * minute} for minute in minutes]
     counts = [sum(now - 60 < then < now for then in minutes) for now in minutes]
     session.post("predict/batch", id=list(range(30)), x=xs)
+    session = imported(app, session.get("export"), "copy")
     session.post("update/batch", id=list(range(30)), y=counts)
     weights = session.post("audit")["comparator"]["weights"]
     assert weights == pytest.approx({"card@1h.count": 1, "card@log_seconds_since": 0}, abs=1e-4)
 
 
 @pytest.mark.parametrize("algorithm", ["logistic", "ridge"])
+@pytest.mark.slow
 def test_a_correction_or_an_erasure_leaves_what_never_met_those_rounds(app, algorithm):
     source, control = create(app, "s", algorithm), create(app, "control", algorithm)
     play(source, range(16))
