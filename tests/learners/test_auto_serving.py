@@ -50,6 +50,7 @@ def test_a_week_ahead_follows_the_daily_cycle_and_not_the_last_target(app, rng):
     assert np.abs(asked(session, xs[-168:]) - y[-168:]).mean() < 38 / 2
 
 
+@pytest.mark.slow
 def test_bursts_of_a_label_do_not_make_noise_look_informative(app, rng):
     y = np.zeros(3000, int)
     for start in rng.choice(2990, 30, replace=False):
@@ -58,6 +59,7 @@ def test_bursts_of_a_label_do_not_make_noise_look_informative(app, rng):
     assert session.get("report", window=2000)["recent"]["auc"] < 0.65
 
 
+@pytest.mark.slow
 def test_a_round_with_an_id_leans_on_a_fresh_label_and_a_plain_prediction_does_not(app, rng):
     y, xs = np.repeat(rng.integers(2, size=20), 20).tolist(), named(noise=rng.normal(size=400))
     session, served = app.create("s", "auto_classifier", seed=0, labels=[0, 1]), []
@@ -79,6 +81,7 @@ def curved(rng, count):
     return x, 3 * np.sin(x[:, 0]) + x[:, 1] * x[:, 2] + 0.3 * rng.normal(size=count)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("classes", [0, 2, 5])
 @pytest.mark.parametrize("order", ["up", "down", "by a feature"])
 def test_a_sorted_file_teaches_nearly_as_well_as_a_shuffled_one(app, rng, classes, order):
@@ -111,6 +114,7 @@ def test_a_line_that_comes_in_order_is_extended(app):
     assert asked(session, named(x=[20, 130])) == approx([41, 261], rel=0.02)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("classify", [True, False])
 def test_a_reversal_after_a_long_history_is_followed(app, rng, classify):
     x, y = curved(rng, 5500)
@@ -123,6 +127,7 @@ def test_a_reversal_after_a_long_history_is_followed(app, rng, classify):
 # Expected values and intervals
 
 
+@pytest.mark.slow
 def test_rare_amounts_are_forecast_in_full(app, rng):
     a = rng.normal(size=4000)
     y = (rng.random(4000) < 1 / (1 + np.exp(3.5 - 0.7 * a))) * rng.lognormal(5.5, 1, 4000)
@@ -151,6 +156,7 @@ def test_a_line_is_found_soon_beside_a_date(app, rng):
     assert np.abs(served - y)[100:].mean() < 2  # the noise alone gives 0.8
 
 
+@pytest.mark.slow
 def test_each_row_has_its_own_interval_on_the_targets_side_of_zero(app, rng):
     area, zone = rng.lognormal(4.4, 0.6, 3000), rng.integers(3, size=3000)
     mean = area * np.array([1000, 2500, 6000])[zone]
@@ -162,7 +168,9 @@ def test_each_row_has_its_own_interval_on_the_targets_side_of_zero(app, rng):
         assert 0.8 < held[fifth].mean() < 0.98
 
 
-def test_an_interval_widens_to_hold_a_line_outside_what_was_seen(app, rng):
+@pytest.mark.parametrize("seed", range(3))
+def test_an_interval_widens_to_hold_a_line_outside_what_was_seen(app, seed):
+    rng = np.random.default_rng(seed)
     x, far = rng.uniform(5, 30, 500), np.array([-10, 0, 40, 100, 1e4])
     session, _ = taught(app, named(x=x), 2 * x - 5 + 0.3 * rng.normal(size=500))
     low, high = asked(session, named(x=far), "interval").T
@@ -170,6 +178,7 @@ def test_an_interval_widens_to_hold_a_line_outside_what_was_seen(app, rng):
     assert np.ptp(asked(session, [{"x": 15}], "interval")) < 1.5  # 90% of the noise spans 0.99
 
 
+@pytest.mark.slow
 def test_one_wild_weight_spoils_nothing(app, rng):
     (x, y), errors = curved(rng, 1500), []
     for weight in (1, 1.7e12):
@@ -224,6 +233,7 @@ def learner_of(algorithm, width, classes):
     return learner
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("algorithm", "classes"), [(AutoClassifier, 3), (AutoRegressor, 0)])
 def test_batches_single_rounds_and_restored_states_agree_through_every_refit(
     rng, monkeypatch, algorithm, classes
@@ -248,6 +258,7 @@ def test_batches_single_rounds_and_restored_states_agree_through_every_refit(
     assert bits(parted) == bits(whole)
 
 
+@pytest.mark.slow
 def test_boosted_trees_find_an_interaction_of_thresholds(app, rng):
     x = rng.uniform(-1, 1, (3000, 12))
     y = 1 * ((x[:, 0] > 0.3) ^ (x[:, 1] > -0.4) ^ (x[:, 2] > 0.5))

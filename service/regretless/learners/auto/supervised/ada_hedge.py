@@ -10,6 +10,7 @@ from regretless.learners.auto.supervised.signals import (
     AGED_STACK,
     ERROR,
     MEMBER_SIGNALS,
+    OFFSET,
     REMOTE,
     SERVED,
 )
@@ -19,7 +20,10 @@ from regretless.numerics.bundles import bundle
 from regretless.numerics.kernels import Cube, Floats, Matrix, kernel, record, subroutine
 
 TOTALS = record("rounds", "loss", "gap", "faded_gap", "delay_penalty")
+# The fading mean of the expected `error`, and in units of that the `mean` error before the offset.
+BIAS = record("error", "mean")
 _SIZE = len(MEMBER_SIGNALS)
+_BIAS_ROUNDS, _MOST_UNITS = 300.0, 100.0
 _REACH = 3.0  # expected errors, by which a member may differ from the stack
 _FADE = 4  # round s counts about (s / t) ** _FADE in round t
 
@@ -31,6 +35,7 @@ class Mixture(NamedTuple):
     regrets: Floats
     hidden: Floats
     totals: Annotated[Any, TOTALS]
+    bias: Annotated[Any, BIAS]
 
 
 class AdaHedge(Stateful):
@@ -41,6 +46,8 @@ class AdaHedge(Stateful):
     or one wild round would decide the shares for good, and the bound adds the most that this
     has hidden of any member's lead. A late round adds its served loss less the present shares'.
     A round that is not judged, or is remote, serves the stack, and adds to the loss alone.
+
+    Every member is offset by the recent mean error, so that forecasts add up to the targets.
 
     The L_i and Q fade together, since the first rounds' errors may dwarf all later ones. What
     fades from Q stays in the bound.
@@ -54,12 +61,14 @@ class AdaHedge(Stateful):
     regrets: Floats
     hidden: Floats
     totals: Any
+    bias: Any
 
     def layout(self, shape: Shape) -> dict[str, Slot]:
         return {
             "shares": Slot((_SIZE,), fill=1 / _SIZE),
             **dict.fromkeys(("behind", "regrets", "hidden"), Slot((_SIZE,))),
             "totals": Slot((1,), TOTALS),
+            "bias": Slot((1,), BIAS),
         }
 
     def restored(self) -> None:
@@ -70,7 +79,9 @@ class AdaHedge(Stateful):
 
     def run(self, forecasts: Cube, lesson: Judgement) -> Floats:
         """Write what is served unless it is late, and return the losses of any targets."""
-        mixture = Mixture(self.shares, self.behind, self.regrets, self.hidden, self.totals)
+        mixture = Mixture(
+            self.shares, self.behind, self.regrets, self.hidden, self.totals, self.bias
+        )
         return run_ada_hedge(mixture, forecasts, lesson)
 
     def resume(self, tally: Tally, rounds: int) -> None:
@@ -99,7 +110,8 @@ def _member(forecast: Matrix, signal: int) -> float:
     """A member's forecast, held near the stack's. One that is good on large series may then have
     a share, and still not swamp the small ones."""
     centre, reach = forecast[AGED_STACK, 0], _REACH * forecast[ERROR, 0]
-    return limited(min(max(forecast[signal, 0], centre - reach), centre + reach), forecast)
+    near = min(max(forecast[signal, 0], centre - reach), centre + reach)
+    return limited(near + forecast[OFFSET, 0], forecast)
 
 
 @subroutine
@@ -111,9 +123,11 @@ def _mass(behind: float, gap: float) -> float:
 @kernel
 def run_ada_hedge(mixture: Mixture, forecasts: Cube, lesson: Judgement) -> Floats:
     shares, behind, total = mixture.shares, mixture.behind, mixture.totals[0]
-    losses = np.zeros(len(lesson.targets))
+    losses, bias = np.zeros(len(lesson.targets)), mixture.bias[0]
     for i, forecast in enumerate(forecasts):
         is_judged = lesson.is_judged and not forecast[REMOTE, 0]
+        if is_judged and not lesson.is_late:
+            forecast[OFFSET, 0] = bias.mean * forecast[ERROR, 0]
         mean, low, high = 0.0, np.inf, -np.inf
         for member, signal in enumerate(MEMBER_SIGNALS):
             mean += shares[member] * _member(forecast, signal)
@@ -133,6 +147,11 @@ def run_ada_hedge(mixture: Mixture, forecasts: Cube, lesson: Judgement) -> Float
         total.loss += losses[i]
         if not is_judged:
             continue
+        miss = target.value - served + forecast[OFFSET, 0]
+        share = min(target.weight / _BIAS_ROUNDS, 0.01)
+        bias.error += max(2 / (total.rounds + 2), 0.02) * (forecast[ERROR, 0] - bias.error)
+        units = min(max(miss / bias.error, -_MOST_UNITS), _MOST_UNITS) if bias.error else 0.0
+        bias.mean += share * (units - bias.mean)
         # Differences of losses are taken as products, which keep small ones exact.
         penalty = weight * (served - mean) * (served + mean - 2 * y)
         total.delay_penalty += penalty

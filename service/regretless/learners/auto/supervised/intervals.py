@@ -14,7 +14,6 @@ from regretless.numerics.kernels import Cube, Floats, Matrix, kernel, record, su
 
 UNBOUNDED = 1e300  # as an end, since a ticket must be finite
 _RATE, _LIMIT = 0.03, 5.0
-_TRUSTED_LINE = 0.5  # of the stack's shares
 
 
 _FADING = 0.002
@@ -97,7 +96,7 @@ def _staleness(errors: Any) -> float:
         return 1.0
     lead = min(errors.boosted / errors.served, 9.0) - 1
     correlation = errors.lagged / errors.boosted
-    return sqrt(1 + min(correlation, 1.0) * lead) if correlation > _CHANCE else 1.0
+    return sqrt(1 + min(1.5 * correlation, 1.0) * lead) if correlation > _CHANCE else 1.0
 
 
 @kernel
@@ -114,8 +113,7 @@ def run_intervals(tracker: Tracker, x: Dense, forecasts: Cube, y: Floats) -> Flo
         low = max(served - half, 0.0) if floor == 0 else served - half
         high = min(served + half, 0.0) if ceiling == 0 and floor < 0 else served + half
         # Where the data lie on a line, it may go on to where no forecast is allowed.
-        on_a_line = forecast[signals.LINE_SHARE, 0] > _TRUSTED_LINE
-        if novelty > 0 and on_a_line and not floor <= line <= ceiling:
+        if novelty > 0 and forecast[signals.ON_A_LINE, 0] and not floor <= line <= ceiling:
             low, high = min(low, line - half), max(high, line + half)
         if thetas[kind] > _LIMIT or error < 1e-200:
             low, high, fresh = -UNBOUNDED, UNBOUNDED, np.inf

@@ -17,8 +17,9 @@ STACK, AGED_STACK, SERVED = range(22, 25)
 # 1 for a row like none of the latest, as most are after a file that is sorted by a feature.
 REMOTE, CLASS_SIGNALS = range(25, 27)
 # A number also has its neighbours' mean deviation, its expected error, the limits of a forecast,
-# the linear forecast before those limits, that one's share in the stack, and an interval.
-DEVIATION, ERROR, FLOOR, CEILING, LINE, LINE_SHARE, LOW, HIGH, VALUE_SIGNALS = range(26, 35)
+# the linear forecast before those limits, 1 if that one fits closely, and an interval.
+DEVIATION, ERROR, FLOOR, CEILING, LINE, ON_A_LINE, LOW, HIGH = range(26, 34)
+OFFSET, VALUE_SIGNALS = range(34, 36)  # what the mixture adds to every member
 
 MEMBERS = {
     "linear": LINEAR,

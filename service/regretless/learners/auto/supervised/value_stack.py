@@ -26,14 +26,14 @@ SLOPE = record("product", "square")
 _PRIOR, _AGED_PRIOR, _WANDER = 0.01, 0.03, 1e-7
 # The trust in each averaged signal at equal errors: as a rule, and where errors mislead.
 _TRUST = {
-    signals.LINEAR: (1.0, 0.3),
+    signals.LINEAR: (1.0, 0.2),
     signals.ADDITIVE: (1.0, 0.0),
     signals.NETWORK: (1.0, 0.0),
     signals.BOOSTED: (3.0, 3.0),
     signals.FIRST_TREES: (0.1, 0.0),
-    signals.FINE: (1.0, 0.2),
+    signals.FINE: (1.0, 0.0),
     signals.COARSE: (0.1, 0.0),
-    signals.SHARP: (0.3, 0.6),
+    signals.SHARP: (0.3, 0.35),
     signals.SMOOTH: (0.3, 0.0),
 }
 _MEMORY = 200.0  # rounds of a band
@@ -41,6 +41,7 @@ _DOUBT = 8.0  # rounds, after which a band's own errors count half
 _CHANCE = 3.0  # over a band's rounds, the variance of the logarithm of its errors
 _OUTLIER = 30.0  # units of error
 _SPREAD_TO_ERROR = 0.7  # for a remote row, since errors on such rows have not been seen
+_CLOSE = 0.02  # of the span of forecasts, as the error of a line that the targets lie on
 _SLOPE_KEPT = 0.999
 _TINY = 1e-300
 
@@ -200,9 +201,10 @@ def run_value_stack(
         gradient = min(max((slope.product + 3) / (slope.square + 4), 0.0), 0.8)
         error = usual * (1 + gradient * excess)
         if write:
+            close = _CLOSE * (forecast[signals.CEILING, 0] - forecast[signals.FLOOR, 0])
             forecast[signals.STACK, 0] = value
             forecast[signals.ERROR, 0] = _SPREAD_TO_ERROR * spread if is_remote else error
-            forecast[signals.LINE_SHARE, 0] = shares[signals.LINEAR]
+            forecast[signals.ON_A_LINE, 0] = local[signals.LINEAR] < min(4 * least, close**2)
         # Until the targets have varied, an error says nothing of any member.
         if not len(targets) or forecast[signals.FLOOR, 0] == forecast[signals.CEILING, 0]:
             continue
