@@ -35,6 +35,14 @@ class Traffic:
             self.learner.learn(feedback)
             self.report.rewarded(feedback, ticket)
 
+    def log(self, arms, rewards, probabilities=None):
+        """Tell of pulls made elsewhere."""
+        chances = [None] * len(arms) if probabilities is None else list(map(float, probabilities))
+        for arm, reward, chance in zip(arms.tolist(), map(float, rewards), chances, strict=True):
+            feedback = Feedback(arm, reward, probability=chance, elsewhere=True)
+            self.learner.learn(feedback)
+            self.report.rewarded(feedback)
+
     def clicks(self, rates, count, reporting="in order"):
         """One batch of pulls and clicks. Returns the arms drawn."""
         arms, pulls = self.pull(count)

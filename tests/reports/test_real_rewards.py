@@ -1,0 +1,129 @@
+"""`auto_bandit` and its winner, on rewards that are not clicks in a steady world."""
+
+import numpy as np
+import pytest
+
+from regretless.learners.auto.auto_bandit.learner import AutoBandit
+from regretless.learners.bandits.fence import Fence
+from regretless.learners.bandits.ucb1 import Ucb1
+from regretless.learners.base import Shape
+from regretless.reports.winner import WinnerTest, chances_to_keep
+from tests.support.report_traffic import Traffic
+
+
+def play(traffic, batches, draw):
+    """The share of the last arm in each batch of 250."""
+    shares = []
+    for _ in range(batches):
+        arms, pulls = traffic.pull(250)
+        traffic.reward(pulls, draw(arms))
+        shares.append(np.mean(arms == traffic.allowed[-1]))
+    return shares
+
+
+def believed(traffic):
+    return [arm["chance_best"] for arm in traffic.report.document()["arms"]]
+
+
+@pytest.mark.parametrize("level", [0, 4, -1e6])
+def test_the_test_takes_as_long_wherever_the_rewards_lie(level):
+    traffic = Traffic(AutoBandit, 2, 0)
+    play(traffic, 8, lambda arms: level + traffic.rng.normal(0.3 * arms))
+    assert traffic.winner() == 1
+
+
+@pytest.mark.parametrize(("batch", "outlier"), [(0, 1e5), (4, 1e5), (4, -1e5)])
+def test_an_outlier_is_capped_and_the_report_says_so(batch, outlier):
+    traffic, rates = Traffic(AutoBandit, 3, 0), np.array([0.05, 0.1, 0.2])
+    for step in range(16):
+        arms, pulls = traffic.pull(250)
+        rewards = 1.0 * (traffic.rng.random(250) < rates[arms])
+        if step == batch:
+            rewards[np.argmax(arms == (0 if outlier > 0 else 2))] = outlier
+        traffic.reward(pulls, rewards)
+    document = traffic.report.document()
+    assert (document["winner"], np.mean(arms == 2) > 0.8) == (2, True)
+    assert "capped to between 0 and 1, as 1 lay" in document["basis"]
+
+
+def test_a_rare_amount_that_keeps_coming_is_no_outlier():
+    fence = Fence()
+    fence.grow(Shape())
+    capped = [fence.add(500.0 if n % 1000 == 999 else n % 2) for n in range(10_000)]
+    assert capped[999::1000] == [1] * 7 + [500] * 3
+
+
+def test_a_declared_range_is_never_capped():
+    traffic = Traffic(AutoBandit, 2, 0, reward_range=[0.0, 1e5])
+    traffic.log(np.arange(200) % 2, [0, 0, 1, 1] * 49 + [0, 0, 1, 1e5], np.full(200, 0.5))
+    assert "capped" not in traffic.report.document()["basis"]
+    assert traffic.learner.arm_table()["recent_mean"][1] > 500
+
+
+def test_a_shared_fall_moves_no_traffic_and_a_swap_does():
+    traffic = Traffic(AutoBandit, 2, 0)
+    for _ in range(12):
+        traffic.clicks([0.2, 0.3], 250)
+    assert np.mean([traffic.clicks([0.04, 0.06], 250) for _ in range(24)]) > 0.75
+    assert traffic.learner.model() == {"changes": 0, "shifts": 1}
+    assert traffic.learner.arm_table()["recent_mean"] == pytest.approx([0.04, 0.06], abs=0.01)
+    shares = [traffic.clicks([0.12, 0.03], 250).mean() for _ in range(24)]
+    assert np.mean(shares[-8:]) < 0.25
+
+
+@pytest.mark.parametrize("reporting", ["clicks first", "by arm"])
+def test_rewards_in_sorted_bursts_teach_as_much_and_are_no_change(reporting):
+    traffic = Traffic(AutoBandit, 2, 0)
+    shares = [traffic.clicks([0.1, 0.15], 500, reporting).mean() for _ in range(16)]
+    assert (np.mean(shares[-4:]) > 0.75, traffic.winner()) == (True, 1)
+    assert traffic.learner.model() == {"changes": 0, "shifts": 0}
+
+
+@pytest.mark.parametrize("arms", [2, 20])
+def test_bets_are_fair_when_contexts_move_the_probabilities(arms):
+    """Arms 0 and 1 have the same average, but arm 0 wins in the segment that mixes them most."""
+    rng, allowed = np.random.default_rng(0), np.arange(arms)
+    floored, naive = WinnerTest((0, 1)), WinnerTest((0, 1))
+    for test in (floored, naive):
+        test.grow(Shape(choices=arms))
+    for n in range(4000):
+        mixed = n % 2
+        chances = np.full(arms, 0.1 / arms)
+        chances[:2] += (0.45, 0.45) if mixed else (0.0, 0.9)
+        arm = int(np.searchsorted(chances.cumsum(), rng.random()))
+        reward = float(rng.random() < (0.8 if (arm == 0) == mixed else 0.2))
+        for test, floor in ((floored, 0.1 / arms), (naive, None)):
+            test.observe(arm, reward, chances_to_keep(allowed, chances, arm, b"%d" % n, floor))
+    assert (floored.winner(allowed[:2]), naive.winner(allowed[:2])) == (None, 0)
+
+
+def logged_test(arms=3, count=3000):
+    rng, chances = np.random.default_rng(0), np.array([0.5, 0.2, 0.3])
+    shown = rng.choice(arms, count, p=chances)
+    return shown, rng.random(count) < np.array([0.05, 0.05, 0.15])[shown], chances[shown]
+
+
+@pytest.mark.parametrize("algorithm", [AutoBandit, Ucb1])
+def test_a_log_is_evidence_only_with_its_probabilities(algorithm):
+    shown, clicked, chances = logged_test()
+    randomised, unknown = Traffic(algorithm, 3, 0), Traffic(algorithm, 3, 0)
+    randomised.log(shown, clicked, chances)
+    unknown.log(shown, clicked)
+    assert (randomised.winner(), unknown.winner()) == (2, None)
+    assert "rests on the probabilities given for 3,000" in randomised.report.document()["basis"]
+
+
+def test_a_log_sorted_by_arm_and_reward_teaches_but_is_no_evidence():
+    shown, clicked, chances = logged_test()
+    order, traffic = np.lexsort((clicked, shown)), Traffic(AutoBandit, 3, 0)
+    traffic.log(shown[order], clicked[order], chances[order])
+    assert (traffic.winner(), believed(traffic)[2] > 0.99) == (None, True)
+    assert "not sorted by arm" in " ".join(traffic.report.document()["warnings"])
+
+
+def test_live_pulls_soon_outweigh_a_biased_log():
+    traffic, shown = Traffic(AutoBandit, 2, 0), np.arange(20_000) % 2
+    traffic.log(shown, traffic.rng.random(20_000) < np.where(shown, 0.1, 0.13))
+    assert 0.5 < believed(traffic)[0] < 0.95
+    shares = [traffic.clicks([0.1, 0.13], 250).mean() for _ in range(24)]
+    assert np.mean(shares[-8:]) > 0.7
