@@ -32,7 +32,7 @@ def test_one_bet_by_hand():
     test.observe(
         0, 0.5, chances_to_keep(np.arange(2), np.array([0.25, 0.75]), 0, b""), silence=True
     )
-    wealth = test.wealth
+    wealth = test.silent_wealth
     assert wealth[0, 1, -1] == pytest.approx(log(0.5 + 0.5 * 3 / (3 * 0.25 + 0.75)))
     assert wealth[1, 0, -1] == pytest.approx(log(0.5 + 0.5 / (3 * 0.75 + 0.25)))
 
@@ -52,9 +52,9 @@ def test_a_winner_is_named_once_the_mean_wealth_reaches_arms_over_risk():
     needed = next(n for n in range(99) if np.mean((2 * odds / (odds + 1)) ** n) >= 2 / 0.05)
     test, chances = even_test()
     for _ in range(needed):
-        assert test.winner(np.arange(2)) is None
+        assert test.winner(np.arange(2), silence=True) is None
         test.observe(1, 1.0, chances, silence=True)
-    assert test.winner(np.arange(2)) == 1
+    assert test.winner(np.arange(2), silence=True) == 1
 
 
 def test_a_winner_outlasts_a_dip_but_not_a_reversal():
@@ -63,7 +63,7 @@ def test_a_winner_outlasts_a_dip_but_not_a_reversal():
         for _ in range(clicks):
             test.observe(arm, 1.0, chances, silence=True)
             test.confirm()
-        assert test.winner(np.arange(2)) == winner
+        assert test.winner(np.arange(2), silence=True) == winner
 
 
 def test_equal_arms_that_drift_under_a_shifting_policy_seldom_give_a_winner():
@@ -75,7 +75,7 @@ def test_equal_arms_that_drift_under_a_shifting_policy_seldom_give_a_winner():
             kept = chances_to_keep(allowed, chances, 0, b"")
             for arm in rng.choice(2, rng.binomial(500, 0.01 + 0.004 * batch), p=chances).tolist():
                 test.observe(arm, 1.0, kept, silence=True)
-            if test.winner(allowed) is not None:
+            if test.winner(allowed, silence=True) is not None:
                 named += 1
                 break
     assert named <= 3

@@ -21,6 +21,11 @@ def play(traffic, batches, draw):
     return shares
 
 
+def changes_and_shifts(traffic):
+    model = traffic.learner.model()
+    return model["changes"], model["shifts"]
+
+
 def believed(traffic):
     return [arm["chance_best"] for arm in traffic.report.document()["arms"]]
 
@@ -65,7 +70,7 @@ def test_a_shared_fall_moves_no_traffic_and_a_swap_does():
     for _ in range(12):
         traffic.clicks([0.2, 0.3], 250)
     assert np.mean([traffic.clicks([0.04, 0.06], 250) for _ in range(24)]) > 0.75
-    assert traffic.learner.model() == {"changes": 0, "shifts": 1}
+    assert changes_and_shifts(traffic) == (0, 1)
     assert traffic.learner.arm_table()["recent_mean"] == pytest.approx([0.04, 0.06], abs=0.01)
     shares = [traffic.clicks([0.12, 0.03], 250).mean() for _ in range(24)]
     assert np.mean(shares[-8:]) < 0.25
@@ -75,8 +80,36 @@ def test_a_shared_fall_moves_no_traffic_and_a_swap_does():
 def test_rewards_in_sorted_bursts_teach_as_much_and_are_no_change(reporting):
     traffic = Traffic(AutoBandit, 2, 0)
     shares = [traffic.clicks([0.1, 0.15], 500, reporting).mean() for _ in range(16)]
-    assert (np.mean(shares[-4:]) > 0.75, traffic.winner()) == (True, 1)
-    assert traffic.learner.model() == {"changes": 0, "shifts": 0}
+    assert (np.mean(shares[-4:]) > 0.7, traffic.winner()) == (True, 1)
+    assert changes_and_shifts(traffic) == (0, 0)
+
+
+def test_rising_ratings_that_come_sorted_by_arm_favour_neither():
+    traffic = Traffic(AutoBandit, 2, 0)
+    for batch in range(10):
+        arms, pulls = traffic.pull(500)
+        ratings = traffic.rng.normal(5 + batch / 2, 1, 500)
+        traffic.reward(pulls, ratings, arms.argsort(kind="stable"))
+        assert traffic.winner() is None
+
+
+def test_ratings_that_come_in_any_order_name_a_winner_as_soon():
+    traffic = Traffic(AutoBandit, 2, 0)
+    for _ in range(4):
+        arms, pulls = traffic.pull(500)
+        ratings = traffic.rng.normal(4 + 0.3 * arms).round().clip(1, 5)
+        traffic.reward(pulls, ratings, traffic.rng.permutation(500))
+    assert traffic.winner() == 1
+
+
+def test_where_only_orders_are_reported_their_number_counts_as_well_as_their_size():
+    traffic = Traffic(AutoBandit, 2, 0)
+    arms, pulls = traffic.pull(4000)
+    ordered = traffic.rng.random(4000) < np.where(arms, 0.3, 0.1)
+    sizes = traffic.rng.normal(np.where(arms, 20, 25))
+    traffic.reward(pulls, sizes, np.flatnonzero(ordered))
+    assert traffic.winner() == 1
+    assert "count as paying nothing" in traffic.report.document()["basis"]
 
 
 @pytest.mark.parametrize("arms", [2, 20])

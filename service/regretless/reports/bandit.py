@@ -2,7 +2,7 @@
 
 from array import array
 from collections.abc import Collection, Sequence
-from math import isnan
+from math import inf, isnan
 from typing import Annotated, Any, ClassVar
 
 import numpy as np
@@ -25,7 +25,7 @@ from regretless.reports.base import (
     ratio,
 )
 from regretless.reports.personalised import ArmGains
-from regretless.reports.rewards import RewardReport
+from regretless.reports.rewards import RewardReport, read_ticket
 from regretless.reports.winner import TICKET_ARMS, WinnerTest, chances_to_keep
 
 _HEADER = 16  # the bytes of a ticket that `RewardReport` wrote
@@ -176,7 +176,9 @@ class PlainBanditReport(BanditReport):
         chances = self._closed(arm, ticket, reward)
         if feedback.elsewhere and feedback.probability and not feedback.orphan:
             chances = array("d", [feedback.probability]).tobytes()
-        self._test.observe(arm, reward, chances, silence=self._much_silence())
+        number = read_ticket(ticket)[0] if len(ticket) >= _HEADER else inf
+        opened, _, _ = self.clock.item()
+        self._test.observe(arm, reward, chances, self._much_silence(), number, opened)
         self._append(reward, self._answer(reward, ticket), arm)
         self.arms["pulls"][arm] += 1
         if ticket:
@@ -213,12 +215,12 @@ class PlainBanditReport(BanditReport):
             document["warnings"].append(_SORTED)
         if (winner := self.winner(active)) is not None:
             document["winner"] = names[winner]
-            if winner != self._test.winner(active, confirmed=True):
+            if winner != self._test.winner(active, self._much_silence(), confirmed=True):
                 document["warnings"].append(_OUT_OF_ORDER)
         return document
 
     def winner(self, active: Ints) -> int | None:
-        return self._test.winner(active)
+        return self._test.winner(active, self._much_silence())
 
     def restored(self) -> None:
         super().restored()
@@ -257,7 +259,9 @@ class PlainBanditReport(BanditReport):
         return gains.over_best(active, limits)
 
     def _much_silence(self) -> bool:
-        return self._unanswered().rounds > _MUCH_SILENCE * self.rounds
+        """Whether it seems that only successes are reported."""
+        _, lowest, _ = self.seen.item()
+        return bool(lowest > 0 and self._unanswered().rounds > _MUCH_SILENCE * self.rounds)
 
     def _basis(self) -> str:
         """What the test compares, and on whose word."""

@@ -89,7 +89,8 @@ class RewardReport(Report):
     def abandon(self, ticket: bytes) -> None:
         """Close a round that expired or was cancelled."""
         if len(ticket) >= _TICKET.size:
-            gain.close_round(self.clock, self.unknowns, _or_neutral(_read(ticket)[1]), 1, 1, 0.0)
+            _, weight = read_ticket(ticket)
+            gain.close_round(self.clock, self.unknowns, _or_neutral(weight), 1, 1, 0.0)
 
     def document(self, window: int = DEFAULT_WINDOW) -> Document:
         latest = self._latest(window)
@@ -142,7 +143,7 @@ class RewardReport(Report):
             self.seen[0] = first, min(lowest, reward), max(highest, reward)
         if len(ticket) < _TICKET.size:
             return NO_WEIGHT
-        number, weight = _read(ticket)
+        number, weight = read_ticket(ticket)
         gain.close_round(self.clock, self.unknowns, _or_neutral(weight), 1, 0, number)
         return weight
 
@@ -231,7 +232,7 @@ class RewardReport(Report):
         return None
 
 
-def _read(ticket: bytes) -> tuple[float, float]:
+def read_ticket(ticket: bytes) -> tuple[float, float]:
     """A round's number and weight. The ticket may have come in an import."""
     number, weight = _TICKET.unpack_from(ticket)
     return number, min(weight, _LARGEST) if weight >= 0 else NO_WEIGHT

@@ -3,6 +3,10 @@
 It keeps the bets of `numerics.betting` for each pair of arms. An arm is the winner once its wealth
 against every other has reached the number of arms over the risk.
 
+Where only successes are reported, centred bets would compare the sizes of those alone. So once
+pulls go unanswered it also keeps bets centred on 0, to which a pull left out is the same as a
+reward of 0. They decide for as long as that *silence* lasts.
+
 What a pull tells the test, its *chances*, is a list of numbers in one of three forms:
 
 - arm, probability, ...: the distribution, which did not depend on a context;
@@ -11,7 +15,7 @@ What a pull tells the test, its *chances*, is a list of numbers in one of three 
   probabilities that such pulls have had so far.
 """
 
-from math import log
+from math import inf, log
 from typing import Annotated, Any
 
 import numpy as np
@@ -26,7 +30,9 @@ from regretless.numerics.kernels import Cube, Floats, Ints, Matrix, kernel, reco
 TICKET_ARMS = 16  # the most arms whose probabilities an open pull keeps
 PAIRED_ARMS = 32  # with more, only the most pulled arm is tested against the rest
 
-CENTRE = record("mean", "count")  # of the latest rewards
+# mean and count are of the latest rewards. Those of a batch of pulls may come sorted by arm, so the
+# centre in use is kept until one comes from a pull after the first `opened`.
+CENTRE = record("mean", "count", "in_use", "opened", "rewards_since", "batches")
 # Of the pulls randomised elsewhere. surprise is minus the log probability of the present run of one
 # arm, and distrust counts down the switches of arm since a run was too long to be random.
 LOG = record("pulls", "last_arm", "surprise", "distrust")
@@ -35,7 +41,7 @@ Centre = Annotated[Any, CENTRE]
 Log = Annotated[Any, LOG]
 Logged = Annotated[Any, LOGGED]
 
-_CENTRE_MEMORY = 200
+_CENTRE_MEMORY, _CENTRE_KNOWN = 200, 32
 _HEADROOM = 20.0  # wealth stops at e^20 times the goal, so a winner that falls behind soon goes
 # An arm becomes the one tested by passing the last one's pulls by a quarter. 2^53 pulls allow
 # fewer such changes than this, and the risk is shared between them.
@@ -66,6 +72,8 @@ class WinnerTest(Stateful):
     tested: Ints  # the one arm that is tested, where there are too many for every pair; else -1
     wealth: Cube  # its logarithm, by arm, rival and bet
     beaten: Matrix
+    silent_wealth: Cube  # the same two, with no rows until there has been silence
+    silent_beaten: Matrix
     centre: Centre
     log: Log
     logged: Logged
@@ -83,6 +91,8 @@ class WinnerTest(Stateful):
             "tested": Slot((1,), np.int64, fill=-1, optional=True),
             "wealth": Slot((rows, arms, len(BOLDNESS)), optional=True),
             "beaten": Slot((rows, arms), optional=True),
+            "silent_wealth": Slot((rows, arms, len(BOLDNESS)), grows=True, optional=True),
+            "silent_beaten": Slot((rows, arms), grows=True, optional=True),
             "centre": Slot((1,), CENTRE, optional=True),
             "log": Slot((1,), LOG, optional=True),
             "logged": Slot((arms,), LOGGED, grows=True, optional=True),
@@ -90,19 +100,28 @@ class WinnerTest(Stateful):
 
     def grow(self, shape: Shape) -> None:
         super().grow(shape)
+        if len(self.silent_wealth):
+            self._begin_silent_bets()
         if shape.choices > PAIRED_ARMS and self._tested < 0:
             self._test(0)
 
-    def observe(self, arm: int, reward: float, chances: bytes, silence: bool = False) -> None:
+    def observe(
+        self,
+        arm: int,
+        reward: float,
+        chances: bytes,
+        silence: bool = False,
+        number: float = inf,
+        opened: float = 0.0,
+    ) -> None:
         """Settle the bets on one pull. One with no `chances` only teaches the rewards' scale.
 
-        silence: so many pulls go unanswered that those must count as paying nothing.
+        number, opened: this pull's place among the session's own, and how many there have been.
         """
         low, high = self._declared or self.fence.limits
-        centre = self.centre.item()[0]
-        if silence:  # leaving a pull out is as if it had paid the centre
-            low = low if self._declared else min(low, 0.0)
-            centre = 0.0 if low <= 0 < high else low
+        centre = _choose_centre(self.centre, number, opened)
+        if silence and not len(self.silent_wealth):
+            self._begin_silent_bets()
         kept = np.frombuffer(chances, count=len(chances) // 8).copy()
         if len(kept) == 1:
             self.extend("logged", self.shape.choices)
@@ -110,6 +129,10 @@ class WinnerTest(Stateful):
         if len(kept):
             most = self._goal + _HEADROOM
             _settle(self.wealth, self._tested, arm, reward, kept, low, centre, high, most)
+            if len(self.silent_wealth):
+                zero = low if self._declared and low > 0 else 0.0
+                scale = min(low, zero), zero, high
+                _settle(self.silent_wealth, self._tested, arm, reward, kept, *scale, most)
             self._unconfirmed = True
         capped = reward if self._declared else self.fence.add(reward)
         _follow_centre(self.centre, capped, *(self._declared or self.fence.limits))
@@ -123,13 +146,16 @@ class WinnerTest(Stateful):
         """Remember which bets have reached the goal. Call it only when no pull is overdue."""
         if self._unconfirmed:
             _judge(self.wealth, self.beaten, self._goal)
+            _judge(self.silent_wealth, self.silent_beaten, self._goal)
             self._unconfirmed = False
 
-    def winner(self, active: Ints, confirmed: bool = False) -> int | None:
+    def winner(self, active: Ints, silence: bool = False, confirmed: bool = False) -> int | None:
         """The arm that has beaten every other in `active`, by the bets as they now stand."""
-        beaten = self.beaten
+        wealth, beaten = self.wealth, self.beaten
+        if silence and len(self.silent_wealth):
+            wealth, beaten = self.silent_wealth, self.silent_beaten
         if not confirmed:
-            _judge(self.wealth, beaten := beaten.copy(), self._goal)
+            _judge(wealth, beaten := beaten.copy(), self._goal)
         if self._tested < 0:
             arms, wins = active, beaten[np.ix_(active, active)].sum(axis=1)
         else:
@@ -141,11 +167,12 @@ class WinnerTest(Stateful):
         arms = self.shape.choices
         if not (
             (0 <= self._tested < arms if arms > PAIRED_ARMS else self._tested == -1)
-            and (self.wealth <= 100).all()
+            and len(self.silent_beaten) == len(self.silent_wealth) in (0, len(self.wealth))
+            and all((wealth <= 100).all() for wealth in (self.wealth, self.silent_wealth))
             and (self.logged["least_probability"] <= 1).all()
             and self.centre["count"].item() >= 0
             and 0 <= self.log["pulls"].item() <= 2**53
-            and ((self.beaten >= 0) & (self.beaten <= 1)).all()
+            and all(np.isin(beaten, (0, 1)).all() for beaten in (self.beaten, self.silent_beaten))
         ):
             raise ValueError("the report's test of the winner is impossible")
         self._unconfirmed = True
@@ -159,7 +186,13 @@ class WinnerTest(Stateful):
         return log((max(1, self.shape.choices) if self._tested < 0 else _MOST_CHANGES) / RISK)
 
     def _test(self, arm: int) -> None:
-        self.tested[0], self.wealth[:], self.beaten[:] = arm, 0.0, 0.0
+        self.tested[0] = arm
+        for array in (self.wealth, self.beaten, self.silent_wealth, self.silent_beaten):
+            array[:] = 0
+
+    def _begin_silent_bets(self) -> None:
+        for name in ("silent_wealth", "silent_beaten"):
+            self.extend(name, len(self.wealth))
 
 
 @kernel
@@ -194,11 +227,24 @@ def _thinned(allowed: Ints, distribution: Floats, arm: int, uniform: float) -> F
 
 
 @kernel
+def _choose_centre(centre: Centre, number: float, opened: float) -> float:
+    latest = centre[0]
+    count = int(latest.count)
+    if number > latest.opened:
+        latest.opened, latest.rewards_since, latest.batches = opened, 0.0, latest.batches + 1
+        latest.in_use = latest.mean
+    elif count < _CENTRE_KNOWN or (latest.batches == 1 and count & (count - 1) == 0):
+        latest.in_use = latest.mean  # with no earlier batch to go by, at every doubling
+    return float(latest.in_use)
+
+
+@kernel
 def _follow_centre(centre: Centre, reward: float, low: float, high: float) -> None:
     latest = centre[0]
     if not low <= latest.mean <= high:  # an early outlier has only now been recognised
         latest.count = 0.0
-    latest.count = min(latest.count + 1, _CENTRE_MEMORY)
+    latest.rewards_since += 1
+    latest.count = min(latest.count + 1, max(_CENTRE_MEMORY, latest.rewards_since))
     latest.mean += (reward - latest.mean) / latest.count
 
 

@@ -112,6 +112,8 @@ def _fence_rewards(arrays: dict[str, Any]) -> None:
         tails[:, : len(known)] = known[::-1][:8], -known[:8]
     tally = np.array([np.count_nonzero(np.diff(rewards)), rewards[-1:].sum(), lowest, highest])
     arrays |= {"report.winner.fence.tails": tails, "report.winner.fence.tally": tally}
+    for name in ("wealth", "beaten") if "report.winner.wealth" in arrays else ():
+        arrays[f"report.winner.silent_{name}"] = arrays[f"report.winner.{name}"]  # none was centred
     if (memories := arrays.pop("model.memories", None)) is not None:  # `auto_bandit`
         del arrays["model.blocks"]
         count_mean_spread = memories.reshape(-1, 6)[:, :3]

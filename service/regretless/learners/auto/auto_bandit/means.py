@@ -153,6 +153,8 @@ def _gather(block: Samples, mixing: Mixing, arm: int, reward: float, weight: flo
     seen.last_arm, seen.last_reward = arm, reward
     if seen.rows < _FEWEST_ROWS or min(seen.switches, seen.turns) < _FEWEST_TURNS:
         return False
+    if seen.last_step < 0:  # successes are often told first, and their failures belong with them
+        return False
     seen.rows = seen.switches = seen.turns = 0.0
     return True
 
@@ -285,7 +287,7 @@ def _believe(
     for j in range(len(memories)):
         beliefs[0, j], beliefs[1, j] = min(wins[j], 1e16), min(losses[j], 1e16)
     # A leader that stops paying altogether keeps its block from ending.
-    if now.alert > 0 or abs(score) > _SHIFT - 2:
+    if now.alert > 0 or score < 2 - _SHIFT:
         return float(1 / max(1.0, now.habit))
     return 0.0
 
