@@ -167,6 +167,7 @@ VERBS: dict[Verb, Signature] = {
         example={"id": "visit-1"},
         takes={
             "id": Field(Id, "generated if absent"),
+            "unit": Field(Id, "a visitor or account: its later pulls repeat its first one's reply"),
             "arms": Field(list[Arm], "those allowed now"),
             "x": Field(X, holds="vector"),
         },
@@ -220,6 +221,7 @@ VERBS: dict[Verb, Signature] = {
         takes={
             "reward": Field(Number, holds="number"),
             "id": Field(Id),
+            "unit": Field(Id, "in place of id: the round of this unit", _bandit),
             "best_reward": Field(Number, "what the best arm would have paid", _bandit, "number"),
             "arm": Field(Arm, "for a pull made elsewhere", _bandit, restated=True),
             "x": Field(X, holds="vector", restated=True),

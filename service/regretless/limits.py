@@ -24,6 +24,7 @@ class Limits(BaseModel):
     max_model_bytes: int = Field(512 * MIB, gt=0, description="the arrays of one model")
     max_open_rounds: int = Field(1_000_000, gt=0, description="open rounds of a session")
     max_open_bytes: int = Field(512 * MIB, gt=0, description="memory of a session's open rounds")
+    max_units: int = Field(2_000_000, gt=0, description="units that a bandit keeps on their arms")
     max_id_length: int = Field(256, gt=0, le=512, description="characters in an id or a key")
     max_queued_bytes: int = Field(512 * MIB, gt=0, description="writes waiting for the disk")
     max_history_jobs: int = Field(

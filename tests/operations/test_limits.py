@@ -101,6 +101,7 @@ CASES = [
     ("max_model_bytes", 10_000, PERCEPTRON, named("ab"), named(map(str, range(2000)))),
     ("max_open_rounds", 3, BANDIT, post("pull/batch", count=3), post("pull")),
     ("max_open_bytes", 10_000, BANDIT, post("pull"), post("pull", x=[1] * 6000)),
+    ("max_units", 2, BANDIT, post("pull/batch", unit=[1, 2, 1]), post("pull", unit=3)),
     ("max_id_length", 4, BANDIT, post("pull", id="abcd"), post("pull", id="abcde")),
     ("max_id_length", 4, PERCEPTRON, keyed(4), keyed(5)),
 ]

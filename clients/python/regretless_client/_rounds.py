@@ -72,11 +72,15 @@ class RoundCalls(SessionResource):
         x: Any = None,
         *,
         id: Id | None = None,
+        unit: Id | None = None,
         arms: Iterable[Arm] | None = None,
         idempotency_key: str | None = None,
     ) -> Flow[replies.Pull]:
-        """Chooses an arm, from `arms` if given, and opens a round for its reward."""
-        body = json_body(x=(yield from self._one(x)), id=id, arms=arms)
+        """Chooses an arm, from `arms` if given, and opens a round for its reward.
+
+        A `unit`, such as a visitor, that has pulled before gets that reply again, and opens none.
+        """
+        body = json_body(x=(yield from self._one(x)), id=id, unit=unit, arms=arms)
         return replies.Pull((yield from self._post("/pull", body, _key(idempotency_key, id))))
 
     @operation
@@ -116,6 +120,7 @@ class RoundCalls(SessionResource):
         id: Id | None = None,
         reward: float | None = None,
         *,
+        unit: Id | None = None,
         slot: int | None = None,
         rewards: Iterable[float | None] | None = None,
         best_reward: float | None = None,
@@ -129,7 +134,7 @@ class RoundCalls(SessionResource):
         time: Time | None = None,
         idempotency_key: str | None = None,
     ) -> Flow[replies.Reward]:
-        """Rewards the pull or ranking `id`; or, with `arm`, reports a pull made elsewhere.
+        """Rewards the round `id`, or a `unit`'s; or, with `arm`, reports a pull made elsewhere.
 
         A ranking takes `reward` for one `slot`, by default the first, or `rewards` for them all.
         One that was shown elsewhere comes with its `x`, `candidates` and `ranking`.
@@ -137,6 +142,7 @@ class RoundCalls(SessionResource):
         body = json_body(
             id=id,
             reward=reward,
+            unit=unit,
             slot=slot,
             rewards=rewards,
             best_reward=best_reward,

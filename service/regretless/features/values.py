@@ -105,17 +105,17 @@ def flags(batch: Batch, field: str) -> list[bool]:
     return list(map(bool, cells)) if any(cells) else []
 
 
-def round_ids(batch: Batch, limits: Limits) -> list[str | None]:
-    """Each row's id. An integer is the same id as its digits, as it would be in a path."""
+def round_ids(batch: Batch, limits: Limits, field: str = "id") -> list[str | None]:
+    """Each row's id, or unit. An integer is the same as its digits, as it would be in a path."""
     ids: list[str | None] = []
-    for row, value in enumerate(batch.cells("id")):
+    subject = "Characters in an id" if field == "id" else f"Characters in a {field}"
+    for row, value in enumerate(batch.cells(field)):
         if value is not None:
             if type(value) not in (str, int) or value == "":
-                raise Invalid(
-                    f"id must be a non-empty string or an integer, not {describe(value)}.", row=row
-                )
+                detail = f"{field} must be a non-empty string or an integer, not {describe(value)}."
+                raise Invalid(detail, row=row)
             value = str(value)
-            limits.enforce("max_id_length", len(value), "Characters in an id")
+            limits.enforce("max_id_length", len(value), subject)
         ids.append(value)
     return ids
 

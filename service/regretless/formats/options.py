@@ -14,7 +14,7 @@ from regretless.features.reading import Reading
 from regretless.features.values import refuse_unknown
 
 VECTOR_FIELDS = ("x", "gradient", "losses")
-ONLY_MAPPED = ("weight",)  # a column or an array of this name is seldom meant as the field
+ONLY_MAPPED = ("weight", "unit")  # a column or array of this name is seldom meant as the field
 
 
 @dataclass(frozen=True)

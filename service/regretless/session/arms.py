@@ -9,7 +9,7 @@ from typing_extensions import TypedDict
 
 from regretless.learners.base import Listed
 from regretless.session.pending import Numbers, OpenRound
-from regretless.session.saved import Count
+from regretless.session.saved import Count, Id
 from regretless.session.validation import Strict
 
 
@@ -63,10 +63,12 @@ class OpenPull(OpenRound):
     summed: bool = False
     held: tuple[float, float | None] | None = None
     ticket: Numbers = b""
+    unit: Id | None = None
 
     @property
     def nbytes(self) -> int:
-        return self.size() + 8 * listed_arms(self.available) + len(self.ticket)
+        own = 8 * listed_arms(self.available) + len(self.ticket) + len(self.unit or "")
+        return self.size() + own
 
     @property
     def answered(self) -> bool:
@@ -96,3 +98,4 @@ class Rewarded(NamedTuple):
     reward: float
     best_reward: float | None
     source: Literal["reward", "default", "elsewhere"]
+    unit: str | None

@@ -1,14 +1,16 @@
 """Sessions that draw one of their arms and learn from its reward."""
 
 from contextlib import nullcontext, suppress
+from copy import copy
 from dataclasses import replace
 from functools import partial
+from itertools import accumulate
 from math import isclose
 from typing import Any, Literal, NamedTuple, cast
 
 import numpy as np
 
-from regretless.errors import IdReused, Invalid, InvalidConfig, show
+from regretless.errors import IdReused, Invalid, InvalidConfig, UnknownRound, show
 from regretless.features.batch import Batch, Column, cell
 from regretless.features.config import Features
 from regretless.features.erasing import Where
@@ -20,6 +22,7 @@ from regretless.features.values import (
     describe,
     not_a_number,
     numbers_within,
+    round_ids,
     times,
 )
 from regretless.features.vocabulary import Vocabulary
@@ -33,6 +36,7 @@ from regretless.limits import MAX_MAGNITUDE, UNLIMITED, Limits
 from regretless.numerics.kernels import Floats, Ints
 from regretless.numerics.rows import Rows
 from regretless.reports.bandit import BanditReport, bandit_report
+from regretless.reports.base import Document
 from regretless.session.arms import Available, OpenPull, Rewarded, listed_arms, offered
 from regretless.session.base import Outline
 from regretless.session.call import (
@@ -45,11 +49,13 @@ from regretless.session.call import (
     warnings_by_row,
 )
 from regretless.session.config import Config, distinct
+from regretless.session.counter import Counter
 from regretless.session.events import Event
-from regretless.session.feedback import Holds, hold, learn_or_hold
+from regretless.session.feedback import Holds, hold, interleaved, learn_or_hold
 from regretless.session.pending import OpenRounds
 from regretless.session.rewarded import RewardedSession, ids_or_new
 from regretless.session.saved import Count, Saved, require
+from regretless.session.units import Assignment, Units, day_of, erased_key, unit_key
 from regretless.session.windowing import as_if_opened, windowed
 
 Outcome = tuple[float, float | None]  # a reward, and what the best arm would have paid
@@ -80,7 +86,12 @@ class BanditSession(RewardedSession):
         self.arms = Vocabulary(config.arms or (), growing=True)
         self.retired: set[int] = set()
         self._reader = OfferReader(config.features)
+        self.units = Units()
         super().__init__(config, limits, self.arms)
+
+    @property
+    def nbytes(self) -> int:
+        return super().nbytes + self.units.nbytes
 
     @property
     def _personal(self) -> PersonalPolicy:
@@ -99,11 +110,15 @@ class BanditSession(RewardedSession):
         return {"names": self.arms.values, "retired": self.retired}
 
     def check(self, verb: str, call: Call) -> Plan:
-        return self._check_pull(call) if verb == "pull" else self._check_reward(call)
+        if verb != "pull":
+            return self._check_reward(call)
+        return self._check_sticky(call) if "unit" in call.batch.columns else self._check_pull(call)
 
     def check_logged(self, verb: str, call: Call) -> Plan:
         if verb == "pull":
             return self._check_pull(call, logged=True)
+        if verb == "units":
+            return Plan(partial(self._note_units, call.batch, call.now))
         if verb not in ("reward", "hold"):
             return super().check_logged(verb, call)
         if not call.accepted:
@@ -184,6 +199,98 @@ class BanditSession(RewardedSession):
         self.change_arms(arms[len(self.arms) :], [], now, limits)
         self.change_arms([], [arms[index] for index in sorted(source.retired)], now, limits)
 
+    # Units
+
+    def identified(self, verb: str, batch: Batch, now: float) -> Batch:
+        if verb != "reward" or "unit" not in batch.columns:
+            return batch
+        ids = list(batch.cells("id"))
+        for row, unit in enumerate(batch.cells("unit")):
+            if ids[row] is None and type(unit) in (str, int):
+                found = self.units.find(key := unit_key(str(unit)), day_of(now))
+                # A pull made elsewhere gets an id that is the unit's own, so it can be retried.
+                ids[row] = f"unit-{key:015x}" if found is None else found.id
+        named = copy(batch)
+        named.columns = batch.columns | {"id": ids}
+        return named
+
+    def _check_sticky(self, call: Call) -> Plan:
+        """Pulls of which some may repeat their unit's first."""
+        batch, today = call.batch, day_of(call.now)
+        names, offers = round_ids(batch, call.limits, "unit"), batch.cells("arms")
+        fresh: list[int] = []
+        drawing: dict[int, int] = {}  # the row that draws for each unit
+        repeats: dict[int, int] = {}  # each row's unit
+        assigned: dict[int, Assignment] = {}
+        newcomers = 0
+        for row, name in enumerate(names):
+            if name is None:
+                fresh.append(row)
+            elif (key := unit_key(name)) in drawing:
+                if offers[row] not in (None, offers[drawing[key]]):
+                    detail = f"The unit {show(name)} comes twice with other arms; send it once."
+                    raise Invalid(detail, row=row)
+                repeats[row] = key
+            elif (found := self.units.find(key, today)) and self._allows(found, offers[row], row):
+                repeats[row], assigned[row] = key, found
+            else:
+                newcomers += found is None
+                drawing[key] = row
+                fresh.append(row)
+        self._check_room_for_units(newcomers, call)
+        counters: list[Counter] = []
+        rest = call._replace(
+            batch=batch.select(fresh) if repeats else copy(batch),
+            ids=call.ids and [call.ids[row] for row in fresh],
+            counters=None if call.counters is None else counters,
+        )
+        rest.batch.columns = rest.batch.columns | {"unit": [names[row] for row in fresh]}
+        with among(fresh):
+            pulling = self._check_pull(rest) if fresh else Plan(dict)
+
+        def change() -> Answers:
+            before = None if call.counters is None else self.counter()
+            back = [repeats[row] for row in assigned]
+            self._note_units(Batch(len(back), {"key": back, "day": [today] * len(back)}), call.now)
+            drawn = pulling.change()
+            if call.counters is not None and before is not None:
+                after, opens = [before, *counters], (r not in repeats for r in range(batch.count))
+                call.counters.extend(after[n] for n in accumulate(map(int, opens)))
+            found = (assigned.get(r) or self.units.find(key, today) for r, key in repeats.items())
+            again = list(filter(None, found))
+            repeated: Answers = {
+                "id": [one.id for one in again],
+                "arm": [self.arms.values[one.arm] for one in again],
+                "probability": [one.probability for one in again],
+            }
+            return interleaved(batch.count, (list(repeats), repeated), (fresh, drawn))
+
+        return Plan(change, pulling.encoded)
+
+    def _allows(self, assignment: Assignment, arms: Any, row: int) -> bool:
+        if arms is None:
+            return assignment.arm not in self.retired
+        return assignment.arm in self.allowed_arms(arms, row)
+
+    def _check_room_for_units(self, more: int, call: Call) -> None:
+        if more:
+            total = self.units.count(day_of(call.now)) + more
+            call.limits.enforce("max_units", total, "Units", "Pull without a unit")
+
+    def _note_units(self, batch: Batch, now: float) -> Answers:
+        """Carry out a `units` event, and log the rows that changed anything."""
+        changed = []
+        rows = zip(*map(batch.cells, ("key", "day", "id", "arm", "probability")), strict=True)
+        for row, (key, day, round_id, arm, probability) in enumerate(rows):
+            if round_id is not None:
+                index = self.arms.arm(arm, "arm")
+                self.units.assign(key, Assignment(round_id, index, probability), day)
+            if round_id is not None or self.units.visit(key, day):
+                changed.append(row)
+        if changed:
+            self.log("units", now, batch.select(changed))
+        return {}
+
     # Pulls
 
     @windowed
@@ -214,9 +321,10 @@ class BanditSession(RewardedSession):
         # As logged, where a list's 1 becomes 1.0, so that a replay opens the very same pulls.
         contexts = batch.cells("x") if encoded is None else encoded.given
         xs = [compact_json(cell(contexts, row)) for row in range(count)]
+        texts = *ids, *xs, *filter(None, batch.cells("unit"))
         tickets = count * self.reporter.ticket_bytes
         listed = sum(listed_arms(available) for _, available in offers)
-        self.open.check_room(count, sum(map(len, (*ids, *xs))) + 8 * listed + tickets, limits)
+        self.open.check_room(count, sum(map(len, texts)) + 8 * listed + tickets, limits)
         pulls = _Pulls(call, ids, xs, encoded, hashed, offers, drawn)
         return Plan(partial(self._pull, pulls), encoded)
 
@@ -229,6 +337,7 @@ class BanditSession(RewardedSession):
         learner, terms, batch, now = self.learner, self.terms, call.batch, call.now
         arms, probabilities = [], [] if drawn is None else batch.cells("probability")
         reporter, kept = self.reporter, list(batch.cells("chances"))
+        units = batch.cells("unit")
         elsewhere = "elsewhere" in batch.columns
         if elsewhere or "corrected" in batch.columns:
             self.note(Caveat.ELSEWHERE)
@@ -265,9 +374,11 @@ class BanditSession(RewardedSession):
             elif chances is not None:
                 kept[row] = reporter.chances(ticket)
             waits = terms.default_reward, summed
-            self.open.add(
-                OpenPull(ids[row], now, deadline, xs[row], *served, *waits, ticket=ticket)
-            )
+            opened = OpenPull(ids[row], now, deadline, xs[row], *served, *waits, ticket=ticket)
+            if units[row] is not None:
+                opened.unit, drawn_for = units[row], Assignment(ids[row], arm, probabilities[row])
+                self.units.assign(unit_key(units[row]), drawn_for, day_of(now))
+            self.open.add(opened)
 
         answers: Answers = {"id": ids, "arm": arms, "probability": probabilities}
         columns: dict[str, Column] = batch.columns | answers
@@ -355,6 +466,7 @@ class BanditSession(RewardedSession):
         chances = numbers_within(batch, "probability", 0, 1, "send the chance that the arm had")
         moments, arms, xs = times(batch), batch.cells("arm"), batch.cells("x")
         late = self.open.settled_by(call)
+        units = self._units_elsewhere(call, late)
         learned: list[Rewarded] = []
         holds = Holds(rounds={}, feedback={}, answers={"arm": []})
         for row, round_id in enumerate(call.ids or [None] * batch.count):
@@ -365,7 +477,7 @@ class BanditSession(RewardedSession):
                 arm = self._arm_pulled_elsewhere(round_id, arms[row], chances[row], row)
                 opened_at = call.now if (moment := moments[row]) is None else moment
                 pulled = round_id, opened_at, xs[row], None, arm, chances[row]
-                learned.append(Rewarded(*pulled, *outcome, "elsewhere"))
+                learned.append(Rewarded(*pulled, *outcome, "elsewhere", units[row]))
                 continue
             self._check_agrees(opened, arms[row], xs[row], outcome, row)
             if opened.default_reward is None:
@@ -380,13 +492,37 @@ class BanditSession(RewardedSession):
                 holds.feedback[opened.id] = self.summed(held[0], outcome[0]), best
 
         def check_learning(rest: Call) -> Plan:
-            rounds = as_batch(Rewarded._fields, learned)
+            rounds = _as_batch(learned)
             if not late and "x" in batch.columns:
                 # A matrix knows its width; its rows do not.
                 rounds.columns["x"] = batch.columns["x"]
             return self._check_learning(rest._replace(batch=rounds))
 
         return learn_or_hold(self, call, holds, check_learning)
+
+    def _units_elsewhere(self, call: Call, late: dict[int, OpenPull]) -> list[str | None]:
+        """Each row's unit. Those of pulls made elsewhere must not have had a round."""
+        names, arms = round_ids(call.batch, call.limits, "unit"), call.batch.cells("arm")
+        seen: set[int] = set()
+        for row, name in enumerate(names):
+            if name is None or row in late or call.ids is None:
+                continue
+            found = self.units.find(key := unit_key(name), day_of(call.now))
+            if arms[row] is None:
+                fault = "has no open round" if found else "has not pulled in the last 30 days"
+                raise UnknownRound(
+                    f"The unit {show(name)} {fault}. For a pull made elsewhere, send its arm.",
+                    row=row,
+                )
+            if key in seen or (found and found.arm not in self.retired):
+                raise IdReused(
+                    f"The unit {show(name)} has had its round, and counts once. Send one row for "
+                    "each unit, with the sum of its rewards.",
+                    row=row,
+                )
+            seen.add(key)
+        self._check_room_for_units(len(seen), call)
+        return names
 
     def _checked_rewards(self, batch: Batch) -> tuple[list[Any], list[Any]]:
         """Each row's reward and best reward, or None."""
@@ -427,7 +563,8 @@ class BanditSession(RewardedSession):
         self, opened: OpenPull, outcome: Outcome, source: Literal["reward", "default"]
     ) -> Rewarded:
         pulled = opened.available, self.arms.values[opened.arm], opened.probability
-        return Rewarded(opened.id, opened.opened_at, opened.features(), *pulled, *outcome, source)
+        opening = opened.id, opened.opened_at, opened.features()
+        return Rewarded(*opening, *pulled, *outcome, source, opened.unit)
 
     @windowed
     def _check_learning(self, call: Call) -> Plan:
@@ -455,6 +592,9 @@ class BanditSession(RewardedSession):
                 self.learner.learn(feedback := Feedback(arm, *outcome, opened is None, orphan))
                 if (context := hashed[row]) is not None:
                     self._personal.learn(context, arm, done.reward, biased=done.probability is None)
+                if done.source == "elsewhere" and done.unit is not None and done.id is not None:
+                    assignment = Assignment(done.id, arm, done.probability or 1.0)
+                    self.units.assign(unit_key(done.unit), assignment, day_of(call.now))
                 self.totals.reward += done.reward
                 ticket = b"" if opened is None else opened.ticket
                 self.reporter.rewarded(feedback, ticket)
@@ -470,7 +610,7 @@ class BanditSession(RewardedSession):
             else self._settled(opened, (opened.default_reward or 0.0, None), "default")
             for opened in due
         ]
-        call = Call(as_batch(Rewarded._fields, rounds), None, now, UNLIMITED)
+        call = Call(_as_batch(rounds), None, now, UNLIMITED)
         self.apply(self._check_learning(call))
 
     def unanswered(self, closed: list[OpenPull]) -> None:
@@ -485,13 +625,23 @@ class BanditSession(RewardedSession):
         return super().opened_with(opened) | drawn
 
     def opened_by(self, opened: OpenPull) -> tuple[str, dict[str, Any]]:
-        said = self.opened_with(opened)
+        said = self.opened_with(opened) | {"unit": opened.unit}
         if not isinstance(opened.available, int):
             said["arms"] = [self.arms.values[index] for index in offered(opened.available)]
         return "pull", {field: value for field, value in said.items() if value is not None}
 
     def listed_open(self, opened: OpenPull) -> dict[str, Any]:
-        return super().listed_open(opened) | {"reward": opened.held and opened.held[0]}
+        own = {"reward": opened.held and opened.held[0], "unit": opened.unit}
+        return super().listed_open(opened) | own
+
+    def report(self, window: int, threshold: float | None, limits: Limits) -> Document:
+        return super().report(window, threshold, limits) | {"units": len(self.units)}
+
+    def usage(self) -> list[tuple[str, int, str, str]]:
+        return [
+            ("max_arms", len(self.arms), "arms", "Start a new session"),
+            ("max_units", len(self.units), "units", "Pull without a unit"),
+        ]
 
     def describe(self) -> dict[str, Any]:
         arms = self.arms.values
@@ -518,7 +668,7 @@ class BanditSession(RewardedSession):
 
     @classmethod
     def listed_fields(cls, config: Config) -> list[str]:
-        return ["x", "arms", "arm", "probability", "reward", "best_reward", "source"]
+        return ["x", "arms", "arm", "probability", "reward", "best_reward", "source", "unit"]
 
     @classmethod
     def listed(cls, config: Config, outline: Outline, batch: Batch) -> Answers:
@@ -530,27 +680,31 @@ class BanditSession(RewardedSession):
         return super().listed(config, outline, batch) | {"arms": arms}
 
     def forget(self, where: Where) -> bool:
-        if not self.config.needs.hashes:
-            return super().forget(where)
-        retired = self._personal.has_learned and retire(self._reader, where, self.space.retired)
-        return super().forget(where) or retired
+        had_unit = (key := erased_key(where)) is not None and self.units.remove(key)
+        personal = self.config.needs.hashes and self._personal.has_learned
+        retired = personal and retire(self._reader, where, self.space.retired)
+        return super().forget(where) or retired or had_unit
 
     # Saving
 
     def dump(self, saved: Saved) -> None:
         super().dump(saved)
         saved.values |= {"retired": sorted(self.retired), "caveats": int(self.learner.caveats)}
+        saved.put_arrays("units", self.units.dump())
 
     def restore(self, saved: Saved, limits: Limits) -> None:
         caveats = saved.take("caveats", Count)
         require(caveats <= sum(Caveat), "unknown caveats")
         self.note(Caveat(caveats))
         self.retired = set(saved.take("retired", list[Count]))
+        self.units.restore(saved.take_arrays("units"))
         super().restore(saved, limits)
 
     def verify(self, limits: Limits) -> None:
         count, (low, high) = len(self.arms), self.reward_range
         limits.enforce("max_arms", count, "Arms")
+        limits.enforce("max_units", len(self.units), "Units")
+        self.units.verify(count)
         require(bool not in map(type, self.arms.values), "an arm is a boolean")
         require(not self.retired or self.retired < set(range(count)), "bad retired")
         pulled = sum(self.learner.arm_table()["pulls"])
@@ -576,3 +730,10 @@ class BanditSession(RewardedSession):
         require(0 < opened.probability <= 1, "a pull has an impossible probability")
         reward, best = opened.held or (self.reward_range[magnitude > 0], None)
         return {"reward": reward, "best_reward": best}
+
+
+def _as_batch(rounds: list[Rewarded]) -> Batch:
+    batch = as_batch(Rewarded._fields, rounds)
+    if not any(one.unit for one in rounds):
+        del batch.columns["unit"]
+    return batch

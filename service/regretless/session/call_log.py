@@ -88,7 +88,8 @@ class CallLog:
     def receipt_keys(self) -> list[bytes]:
         """The keys of the receipts that its ids may have."""
         longest = self._limits.max_id_length
-        ids = (str(given) for given in self.batch.cells("id") if type(given) in (str, int))
+        named = self._session.identified("reward", self.batch, self.now).cells("id")
+        ids = (str(given) for given in named if type(given) in (str, int))
         return [id_key(round_id) for round_id in dict.fromkeys(ids) if len(round_id) <= longest]
 
     def cost(self) -> float:
@@ -146,6 +147,7 @@ class CallLog:
             check_form(self._session, form)
         if "x" in batch.columns:
             batch.declared = self.batch.declared
+        batch = self._session.identified(form.verb, batch, self.now)
         ids = round_ids(batch, self._limits) if "id" in batch.columns else None
         return Call(batch, ids, self.now, self._limits, self._rows)
 

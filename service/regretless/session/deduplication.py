@@ -117,7 +117,10 @@ class Deduplicated:
             fields = dict.fromkeys(field for row in rows for field in row.answer)
             answers = {field: [row.answer.get(field) for row in rows] for field in fields}
         given = self._call.batch.cells("id")
-        if "id" in answers:  # a pull makes up those that are missing
+        if "id" in answers and "unit" in self._call.batch.columns:  # a unit's round keeps its id
+            pairs = zip(given, answers["id"], strict=True)
+            given = [g if g is not None and str(g) == m else m for g, m in pairs]
+        elif "id" in answers:  # a pull makes up those that are missing
             given = [m if g is None else g for g, m in zip(given, answers["id"], strict=True)]
         answers["id"] = given
         return Served(answers, counter, receipts)
@@ -148,7 +151,8 @@ def first_answer(record: bytes) -> dict[str, Any]:
 def _content(verb: str, batch: Batch, row: int) -> _Row:
     content, restated = {}, {}
     for field, column in batch.columns.items():
-        if field == "id" or (value := cell(column, row)) is None:
+        names_round = field == "id" or (field == "unit" and verb not in OPENING_VERBS)
+        if names_round or (value := cell(column, row)) is None:
             continue
         if field == "arms" and isinstance(value, list):
             value = sorted(map(repr, value))

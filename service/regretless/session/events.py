@@ -12,13 +12,14 @@
 | cancel  | id                                                                             |
 | arms    | add, retire (one row, of lists)                                                |
 | terms   | the fields of `Terms` (one row)                                                |
+| units   | key, day (a unit came back); with id, arm, probability where it is handed over |
 | declare | roles, dates (one row: what a file's reader added to `features`)               |
 | windows | window, x, history (a row for each key that a fork took over from its source)  |
 
 Only `update` and `reward` learn, one round a row. They repeat what their rounds were opened
 with, so that they stand alone once the opening has been trimmed away. A classifier's
-`prediction` is an index into the session's labels, or -1. In a session with windows, rounds also
-have the columns `windows` and `joins`: see `windowing`.
+`prediction` is an index into the session's labels, or -1. A `pull` or `reward` may have a `unit`.
+In a session with windows, rounds also have the columns `windows` and `joins`: see `windowing`.
 """
 
 from collections.abc import Iterator
@@ -27,7 +28,7 @@ from typing import NamedTuple
 from regretless.features.batch import Batch
 
 LEARNING_VERBS = ("update", "reward")
-SETTING_VERBS = ("arms", "terms", "declare", "windows")  # these concern no round
+SETTING_VERBS = ("arms", "terms", "declare", "windows", "units")  # these concern no round
 
 
 class Event(NamedTuple):

@@ -60,7 +60,7 @@ def learn_or_hold(
             "status": ["held"] * len(held),
             "learn_at": [iso_time(opened.deadline) for opened in held.values()],
         }
-        return _interleaved(count, (list(held), waiting), (others, learned))
+        return interleaved(count, (list(held), waiting), (others, learned))
 
     return Plan(change, learning.encoded)
 
@@ -74,7 +74,7 @@ def hold(session: Session, batch: Batch, now: float) -> Answers:
     return {}
 
 
-def _interleaved(count: int, *parts: tuple[list[int], Answers]) -> Answers:
+def interleaved(count: int, *parts: tuple[list[int], Answers]) -> Answers:
     """The answers of a whole batch, from those of some of its rows."""
     whole: dict[str, list[Any]] = {}
     for rows, answers in parts:

@@ -36,6 +36,7 @@ def checked_call(
     """A batch as a call, once its fields and ids are found right. Changes nothing."""
     try:
         refuse_unknown(batch.columns, session.fields(verb), verb)
+        batch = session.identified(verb, batch, now)
         ids = round_ids(batch, limits) if "id" in batch.columns else []
     except Problem as problem:
         batch.locate(problem)

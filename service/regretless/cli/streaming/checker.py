@@ -68,6 +68,7 @@ class BatchChecker:
         if "verb" in batch.columns:
             self._check_log(batch)
             return
+        batch = self._session.identified(self.reading.verb, batch, 0.0)
         if "id" not in batch.columns:
             self._check_whole_rounds(batch)
             return

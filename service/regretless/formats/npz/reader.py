@@ -180,7 +180,7 @@ def _check_header(field: str, array: Array, reading: Reading) -> None:
     kinds, allowed = "biuf", "numbers"
     if field in ("indices", "indptr"):
         kinds, allowed = "iu", "integers"
-    elif field == "id":
+    elif field in ("id", "unit"):
         kinds, allowed = "iuUS", "strings or integers"
     elif field == "time":
         kinds += "USM"
@@ -206,7 +206,7 @@ def _scalars(field: str, array: NDArray[Any], reading: Reading) -> Column:
     is_text = array.dtype.kind in "US"
     known: Sequence[Label] | None = {"y": reading.labels, "arm": reading.arms}.get(field)
     if known is None:
-        return _strings(field, array) if is_text or field == "id" else array
+        return _strings(field, array) if is_text or field in ("id", "unit") else array
     is_open = field == "y" and reading.open_labels
     if not is_text:
         array = _whole_numbers(field, array)

@@ -88,7 +88,7 @@ class Conversion:
         return Batch(len(grid), columns, lines=grid.places.tolist() if grid.is_text else None)
 
     def _field(self, field: str, grid: Grid, at: int) -> Column:
-        if field in ("id", "ranking"):
+        if field in ("id", "unit", "ranking"):
             return grid.coded(at).cells()
         if field == "time":
             return _mapped(grid.coded(at), partial(self._time_field, at)).cells()

@@ -118,7 +118,7 @@ def assign_roles(
         fields.pop(outcome, None)
     elif fields.keys().isdisjoint((outcome, "rewards")) and vector == "x":
         raise columns.unfilled(outcome, "target=COLUMN")
-    if reading.verb == "reward" and not {choice, "id"} & set(fields):
+    if reading.verb == "reward" and not {choice, "id", "unit"} & set(fields):
         raise columns.unfilled(choice, f"map={choice}:COLUMN, or the round's id with map=id:COLUMN")
     if (
         reading.verb in ("predict", "update")

@@ -41,7 +41,7 @@ class TextTable(Table):
         self.decimal = chosen_decimal_mark(options.decimal) or usual_decimal
         self.kinds = {at: declared_kind(roles, at, reading) for at in roles.features}
         surveyed = [at for at, kind in self.kinds.items() if kind in (None, "number", "time")]
-        surveyed += [at for field, at in roles.fields.items() if field != "id"]
+        surveyed += [at for field, at in roles.fields.items() if field not in ("id", "unit")]
         self.surveys = {at: Survey() for at in surveyed}
         self._told_order = chosen_date_order(options.dates)
         self._orders: dict[int, DateOrder | None] = {}
@@ -186,7 +186,7 @@ class TextTable(Table):
 
     def _is_numeric(self, field: str) -> bool:
         """Whether the field's cells are evidence of the decimal mark."""
-        if field == "id":
+        if field in ("id", "unit"):
             return False
         survey = self.surveys[self.roles.fields[field]]
         is_named = self.roles.fields[field] in self.roles.categories or survey.mostly_words

@@ -245,6 +245,7 @@ class Report(Counted):
         None, description="auto_bandit with contexts: reward a pull, less that of the best arm"
     )
     basis: str | None = Field(None, description="what that test compares, and what it rests on")
+    units: int | None = Field(None, description="how many a bandit keeps on their arms")
 
 
 class Round(BaseModel):
@@ -269,6 +270,7 @@ class Round(BaseModel):
     probability: float | None = None
     reward: float | None = None
     best_reward: float | None = None
+    unit: str | None = None
     source: Literal["reward", "default", "elsewhere"] | None = None
 
 

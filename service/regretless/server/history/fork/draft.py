@@ -252,6 +252,7 @@ class Draft:
             board=board,
             after_each=self._record,
             foreign=foreign,
+            erases=self._erasure is not None,
             declared=self.source.config.features.roles if foreign else (),
         )
         self._began = time.thread_time()

@@ -14,6 +14,7 @@ from regretless.session.bandit import BanditSession
 from regretless.session.base import Session
 from regretless.session.events import Event, learned, part, pieces
 from regretless.session.terms import Terms
+from regretless.session.units import handed_over_by
 
 _ROUNDS_AT_ONCE = 1_024
 
@@ -29,6 +30,7 @@ class Replay:
     declared: fields that the source had declared by the time of a fork with another config,
         which says itself how to read them.
     observe: shown each event that the session logs in its turn.
+    erases: the units of the rounds that it drops lose their arms, which they otherwise keep.
     """
 
     session: Session
@@ -40,6 +42,7 @@ class Replay:
     foreign: bool = False
     observe: Callable[[Event], None] | None = None
     declared: Collection[str] = ()
+    erases: bool = False
     _unedited: Session | None = None
 
     def play(self, event: Event, rows: range | None = None) -> Collection[int]:
@@ -53,6 +56,9 @@ class Replay:
             self._keep_unedited()
         self.diverged |= bool(rows) and edited
         corrected = self._with_chances(event, corrected)
+        if left_out and not self.erases and "unit" in event.batch.columns:
+            dropped = event._replace(batch=event.batch.select(sorted(left_out)))
+            self._redo(dropped._replace(verb="units", batch=handed_over_by(dropped)), None)
         start = rows.start
         for gap in (*sorted(filter(rows.__contains__, left_out)), rows.stop):
             if start < gap:
@@ -68,7 +74,8 @@ class Replay:
             self._redo(Event("windows", source.totals.learned_at, 0, batch), None)
 
     def reopen(self, source: Session) -> None:
-        """Open the rounds that wait in a copy of the source, each under its own terms."""
+        """Open the rounds that wait in a copy of the source, each under its own terms, and take
+        its units."""
         present = source.terms
 
         def agree_on(terms: Terms, now: float) -> None:
@@ -83,6 +90,9 @@ class Replay:
                     # Those still open are a biased sample of their time, so they are no evidence.
                     self._redo(_marked(self.edits.corrected(event), "elsewhere"), None)
         agree_on(present, source.totals.learned_at)
+        if isinstance(source, BanditSession):
+            for batch in source.units.handed_over(source.arms.values):
+                self._redo(Event("units", source.totals.learned_at, 0, batch), None)
 
     def _keep_unedited(self) -> None:
         """Copy a bandit before its first edit, in case the later pulls have no `chances`."""

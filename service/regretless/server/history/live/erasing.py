@@ -31,10 +31,11 @@ from regretless.session.base import Session
 from regretless.session.counter import Counter
 from regretless.session.events import Event
 from regretless.session.receipts import CANCELLED, Key, Receipt
+from regretless.session.units import erased_key
 from regretless.session.validation import Strict
 
 _VECTORS = ("x", "gradient", "losses")
-_LISTS = {"candidates", "slots"}  # a path into one of these begins with its name
+_NAMED = {"candidates", "slots", "unit"}  # a path into one of these begins with its name
 _under_way: WeakValueDictionary[tuple[Service, str], asyncio.Lock] = WeakValueDictionary()
 Values = dict[Annotated[str, Field(min_length=1)], bool | int | float | str]
 
@@ -43,7 +44,7 @@ class Erase(Strict):
     model_config = ConfigDict(json_schema_extra={"examples": [{"where": {"user.id": "u-42"}}]})
 
     where: Annotated[Values, Field(min_length=1, max_length=16)] = Field(
-        description="fields of x, as dotted paths, each with the value that a round must hold"
+        description="unit, or fields of x as dotted paths, each with the value that a round holds"
     )
 
 
@@ -91,8 +92,11 @@ class _Erasure:
 
     def rows(self, event: Event) -> set[int]:
         columns = event.batch.columns
+        if event.verb == "units":
+            erased = erased_key(self.where)
+            return {row for row, key in enumerate(event.batch.cells("key")) if key == erased}
         lists = [
-            [{name: one} for one in event.batch.cells(name)] for name in _LISTS & columns.keys()
+            [{name: one} for one in event.batch.cells(name)] for name in _NAMED & columns.keys()
         ]
         return self.where.rows(*(columns[name] for name in _VECTORS if name in columns), *lists)
 
