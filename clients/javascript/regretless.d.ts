@@ -68,6 +68,10 @@ export interface FeatureSettings {
   clock?: string | null;
   /** The memory of each window. */
   window_mb?: number;
+  /** Text fields that a sentence-embedding model reads too. */
+  embed?: string[];
+  /** Which of the server's embedding models; by default its first. */
+  embedding_model?: string | null;
 }
 export interface Feedback {
   wait_seconds?: number;
@@ -423,6 +427,8 @@ export interface Report extends Counted {
   recent: Metrics;
   drift: { alarms: number[] };
   warnings: string[];
+  /** A classifier's recent rounds whose served class had at least each probability. */
+  confidence?: { cutoff: number; rounds: number; share: number; error_rate: number | null }[] | null;
   arms?: ArmMetrics[];
   winner?: Arm | null;
   /** With contexts: the reward of a pull, less that of the best arm for everyone. */

@@ -6,7 +6,7 @@ _NUMBER = r"(-?\d+(?:\.\d+)?(?:e-\d+)?)"
 
 # In a pattern, # stands for a number. The claim is given them all, in order.
 PRINTED = {
-    "README.md": (r"(?:spam|ham)\n(?:red|blue) None\n#\n", lambda rent: rent == 1200),
+    "README.md": (r"spam\n(?:red|blue) None\n#\n", lambda rent: rent == 1200),
     "in-process.md": (
         r"leaves \[#, #\]\n#\n",
         lambda leaves, stays, accuracy: leaves > 0.8 and accuracy > 0.9,
@@ -50,6 +50,10 @@ PRINTED = {
     "recommender.md": (
         r"\['[\w-]+', '[\w-]+'\]\nclicks a page: #\nclicks lost against that order: # \[#, #\]\n",
         lambda clicks, lost, low, high: clicks > 0.36 and low < lost < high < 0,
+    ),
+    "tickets.md": (
+        r"billing\nlogin\nask a person\nat #: #% routed, #% of them wrongly\n",
+        lambda cutoff, share, wrong: share > 50 and wrong <= 5,
     ),
     "undo-bad-labels.md": (r"mistakes: # -> #\n", lambda before, after: after < before),
 }

@@ -57,7 +57,7 @@ def test_a_field_that_never_varies_is_saved_once_and_restored_for_every_round():
     steady = ClassifierReport()
     steady.record(labels[:500], served[:500])
     saved = steady.dump()
-    assert [len(saved[f"latest.{name}"]) for name in steady.fields] == [500, 500, 1, 1]
+    assert [len(saved[f"latest.{name}"]) for name in steady.fields] == [500, 500, 1, 1, 1]
     restarted = restored(ClassifierReport(), saved)
     for report in (steady, restarted):
         report.record(labels[500:600], served[500:600], probabilities[500:600])

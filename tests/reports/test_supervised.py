@@ -31,6 +31,18 @@ def reported(kind, *columns, rounds_before=0):
     return report
 
 
+def test_the_confidence_table_counts_the_recent_rounds_at_or_above_each_cutoff():
+    labels, served = np.array([0, 0, 1, 2, 2]), np.array([1, 0, 1, 0, 2])
+    chances = [[0, 1, 0], [0.9, 0.1, 0], [0.2, 0.5, 0.3], [0.7, 0.1, 0.2], [0.3, 0.3, 0.4]]
+    report = reported(ClassifierReport, labels, served, np.array(chances))
+    table = {row.pop("cutoff"): row for row in report.document("abc", window=4)["confidence"]}
+    assert table[0] == {"rounds": 4, "share": 1, "error_rate": 1 / 4}
+    assert table[0.5] == {"rounds": 3, "share": 3 / 4, "error_rate": 1 / 3}
+    assert table[0.9] == {"rounds": 1, "share": 1 / 4, "error_rate": 0}
+    assert table[0.95] == {"rounds": 0, "share": 0, "error_rate": None}
+    assert reported(ClassifierReport, labels, served).document("abc")["confidence"] is None
+
+
 @pytest.mark.parametrize("classes", [2, 5])
 def test_a_classifiers_metrics_are_scikit_learns(classes):
     columns = classified(classes, lean=2.0)

@@ -73,5 +73,5 @@ def _is_positional(info: SessionInfo) -> bool | None:
     features = info.features or {}
     if features.get("dimension") is not None:
         return True
-    declared = any(features.get(key) for key in ("text", "categories", "time", "ignore"))
+    declared = any(features.get(key) for key in ("text", "categories", "time", "ignore", "embed"))
     return False if declared or info.counter.opened else None

@@ -469,12 +469,22 @@ class ArmMetrics(Reply):
     chance_best: float
 
 
+class Confidence(Reply):
+    """The recent rounds whose served class had at least the probability `cutoff`."""
+
+    cutoff: float
+    rounds: int
+    share: float
+    error_rate: float | None
+
+
 class Report(Reply):
     since_round: int
     lifetime: Metrics
     recent: Metrics
     drift: Drift
     warnings: list[str]
+    confidence: list[Confidence] | None
     arms: list[ArmMetrics] | None
     winner: Arm | None
     personalised: Estimate | None

@@ -60,7 +60,13 @@ def report(
 
 def describe_report(report: _Document) -> Iterator[str]:
     """The report as indented lines that are safe to print. Each part begins with a blank one."""
-    for part in (_metrics(report), _classes(report), _arms(report), _notes(report)):
+    for part in (
+        _metrics(report),
+        _classes(report),
+        _confidence(report),
+        _arms(report),
+        _notes(report),
+    ):
         if lines := list(part):
             yield ""
             yield from (f"  {line}".rstrip() for line in lines)
@@ -92,6 +98,16 @@ def _classes(report: _Document) -> Iterator[str]:
     ]
     header = "CLASS", "ROUNDS", "PRECISION", "RECALL", "RECENT PRECISION", "RECENT RECALL"
     return _first_rows(header, rows, "classes")
+
+
+def _confidence(report: _Document) -> Iterator[str]:
+    """With two classes a threshold is the usual choice, and the AUC speaks for it."""
+    if len(report["recent"].get("classes") or ()) > 2:
+        rows = [
+            (f"{row['cutoff']:g}", _share(row["share"]), _share(row["error_rate"]))
+            for row in report.get("confidence") or ()
+        ]
+        yield from _first_rows(("AT LEAST THIS SURE", "RECENT ROUNDS", "ERROR RATE"), rows, "rows")
 
 
 def _arms(report: _Document) -> Iterator[str]:

@@ -180,6 +180,9 @@ class Learner(Stateful, Generic[P]):
     def forget_examples(self) -> None:
         """Drop any past examples that the model holds, for an erasure. Its weights stay."""
 
+    def forget_word(self, field: str, word: str) -> None:
+        """Drop what a learner of `Needs.texts` knows of a word by its spelling, for an erasure."""
+
     def seconds_per_round(self) -> float:
         """A rough cost of one round at the present shape, to keep long work off the event loop."""
         return 1e-6

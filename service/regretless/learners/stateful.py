@@ -70,11 +70,12 @@ class Stateful(ABC):
 
     def grow(self, shape: Shape) -> None:
         """Make room. Called once before any round, and then whenever the shape changes."""
-        self._slots = self.layout(shape)
-        for name, slot in self._slots.items():
-            held = len(getattr(self, name)) if name in self._buffers else 0
-            self._resize(name, slot, min(held, slot.shape[0]) if slot.grows else slot.shape[0])
-        self._count_spare()
+        before, self._slots = self._slots, self.layout(shape)
+        if self._slots != before:  # text brings a column nearly every round, and few arrays care
+            for name, slot in self._slots.items():
+                held = len(getattr(self, name)) if name in self._buffers else 0
+                self._resize(name, slot, min(held, slot.shape[0]) if slot.grows else slot.shape[0])
+            self._count_spare()
         for member in self.members.values():
             member.grow(shape)
         self.shape = shape

@@ -30,10 +30,13 @@ FIELDS: Fields = {
     "served": (np.int32, -1, 2**31),
     "of_label": (np.float64, NONE, 1),  # the probability given to the true class
     "of_second": (np.float64, NONE, 1),  # and to the second class, of two
+    "of_served": (np.float32, NONE, 1),  # and to the class that was served
 }
 Classified = Annotated[Any, dtype_of(FIELDS)]
 
 _EVEN = 0.5  # the threshold that makes the fewest mistakes
+CUTOFFS = (0.0, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95, 0.99)
+
 _RANKS_WELL = 0.7  # an AUC
 _ENOUGH_MISTAKES = 30  # to tell a model from its baseline
 
@@ -87,10 +90,10 @@ class ClassifierReport(Report):
     def record(self, labels: Ints, served: Ints, chances: Matrix | None = None) -> None:
         """Add rounds: the true and served classes (-1 for none), and their `narrowed` chances."""
         if len(labels) == 1:
-            kept = (NONE, NONE) if chances is None else (chances.item(0), chances.item(1))
+            kept = (NONE, NONE, NONE) if chances is None else chances[0].tolist()
             self._append(labels.item(), served.item(), *kept)
         else:
-            self._extend(labels, served, *((NONE, NONE) if chances is None else chances.T[:2]))
+            self._extend(labels, served, *((NONE, NONE, NONE) if chances is None else chances.T))
 
     def change_threshold(self, threshold: float | None) -> None:
         """From now on compare all rounds, earlier and open ones too, as if served at this one."""
@@ -117,7 +120,7 @@ class ClassifierReport(Report):
             _metrics(lifetime, labels),
             _metrics(recent, labels),
             self._warnings(window, labels, serving),
-        )
+        ) | {"confidence": _confidence(latest)}
 
     def quality(self, labels: Sequence[Label], serving: Serving = _PLAINLY) -> Document:
         latest = self._latest(DEFAULT_WINDOW)
@@ -208,6 +211,24 @@ def _metrics(sums: Arrays, labels: Sequence[Label]) -> Document:
         ],
         "confusion": confusion,
     }
+
+
+def _confidence(rounds: Rounds) -> list[Document] | None:
+    """What answering only from each cut-off up would have done. None without probabilities."""
+    rounds = rounds[(rounds["of_served"] >= 0) & (rounds["served"] >= 0)]
+    wrong = rounds["label"] != rounds["served"]
+    table = []
+    for cutoff in CUTOFFS if len(rounds) else ():
+        answered = wrong[rounds["of_served"] >= cutoff]
+        table.append(
+            {
+                "cutoff": cutoff,
+                "rounds": len(answered),
+                "share": len(answered) / len(rounds),
+                "error_rate": ratio(answered.sum(), len(answered)),
+            }
+        )
+    return table or None
 
 
 def _first_warning(

@@ -12,6 +12,7 @@ from regretless.errors import IdReused, Invalid, InvalidConfig, WrongVerb, show
 from regretless.features.batch import Batch, Column, Declared, NamedRows
 from regretless.features.embeddings import embedding_seconds
 from regretless.features.erasing import Where
+from regretless.features.keys import WORD
 from regretless.features.reading import Reading
 from regretless.features.values import iso_time, to_json
 from regretless.features.vocabulary import Vocabulary
@@ -520,7 +521,11 @@ class Session(ABC):
         erasure calls this on each snapshot before the first round that has the value, so it must
         not change what is learned from other rounds.
         """
-        return self.space.erase(where)
+        changed = self.space.erase(where)
+        for field, (mark, name) in where.own_endings() if changed else ():
+            if mark == WORD:
+                self.learner.forget_word(field, name)
+        return changed
 
     # Saving
 

@@ -9,6 +9,7 @@ from regretless.features.measurements import Measurements
 from regretless.features.space import Encoded, FeatureSpace
 from regretless.features.vocabulary import Vocabulary
 from regretless.learners.base import PerFeature, Shape, TopFeatures
+from regretless.learners.texts import texts_of, with_texts
 from regretless.limits import Limits
 from regretless.numerics.rows import Rows
 from regretless.session.config import Config
@@ -75,7 +76,7 @@ class Pipeline:
         if not self.space.reads_nulls or self.space.dictionary is None:
             return rows
         measurements: Measurements = self.learner.members["measurements"]
-        return measurements.completed(rows, learn=learn)
+        return with_texts(measurements.completed(rows, learn=learn), texts_of(rows))
 
     def document(self) -> dict[str, Any]:
         """What has been learned, with each column under the name that users know it by."""

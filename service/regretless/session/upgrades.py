@@ -129,6 +129,9 @@ def _fence_rewards(arrays: dict[str, Any]) -> None:
 def _to_format_3(saved: Saved) -> None:
     saved.values.pop("curve_keys", None)
     _name_sums(saved.arrays)
+    if (of_label := saved.arrays.get("report.latest.of_label")) is not None:
+        unknown = np.full(min(len(of_label), 1), -1, np.float32)
+        saved.arrays["report.latest.of_served"] = unknown
     _fence_rewards(saved.arrays)
     if {"model.priors", "model.scales"} <= saved.arrays.keys():
         _split_ranker(saved)

@@ -113,6 +113,8 @@ def revise(
     prior, vectors = PRIORS[belief], len(coupling) // BELIEFS
     classes = max(vectors, 2)
     scores, variances = work[vectors, :classes], work[vectors + 1]
+    # Sizes that are asserted once need no check in the loops, which can then be vectorised.
+    assert front <= coupling.shape[2] and front <= work.shape[1]
     for vector in range(vectors):
         lane = vector * BELIEFS + belief
         field = HEADER + 2 * lane
@@ -125,7 +127,7 @@ def revise(
             work[vector, i] = 0.0
         for i in range(front):
             value = z[i]
-            for j in range(front):
+            for j in range(front if value != 0 else 0):
                 work[vector, j] += coupling[lane, i, j] * value
         for i in range(front):
             variance += work[vector, i] * z[i]

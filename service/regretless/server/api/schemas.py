@@ -78,6 +78,8 @@ class Features(BaseModel):
     windows: list[Window]
     clock: str | None
     window_mb: int
+    embed: list[str]
+    embedding_model: str | None = Field(description="its name, and after @ a digest of its files")
 
 
 class Feedback(BaseModel):
@@ -233,12 +235,20 @@ class ArmMetrics(BaseModel):
     chance_best: float = Field(description="a Bayesian estimate; stop a test by `winner` instead")
 
 
+class Confidence(BaseModel):
+    cutoff: float = Field(description="of the probability of the class that was served")
+    rounds: int = Field(description="the recent ones at or above it")
+    share: float
+    error_rate: float | None
+
+
 class Report(Counted):
     since_round: int = Field(description="above 1 for a session older than its report")
     lifetime: Metrics
     recent: Metrics
     drift: Drift
     warnings: list[str]
+    confidence: list[Confidence] | None = Field(None, description="of a classifier")
     arms: list[ArmMetrics] | None = None
     winner: Arm | None = Field(None, description="null until the test names one")
     personalised: Gain | None = Field(

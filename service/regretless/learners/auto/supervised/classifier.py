@@ -56,6 +56,7 @@ class AutoClassifier(Ensemble[Params], Classifier[Params]):
             unknowns=True,
             weights=True,
             probabilities=True,
+            texts=True,
         )
 
     def tally(self) -> Tally:
@@ -71,7 +72,9 @@ class AutoClassifier(Ensemble[Params], Classifier[Params]):
 
     def _review(self) -> None:
         if not self.order.has_returned:  # so no member has been judged
-            self.stack.lean_on_linear(min(max(3 * self.examples.rare_share() - 1.2, 0.0), 1.0))
+            words = self.text.share_of_words
+            sparseness = 4 * words - 2.2 if words else 3 * self.examples.rare_share() - 1.2
+            self.stack.lean_on_linear(min(max(sparseness, 0.0), 1.0))
 
     def _run_linear(self, rows: Rows, block: Block, forecasts: Cube) -> None:
         known, targets = forecasts.shape[2], block.targets

@@ -24,6 +24,7 @@ _RECURRENCE = 64  # a feature earns a column by appearing twice within this many
 _ABSENCE = 1024  # and loses it by staying away this long, if columns are short
 _SORTED_STEPS, _SORTED_ROUNDS = 6, 256  # in one direction, which show that a column is sorted
 _BEHIND = 0.03  # of a sorted column's range
+_BARRED = -(2**62)  # as a place
 _EVICTIONS = 8  # at one time
 _SAMPLE = 128  # rows that the scales are taken from
 
@@ -77,6 +78,13 @@ class DenseColumns(Stateful):
     def observe(self, rows: Rows, rounds: int) -> None:
         """Hand out columns to the features of these rows, which came after `rounds` others."""
         self.used[0] = observe_rows(self.places, self.occupants, self.used[0], rounds, *rows)
+
+    def bar(self, features: list[int]) -> None:
+        """Keep those of these features that are new from earning a column."""
+        self.places[[one for one in features if one >= 0 and not self.places[one]]] = _BARRED
+
+    def admit(self, features: list[int]) -> None:
+        self.places[[one for one in features if one >= 0 and self.places[one] == _BARRED]] = -1
 
     def forget_ranges(self) -> None:
         self.occupants["steps"] = self.occupants["last"] = 0
@@ -155,7 +163,7 @@ def observe_rows(
         now = rounds + i + 1
         for k in range(indptr[i], indptr[i + 1]):
             feature, place = indices[k], places[indices[k]]
-            if values[k] != 0 and place <= 0:
+            if values[k] != 0 and _BARRED < place <= 0:
                 places[feature] = -now
                 patience = _ABSENCE if used <= SLOTS // 2 else _RECURRENCE
                 while free < len(occupants) and occupants[free].feature > 0:

@@ -30,6 +30,7 @@ from regretless.learners.auto.supervised.kalman import Filters
 from regretless.learners.auto.supervised.network import Network
 from regretless.learners.auto.supervised.occlusion import MOST_FEATURES, Occlusion
 from regretless.learners.auto.supervised.order import Order
+from regretless.learners.auto.supervised.text_stack import TextStack
 from regretless.learners.auto.supervised.trends import Trends
 from regretless.learners.base import P, Setup, Shape, Slot, TopFeatures
 from regretless.learners.kinds import Explanation, Lesson, Outcomes, Predictions, Supervised
@@ -75,6 +76,12 @@ class Ensemble(Supervised[P]):
         self.additive = self.members["additive"] = Additive(self.columns)
         self.network = self.members["network"] = Network(
             self.examples, salted(setup.seed, "network")
+        )
+        self.text = self.members["text"] = TextStack(
+            self.columns,
+            salted(setup.seed, "text"),
+            classify=self.kind == "classifier",
+            open_labels=setup.labels is None,
         )
         self._plant_trees()
 
@@ -140,7 +147,8 @@ class Ensemble(Supervised[P]):
         return len(Ticket._fields) + self.signal_count * outputs
 
     def seconds_per_round(self) -> float:
-        return 2e-4 + 1e-6 * (int(self.columns.used[0]) + self.shape.choices)
+        text = self.text.model.entries and 2e-4 + 1e-9 * self.text.model.entries
+        return 2e-4 + 1e-6 * (int(self.columns.used[0]) + self.shape.choices) + text
 
     def predict(self, rows: Rows) -> Predictions:
         return self._predictions(self._forecast(rows))
@@ -185,6 +193,7 @@ class Ensemble(Supervised[P]):
     def _run_members(self, rows: Rows, block: Block, known: int) -> Cube:
         forecasts = np.zeros((rows.size, self.signal_count, known if block.classify else 1))
         self._run_linear(rows, block, forecasts)
+        self.text.run(rows, block, forecasts)
         if forecasts.shape[2] or len(block.targets):
             for member in self._forecasters:
                 member.run(block, forecasts)
@@ -214,6 +223,7 @@ class Ensemble(Supervised[P]):
 
     def _learn_block(self, lesson: Lesson) -> Outcomes:
         rows, y, known, ticket, weights = lesson
+        self.text.observe(rows)
         if not self.order.rounds:  # nothing can be forecast yet, so the first row may have columns
             self.columns.observe(rows, 0)
         block = self._block(rows, self._targets(y, weights))
@@ -317,13 +327,20 @@ class Ensemble(Supervised[P]):
         """Keep only the examples since a change of concept, and doubt what the others taught."""
         self._keep_latest(PATIENCE)
         self.additive.doubt()
+        self.text.model.doubt()
         self.stack.reset()
 
     def forget_examples(self) -> None:
         self._keep_latest(0)
         self.columns.forget_ranges()
 
+    def forget_word(self, field: str, word: str) -> None:
+        model = self.text.model
+        model.keep_terms(model.terms.free_of(field, word))
+
     def _keep_latest(self, count: int) -> None:
+        self.text.model.keep_latest(count)
+        self.text.reset()
         examples = self.examples
         examples.keep(np.arange(max(examples.count - count, 0), examples.count))
         self._plant_trees()

@@ -9,6 +9,7 @@ from regretless.learners.auto.supervised.block import MISSING
 from regretless.learners.auto.supervised.columns import SLOTS, DenseColumns
 from regretless.learners.auto.supervised.examples import Examples
 from regretless.learners.kinds import Explanation
+from regretless.learners.texts import texts_of, with_texts
 from regretless.numerics.kernels import Columns, Floats, Ints, Matrix
 from regretless.numerics.rows import Rows
 
@@ -117,6 +118,7 @@ class Occlusion:
             strongest_first = np.argsort(-self._strength_of(indices[rare]), kind="stable")
             varied = np.setdiff1d(varied, rare[strongest_first[_MOST_RARE:]])
         scores = self._scores_of(rows.between(row, row + 1))[0]
+        (text,) = texts_of(rows)[row : row + 1] or [None]
         changes = np.zeros((len(varied), len(scores)))
         step = max(_VALUES_AT_ONCE // (len(values) + self._row_cost), 1)
         for first in range(0, len(varied), step):
@@ -124,7 +126,9 @@ class Occlusion:
             variants = np.tile(values, (len(some), 1))
             variants[np.arange(len(some)), some] = others[some]
             ends = np.arange(len(some) + 1) * len(values)
-            found = self._scores_of(Rows(ends, np.tile(indices, len(some)), variants.ravel()))
+            texts = [text and text.without(column) for column in indices[some].tolist()]
+            varying = Rows(ends, np.tile(indices, len(some)), variants.ravel())
+            found = self._scores_of(with_texts(varying, texts))
             changes[first : first + step] = (scores - found) * shares[some, None]
         rises = np.nan_to_num(np.sign(values - others))
         return Effects(scores, indices[varied], changes, rises[varied])

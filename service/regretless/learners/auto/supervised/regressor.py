@@ -52,7 +52,7 @@ class AutoRegressor(Ensemble[AutoRegressorParams], Regressor[AutoRegressorParams
 
     @classmethod
     def needs(cls, params: AutoRegressorParams) -> Needs:
-        return Needs(unknowns=True, weights=True)
+        return Needs(unknowns=True, weights=True, texts=True)
 
     def tally(self) -> Tally:
         return self.mixture.tally()
