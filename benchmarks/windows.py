@@ -1,15 +1,16 @@
 """The server's CPU time for a single update from 32 connections, with and without two windows: of
 an hour by card, with the amount, and of a day by shop. Events have 20 fields and no clock, over
-1,500 cards and 200 shops; the two sessions take many short turns. Then the server's resident memory
+1,500 cards and 200 shops; the two sessions take short turns. Then the server's resident memory
 as one window meets ever more keys, in a session that keeps no history.
 """
 
+import time
 from functools import partial
 
 import numpy as np
 import orjson
 
-from benchmarks.harness import workloads, wrk
+from benchmarks.harness import workloads
 from benchmarks.harness.machine import cpu_seconds, resident_mib, wait_until_idle
 from benchmarks.harness.sessions import Session
 from benchmarks.harness.tables import Figure, Table
@@ -17,7 +18,7 @@ from benchmarks.harness.tables import Figure, Table
 TITLE = "The cost of windows"
 
 _WINDOWS = [{"by": "card", "over": "1h", "of": ["amount"]}, {"by": "shop", "over": "1d"}]
-_TURNS = 20
+_TURNS, _TURN_ROUNDS = 10, 600
 _BATCH = 10_000
 
 
@@ -56,10 +57,15 @@ def microseconds(server, algorithm, turns):
         for turn in range(turns):
             for session in (windowed, plain) if turn % 2 else (plain, windowed):
                 before = cpu_seconds(server), session.rounds()
-                session.load("update", bodies, wrk.lasting(0.2))
+                session.load("update", bodies, partial(wait_for, session, before[1] + _TURN_ROUNDS))
                 wait_until_idle(server)
                 used[session] += np.subtract((cpu_seconds(server), session.rounds()), before)
         return [1e6 * seconds / rounds for seconds, rounds in used.values()]
+
+
+def wait_for(session, rounds):
+    while session.rounds() < rounds:
+        time.sleep(0.1)
 
 
 def mebibytes(server, keys):
