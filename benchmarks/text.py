@@ -1,7 +1,8 @@
-"""Errors are on the first 3,000 texts of each set, from the 11th on, each predicted and then learned in
-a field that is not declared. The peer is scikit-learn's logistic regression (C = 20) on TF-IDF or on the
-same embedding, refitted whenever the rows have grown by a fifth. The calibration error is over rows 100
-to 1,000, in ten bins. Rates are of the server's CPU time, in batches. Memory is the server's growth.
+"""Errors are on the first 3,000 texts of each set, from the 11th on, each predicted and then
+learned in a field that is not declared. The peer is scikit-learn's logistic regression (C = 20) on
+TF-IDF or on the same embedding, refitted whenever the rows have grown by a fifth. The calibration
+error is over rows 100 to 1,000, in ten bins. Rates are of the server's CPU time, in batches. Memory
+is the server's growth.
 """
 
 import csv

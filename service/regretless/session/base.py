@@ -117,6 +117,10 @@ class Session(ABC):
             self.declare(declared, call.now)
         return self.apply(plan)
 
+    def identified(self, verb: str, batch: Batch, now: float) -> Batch:
+        """The batch, with an id for each row that names its round in another way, as by a unit."""
+        return batch
+
     def writes(self, verb: str, call: Call) -> bool:
         return verb != "predict" or call.ids is not None
 
