@@ -142,6 +142,23 @@ export interface Algorithm {
   kind: Kind;
   params: Record<string, unknown>;
   guarantee: string;
+  /** Whether calls are waiting for it to be compiled. */
+  preparing: boolean;
+}
+export interface KnownField {
+  /** Its name, after those of the objects that hold it. */
+  path: string[];
+  holds: "number" | "category" | "text" | "time" | "list";
+  /** They are `partial` if it may have had others. */
+  categories?: string[];
+  partial?: boolean;
+}
+export interface KnownColumns extends Counted {
+  /** What each top-level field of `x` has held. */
+  columns: Record<string, "number" | "category" | "time">;
+  /** The first 100 that were learned, nested ones too. */
+  fields: KnownField[];
+  open_labels: boolean;
 }
 
 export interface PredictFields {
@@ -268,7 +285,7 @@ export interface Prediction {
 export interface Explanation {
   base: number;
   /** Largest first. Unless `approximate`, they add up with `base` to the score. */
-  contributions: { feature: string; value: number }[];
+  contributions: { feature: string; value: number; absent?: true }[];
   approximate: boolean;
 }
 export interface Update {
@@ -347,7 +364,20 @@ export interface RoundsPage<Item = Round, Cursor = number> extends Counted {
   rounds: Item[];
   /** The `after` of the next page. */
   next: Cursor | null;
+  /** On all pages, of open rounds or of a search. */
+  total?: number;
   oldest_round: number;
+}
+export interface RoundsSearch {
+  /** Part of an id. */
+  search?: string;
+  /** When a round was learned, or an open one opened. Both ends are included. */
+  since?: Time;
+  until?: Time;
+}
+interface RoundsQuery extends RoundsSearch {
+  order?: "oldest" | "newest";
+  limit?: number;
 }
 export interface Audit
   extends Counted, Pick<Counter, "model_errors" | "bound" | "bound_on" | "bound_status"> {
@@ -429,6 +459,8 @@ export interface Report extends Counted {
   warnings: string[];
   /** A classifier's recent rounds whose served class had at least each probability. */
   confidence?: { cutoff: number; rounds: number; share: number; error_rate: number | null }[] | null;
+  /** A regressor's error in equal stretches of its last 10,000 rounds, each ending with `round`. */
+  trend?: { round: number; rounds: number; mae: number; baseline_mae: number }[];
   arms?: ArmMetrics[];
   winner?: Arm | null;
   /** With contexts: the reward of a pull, less that of the best arm for everyone. */
@@ -583,12 +615,8 @@ export interface Session {
   changeArms(fields: { add?: Arm[]; retire?: Arm[] }, options?: CallOptions): Promise<SessionInfo>;
   delete(options?: CallOptions): Promise<void>;
   model(options?: CallOptions): Promise<Model>;
-  /** Whether each top-level field of `x` has held numbers, categories or times. */
-  columns(
-    options?: CallOptions,
-  ): Promise<
-    Counted & { columns: Record<string, "number" | "category" | "time">; open_labels: boolean }
-  >;
+  /** What the fields of `x` have held. */
+  columns(options?: CallOptions): Promise<KnownColumns>;
   curve(options?: CallOptions): Promise<Counted & { points: (Counter & { time: string })[] }>;
   /** `recent` covers the last `window` rounds, as if served at `threshold` where that is given. */
   report(query?: { window?: number; threshold?: number }, options?: CallOptions): Promise<Report>;
@@ -597,14 +625,17 @@ export interface Session {
   rounds(options?: RoundsOptions): AsyncGenerator<Round>;
   /** The rounds that wait for feedback, fetched a page at a time. */
   openRounds(options?: Omit<RoundsOptions, "after">): AsyncGenerator<UnlearnedRound>;
+  /** The learned or open rounds that a search finds, the newest first. */
+  searchRounds(
+    query: RoundsSearch & { status: "open" },
+    options?: Omit<RoundsOptions, "after">,
+  ): AsyncGenerator<UnlearnedRound>;
+  searchRounds(query?: RoundsSearch, options?: Omit<RoundsOptions, "after">): AsyncGenerator<Round>;
   roundsPage(
-    query: { status: "open"; after?: string; limit?: number },
+    query: RoundsQuery & { status: "open"; after?: string },
     options?: CallOptions,
   ): Promise<RoundsPage<UnlearnedRound, string>>;
-  roundsPage(
-    query?: { after?: number; limit?: number },
-    options?: CallOptions,
-  ): Promise<RoundsPage>;
+  roundsPage(query?: RoundsQuery & { after?: number }, options?: CallOptions): Promise<RoundsPage>;
   /** The latest round with this id, open or ended, if one is kept. */
   findRound(id: Id, options?: CallOptions): Promise<Round | UnlearnedRound | undefined>;
   /** The kept history as a file. */

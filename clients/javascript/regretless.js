@@ -136,7 +136,7 @@ export class Client {
     if (this.apiKey) headers.set("Authorization", `Bearer ${this.apiKey}`);
     const url = new URL(this.url + path);
     for (const [name, value] of Object.entries(call.query ?? {})) {
-      if (value != null) url.searchParams.set(name, value);
+      if (value != null) url.searchParams.set(name, value instanceof Date ? value.toJSON() : value);
     }
 
     let failingSince;
@@ -236,12 +236,12 @@ function openSession(send, info) {
     return reply;
   }
 
-  /** @type {(status?: "open") => (options?: Api.RoundsOptions) => AsyncGenerator<any>} */
+  /** @type {(sought?: object) => (options?: Api.RoundsOptions) => AsyncGenerator<any>} */
   const rounds =
-    (status) =>
+    (sought) =>
     ({ after: first, pageSize: limit, ...options } = {}) =>
       paginate(
-        (after = first) => get("/rounds", { ...options, query: { status, limit, after } }),
+        (after = first) => get("/rounds", { ...options, query: { ...sought, limit, after } }),
         "rounds",
       );
 
@@ -298,7 +298,9 @@ function openSession(send, info) {
     report: (query, options) => get("/report", { ...options, query }),
 
     rounds: rounds(),
-    openRounds: rounds("open"),
+    openRounds: rounds({ status: "open" }),
+    searchRounds: (/** @type {any} */ query, /** @type {any} */ options) =>
+      rounds({ ...query, order: "newest" })(options),
     roundsPage: (/** @type {any} */ query, /** @type {any} */ options) =>
       get("/rounds", { ...options, query }),
     findRound: async (id, options) =>

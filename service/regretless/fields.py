@@ -31,6 +31,7 @@ X = Annotated[
 class Contribution(TypedDict):
     feature: str
     value: float
+    absent: NotRequired[bool]  # a word or a category that counts by not being there
 
 
 class Explanation(TypedDict):

@@ -92,6 +92,16 @@ def test_open_rounds_are_listed_and_any_round_is_found(taught):
     assert taught.find_round("never") is None
 
 
+def test_rounds_are_searched_the_newest_first(taught):
+    taught.update_batch([{"a": 1}] * 3, [1] * 3, id=["cart/1", "other", "cart/2"])
+    taught.predict({"a": 1}, id="cart/3")
+    now, minute = datetime.datetime.now(), datetime.timedelta(minutes=1)
+    found = taught.search_rounds("cart/", since=now - minute, page_size=1)
+    assert [one.id for one in found] == ["cart/2", "cart/1"]
+    assert [one.id for one in taught.search_rounds("cart/", status="open")] == ["cart/3"]
+    assert list(taught.search_rounds(until=now - minute)) == []
+
+
 def test_sessions_are_searched_and_sorted(client, taught):
     other = client.create_session(f"{taught.name}-other", algorithm="perceptron")
     page = client.sessions_page(search=taught.name.upper(), limit=1)

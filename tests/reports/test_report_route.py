@@ -165,3 +165,15 @@ def test_the_listing_and_gauges_show_recent_quality_without_loading_a_model(tmp_
 def test_no_session_is_named_in_the_metrics_unless_asked(app):
     app.create("private", "perceptron").post("update/batch", x=[[1]] * 20, y=[1] * 20)
     assert "private" not in app.request("GET", "/metrics").text
+
+
+def test_a_regressors_trend_is_its_error_in_equal_stretches(app):
+    session, (x, y) = app.create("s", "ridge"), rows(100)
+    assert session.get("report")["trend"] == []
+    served = session.post("update/batch", x=x, y=y.tolist())["prediction"]
+    means = np.append(0, np.cumsum(y)[:-1] / np.arange(1, 100))
+    trend = session.get("report")["trend"]
+    assert [(one["round"], one["rounds"]) for one in trend] == [(n, 20) for n in range(20, 101, 20)]
+    for key, guesses in ("mae", served), ("baseline_mae", means):
+        expected = np.abs(y - guesses).reshape(5, 20).mean(axis=1)
+        assert [one[key] for one in trend] == pytest.approx(expected)

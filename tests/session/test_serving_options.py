@@ -53,7 +53,10 @@ def test_a_threshold_can_change_and_a_late_round_keeps_what_it_was_served(app):
         ({"algorithm": "perceptron", "threshold": 0.2}, "gives probabilities"),
         ({"algorithm": "logistic", "threshold": 0.2}, "exactly two classes"),
         ({"algorithm": "logistic", "threshold": 1.5, **LABELS}, "threshold"),
-        ({"algorithm": "logistic", "feedback": {"default_label": "no"}, **LABELS}, "unknown label"),
+        (
+            {"algorithm": "logistic", "feedback": {"default_label": "no"}, **LABELS},
+            "not one of the labels, which are",
+        ),
         ({"algorithm": "ridge", "feedback": {"default_label": "no"}}, "must be a number"),
         ({"algorithm": "ucb1", "arms": 2, "feedback": {"default_label": 0}}, "for classifiers"),
         ({"algorithm": "ucb1", "arms": 2, "feedback": {"rewards": "sum"}}, "needs feedback.def"),
@@ -104,6 +107,16 @@ def test_an_explanation_names_the_features_largest_first_and_sums_to_the_score(a
     some = session.post("predict/batch", x=[{"a": 1}] * 2, explain=[None, True], id=[1, 2])
     assert [one and one["base"] for one in some["explanation"]] == [None, 1]
     imported(app, session.get("export"), "copy")
+
+
+def test_an_explanation_marks_what_counts_by_its_absence(app):
+    session = app.create("s", "auto_classifier", features={"text": ["note"]})
+    session.post(
+        "update/batch", x=[{"note": "free prize"}, {"note": "see you"}] * 40, y=[1, 0] * 40
+    )
+    reply = session.post("predict", x={"note": "free you"}, explain=True)
+    absent = {one["feature"] for one in reply["explanation"]["contributions"] if one.get("absent")}
+    assert absent == {"note:prize", "note:see"}
 
 
 def test_an_algorithm_without_a_score_refuses_to_explain(app):

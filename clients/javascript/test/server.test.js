@@ -160,7 +160,11 @@ test("open rounds are listed, and any round is found by its id", async () => {
   await session.predictBatch({ x: [[1], [2], [3]], id });
   const open = await collect(session.openRounds({ pageSize: 2 }));
   assert.deepEqual(new Set(open.map((round) => round.id)), new Set(id));
+  const sought = { search: "shop", since: new Date(0), status: "open" };
+  assert.deepEqual(await collect(session.searchRounds(sought)), [open.find((r) => r.id === id[0])]);
   await session.update({ id: id[0], y: 1 });
+  assert.equal((await collect(session.searchRounds({ search: "?b=" })))[0].round, 1);
+  assert.deepEqual(await collect(session.searchRounds({ until: new Date(0) })), []);
   await session.cancel(id[1]);
   const found = await Promise.all([...id, "none"].map((one) => session.findRound(one)));
   assert.deepEqual(

@@ -35,6 +35,22 @@ class HistoryCalls(SessionResource):
         """The rounds that wait for feedback, oldest first, fetched a page at a time."""
         return Paginator(lambda cursor: self._rounds(status="open", limit=page_size, after=cursor))
 
+    @paginated
+    def search_rounds(
+        self,
+        search: str | None = None,
+        *,
+        since: Time | None = None,
+        until: Time | None = None,
+        status: Literal["learned", "open"] = "learned",
+        page_size: int = 1000,
+    ) -> Paginator[Round]:
+        """The rounds whose id holds `search`, from between two times, the newest first."""
+        ends = {"since": in_utc(since), "until": in_utc(until)}
+        query = {name: str(time) for name, time in ends.items() if time is not None}
+        query |= {"search": search or "", "status": status, "order": "newest"}
+        return Paginator(lambda cursor: self._rounds(**query, limit=page_size, after=cursor))
+
     @operation
     def find_round(self, id: Id) -> Flow[Round | None]:
         """The latest round with this id, open or ended; `None` if none is kept."""

@@ -92,8 +92,18 @@ class Counter(Reply):
     cancelled: int
 
 
+class KnownField(Reply):
+    """A field of `x`. Its `categories` are `partial` if it may have had others."""
+
+    path: list[str]
+    holds: Literal["number", "category", "text", "time", "list"]
+    categories: list[str] | None
+    partial: bool | None
+
+
 class Columns(Reply):
     columns: dict[str, Literal["number", "category", "time"]]
+    fields: list[KnownField]
     open_labels: bool
     counter: Counter
 
@@ -112,6 +122,7 @@ class Algorithm(Reply):
     kind: str
     params: dict[str, Any]
     guarantee: str
+    preparing: bool
 
 
 class SessionSummary(Reply):
@@ -188,6 +199,7 @@ class Played(Reply):
 class Contribution(Reply):
     feature: str
     value: float
+    absent: bool | None
 
 
 class Explanation(Reply):
@@ -478,6 +490,15 @@ class Confidence(Reply):
     error_rate: float | None
 
 
+class Stretch(Reply):
+    """A regressor's error in the `rounds` that end with `round`."""
+
+    round: int
+    rounds: int
+    mae: float
+    baseline_mae: float
+
+
 class Report(Reply):
     since_round: int
     lifetime: Metrics
@@ -485,6 +506,7 @@ class Report(Reply):
     drift: Drift
     warnings: list[str]
     confidence: list[Confidence] | None
+    trend: list[Stretch] | None
     arms: list[ArmMetrics] | None
     winner: Arm | None
     personalised: Estimate | None

@@ -1,8 +1,8 @@
 """The columns of a named session."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from math import inf
-from typing import Literal
+from typing import Any, Literal
 
 import orjson
 from pydantic import TypeAdapter
@@ -12,6 +12,15 @@ from regretless.features.keys import Field, Key
 
 _KEY: TypeAdapter[Key] = TypeAdapter(str | tuple[str, ...])
 VALUE_MARKS = (keys.CATEGORY, keys.WORD, keys.TIME)
+_LISTED_FIELDS, _LISTED_VALUES = 100, 1_000
+_HOLDS = {  # by the mark that follows a field's path
+    "": "number",
+    keys.NULL: "number",
+    keys.CATEGORY: "category",
+    keys.WORD: "text",
+    keys.TIME: "time",
+    keys.POSITION: "list",
+}
 
 
 class Dictionary:
@@ -67,6 +76,32 @@ class Dictionary:
 
     def knows(self, field: Field) -> bool:
         return field in self.columns or field in self.values
+
+    def fields(self, without: Collection[str]) -> list[dict[str, Any]]:
+        """The first fields, with what each holds and the first values of a category.
+
+        without: top-level names that callers do not send.
+        """
+        found: dict[tuple[str, ...], dict[str, Any]] = {}
+        for key in self.keys:
+            steps = (key,) if isinstance(key, str) else key
+            if not steps or steps[0] in without or keys.mark_of(key) in (keys.HASHED, keys.ERASED):
+                continue
+            marks = steps[1::2]
+            depth = next((i for i, mark in enumerate(marks) if mark != keys.MEMBER), len(marks))
+            path, holds = steps[: 2 * depth + 1 : 2], _HOLDS[marks[depth] if marks[depth:] else ""]
+            if path not in found and len(found) == _LISTED_FIELDS:
+                continue
+            field = found.setdefault(path, {"path": path, "holds": holds})
+            if holds == "text":
+                field["holds"] = holds
+            elif holds == "category":
+                listed = field.setdefault("categories", [])
+                is_full = len(listed) == _LISTED_VALUES
+                field["partial"] = is_full or bool(self.hashed)
+                if not is_full:
+                    listed.append(steps[-1])
+        return list(found.values())
 
     def dump(self) -> bytes:
         # One line at a time, so that a large session does not keep the GIL.

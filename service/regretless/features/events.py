@@ -29,7 +29,7 @@ MOST_ENTRIES = 2**20  # of one event; a short body can hold a very long list
 LONGEST_PATH = 1_000  # characters; a path is repeated in the key of everything below it
 
 Strings = list[tuple[Field, str]]
-_EMBEDDING = "(embedding)"
+EMBEDDING = "(embedding)"
 _LEAST = -MAX_MAGNITUDE
 _NUMBER = re.compile(r"\s*[+-]?(?:\d++\.?\d*+|\.\d+)(?:[eE][+-]?\d+)?\s*", re.ASCII)
 
@@ -234,7 +234,7 @@ def read_numeral(text: str) -> float | None:
 def embedding_entries(vector: NDArray[np.float32] | None) -> list[Entry]:
     """An embedding as if it had been sent as a list of numbers."""
     values = () if vector is None else vector.tolist()
-    return [(under(_EMBEDDING, keys.POSITION, str(at)), value) for at, value in enumerate(values)]
+    return [(under(EMBEDDING, keys.POSITION, str(at)), value) for at, value in enumerate(values)]
 
 
 def category_of(value: str | float | bool) -> str:

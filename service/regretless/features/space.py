@@ -14,7 +14,7 @@ from regretless.features.assignment import Assignment
 from regretless.features.batch import Batch, Column, Declared, NamedRows, cell
 from regretless.features.config import Features as Features
 from regretless.features.dictionary import Dictionary
-from regretless.features.events import Context, EventReader, list_in_named_session
+from regretless.features.events import EMBEDDING, Context, EventReader, list_in_named_session
 from regretless.features.experts import check_experts, signed_votes
 from regretless.features.keys import INTERCEPT, Key, key_bytes
 from regretless.features.named import NamedPacker
@@ -208,6 +208,16 @@ class FeatureSpace:
         if column == self.intercept:
             return "(intercept)"
         return str(column) if self.dictionary is None else keys.title(self.dictionary.keys[column])
+
+    def fields(self) -> list[dict[str, Any]]:
+        """The fields that callers have sent, as `Dictionary.fields` lists them."""
+        made_here = {*self.windows.names, EMBEDDING}
+        return [] if self.dictionary is None else self.dictionary.fields(without=made_here)
+
+    def is_flag(self, column: int) -> bool:
+        """Whether a column is that of a word or a category, which a round has or lacks."""
+        key = INTERCEPT if self.dictionary is None else self.dictionary.keys[column]
+        return keys.mark_of(key) in (keys.WORD, keys.CATEGORY)
 
     def titles(self) -> list[str]:
         """Every column's name, made distinct as in `present`."""

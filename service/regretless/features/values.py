@@ -3,6 +3,7 @@
 from collections.abc import Collection
 from datetime import UTC, datetime
 from functools import partial
+from math import inf
 from typing import Any
 
 import numpy as np
@@ -15,6 +16,7 @@ from regretless.numerics.kernels import Floats
 
 # Exact types, because to isinstance a boolean is an integer.
 NUMBER_TYPES = frozenset({int, float})
+_LISTED_PRECISION = 0.001
 _LAST_TIME = datetime(9999, 1, 1, tzinfo=UTC).timestamp()
 
 
@@ -123,6 +125,18 @@ def round_ids(batch: Batch, limits: Limits, field: str = "id") -> list[str | Non
 def times(batch: Batch) -> list[float | None]:
     """The field `time`, in seconds since 1970. A time without a zone is UTC."""
     return [None if v is None else _seconds(v, row) for row, v in enumerate(batch.cells("time"))]
+
+
+def period(first: Any, last: Any, subject: str) -> tuple[float, float]:
+    """From one time to just past another, so that a listed time can be either end. None is open."""
+    try:
+        start, stop = times(Batch(2, {"time": [first, last]}))
+    except Invalid as problem:
+        raise Invalid(f"{subject}: each {problem}") from None
+    start, stop = -inf if start is None else start, inf if stop is None else stop
+    if stop < start:
+        raise Invalid(f"{subject}: the period ends before it begins; give the earlier time first.")
+    return start, stop + _LISTED_PRECISION
 
 
 def _seconds(value: Any, row: int) -> float:

@@ -10,6 +10,7 @@ from regretless.numerics.kernels import Floats
 from regretless.reports.base import (
     DEFAULT_WINDOW,
     ENOUGH_ROUNDS,
+    MAX_WINDOW,
     Arrays,
     Document,
     Report,
@@ -21,6 +22,8 @@ from regretless.reports.base import (
 
 _FARTHEST = 1e100  # a wilder prediction counts as this, so that its square is finite
 _NONE = -1
+_STRETCHES, _SHORTEST_STRETCH = 40, 20
+_TRENDING = ("rounds", "mae", "baseline_mae")
 
 
 class RegressorReport(Report):
@@ -65,13 +68,25 @@ class RegressorReport(Report):
         latest = self._latest(window)
         recent = _metrics(self._sums(latest), len(latest))
         warnings = _warnings(recent)
-        return self._document(_metrics(self._lifetime_sums(), self.rounds), recent, warnings)
+        document = self._document(_metrics(self._lifetime_sums(), self.rounds), recent, warnings)
+        return document | {"trend": self._trend()}
 
     def quality(self) -> Document:
         latest = self._latest(DEFAULT_WINDOW)
         recent = _metrics(self._sums(latest), len(latest))
         warnings = _warnings(recent)
         return self._quality("mae", recent["mae"], recent["baseline_mae"], warnings)
+
+    def _trend(self) -> list[Document]:
+        """The error and the baseline's in equal stretches of the latest rounds."""
+        latest, points = self._latest(MAX_WINDOW), []
+        last = self.rounds_before + self.rounds - len(latest)
+        count = min(_STRETCHES, max(1, len(latest) // _SHORTEST_STRETCH))
+        for some in np.array_split(latest, count) if len(latest) else ():
+            last += len(some)
+            metrics = _metrics(self._sums(some), len(some))
+            points.append({"round": last} | {key: metrics[key] for key in _TRENDING})
+        return points
 
     def _sums(self, rounds: Rounds) -> Arrays:
         errors, covered = self._scores(rounds), rounds["covered"]

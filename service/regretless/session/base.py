@@ -463,7 +463,8 @@ class Session(ABC):
     def columns(self) -> dict[str, Any]:
         """What a program needs besides `describe` to read a file as this session would."""
         kinds = {name: self.space.kind_of(name) for name in self.space.names}
-        return {"columns": kinds, "open_labels": self.choices.growing, "counter": self.counter()}
+        known = {"columns": kinds, "fields": self.space.fields()}
+        return known | {"open_labels": self.choices.growing, "counter": self.counter()}
 
     def reading(self, verb: Verb, limits: Limits) -> Reading:
         """What the reader of a file that is meant for this session needs to know."""

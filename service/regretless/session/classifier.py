@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from regretless.errors import Invalid, InvalidConfig
+from regretless.errors import Invalid, InvalidConfig, UnknownLabel, show, show_all
 from regretless.features.batch import Batch, Column
 from regretless.features.reading import Reading
 from regretless.features.vocabulary import Classes, Vocabulary
@@ -89,6 +89,11 @@ class ClassifierSession(SupervisedSession):
         if terms.default_label is not None:
             try:
                 self.labels.classes(Batch(1, {"y": [terms.default_label]}), Limits())
+            except UnknownLabel:
+                raise InvalidConfig(
+                    f"feedback.default_label: {show(terms.default_label)} is not one of the "
+                    f"labels, which are {show_all(self.labels.values)}."
+                ) from None
             except Invalid as problem:
                 raise InvalidConfig(f"feedback.default_label: {problem}") from None
         if terms.threshold is not None and self.config.needs.probabilities:

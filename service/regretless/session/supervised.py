@@ -260,7 +260,7 @@ class SupervisedSession(Session):
         if wanted:
             found = learner.explain(rows)
             answers.setdefault("explanation", []).extend(
-                _explanation(found, row, self.space) if found is not None and asked else None
+                _explanation(found, rows, row, self.space) if found is not None and asked else None
                 for row, asked in enumerate(wanted)
             )
 
@@ -369,16 +369,20 @@ class SupervisedSession(Session):
         return self.count(made, targets, start in y.new)
 
 
-def _explanation(found: Explanation, row: int, space: FeatureSpace) -> dict[str, Any]:
+def _explanation(found: Explanation, rows: Rows, row: int, space: FeatureSpace) -> dict[str, Any]:
     """One row's contributions other than 0, the largest first, under their features' names."""
     indptr, indices, values = found.contributions
     entries = slice(indptr[row], indptr[row + 1])
     order = np.argsort(-np.abs(values[entries]), kind="stable")
     parts = zip(indices[entries][order].tolist(), values[entries][order].tolist(), strict=True)
+    present = set(rows.indices[rows.indptr[row] : rows.indptr[row + 1]].tolist())
     return {
         "base": float(found.base[row]),
         "contributions": [
-            {"feature": space.title(column), "value": value} for column, value in parts if value
+            {"feature": space.title(column), "value": value}
+            | ({"absent": True} if column not in present and space.is_flag(column) else {})
+            for column, value in parts
+            if value
         ],
         "approximate": found.approximate,
     }

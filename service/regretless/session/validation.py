@@ -34,6 +34,10 @@ def validate(model: type[_Model], fields: Any, prefix: str = "") -> _Model:
     if fault["type"] == "missing":
         raise InvalidConfig(f"{path} is missing; send it.")
     reason = fault["msg"].removeprefix("Value error, ")
+    if fault["type"] == "greater_than_equal" and 0 < (least := fault["ctx"]["ge"]) < 1e-20:
+        # That bound stands for "positive", and pydantic would write out its thirty zeros.
+        wanted = "0" if fault["input"] <= 0 else f"or equal to {least:g}"
+        reason = f"Input should be greater than {wanted}"
     got = "" if fault["type"] == "value_error" else f" (got {show(fault['input'])})"
     raise InvalidConfig(f"{path or 'The body'}: {reason}{got}.")
 

@@ -99,3 +99,20 @@ def test_erase_takes_a_point_in_money_for_thousands(app):
     send(session, "cost;y\n1.200 €;1\n1,20 €;2\n")
     session.post("erase", where={"cost": "1.200 €"})
     assert [one["x"] for one in session.get("rounds")["rounds"]] == [{"cost": 1.2}]
+
+
+def test_the_fields_are_listed_with_their_categories(app):
+    session = app.create("s", "perceptron", features={"text": ["note"]})
+    session.post("update", x={"user": {"age": 3, "plan": "Gold"}, "note": "hi", "at": [1, 2]}, y=1)
+    session.post(
+        "update", x={"user": {"plan": "free"}, "tag": [*map("t{}".format, range(1001))]}, y=1
+    )
+    fields = {".".join(field.pop("path")): field for field in session.get("columns")["fields"]}
+    tags = fields.pop("tag")
+    assert (len(tags["categories"]), tags["partial"]) == (1000, True)
+    assert fields == {
+        "user.age": {"holds": "number"},
+        "user.plan": {"holds": "category", "categories": ["Gold", "free"], "partial": False},
+        "note": {"holds": "text"},
+        "at": {"holds": "list"},
+    }

@@ -43,8 +43,8 @@ class Table(Reader[Grid]):
     _kept: Sequence[int] = ()
     _conversion: Conversion | None = None
 
-    def whole(self) -> Batch:
-        """All the rows as one batch, unless they are over a limit."""
+    def all_rows(self) -> Grid | None:
+        """The rows, if there are any, unless they are over a limit."""
         limits, features = self.reading.limits, self.roles.features
         grids, rows, nbytes = [], 0, 0
         for grid in self.parts():
@@ -53,10 +53,16 @@ class Table(Reader[Grid]):
             check_size(limits, rows)
             check_unpacked(limits, nbytes)
         if not rows:
-            return Batch(0, {})
+            return None
         grid = Grid.joined(grids)
         if rows * len(features) > limits.max_batch_values:
             check_size(limits, rows, sum(int(grid.filled(at).sum()) for at in features))
+        return grid
+
+    def whole(self) -> Batch:
+        """All the rows as one batch."""
+        if (grid := self.all_rows()) is None:
+            return Batch(0, {})
         try:
             self.survey(grid)
             self.settle()

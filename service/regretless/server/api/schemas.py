@@ -134,8 +134,16 @@ class Model(Counted):
     arms: list[ArmRecord] | None = None
 
 
+class KnownField(BaseModel):
+    path: list[str] = Field(description="its name, after those of the objects that hold it")
+    holds: Literal["number", "category", "text", "time", "list"]
+    categories: list[str] | None = Field(None, description="the first 1,000")
+    partial: bool | None = Field(None, description="whether it may have had others")
+
+
 class Columns(Counted):
     columns: dict[str, Literal["number", "category", "time"]]
+    fields: list[KnownField] = Field(description="the first 100 that were learned, nested too")
     open_labels: bool
 
 
@@ -152,6 +160,7 @@ class Algorithm(BaseModel):
     kind: Kind
     params: dict[str, Any] = Field(description="a JSON schema")
     guarantee: str
+    preparing: bool = Field(description="whether calls are waiting for it to be compiled")
 
 
 class Algorithms(BaseModel):
@@ -242,6 +251,13 @@ class Confidence(BaseModel):
     error_rate: float | None
 
 
+class Stretch(BaseModel):
+    round: int = Field(description="its last")
+    rounds: int
+    mae: float
+    baseline_mae: float
+
+
 class Report(Counted):
     since_round: int = Field(description="above 1 for a session older than its report")
     lifetime: Metrics
@@ -249,6 +265,7 @@ class Report(Counted):
     drift: Drift
     warnings: list[str]
     confidence: list[Confidence] | None = Field(None, description="of a classifier")
+    trend: list[Stretch] | None = Field(None, description="of a regressor's last 10,000 rounds")
     arms: list[ArmMetrics] | None = None
     winner: Arm | None = Field(None, description="null until the test names one")
     personalised: Gain | None = Field(
@@ -287,6 +304,7 @@ class Round(BaseModel):
 class Rounds(Counted):
     rounds: list[Round]
     next: int | str | None = Field(description="pass as `after` for the next page")
+    total: int | None = Field(None, description="on all pages, of open rounds or of a search")
     oldest_round: int = Field(description="where the kept history begins")
 
 

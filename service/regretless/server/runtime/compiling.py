@@ -30,6 +30,12 @@ def prepare(algorithm: str | None) -> None:
         _preparing(algorithm).result()
 
 
+def is_preparing(algorithm: str) -> bool:
+    """Whether calls that need it are waiting for its kernels."""
+    begun = _PREPARING.get(algorithm)
+    return begun is not None and not begun.done()
+
+
 def start_on_the_defaults() -> None:
     """Cache the default algorithms' kernels in the background. They take no memory until used."""
 

@@ -14,7 +14,7 @@ from regretless.server.api.middleware import CLAIM
 from regretless.server.api.openapi import IF_MATCH, takes
 from regretless.server.api.routes import Granted, Name, Running, json_reply, name_for
 from regretless.server.api.streaming import preferred, streamed
-from regretless.server.history import rounds, transfer
+from regretless.server.history import finding, rounds, transfer
 from regretless.server.history.audit.regret import audit
 from regretless.server.history.evaluate.off_policy import Evaluate, evaluate
 from regretless.server.history.evaluate.policies import SessionPolicy
@@ -52,17 +52,27 @@ async def list_rounds(
     after: Annotated[str, Query(description="the last round already read, or a `next`")] = "",
     status: Annotated[Literal["learned", "open"], Query()] = "learned",
     id: Annotated[str | None, Query(min_length=1, description="only rounds with this id")] = None,
+    search: Annotated[str, Query(max_length=256, description="part of an id")] = "",
+    since: Annotated[str, Query(description="learned, or if open opened, from this time")] = "",
+    until: Annotated[str, Query(description="and up to this one")] = "",
+    order: Annotated[Literal["oldest", "newest"], Query(description="which come first")] = "oldest",
 ) -> Response:
-    """The kept history, as JSON, NDJSON or CSV by the Accept header; or open rounds, as JSON."""
+    """The kept history, as JSON, NDJSON or CSV by the Accept header; or as JSON, the open
+    rounds or those that a search finds."""
     if id is not None:
         incoming.query(request.scope, ("id",))
-        return json_reply((await rounds.rounds_with_id(service, name, id)).as_json())
-    incoming.query(request.scope, ("limit", "after", "status"))
+        return json_reply((await finding.rounds_with_id(service, name, id)).as_json())
+    incoming.query(request.scope, ("limit", "after", "status", "search", "since", "until", "order"))
+    sought = finding.Search.of(search, since, until, newest_first=order == "newest")
     if status == "open":
-        page = await rounds.open_rounds(service, name, after, limit or _JSON_PAGE)
+        page = await finding.open_rounds(service, name, sought, after, limit or _JSON_PAGE)
         return json_reply(page.as_json())
     if not _ROUND_NUMBER.fullmatch(after):
         raise Invalid(f"after must be a round's number, or 0, not {show(after)}.")
+    if sought != finding.Search():
+        cursor = int(after) if after else None
+        page = await finding.learned_ones(service, name, sought, cursor, limit or _JSON_PAGE)
+        return json_reply(page.as_json())
     media_type = preferred(request.headers.get("accept", ""), list(_WRITERS))
     if limit is None and media_type == JSON:
         limit = _JSON_PAGE

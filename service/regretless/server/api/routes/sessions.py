@@ -1,7 +1,7 @@
 """Sessions: their life, their settings and what they have learned."""
 
 from functools import cache
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 import orjson
 from fastapi import APIRouter, Query, Request, Response
@@ -12,7 +12,7 @@ from regretless.server.api import incoming, schemas
 from regretless.server.api.middleware import CLAIM
 from regretless.server.api.openapi import takes
 from regretless.server.api.routes import Granted, Name, Running, json_reply, name_for
-from regretless.server.runtime import calls, lifecycle
+from regretless.server.runtime import calls, compiling, lifecycle
 from regretless.session.arms import ArmsPatch
 from regretless.session.config import SessionSpec
 from regretless.session.terms import SessionPatch
@@ -21,8 +21,8 @@ router = APIRouter(prefix="/v1", tags=["sessions"])
 
 
 @cache
-def _catalogue() -> bytes:
-    algorithms = [
+def _catalogue() -> list[dict[str, Any]]:
+    return [
         {
             "name": name,
             "kind": learner.kind,
@@ -31,13 +31,13 @@ def _catalogue() -> bytes:
         }
         for name, learner in ALGORITHMS.items()
     ]
-    return orjson.dumps({"algorithms": algorithms})
 
 
 @router.get("/algorithms", response_model=schemas.Algorithms)
 async def list_algorithms() -> Response:
     """Every algorithm, with the schema of its params and its guarantee."""
-    return json_reply(_catalogue())
+    listed = [one | {"preparing": compiling.is_preparing(one["name"])} for one in _catalogue()]
+    return json_reply(orjson.dumps({"algorithms": listed}))
 
 
 @router.post(

@@ -5,15 +5,13 @@ from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass, field
 from typing import Any
 
-from regretless.errors import Invalid
 from regretless.features.batch import Batch
-from regretless.features.values import times
+from regretless.features.values import period
 from regretless.server.history.fork.config import Fork, Span
 from regretless.session.events import SETTING_VERBS, Event, learned
 
 _FEEDBACK = ("y", "rewards", "reward", "gradient", "losses")
 _Place = tuple[int, int]  # an event's position among those visited, and a row in it
-_LISTED_PRECISION = 0.001  # so that a round's `learned_at` can be given as either end
 
 
 def feedback_field(event: Event) -> str | None:
@@ -113,7 +111,8 @@ class Omissions:
         self._numbers = set(request.drop or ())
         # A fork that goes on cannot stop at its last round, so it drops those after it.
         self._rewound = range(span.last + 1, latest + 1) if span.open_ended else range(0)
-        self.between = _times(request.drop_between)
+        ends = request.drop_between
+        self.between = period(ends[0], ends[1], "drop_between") if ends else None
         self.rows: dict[int, set[int]] = defaultdict(set)
         self.rounds = 0  # how many of those dropped were learned from, within the span
         self.unseen_ids = self._ids - set(open_ids)
@@ -146,15 +145,3 @@ class Omissions:
                     self.first_omitted |= began == self._first
                 elif not named:
                     self.opened_earlier.append(round_id)
-
-
-def _times(ends: list[str | float] | None) -> tuple[float, float] | None:
-    if ends is None:
-        return None
-    try:
-        start, stop = (float(time or 0) for time in times(Batch(2, {"time": ends})))
-    except Invalid as problem:
-        raise Invalid(f"drop_between: each {problem}") from None
-    if stop < start:
-        raise Invalid("drop_between ends before it begins; give the earlier time first.")
-    return start, stop + _LISTED_PRECISION
