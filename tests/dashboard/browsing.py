@@ -43,6 +43,13 @@ def agree(page, verb):
     expect(dialog).to_have_count(0)
 
 
+def held(page, pattern):
+    """Holds these requests back. Each is sent on by its `continue_()`."""
+    routes = []
+    page.route(pattern, lambda route: routes.append(route))
+    return routes
+
+
 def tile(page, name):
     return page.locator(".tiles > div", has=page.get_by_text(name, exact=True)).locator("strong")
 

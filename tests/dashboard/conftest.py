@@ -13,7 +13,7 @@ QUIET_CHROMIUM = [
     "--disable-sync",
 ]
 
-PATIENCE_MS = 60_000  # the first use of an algorithm compiles it
+PATIENCE_MS = 20_000  # the first use of an algorithm compiles it
 expect.set_options(timeout=PATIENCE_MS)
 
 

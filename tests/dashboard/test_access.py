@@ -5,7 +5,7 @@ import signal
 import pytest
 from playwright.sync_api import expect
 
-from tests.dashboard.browsing import box, button, enter, press
+from tests.dashboard.browsing import box, button, enter, held, press
 
 
 @pytest.fixture
@@ -58,3 +58,29 @@ def test_a_paused_server_is_noticed_within_seconds(page, shared_server):
     finally:
         shared_server.process.send_signal(signal.SIGCONT)
     expect(page.locator("#connection")).to_be_empty()
+
+
+def test_a_call_that_waits_for_the_compiler_is_no_silence(page):
+    def compiling(route):
+        reply = route.fetch().json()
+        for algorithm in reply["algorithms"]:
+            algorithm["preparing"] = algorithm["name"] == "auto_classifier"
+        route.fulfill(json=reply)
+
+    page.goto("/#/new")
+    creations = held(page, "**/v1/sessions")
+    page.route("**/v1/algorithms", compiling)
+    press(page, "Create session")
+    expect(page.locator("#connection")).to_contain_text("Preparing auto_classifier")
+    page.wait_for_timeout(4500)  # as long as a silence takes to be told
+    assert "Preparing" in page.locator("#connection").text_content()
+    creations.pop().fulfill(status=400, json={"code": "held", "detail": "Held."})
+    expect(page.locator("#connection")).to_be_empty()
+
+
+def test_the_reference_tries_again_after_a_failure(page):
+    page.route("**/openapi.json*", lambda route: route.abort(), times=1)
+    page.goto("/docs")
+    expect(page.get_by_text("could not be loaded")).to_be_visible()
+    expect(page.locator(".swagger-ui .opblock").first).to_be_visible()
+    page.goto("/")

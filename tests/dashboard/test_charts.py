@@ -97,3 +97,11 @@ def test_any_of_thousands_of_words_can_be_found(page, client):
     expect(row_names(page, "bars")).to_have_count(112)
     box(page, "Find features").fill("word777")
     expect(page.locator("table.bars tr")).to_have_text(["word777777"])
+
+
+def test_a_regressors_chart_has_its_error_beside_the_baselines(page, client):
+    session = client.create_session(algorithm="hedge")
+    session.update_batch([[7, 7]] * 40, [10] * 40)  # always 3 off; the mean is 0 only at first
+    show(page, session)
+    expected = {"Mean absolute error": [3, 3], "Guessing the mean": [10 / 20, 0]}
+    assert lines(page, "recent-chart") == expected

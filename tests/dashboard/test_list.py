@@ -70,3 +70,38 @@ def test_long_names_show_their_ends_and_back_returns_to_the_place(page, client, 
     page.go_back()
     expect(names).to_have_text(long_names)
     assert page.evaluate("scrollY") == place > 0
+
+
+def test_those_that_need_attention_are_gathered_and_waiting_rounds_shown(page, client, listed):
+    poor, quiet = (client.session(f"needy-{how}", algorithm="svm") for how in ("poor", "quiet"))
+    poor.update_batch([[1]] * 300, [1, -1] * 150)
+    quiet.predict_batch([[1]] * 3, id=["a", "b", "c"])
+    names = listed("needy-")
+    expect(page.get_by_role("link", name="needy-quiet")).to_contain_text("3 waiting")
+    box(page, "Needs attention").check()
+    expect(names).to_have_text(["needy-poor"])
+    box(page, "Needs attention").uncheck()
+
+
+def test_a_test_that_chance_has_put_behind_raises_no_alarm(page, client, listed):
+    session = client.session("unlucky", algorithm="epsilon_greedy", arms=2, seed=1)
+    pulls = session.pull_batch(300)
+    # One click, on a pull that was unlikely and so counts for much in the baseline's estimate.
+    rare = pulls.probability.index(min(pulls.probability))
+    session.reward_batch(pulls.id, [float(n == rare) for n in range(300)])
+    gain = session.report().recent["gain"]
+    assert gain["value"] <= 0 < gain["interval"][1]
+    listed("unlucky")
+    expect(page.locator(".sessions .badge")).to_have_text(["No warnings"])
+
+
+def test_the_focus_outlasts_a_move_in_the_list(page, client, listed):
+    first, second = (client.session(f"moving-{end}", algorithm="perceptron") for end in "ab")
+    names = listed("moving-")
+    box(page, "Sort").select_option("updated")
+    expect(names).to_have_text([second.name, first.name])
+    link = page.get_by_role("link", name=first.name)
+    link.evaluate("link => link.focus({focusVisible: false})")  # or the order would be held
+    first.update([1], 1)
+    expect(link).to_contain_text("1 round")
+    expect(link).to_be_focused()

@@ -109,6 +109,23 @@ def test_a_pull_outlasts_a_reload_and_is_never_rewarded_by_enter_alone(page, cli
     assert (counter.rounds, counter.reward, counter.pending) == (1, 0.25, 0)
 
 
+def test_a_unit_keeps_its_arm_and_a_context_may_be_given(page, client):
+    session = client.create_session(algorithm="auto_bandit", arms=["red", "green", "blue"])
+    show(page, session)
+    box(page, "Context, if any").fill('{"device": "phone"}')
+    enter(page, "Unit, if any", "visitor-17")
+    enter(page, "Reward", "1")
+    expect(page.locator("table.rounds [data-title=Unit]")).to_have_text("visitor-17")
+    expect(page.locator(".tiles")).to_contain_text("1 unit, each kept on its arm")
+    (first,) = session.rounds()
+    assert first.x == {"device": "phone"}
+    press(page, "Pull an arm")
+    expect(outcome(page)).to_contain_text(f"Pulled {first.arm}")
+    enter(page, "Reward", "0")
+    expect(outcome(page)).to_have_text("Too late: it already has its answer, 1.")
+    assert session.refresh().counter.opened == 1
+
+
 def test_cancelling_a_pull_that_earned_its_default_tells_the_truth(page, client):
     feedback = {"wait_seconds": 0.05, "default_reward": 0}
     show(page, client.create_session(algorithm="ucb1", arms=2, feedback=feedback))
@@ -128,3 +145,32 @@ def test_a_ranking_is_rewarded_slot_by_slot(page, client):
     enter(page, "Reward for second", "1")
     expect(outcome(page)).to_have_text("Learned.")
     assert session.refresh().counter.reward == 1
+
+
+def test_a_sparse_field_has_a_box_and_a_misspelt_category_is_asked_about(page, client):
+    session = client.create_session(algorithm="ridge")
+    session.update({"clarity": "SI2", "seller": {"stars": 4}}, 1)
+    session.update_batch([{"clarity": "VVS1"}] * 60, [10] * 60)
+    show(page, session)
+    expect(box(page, "seller.stars")).to_be_visible()
+    enter(page, "clarity", "vvs1")
+    expect(fault(page, "clarity")).to_contain_text("“vvs1” is a new value")
+    expect(outcome(page)).to_be_hidden()
+    press(page, "Use VVS1")
+    expect(outcome(page)).to_contain_text(
+        f"Predicts {session.predict({'clarity': 'VVS1'}).prediction:.6g}"
+    )
+
+
+def test_a_why_says_which_label_it_favours_and_marks_absent_words(page, client):
+    session = client.create_session(
+        algorithm="auto_classifier", labels=["ham", "spam"], features={"text": ["message"]}
+    )
+    session.update_batch(
+        [{"message": "free prize"}, {"message": "see you"}] * 40, ["spam", "ham"] * 40
+    )
+    show(page, session)
+    enter(page, "message", "free you")
+    expect(page.locator(".reasons caption")).to_contain_text("+ favours spam, and \u2212 ham.")
+    absent = page.locator(".reasons th", has=page.locator(".badge")).locator("bdi")
+    assert sorted(absent.all_text_contents()) == ["message:prize", "message:see"]

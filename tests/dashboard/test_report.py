@@ -23,7 +23,9 @@ def test_classes_show_their_precision_and_recall(page, client):
     show(page, session)
     expect(tile(page, "Error rate")).to_have_text("50%")
     figures = page.locator("table.classes tbody td")
-    expect(figures).to_have_text(["1", "0%", "0%", "3", "66.7%", "66.7%"])
+    expect(figures).to_have_text(
+        ["1", *["0%0 to 79%"] * 2, "3", *["66.7%21 to 94%"] * 2]
+    )  # Wilson's
 
 
 def test_a_threshold_is_tried_before_it_is_used(page, client):
@@ -36,6 +38,61 @@ def test_a_threshold_is_tried_before_it_is_used(page, client):
     press(page, "Use this threshold")
     agree(page, "Use it")
     assert session.refresh().threshold == 0
+    expect(page.locator(".threshold")).to_contain_text("The threshold 0 is now in use.")
+    expect(page.locator(".threshold")).to_contain_text("1 round of yes, which is too few")
+
+
+def test_rare_positives_are_judged_on_enough_rounds(page, client):
+    session = client.create_session(algorithm="logistic", labels=["no", "yes"])
+    session.update_batch([[1]] * 9000, (["no"] * 19 + ["yes"]) * 450)
+    show(page, session)
+    enter(page, "Threshold for yes", "0.01")
+    expect(page.locator(".threshold")).to_contain_text("at 0.01: ")
+    expect(page.locator(".threshold")).to_contain_text("Recall rests on 300 rounds of yes.")
+    expect(page.locator(".quality header")).to_contain_text("last 6,000 rounds")
+
+
+def test_the_confidence_table_is_the_reports(page, client):
+    session = client.create_session(algorithm="logistic", labels=["no", "yes"])
+    session.update_batch([[1], [-1]] * 100, ["yes", "no"] * 99 + ["no", "no"])
+    show(page, session)
+    page.get_by_text("Confidence", exact=True).click()
+    expected = session.report().confidence
+    rows = page.locator("table.confidence tbody tr")
+    counts = dict.fromkeys(str(one.rounds) for one in expected)
+    expect(rows.locator("td:nth-of-type(1)")).to_have_text([*counts])
+    expect(rows.first).to_contain_text(f"{100 * expected[0].error_rate:g}%")
+
+
+def test_a_bandit_shows_what_its_context_has_gained(page, client):
+    session = client.create_session(algorithm="auto_bandit", arms=["phone", "desk"], seed=1)
+    devices = ["phone", "desk"] * 100
+    for _ in range(15):
+        pulls = session.pull_batch(x=[{"device": device} for device in devices])
+        session.reward_batch(pulls.id, [*map(float, map(str.__eq__, pulls.arm, devices))])
+    show(page, session)
+    gain = session.report().personalised.value
+    assert 0.2 < gain < 0.6  # either arm suits half of them
+    expect(tile(page, "Gain from the context")).to_have_text(f"+{gain:.3g}")
+
+
+def test_a_phone_breaks_no_number_or_word_and_shows_the_intervals(page, client):
+    page.set_viewport_size(PHONE)
+    broken = """() => [...document.querySelectorAll(".tiles strong, tbody bdi")].filter((part) => {
+        const range = document.createRange();
+        range.selectNodeContents(part);
+        return !part.textContent.includes(" ") && range.getClientRects().length > 1;
+    }).map((part) => part.textContent)"""
+    prices = client.create_session(algorithm="ridge")
+    prices.update_batch([{"floor_area": n} for n in range(5)], [123_456_789.25, 3e9, 7, 1e8, 5e9])
+    test = client.create_session(algorithm="ucb1", arms=["subscription", "recommendation"])
+    test.reward_batch(arm=test.info.arms * 600, reward=[0.0312, 0.0456] * 600)
+    for session in prices, test:
+        show(page, session)
+        expect(page.locator("table.rounds tbody tr").first).to_be_visible()
+        assert page.evaluate(broken) == [] and fits(page)
+    for part in "[data-title='95% interval']", ".interval":
+        expect(page.locator(f"table.arms {part}").first).to_be_visible()
 
 
 def test_the_best_arms_come_first_and_the_rest_are_within_reach(page, client):

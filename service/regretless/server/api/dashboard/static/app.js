@@ -27,7 +27,9 @@ function pageFor(hash) {
 function navigate() {
   if (shown) shown.scrolledTo = scrollY;
   shown?.close?.();
-  for (const dialog of document.querySelectorAll("dialog[aria-label]")) dialog.close();
+  // One that is at work stays, to show what comes of its change.
+  const idle = 'dialog[aria-label]:not([closedby="none"])';
+  for (const dialog of document.querySelectorAll(idle)) dialog.close();
   shown = pageFor(location.hash);
   document.title = `${shown.title} · Regretless`;
   main.replaceChildren(shown.element);

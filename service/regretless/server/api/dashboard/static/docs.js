@@ -2,6 +2,7 @@
 
 import { ask, authorization, client } from "./lib/api.js";
 import { reportTrouble } from "./lib/connection.js";
+import { button, fill, h, notice } from "./lib/dom.js";
 import { withKey } from "./lib/key.js";
 
 const dark = matchMedia("(prefers-color-scheme: dark)");
@@ -9,7 +10,9 @@ const followScheme = () => document.documentElement.classList.toggle("dark-mode"
 dark.addEventListener("change", followScheme);
 followScheme();
 
-try {
+const RETRY_MS = 2000;
+
+async function load() {
   const spec = await (await withKey(() => ask("openapi.json"))).json();
   SwaggerUIBundle({
     dom_id: "#reference",
@@ -22,6 +25,18 @@ try {
       headers: { ...authorization(), ...request.headers },
     }),
   });
-} catch (error) {
-  reportTrouble(error);
+  reportTrouble(null);
 }
+
+function offerAgain(error) {
+  reportTrouble(error.name === "ReferenceError" ? null : error);
+  const again = button("Try again", () => location.reload(), ".primary");
+  fill(
+    document.querySelector("main"),
+    notice("The reference could not be loaded", h("p", {}, again)),
+  );
+  if (error.name === "ConnectionError" || error.status >= 500) setTimeout(start, RETRY_MS);
+}
+
+const start = () => load().catch(offerAgain);
+start();

@@ -1,11 +1,12 @@
 // A new session: first the job, and one step further in, the textbook algorithms.
 
 import { client } from "../lib/api.js";
-import { earnsRewards, JOBS, readsEvents, TEXTBOOK } from "../lib/catalogue.js";
+import { earnsRewards, JOBS, needsNoContext, readsEvents, TEXTBOOK } from "../lib/catalogue.js";
 import { button, fill, h, heading, notice, put } from "../lib/dom.js";
 import { sessionLink } from "../lib/format.js";
 import { field, form } from "../lib/forms.js";
 import { ownName } from "../lib/grant.js";
+import { importButton } from "./import.js";
 import { paramFields } from "./params.js";
 import { besideItsField, requestOf } from "./request.js";
 import { dimensionField, sharedFields } from "./settings.js";
@@ -116,7 +117,8 @@ function sessionForm(algorithms, onCreated) {
       "div.buttons",
       {},
       h("button.primary", {}, "Create session"),
-      h("a", { href: "#/file" }, "or learn from a file"),
+      h("a.button", { href: "#/file" }, "Learn from a file"),
+      importButton(),
     ),
   );
 }
@@ -133,11 +135,12 @@ function arranged({ name, kind }, shared, { params, dimension }) {
     shared.name,
     kind === "classifier" && shared.labels,
     kind === "bandit" && shared.arms,
-    events && shared.text,
+    events && !needsNoContext(name) && shared.text,
     rewards && [shared.rewardWait, shared.defaultReward],
     !isJob && [(events || !rewards) && dimension, params],
   ];
   const second = [
+    needsNoContext(name) && shared.text,
     events && [shared.categories, shared.ignore, shared.windows, shared.clock],
     !rewards && shared.labelWait,
     kind === "classifier" && shared.defaultLabel,

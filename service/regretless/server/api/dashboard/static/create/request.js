@@ -24,8 +24,13 @@ export function besideItsField(error, fields) {
   const [named] = fields.filter((field) => place(field) >= 0).sort((a, b) => place(a) - place(b));
   if (!named) return error;
 
-  // A message that starts with a path is about the value's shape, which an example shows best.
+  // A message that starts with a path is about that value: its size, or else its shape.
   const [, path, reason] = error.message.match(/^([\w.[\]]+)(?::| is missing) (.*)$/s) ?? [];
+  const [, limit] = reason?.match(/^Input should be ((?:greater|less|a finite) .*?)\.?$/s) ?? [];
+  if (limit) {
+    const part = path === named.path ? "This" : path.replace(/^.*\.(?=[a-z])/, "");
+    return named.fault(`${part} must be ${limit}.`);
+  }
   if (path && named.example && /^(Input|Unable|List|Tuple)\b/.test(reason)) {
     return named.fault(`This does not have the right shape. Write it like ${named.example}.`);
   }

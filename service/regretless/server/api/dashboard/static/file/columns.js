@@ -11,7 +11,8 @@ const USES = [
   ["time", "Time"],
   ["ignore", "Leave out"],
 ];
-const LIKE_A_TARGET = /^(y|label|class|target|outcome)$/i;
+// The likeliest first: y is as often a coordinate, and class a feature.
+const TARGET_NAMES = ["target", "label", "outcome", "class", "y"];
 
 /** A real header's names are not among their own columns' values. */
 export const lacksHeader = (columns) =>
@@ -19,7 +20,9 @@ export const lacksHeader = (columns) =>
 
 /** The column that is most likely the one to predict. */
 export const likelyTarget = (columns) =>
-  columns.find(({ name }) => LIKE_A_TARGET.test(name)) ??
+  TARGET_NAMES.map((wanted) => columns.find(({ name }) => name.toLowerCase() === wanted)).find(
+    Boolean,
+  ) ??
   columns.findLast(({ holds }) => holds === "number" || holds === "category") ??
   columns.at(-1);
 
@@ -33,8 +36,9 @@ export function columnTable(columns) {
   const body = h("tbody");
   let features;
 
-  function setTarget(target) {
-    features = rows.filter(({ name }) => name !== target);
+  /** Lists all but these columns, which have another use. */
+  function leaveOut(...names) {
+    features = rows.filter(({ name }) => !names.includes(name));
     put(
       body,
       features.map(({ element }) => element),
@@ -44,7 +48,8 @@ export function columnTable(columns) {
   const head = headRow(["Learn from", "First values", "As"]);
   return {
     element: h("div.scrolls.columns", {}, h("table", {}, head, body)),
-    setTarget,
+    leaveOut,
+    count: () => features.length,
     named: (wanted) => features.filter(({ use }) => use.value === wanted).map(({ name }) => name),
     /** Only where the user overruled the first rows, since the reader goes by all of them. */
     changedTo: (wanted) =>

@@ -1,21 +1,26 @@
 // Learning from a table: choose the file and the column to predict, and a new session is fed it.
 
+import { askToImport, isExport } from "../create/import.js";
 import { readOnlyNotice } from "../create/page.js";
 import { besideItsField } from "../create/request.js";
 import { nameField } from "../create/settings.js";
 import { client } from "../lib/api.js";
-import { fill, h, heading, put } from "../lib/dom.js";
+import { h, heading, put } from "../lib/dom.js";
 import { sessionLink } from "../lib/format.js";
 import { field, form, menu, textBox } from "../lib/forms.js";
 import { ownName } from "../lib/grant.js";
 import { withKey } from "../lib/key.js";
 import { columnTable, lacksHeader, likelyTarget } from "./columns.js";
 import { startFeed } from "./feed.js";
-import { inThePagesWords, isWorkbook, readColumns, readRounds } from "./reading.js";
+import { isWorkbook, joined, plainName, readCalls, readColumns } from "./reading.js";
 
 const KINDS = [
   ["classifier", "A class"],
   ["regressor", "A number"],
+];
+const UNLABELLED = [
+  ["", "Refuse the file"],
+  ["skip", "Leave them out"],
 ];
 const DECIMALS = [
   ["", "As the file shows"],
@@ -39,7 +44,13 @@ export function filePage() {
 function fileForm(onStarted) {
   const chooser = h("input", { type: "file", onchange: () => take(chooser.files[0]) });
   const chosen = h("b", {}, "Drop a CSV, Excel, JSON or Parquet file here, or choose one");
-  const drop = h("label.drop", {}, chooser, chosen, h("small", {}, "Each row is one example."));
+  const drop = h(
+    "label.drop",
+    {},
+    chooser,
+    chosen,
+    h("small", {}, "Each row is one example. It may be gzipped. An export is imported."),
+  );
   const problem = h("p.problem", { role: "alert" });
   const names = field("Column names", textBox({ onchange: () => preview() }), {
     hint: "Only if it has no header, with commas between.",
@@ -56,7 +67,22 @@ function fileForm(onStarted) {
     spelling.map(({ element }) => element),
   );
   const target = field("Column to predict", h("select", { onchange: chooseTarget }));
-  const kind = field("It holds", menu(KINDS));
+  const kind = field("It holds", menu(KINDS, { onchange: offerClasses }));
+  const positive = field("Class to catch", h("select"), {
+    hint: "Probabilities, recall and a threshold are for this one.",
+  });
+  const unlabelled = field("Rows with no answer", menu(UNLABELLED));
+  const eventTime = field("When each row happened", h("select"));
+  const labelTime = field("When its answer was known", h("select", { onchange: chooseColumns }));
+  const delay = field("Or a fixed delay", textBox({ placeholder: "e.g. 7d" }), {
+    hint: "In s, m, h, d or w. A bare number counts rows.",
+  });
+  const backtest = h(
+    "details",
+    {},
+    h("summary", {}, "Answers come late: backtest"),
+    h("div.fields", {}, eventTime.element, labelTime.element, delay.element),
+  );
   const order = field(
     "Order of the rows",
     menu([
@@ -67,13 +93,19 @@ function fileForm(onStarted) {
   );
   const name = { ...nameField("Session name"), path: "name" };
   const place = h("div");
-  const choices = [target, kind, name, order].map(({ element }) => element);
+  const choices = [target, kind, positive, name, order, unlabelled].map(({ element }) => element);
   const learning = form(
     "stack",
     learn,
     h("div.fields", {}, choices),
+    backtest,
     place,
-    h("div.buttons", {}, h("button.primary", {}, "Start learning")),
+    h(
+      "div.buttons",
+      {},
+      h("button.primary", {}, "Start learning"),
+      h("small.if-busy", {}, "Checking the whole file…"),
+    ),
   );
   const element = h("div.card.stack", {}, drop, problem, dialect, learning);
   let file, columns, table;
@@ -86,14 +118,17 @@ function fileForm(onStarted) {
     take(event.dataTransfer.files[0]);
   });
 
-  function take(given) {
+  async function take(given) {
     if (!given) return;
-    file = given;
     chooser.value = ""; // so that the same file, once mended, can be chosen again
+    if (await isExport(given)) return askToImport(given);
+    file = given;
     chosen.textContent = file.name;
-    for (const { control } of spelling) control.value = "";
+    for (const { control } of [...spelling, delay]) control.value = "";
     sheet.element.hidden = !isWorkbook(file);
-    const stem = file.name.replace(/\.\w+$/, "").replaceAll(/[^\w.-]+/g, "-");
+    const stem = plainName(file)
+      .replace(/\.\w+$/, "")
+      .replaceAll(/[^\w.-]+/g, "-");
     name.control.value = ownName(stem.replace(/^[_.-]+/, "")).slice(0, 128);
     dialect.hidden = false;
     preview();
@@ -113,47 +148,60 @@ function fileForm(onStarted) {
     }
     table = columnTable(columns);
     put(place, table.element);
-    fill(
-      target.control,
-      columns.map((column) => h("option", { value: column.name }, column.name)),
-    );
+    const options = () => columns.map(({ name }) => h("option", { value: name }, name));
+    put(target.control, options());
+    for (const { control } of [eventTime, labelTime]) {
+      put(control, h("option", { value: "" }, "No column"), options());
+    }
     target.control.value = likelyTarget(columns).name;
     chooseTarget();
   }
 
+  const targetColumn = () => columns[target.control.selectedIndex];
+
   function chooseTarget() {
-    const column = columns[target.control.selectedIndex];
-    kind.control.value = column.kind;
-    table.setTarget(column.name);
+    kind.control.value = targetColumn().kind;
+    offerClasses();
+    chooseColumns();
+  }
+
+  function chooseColumns() {
+    table.leaveOut(target.control.value, labelTime.control.value);
+  }
+
+  function offerClasses() {
+    const classes = (kind.control.value === "classifier" && targetColumn().classes) || [];
+    positive.element.hidden = !classes.length;
+    put(
+      positive.control,
+      classes.toReversed().map((label) => h("option", { value: `${label}` }, `${label}`)),
+    );
   }
 
   async function learn() {
     const [text, ignore] = ["text", "ignore"].map(table.named);
     const [categories, numbers, time] = ["category", "number", "time"].map(table.changedTo);
-    if (ignore.length === columns.length - 1) throw new Error("No column is left to learn from.");
-    const options = {
-      kind: kind.read(),
-      target: target.read(),
-      columns: names.read(),
-      decimal: decimal.read(),
-      dates: dates.read(),
-      sheet: sheet.read(),
-    };
-    const lists = { text, ignore, categories, numbers, time };
-    const [{ features, labels, notes }, ...rounds] = await readRounds(file, options, lists);
-    const request = { name: name.read(), algorithm: `auto_${kind.read()}`, features, labels };
-    const session = await client.createSession(request).catch((error) => {
-      throw besideItsField(error, [name]);
+    if (ignore.length === table.count()) throw new Error("No column is left to learn from.");
+    const lists = Object.entries({ text, ignore, categories, numbers, time });
+    const fields = Object.entries({
+      ...{ kind, target, positive, unlabelled, decimal, dates, sheet, columns: names },
+      ...{ event_time: eventTime, label_time: labelTime, label_delay: delay },
     });
-    startFeed(session, file.name, order.read() ? shuffled(rounds) : rounds, notes.map(inThePagesWords));
+    const query = Object.fromEntries([
+      ...lists.map(([option, listed]) => [option, joined(listed)]),
+      ...fields.map(([option, one]) => [option, one.read()]),
+      ["shuffle", order.read()],
+    ]);
+    const sessionName = name.read();
+    const read = await readCalls(file, query);
+    const session = await client
+      .createSession({ ...read.settings, name: sessionName })
+      .catch((error) => {
+        throw besideItsField(error, [name]);
+      });
+    startFeed(session, file, query, read);
     location.hash = sessionLink(session.name);
     onStarted();
   }
   return element;
 }
-
-const shuffled = (items) =>
-  items
-    .map((item) => [Math.random(), item])
-    .sort(([a], [b]) => a - b)
-    .map(([, item]) => item);

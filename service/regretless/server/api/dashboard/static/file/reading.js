@@ -1,6 +1,6 @@
 // The server reads a table for the page, so that it means the same here as in a batch.
 
-import { ask } from "../lib/api.js";
+import { ask, encodingOf } from "../lib/api.js";
 
 const MOST_MEGABYTES = 20;
 const WORKBOOK = "application/vnd.openxmlformats-officedocument.spreadsheetml.sheet";
@@ -11,7 +11,8 @@ const TYPES = [
   [/\.(parquet|pq)$/i, "application/vnd.apache.parquet"],
 ];
 
-const typeOf = (file) => TYPES.find(([ending]) => ending.test(file.name))?.[1] ?? "text/csv";
+export const plainName = (file) => file.name.replace(/\.gz$/i, "");
+const typeOf = (file) => TYPES.find(([ending]) => ending.test(plainName(file)))?.[1] ?? "text/csv";
 export const isWorkbook = (file) => typeOf(file) === WORKBOOK;
 
 async function post(route, file, query) {
@@ -20,7 +21,8 @@ async function post(route, file, query) {
       `This page takes up to ${MOST_MEGABYTES} MB. "regretless stream" takes any size.`,
     );
   }
-  const request = { method: "POST", body: file, headers: { "Content-Type": typeOf(file) }, query };
+  const headers = { "Content-Type": typeOf(file), ...encodingOf(file) };
+  const request = { method: "POST", body: file, headers, query };
   return ask(`dashboard/${route}`, request).catch((error) => {
     error.message = inThePagesWords(error.message);
     throw error;
@@ -28,28 +30,31 @@ async function post(route, file, query) {
 }
 
 /** The reader advises the options of a batch, for which this page has controls. */
-export const inThePagesWords = (message) =>
+const inThePagesWords = (message) =>
   message
     .replace(/with columns=NAME,NAME,\.\.\./, 'under "Column names".')
     .replace(/use decimal=\w+( or (decimal=)?\w+)?/i, 'choose the "Decimal mark"')
     .replace(/with dates=day-first or dates=month-first/, 'under "Dates"')
     .replace(/use sheet=NAME/, 'name it under "Sheet"')
     .replace(/use categories=\S+ if it is a class/, "remove that row")
-    .replace(/use categories=(\S+)/, (_, name) => `choose Category for ${decodeURIComponent(name)}`);
+    .replace(
+      /use categories=(\S+)/,
+      (_, name) => `choose Category for ${decodeURIComponent(name)}`,
+    );
 
 /** As a comma-separated option wants them. */
-const joined = (names) => names.map((name) => `"${name.replaceAll('"', '""')}"`).join(",");
+export const joined = (names) => names.map((name) => `"${name.replaceAll('"', '""')}"`).join(",");
 
 export const readColumns = async (file, options) =>
   (await (await post("columns", file, options)).json()).columns;
 
-/** The new session's settings, then every row as `{x, y}`. The whole file is checked first. */
-export async function readRounds(file, options, lists) {
-  const named = Object.entries(lists).map(([option, names]) => [option, joined(names)]);
-  const query = { ...options, ...Object.fromEntries(named) };
-  const lines = await (await post("rounds", file, query)).text();
-  return lines
+/** The whole file, checked: a new session's `settings`, and the `calls` that teach it, in JSON. */
+export async function readCalls(file, query) {
+  const [first, ...calls] = (await (await post("rounds", file, query)).text())
     .trimEnd()
-    .split("\n")
-    .map((line) => JSON.parse(line));
+    .split("\n");
+  const heading = JSON.parse(first);
+  if (calls.length !== heading.calls)
+    throw new Error("The server's reply was cut short. Try again.");
+  return { ...heading, notes: heading.notes.map(inThePagesWords), calls };
 }

@@ -1,7 +1,7 @@
 // The page's client. Every request passes through `send`.
 
 import { ApiError, Client, ConnectionError } from "../regretless.js";
-import { awaited } from "./connection.js";
+import { awaited, watchConnection } from "./connection.js";
 import { storedKey } from "./key.js";
 
 // Relative to the page, so that the service also works under a proxy's path prefix.
@@ -13,6 +13,8 @@ export const client = new Client({
 
 export const authorization = () => (storedKey() ? { Authorization: `Bearer ${storedKey()}` } : {});
 
+watchConnection(() => fetch(`${client.url}/v1/algorithms`, { headers: authorization() }));
+
 /** The Idempotency-Key of each write that is not known to have happened, by what it asked. */
 const inDoubt = new Map();
 
@@ -22,7 +24,7 @@ async function send(url, init) {
   const request = () => awaited(fetch(url, { ...init, headers }));
   if (!headers.has("Idempotency-Key")) return request();
 
-  const asked = `${init.method} ${url} ${init.body}`;
+  const asked = `${init.method} ${url} ${headers.get("If-Match")} ${init.body}`;
   if (!inDoubt.has(asked)) inDoubt.set(asked, headers.get("Idempotency-Key"));
   headers.set("Idempotency-Key", inDoubt.get(asked));
   const response = await request();
@@ -41,4 +43,16 @@ export async function ask(path, { query = {}, headers, ...init } = {}) {
   if (response.ok) return response;
   const detail = `The server answered ${response.status}.`;
   throw new ApiError(response.status, await response.json().catch(() => ({ detail })));
+}
+
+export const isGzipped = (file) => /\.gz$/i.test(file.name);
+export const encodingOf = (file) => (isGzipped(file) ? { "Content-Encoding": "gzip" } : {});
+
+/** For a change that takes no `If-Match`: a check that the model is still the one it is now. */
+export function unchangedCheck(session) {
+  const seen = session.etag().catch(() => null);
+  return async () => {
+    const [before, now] = [await seen, await session.etag()];
+    if (before && before !== now) throw new ApiError(412, { detail: "It has been replaced." });
+  };
 }

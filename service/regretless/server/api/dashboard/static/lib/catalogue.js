@@ -14,7 +14,11 @@ export const JOBS = {
     when: "A price, a delivery time, tomorrow's demand",
     events: true,
   },
-  auto_bandit: { title: "Test options", when: "Which banner, subject line or offer earns most" },
+  auto_bandit: {
+    title: "Test options",
+    when: "Which banner, subject line or offer earns most",
+    events: true,
+  },
   auto_ranker: {
     title: "Rank items",
     when: "Which articles or products to show each visitor",
@@ -65,6 +69,8 @@ export const TEXTBOOK = {
 };
 
 export const readsEvents = (algorithm) => Boolean((JOBS[algorithm] ?? TEXTBOOK[algorithm])?.events);
+/** It reads a context if one comes, and most tests send none. */
+export const needsNoContext = (algorithm) => algorithm === "auto_bandit";
 /** The test for a winner needs pulls that are drawn at random. */
 export const namesWinner = (algorithm) => algorithm !== "ucb1";
 export const earnsRewards = (kind) => kind === "bandit" || kind === "ranker";

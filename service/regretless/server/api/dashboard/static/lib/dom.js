@@ -25,17 +25,33 @@ export function fill(parent, ...children) {
   const same =
     old.length === next.childNodes.length &&
     old.every((node, i) => node.isEqualNode(next.childNodes[i]));
-  if (!same) parent.replaceChildren(...next.childNodes);
+  if (!same) keepingFocus(parent, () => parent.replaceChildren(...next.childNodes));
 }
 
-/** Makes these the children. Those that are already in place stay, and keep the focus. */
+/** Makes these the children. Those that are already in place stay. */
 export function put(parent, ...children) {
   const wanted = present(children);
   const kept = new Set(wanted);
-  for (const node of [...parent.childNodes]) if (!kept.has(node)) node.remove();
-  wanted.forEach((node, i) => {
-    if (parent.childNodes[i] !== node) parent.insertBefore(node, parent.childNodes[i] ?? null);
+  keepingFocus(parent, () => {
+    for (const node of [...parent.childNodes]) if (!kept.has(node)) node.remove();
+    wanted.forEach((node, i) => {
+      if (parent.childNodes[i] !== node) parent.insertBefore(node, parent.childNodes[i] ?? null);
+    });
   });
+}
+
+/** Moving or replacing an element drops the focus. It goes back to it, or to its like. */
+function keepingFocus(parent, change) {
+  const focused = document.activeElement;
+  const within = parent !== focused && parent.contains(focused);
+  change();
+  if (!within || document.activeElement === focused) return;
+  const identity = (element) => element.dataset.key ?? element.textContent;
+  const isLike = (element) => identity(element) && identity(element) === identity(focused);
+  const heir = focused.isConnected
+    ? focused
+    : [...parent.querySelectorAll(focused.tagName)].find(isLike);
+  heir?.focus({ preventScroll: true });
 }
 
 function present(children) {
@@ -64,9 +80,10 @@ export function toggle(label, onchange) {
   return { box, element: h("label.toggle", {}, box, label) };
 }
 
-/** Whether a mouse is over an element, whose rows should then not move away from under it. */
-export const pointedAt = (element) =>
-  matchMedia("(hover: hover)").matches && element.matches(":hover");
+/** Whether the mouse or the keyboard is in an element, whose rows should then not move. */
+export const inUse = (element) =>
+  (matchMedia("(hover: hover)").matches && element.matches(":hover")) ||
+  element.querySelector(":focus-visible") != null;
 
 export const themeColour = (name) =>
   getComputedStyle(document.documentElement).getPropertyValue(`--${name}`).trim();

@@ -1,6 +1,6 @@
 // Forms: fields that read themselves, faults shown beside their field, and confirmation.
 
-import { button, h } from "./dom.js";
+import { button, fill, h } from "./dom.js";
 import { withKey } from "./key.js";
 
 let fields = 0;
@@ -50,9 +50,9 @@ export function field(label, control, { hint, parse = String, missing, beside } 
     control.ariaInvalid = null;
   }
 
-  const fault = (message) =>
+  const fault = (message, ...answers) =>
     new FieldError(message, () => {
-      problem.textContent = message;
+      fill(problem, message, answers.length > 0 && h("span.buttons", {}, answers));
       control.ariaInvalid = "true";
       element.closest("details")?.setAttribute("open", "");
       control.focus({ preventScroll: true });
@@ -66,10 +66,10 @@ export function field(label, control, { hint, parse = String, missing, beside } 
     try {
       return text ? parse(text) : undefined;
     } catch (error) {
-      throw fault(error.message);
+      throw error instanceof FieldError ? error : fault(error.message);
     }
   }
-  return { element, control, read, fault };
+  return { element, control, read, fault, clear };
 }
 
 /** A form that runs one `action(submitter)` at a time, and shows what that throws. */
@@ -98,37 +98,77 @@ export function form(className, action, ...children) {
   return element;
 }
 
-const inWords = (error) =>
-  error.name === "ConnectionError"
-    ? "No reply came. Send it again as it is: it will count only once."
+function inWords(error) {
+  if (error.name === "ConnectionError") {
+    return "No reply came. Send it again as it is: it will count only once.";
+  }
+  return error.status === 412
+    ? "Nothing was changed: the session's model has been replaced since this was shown, so it " +
+        "may no longer be what you chose. Close this, and look again."
     : error.message;
+}
 
-/** Asks before a change. The dialog stays open until `action` succeeds, and shows its faults. */
-export function confirm({ title, body, verb, dismiss = "Cancel", danger, action }) {
+/**
+ * Asks before a change. The dialog stays open until `action` succeeds, and shows its faults.
+ *
+ * working: what to say beside the progress bar.
+ * onClose: called however it ends.
+ */
+export function confirm({
+  title,
+  body,
+  verb,
+  dismiss = "Cancel",
+  danger,
+  working = "Working",
+  action,
+  onClose,
+}) {
   const close = () => dialog.close();
+  const cancel = button(dismiss, close);
+  const elapsed = h("small", { role: "status" });
+  const progress = h(
+    "div.working",
+    { hidden: true },
+    h("progress", { "aria-label": working }),
+    elapsed,
+  );
+
+  // A change that has been sent cannot be called back, so the dialog cannot be closed meanwhile.
+  function setBusy(busy) {
+    cancel.disabled = busy;
+    progress.hidden = !busy;
+    dialog.setAttribute("closedby", busy ? "none" : "closerequest");
+  }
+
+  async function run() {
+    const started = Date.now();
+    const tick = () => fill(elapsed, `${working}… ${Math.round((Date.now() - started) / 1000)} s`);
+    const timer = setInterval(tick, 1000);
+    tick();
+    setBusy(true);
+    try {
+      await action();
+      close();
+    } finally {
+      clearInterval(timer);
+      setBusy(false);
+    }
+  }
+
+  // Cancel comes first, so it has the focus wherever there is no field.
+  const buttons = [cancel, h(danger ? "button.danger" : "button.primary", {}, verb)];
   const dialog = h(
     "dialog.card",
-    { "aria-label": title, onclose: () => dialog.remove() },
-    form(
-      "stack",
-      async () => {
-        await action();
-        close();
-      },
-      h("h2", {}, title),
-      body,
-      // Cancel comes first, so it has the focus wherever there is no field.
-      h(
-        "div.buttons",
-        {},
-        button(dismiss, close),
-        h(danger ? "button.danger" : "button.primary", {}, verb),
-      ),
-    ),
+    { "aria-label": title },
+    form("stack", run, h("h2", {}, title), body, progress, h("div.buttons", {}, buttons)),
   );
-  // Once the change has been sent, closing would hide what came of it.
-  dialog.addEventListener("cancel", (event) => {
-    if (dialog.firstChild.ariaBusy) event.preventDefault();
+  const stayIfBusy = (event) => cancel.disabled && event.preventDefault();
+  dialog.addEventListener("cancel", stayIfBusy);
+  dialog.addEventListener("keydown", (event) => event.key === "Escape" && stayIfBusy(event));
+  dialog.addEventListener("close", () => {
+    dialog.remove();
+    onClose?.();
   });
   document.body.append(dialog);
   dialog.showModal();

@@ -13,7 +13,7 @@ export const METRICS = {
 };
 
 /** A report in the brief form that the listing has. */
-export function qualityOf({ recent, warnings, drift, counter }) {
+export function qualityOf({ recent, lifetime, warnings, drift, counter }) {
   const metric = Object.keys(METRICS).find((key) => key in recent);
   const value = recent[metric];
   const atRandom = recent.gain ? value - recent.gain.value : null;
@@ -22,6 +22,7 @@ export function qualityOf({ recent, warnings, drift, counter }) {
     metric,
     value,
     baseline: recent[`baseline_${metric}`] ?? atRandom,
+    gain: lifetime.gain,
     drifting: drift.alarms.at(-1) > counter.rounds - recent.rounds,
     warnings: warnings.length,
   };
@@ -29,10 +30,11 @@ export function qualityOf({ recent, warnings, drift, counter }) {
 
 /** `{text, tone}`, where the tone is good, fair, poor or none. */
 export function health(quality, counter) {
-  const { rounds = 0, metric, value, baseline, drifting, warnings } = quality ?? {};
+  const { rounds = 0, metric, value, baseline, gain, drifting, warnings } = quality ?? {};
   const judged = rounds >= ENOUGH_ROUNDS && baseline != null;
   const rewards = metric === "mean_reward";
-  const ahead = rewards ? value > baseline : value < baseline;
+  // The baseline of rewards is a rough estimate. Being surely behind it is one of the warnings.
+  const ahead = rewards ? gain?.interval[0] > 0 : value < baseline;
   const say = (text, tone) => ({ text, tone });
 
   // With no warning, the errors are none at all, or the price of a chosen threshold.
@@ -40,7 +42,6 @@ export function health(quality, counter) {
   if (counter.bound_status === "violated") return say("Bound violated", "poor");
   if (drifting) return say("Drift", "fair");
   if (warnings) return say(plural(warnings, "warning"), "fair");
-  if (judged && rewards && value < baseline) return say("Behind baseline", "fair");
   if (judged && ahead) return say("Ahead of baseline", "good");
   if (!counter.rounds) return say("No rounds yet", "none");
   return say(rounds < ENOUGH_ROUNDS ? "Too early to say" : "No warnings", "none");

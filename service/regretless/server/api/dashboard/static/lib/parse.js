@@ -65,10 +65,6 @@ export function parseList(text, parse = unquoted) {
   return lines.map(parse);
 }
 
-/** A label of this session if one is written so, or else a new one. */
-export const parseLabel = (text, labels) =>
-  labels?.find((label) => String(label) === text) ?? parseName(text);
-
 /** A list of numbers, with or without brackets. In "1,5" the comma may be a decimal mark, so it needs a space. */
 export function parseVector(text) {
   if (/^[[{]/.test(text)) return parseJson(text, "[1, 2.5]");

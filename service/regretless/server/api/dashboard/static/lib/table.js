@@ -57,16 +57,19 @@ export const headRow = (titles) =>
 export const nameCell = (name, ...more) =>
   h("th", { scope: "row" }, h("bdi", {}, String(name)), more);
 
+/** A cell that shows its column's title on a phone, where the table has no head. */
+export const titledCell = (title, content) => h("td", { "data-title": title }, content);
+
 export const cells = (...values) => values.map((value) => h("td", {}, value));
 
-/** Makes a row of a name, a bar from zero and a value, on a scale that holds all of `values`. */
+/** Makes a row of a name, a bar from zero, a value and any mark, on a scale that holds all of `values`. */
 export function barRows(values, format = number) {
   const high = values.reduce((most, value) => Math.max(most, value), 0);
   const low = values.reduce((least, value) => Math.min(least, value), 0);
   const share = (value) => `${(100 * value) / (high - low || 1)}%`;
-  return ([name, value]) => {
+  return ([name, value, mark]) => {
     const style = { marginLeft: share(Math.min(0, value) - low), width: share(Math.abs(value)) };
     const bar = h(value < 0 ? "i.negative" : "i", { style });
-    return h("tr", {}, nameCell(name), h("td.track", {}, bar), cells(format(value)));
+    return h("tr", {}, nameCell(name, mark), h("td.track", {}, bar), cells(format(value)));
   };
 }

@@ -1,12 +1,17 @@
 // One session's row in the list.
 
-import { h } from "../lib/dom.js";
-import { fromNow, moment, plural } from "../lib/format.js";
+import { isUnfinished } from "../file/progress.js";
+import { badge, h } from "../lib/dom.js";
+import { fromNow, moment, number, plural } from "../lib/format.js";
 import { health, healthBadge, METRICS } from "../lib/health.js";
 
 export const TITLES = ["Session", "Status", "Recent quality", "Activity"];
 
-export function summary({ name, algorithm, following, counter, quality, updated_at }) {
+export const needsAttention = (session) =>
+  ["poor", "fair"].includes(health(session.quality, session.counter).tone) || isUnfinished(session);
+
+export function summary(session) {
+  const { name, algorithm, following, counter, quality, updated_at } = session;
   return [
     h(
       "div",
@@ -14,12 +19,18 @@ export function summary({ name, algorithm, following, counter, quality, updated_
       h("h2", {}, name),
       h("small", {}, h("code", {}, algorithm), following && ` · challenges ${following}`),
     ),
-    h("div", {}, healthBadge(quality, counter)),
+    h(
+      "div",
+      {},
+      healthBadge(quality, counter),
+      isUnfinished(session) && badge("Unfinished file", "fair"),
+    ),
     h("div.against", { "data-tone": health(quality, counter).tone }, againstBaseline(quality)),
     h(
       "div.activity",
       {},
       h("span", {}, plural(counter.rounds, "round")),
+      counter.pending > 0 && h("small", {}, `${number(counter.pending)} waiting`),
       h("small", { title: moment(updated_at) }, fromNow(updated_at)),
     ),
   ];

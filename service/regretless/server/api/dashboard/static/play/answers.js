@@ -1,20 +1,15 @@
 // The answer to a round, which is a label, a target or rewards: asking for it, and sending it.
 
 import { earnsRewards } from "../lib/catalogue.js";
-import { fill, h } from "../lib/dom.js";
 import { fromNow } from "../lib/format.js";
 import { field, textBox } from "../lib/forms.js";
-import { parseLabel, parseNumber } from "../lib/parse.js";
-
-const MOST_SUGGESTED = 200;
-let lists = 0;
+import { knownField } from "../lib/known.js";
+import { parseName, parseNumber } from "../lib/parse.js";
 
 /** `{fields, read}`. The fields start empty, so that no press of Enter teaches an unmeant answer. */
 export function answerFields(session, round = {}) {
-  const { kind, params } = session.info;
-  const [minimum, maximum] = params.reward_range ?? [];
-  const amount = (label, missing) =>
-    field(label, textBox(), { missing, parse: (text) => parseNumber(text, { minimum, maximum }) });
+  const { kind } = session.info;
+  const amount = (label, missing) => amountField(session, label, missing);
 
   if (kind === "ranker") {
     const fields = round.ranking.map(({ id }) => amount(`Reward for ${id}`));
@@ -34,21 +29,23 @@ export function answerFields(session, round = {}) {
   return { fields: [one], read: one.read };
 }
 
+export function amountField(session, label, missing) {
+  const [minimum, maximum] = session.info.params.reward_range ?? [];
+  const parse = (text) => parseNumber(text, { minimum, maximum });
+  return field(label, textBox(), { missing, parse });
+}
+
 function labelField(session) {
-  const labels = h("datalist", { id: `labels-${++lists}` });
-  const offer = () =>
-    fill(
-      labels,
-      session.info.labels
-        .slice(0, MOST_SUGGESTED)
-        .map((label) => h("option", { value: `${label}` })),
-    );
-  const label = field("True label", textBox({ list: labels.id, onfocus: offer }), {
-    missing: "Enter the true label.",
-    parse: (text) => parseLabel(text, session.info.labels),
+  const known = () => ({
+    values: session.info.labels,
+    closed: session.known?.open_labels === false,
   });
-  label.element.append(labels);
-  return label;
+  return knownField("True label", known, {
+    noun: "label",
+    effect: "and would become a class of its own",
+    missing: "Enter the true label.",
+    parse: parseName,
+  });
 }
 
 /** Gives an open round its answer, and says what came of that. */

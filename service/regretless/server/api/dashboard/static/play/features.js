@@ -4,14 +4,15 @@ import { button, h, put, toggle } from "../lib/dom.js";
 import { isObject, leaves } from "../lib/events.js";
 import { clipped } from "../lib/format.js";
 import { field, textBox } from "../lib/forms.js";
+import { knownField } from "../lib/known.js";
 import { parseJson, parseNumber, parseVector } from "../lib/parse.js";
-import { latestRounds } from "../session/history.js";
 
-const SAMPLE_ROUNDS = 20;
+const SAMPLE_ROUNDS = 50;
 const MOST_BOXES = 60;
+const EXAMPLES = { number: 0, list: [] }; // of the fields that no recent round has
 
 /**
- * `read()` gives x. `show(view)` finds the fields, in the settings and in the latest rounds.
+ * `read()` gives x. `show(view)` finds the fields: the model's, the settings' and the latest rounds'.
  *
  * optional: whether x may be left out.
  * onSample: called with a past round that the user asks to start from.
@@ -32,24 +33,29 @@ export function featureEditor(session, { label = "Features", optional, onSample 
   async function show({ info }) {
     if (rounds.length < SAMPLE_ROUNDS && info.counter.rounds !== roundsKnown) {
       roundsKnown = info.counter.rounds;
-      rounds = roundsKnown ? await latestRounds(session, SAMPLE_ROUNDS) : [];
+      ({ rounds } = await session.roundsPage({ order: "newest", limit: SAMPLE_ROUNDS }));
     }
-    if (info.features.dimension == null) addBoxes(info.features);
-    const example = rounds.at(-1)?.x;
+    if (info.features.dimension == null) addBoxes(info.features, session.known?.fields ?? []);
+    const example = rounds[0]?.x;
     raw.control.placeholder =
       example == null ? hintFor(info, boxes) : clipped(JSON.stringify(example), 200);
     draw();
   }
 
-  function addBoxes({ text, categories = [], time = [], ignore = [] }) {
+  function addBoxes({ text, categories = [], time = [], ignore = [] }, fields) {
     const seen = rounds.flatMap(({ x }) => (isObject(x) ? leaves(x) : []));
+    const given = seen.filter(([, value]) => value != null).map((leaf) => [...leaf, true]);
+    const learned = fields.map(({ path, holds }) => [path, EXAMPLES[holds] ?? ""]);
     const declared = [...text, ...categories, ...time].map((name) => [name.split("."), ""]);
-    for (const [path, value] of [...seen.filter(([, known]) => known != null), ...declared]) {
+    for (const [path, value, isReal] of [...given, ...learned, ...declared]) {
       const name = path.join(".");
       if (boxes.has(name) || ignore.includes(name)) continue;
       // Boxes that appear must not take the place of what is being typed.
       if (!boxes.size && raw.control.value) asJson.box.checked = true;
-      boxes.set(name, { path, ...box(name, value, text.includes(name)) });
+      const known = () => session.known?.fields.find((one) => one.path.join(".") === name);
+      const isText = text.includes(name) || known()?.holds === "text";
+      const placeholder = isReal && exampleInWords(value);
+      boxes.set(name, { path, ...box(name, value, { isText, placeholder, known }) });
     }
   }
 
@@ -68,10 +74,12 @@ export function featureEditor(session, { label = "Features", optional, onSample 
     if (!filled) return undefined;
     const x = Object.create(null);
     for (const { path, read, blank } of boxes.values()) {
+      const value = read() ?? blank;
+      if (value === undefined) continue;
       const parent = path
         .slice(0, -1)
         .reduce((outer, key) => (outer[key] ??= Object.create(null)), x);
-      parent[path.at(-1)] = read() ?? blank;
+      parent[path.at(-1)] = value;
     }
     return x;
   }
@@ -100,7 +108,7 @@ export function featureEditor(session, { label = "Features", optional, onSample 
   }
 
   function fillFromSample() {
-    const round = rounds.at(-1 - (samples++ % rounds.length));
+    const round = rounds[samples++ % rounds.length];
     write(round.x);
     onSample?.(round);
   }
@@ -110,14 +118,24 @@ export function featureEditor(session, { label = "Features", optional, onSample 
   return { element, read, show, focus };
 }
 
-/** A box that reads its text as the same type as `example`. */
-function box(name, example, isText) {
-  const written = typeof example === "string" ? example : JSON.stringify(example);
-  const placeholder = written && `e.g. ${clipped(written, 60)}`;
+const exampleInWords = (value) =>
+  value !== "" && `e.g. ${clipped(typeof value === "string" ? value : JSON.stringify(value), 60)}`;
+
+/** A box that reads its text as the same type as `example`. `known` gives the model's field. */
+function box(name, example, { isText, placeholder, known }) {
   const parse =
     { string: String, number: parseNumber }[isText ? "string" : typeof example] ??
-    ((text) => parseJson(text, clipped(written, 60)));
-  const made = field(h("bdi", {}, name), textBox({ placeholder }), { parse });
+    ((text) => parseJson(text, typeof example === "boolean" ? "true" : '["a", "b"]'));
+  const categories = () => {
+    const { categories: values, partial } = (!isText && !Array.isArray(example) && known()) || {};
+    return { values: values ?? [], partial };
+  };
+  const made = knownField(h("bdi", {}, name), categories, {
+    noun: "value",
+    effect: "of which the model knows nothing",
+    placeholder,
+    parse,
+  });
   made.element.classList.toggle("whole-row", isText);
   // A number that is left out would count as 0, while null says that it is unknown.
   return { ...made, blank: typeof example === "number" ? null : undefined };

@@ -1,6 +1,6 @@
 // Playing a bandit or a ranker: it chooses, and then waits to hear what that earned.
 
-import { readsEvents } from "../lib/catalogue.js";
+import { needsNoContext, readsEvents } from "../lib/catalogue.js";
 import { h, put } from "../lib/dom.js";
 import { percent } from "../lib/format.js";
 import { field, form, linesBox, textBox } from "../lib/forms.js";
@@ -67,13 +67,17 @@ function choiceInWords({ arm, probability, ranking }) {
 }
 
 function bandit(session) {
-  const context = readsEvents(session.info.algorithm)
-    ? featureEditor(session, { label: "Context" })
-    : null;
+  const { algorithm } = session.info;
+  const optional = needsNoContext(algorithm);
+  const label = optional ? "Context, if any" : "Context";
+  const context = readsEvents(algorithm) ? featureEditor(session, { label, optional }) : null;
+  const unit = field("Unit, if any", textBox({ placeholder: "e.g. visitor-17" }), {
+    hint: "A visitor or an account. It keeps the arm of its first pull, and counts once.",
+  });
   return {
-    inputs: context?.element,
+    inputs: [context?.element, unit.element],
     verb: "Pull an arm",
-    choose: () => session.pull({ x: context?.read() }),
+    choose: () => session.pull({ x: context?.read(), unit: unit.read() }),
     show: context?.show,
   };
 }

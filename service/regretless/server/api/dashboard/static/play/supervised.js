@@ -1,6 +1,6 @@
 // Playing a classifier or a regressor: first it predicts, and then it is told the answer.
 
-import { fill, h } from "../lib/dom.js";
+import { badge, fill, h } from "../lib/dom.js";
 import { number, percent, precise, range, signed } from "../lib/format.js";
 import { form } from "../lib/forms.js";
 import { barRows } from "../lib/table.js";
@@ -27,7 +27,7 @@ export function supervisedForms(session, changed) {
       throw error;
     });
     outcome.say(["Predicts ", served(reply.prediction), confidence(reply), "."], reply.warnings);
-    fill(reasons, explanation(reply.explanation));
+    fill(reasons, explanation(reply, classifies && session.info.labels));
     answer.control.focus();
   }
 
@@ -67,14 +67,24 @@ function confidence({ prediction, labels, probabilities, score, interval }) {
   return score != null && `, with score ${precise(score)}`;
 }
 
-function explanation(found) {
+/** With two classes the score is the second's, and with more, that of the one predicted. */
+function direction(prediction, labels) {
+  if (!labels) return "+ raises the prediction, and − lowers it.";
+  if (labels.length !== 2) return ["+ favours ", shown(String(prediction)), ", and − the others."];
+  return ["+ favours ", shown(String(labels[1])), ", and − ", shown(String(labels[0])), "."];
+}
+
+function explanation({ explanation: found, prediction }, labels) {
   const parts = found?.contributions.slice(0, MOST_REASONS) ?? [];
   if (!parts.length) return null;
   const row = barRows(
     parts.map(({ value }) => value),
     signed,
   );
-  const rows = parts.map(({ feature, value }) => row([feature, value]));
-  const caption = `What moved the score most${found.approximate ? " (approximate)" : ""}`;
+  const rows = parts.map(({ feature, value, absent }) =>
+    row([feature, value, absent && badge("absent", "none", "It counts by not being there")]),
+  );
+  const title = `What mattered most${found.approximate ? " (approximate)" : ""}: `;
+  const caption = [title, direction(prediction, labels)];
   return h("table.bars", {}, h("caption", {}, caption), h("tbody", {}, rows));
 }

@@ -1,10 +1,12 @@
 // What can be done to a session as a whole: challenge, export and delete it.
 
+import { importButton } from "../create/import.js";
 import { besideItsField } from "../create/request.js";
 import { nameField } from "../create/settings.js";
-import { client } from "../lib/api.js";
+import { forgetProgress } from "../file/progress.js";
+import { client, unchangedCheck } from "../lib/api.js";
 import { button, h } from "../lib/dom.js";
-import { plural } from "../lib/format.js";
+import { number, plural } from "../lib/format.js";
 import { confirm, field, form, menu, textBox } from "../lib/forms.js";
 import { parseJson } from "../lib/parse.js";
 
@@ -20,6 +22,7 @@ export function actions(session, changed) {
     {},
     challenging,
     form("export", () => download(session), h("button", {}, "Export")),
+    importButton(),
     button("Delete…", () => remove(session), ".writes"),
   );
 }
@@ -32,6 +35,7 @@ async function download(session) {
 
 function remove(session) {
   const rounds = plural(session.info.counter.rounds, "round");
+  const checkUnchanged = unchangedCheck(session);
   confirm({
     title: `Delete ${session.name}?`,
     body: h(
@@ -42,7 +46,9 @@ function remove(session) {
     verb: "Delete",
     danger: true,
     action: async () => {
+      await checkUnchanged();
       await session.delete();
+      forgetProgress(session.info);
       location.hash = "#/";
     },
   });
@@ -50,6 +56,7 @@ function remove(session) {
 
 async function challenge(session, changed) {
   const { kind, algorithm: own } = session.info;
+  const { oldest_round: oldest } = await session.roundsPage({ limit: 1 });
   const alike = (await client.algorithms()).filter((algorithm) => algorithm.kind === kind);
   const names = [...new Set([...alike.map(({ name }) => name), own])];
   const name = { ...nameField("Its name", null), path: "name" };
@@ -68,14 +75,29 @@ async function challenge(session, changed) {
         {},
         "It replays this session's history, then learns from each new round. It serves nothing.",
       ),
+      oldest > 1 &&
+        h(
+          "p",
+          {},
+          `The history before round ${number(oldest)} is not kept, so another algorithm, or other `,
+          "params, start untrained there and need time to catch up.",
+        ),
       [name, algorithm, params].map(({ element }) => element),
     ],
     verb: "Add",
+    working: "Replaying the history",
     action: async () => {
       const fork = { name: name.read(), algorithm: algorithm.read(), params: params.read() };
-      await session.fork({ ...fork, follow: true }).catch((error) => {
-        throw besideItsField(error, [name, { ...params, path: "params" }]);
-      });
+      const follow = (from_round) => session.fork({ ...fork, from_round, follow: true });
+      const fromOldest = (error) =>
+        error.code === "history_trimmed"
+          ? follow(error.problem.oldest_round)
+          : Promise.reject(error);
+      await follow()
+        .catch(fromOldest)
+        .catch((error) => {
+          throw besideItsField(error, [name, { ...params, path: "params" }]);
+        });
       changed();
     },
   });

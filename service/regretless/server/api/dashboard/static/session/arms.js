@@ -2,7 +2,7 @@
 
 import { badge, card, h } from "../lib/dom.js";
 import { number, percent, range } from "../lib/format.js";
-import { cells, longTable, nameCell } from "../lib/table.js";
+import { longTable, nameCell, titledCell } from "../lib/table.js";
 
 export function armsCard() {
   const table = longTable("arms", "arms");
@@ -25,8 +25,14 @@ export function armsCard() {
         arm.arm === report.winner && badge("winner", "good"),
         retired.has(arm.arm) && badge("retired", "none"),
       ];
-      const tested = report.arms && cells(range(arm.interval), percent(arm.chance_best));
-      const figures = cells(number(arm.pulls), number(arm.mean));
+      const figures = [
+        titledCell("Pulls", number(arm.pulls)),
+        titledCell("Mean", number(arm.mean)),
+      ];
+      const tested = report.arms && [
+        titledCell("95% interval", range(arm.interval)),
+        titledCell("Chance best", percent(arm.chance_best)),
+      ];
       return h("tr", {}, nameCell(arm.arm, marks), h("td.track", {}, bar(arm)), figures, tested);
     };
     table.show({
@@ -36,7 +42,7 @@ export function armsCard() {
       row,
     });
     note.textContent = report.arms
-      ? "The chance of being best is an estimate. End a test when a winner is named."
+      ? `The chance of being best is an estimate. End a test when a winner is named. ${report.basis ?? ""}`
       : "Each mean is over the contexts in which the arm was chosen.";
   }
   return { element: card("wide", "Arms", null, table.element, note), show };

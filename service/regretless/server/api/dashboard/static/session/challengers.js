@@ -29,8 +29,12 @@ export function challengersCard(session, changed) {
   async function contest(champion, challenger) {
     const isChampion = champion === session.name;
     try {
+      // First, so that a promotion is refused if another has come since these figures.
+      const ifMatch = await (isChampion ? session : await client.session(champion)).etag();
       const comparison = await session.compare(isChampion ? challenger : champion);
-      const promotion = button("Promote…", () => promote(champion, challenger), ".small.writes");
+      const ask = () => promote(champion, challenger, ifMatch);
+      const promotion = button("Promote…", ask, ".small.writes");
+      Object.assign(promotion.dataset, { key: challenger, etag: ifMatch });
       return h(
         "div.contest",
         {},
@@ -43,7 +47,7 @@ export function challengersCard(session, changed) {
     }
   }
 
-  function promote(champion, challenger) {
+  function promote(champion, challenger, ifMatch) {
     confirm({
       title: `Promote ${challenger}?`,
       body: h(
@@ -53,10 +57,9 @@ export function challengersCard(session, changed) {
         `name ${challenger} and goes on learning, so promoting that undoes this.`,
       ),
       verb: "Promote",
-      action: async () => {
-        await (await client.session(champion)).promote(challenger);
-        changed();
-      },
+      working: "Swapping the models",
+      action: async () => (await client.session(champion)).promote(challenger, { ifMatch }),
+      onClose: changed,
     });
   }
   return { element, show };

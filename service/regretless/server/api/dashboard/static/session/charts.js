@@ -4,12 +4,13 @@ import { card, fill, h, toggle } from "../lib/dom.js";
 import { number, percent, plural, quantityName } from "../lib/format.js";
 import { qualityOf } from "../lib/health.js";
 import { linePlot } from "./plot.js";
-import { againstBound, recent } from "./series.js";
+import { againstBound, errors, recent } from "./series.js";
 
 const DWARFED = 30;
 const RECENT_NAMES = {
   mistakes: "Error rate",
   reward: "Mean reward",
+  mae: "Mean absolute error",
   loss: "Mean loss",
   regret: "Regret a round",
 };
@@ -22,18 +23,20 @@ export function recentChart() {
   const plot = linePlot();
 
   function show({ points, info: { counter }, report }) {
-    const { key, window, value } = recent(points, counter);
+    const { key, window, value, rival } = report.trend ? errors(report) : recent(points, counter);
     const format = key === "mistakes" ? percent : number;
     const label = RECENT_NAMES[key];
     const lines = [{ label, data: value, tone: "accent", fill: "origin" }];
 
-    // The report's other baselines are not in the units of the counter's loss.
+    if (rival)
+      lines.push({ label: "Guessing the mean", data: rival, tone: "baseline", dashed: true });
     const { baseline, rounds } = qualityOf(report);
     if (baseline != null && (key === "mistakes" || key === "reward")) {
       const data = [counter.rounds - rounds, counter.rounds].map((x) => ({ x, y: baseline }));
       lines.push({ label: "Recent baseline", data, tone: "baseline", dashed: true });
     }
-    const { alarms } = report.drift;
+    const start = report.trend?.length ? report.trend[0].round - report.trend[0].rounds : 0;
+    const alarms = report.drift.alarms.filter((round) => round > start);
     if (alarms.length && value.length) {
       const height = (round) => (value.find(({ x }) => x >= round) ?? value.at(-1)).y;
       const data = alarms.map((x) => ({ x, y: height(x) }));
@@ -43,6 +46,7 @@ export function recentChart() {
     const span = plural(Math.min(window, counter.rounds), "round");
     fill(note, counter.rounds > 0 && `each point averages about ${span}`);
     plot.draw(lines, counter.rounds, {
+      start,
       format: key === "mistakes" ? percent : undefined,
       summary: `${label} by round: now ${value.length ? format(value.at(-1).y) : "unknown"}`,
     });

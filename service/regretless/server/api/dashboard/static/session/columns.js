@@ -17,14 +17,23 @@ export function inputsOf({ x, gradient, losses }) {
 
 const byDefault = ({ source }) => (source === "default" ? " (default)" : "");
 const reward = (round) => (round.reward == null ? null : `${round.reward}${byDefault(round)}`);
+const rewards = (round) =>
+  round.rewards?.length > 1
+    ? round.rewards.map((one) => one ?? "–").join(", ") + byDefault(round)
+    : reward(round);
 const truth = (round) => (round.y == null ? null : `${round.y}${byDefault(round)}`);
 const ifNumber = (value) => (typeof value === "number" ? precise(value) : null);
 
-/** By the kind of session: each column's title, and how to read it from a round. */
-export const COLUMNS = {
+const COLUMNS = {
   classifier: { Served: ({ prediction }) => String(prediction ?? "–"), Label: truth },
   regressor: { Served: ({ prediction }) => ifNumber(prediction), "True value": truth },
   optimiser: { Loss: ({ loss }) => ifNumber(loss) },
   bandit: { Arm: ({ arm }) => String(arm ?? "–"), Reward: reward },
-  ranker: { Shown: ({ ranking }) => ranking?.map(({ id }) => id).join(", "), Reward: reward },
+  ranker: { Shown: ({ ranking }) => ranking?.map(({ id }) => id).join(", "), Reward: rewards },
 };
+
+/** Each column's title for these rounds, and how to read it from one. */
+export const columnsOf = (kind, rounds) => ({
+  ...(rounds.some(({ unit }) => unit != null) && { Unit: ({ unit }) => unit }),
+  ...COLUMNS[kind],
+});

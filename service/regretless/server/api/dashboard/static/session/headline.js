@@ -18,11 +18,19 @@ export function headline() {
       warnings,
       report.warnings.map((warning) => h("li", {}, warning)),
     );
-    const ofLife = [orderSentTile(info.counter), roundsTile(info.counter)];
+    const ofLife = [orderSentTile(info.counter), roundsTile(info.counter, report.units)];
     fill(tiles, qualityTile(quality, report, tone), otherTiles(report, info), ofLife);
-    fill(period, quality.rounds > 0 && `Over the last ${plural(quality.rounds, "round")}`);
+    const span = `Over the last ${plural(quality.rounds, "round")}`;
+    fill(period, quality.rounds > 0 && [span, lateness(report.recent)]);
   }
   return { element: h("div.headline", {}, warnings, period, tiles), show };
+}
+
+function lateness({ label_delay: delay }) {
+  if (delay == null) return null;
+  return delay === 0
+    ? ". Their labels typically came before the next prediction."
+    : `. Their labels came a median of ${plural(delay, "prediction")} late.`;
 }
 
 function qualityTile({ metric, value, baseline }, { lifetime, since_round }, tone) {
@@ -48,8 +56,8 @@ function otherTiles({ recent, arms, winner, personalised }, { algorithm }) {
         `95% interval ${range(gain.interval, signed)}`,
       ]),
     personalised &&
-      tile("Gain over the best arm", signed(personalised.value), [
-        "from choosing by context",
+      tile("Gain from the context", signed(personalised.value), [
+        "a pull, against the best arm for everyone, over its life",
         `95% interval ${range(personalised.interval, signed)}`,
       ]),
     arms && winnerTile(arms, winner, algorithm),
@@ -75,12 +83,13 @@ function orderSentTile({ regret_against, regret, regret_interval: interval, roun
   ]);
 }
 
-function roundsTile(counter) {
+function roundsTile(counter, units) {
   const unsettled = { pending: "open", expired: "expired", cancelled: "cancelled" };
   const counts = Object.keys(unsettled)
     .filter((key) => counter[key] > 0)
     .map((key) => `${number(counter[key])} ${unsettled[key]}`);
-  return tile("Rounds", number(counter.rounds), ["learned in all", counts.join(", ")]);
+  const kept = units > 0 && `${plural(units, "unit")}, each kept on its arm`;
+  return tile("Rounds", number(counter.rounds), ["learned in all", counts.join(", "), kept]);
 }
 
 function tile(name, value, notes = [], tone = null) {

@@ -1,6 +1,6 @@
 // What a session has learned: its weights as bars or images, or what its members contribute.
 
-import { button, card, fill, h, put, toggle } from "../lib/dom.js";
+import { badge, button, card, fill, h, put, toggle } from "../lib/dom.js";
 import { number, percent } from "../lib/format.js";
 import { barRows, longTable } from "../lib/table.js";
 import { images, isSquare } from "./images.js";
@@ -82,20 +82,29 @@ export function modelCard(loadModel) {
     classes.hidden = false;
   }
 
-  function showBars(values, format) {
+  function showBars(values, format, marks = {}) {
     const named = (key) => (Array.isArray(values) ? `x[${key}]` : key);
-    const items = Object.entries(values).map(([key, value]) => [named(key), value]);
+    const items = Object.entries(values).map(([key, value]) => [named(key), value, marks[key]]);
     items.sort((a, b) => Math.abs(b[1]) - Math.abs(a[1]));
     table.show({ items, name: ([name]) => name, row: barRows(Object.values(values), format) });
   }
 
-  function showMembers({ members, importances = {} }) {
+  function showMembers({ members, importances = {}, favours, labels }) {
     const shares = Object.entries(members).filter(([, share]) => share >= 0.005);
     shares.sort((a, b) => b[1] - a[1]);
     const blend = shares.map(([name, share]) => `${name} ${percent(share)}`).join(", ");
-    fill(note, `Its members' shares of the blend: ${blend}.`);
+    const raised = labels ? ["the chance of ", h("b", {}, `${labels[1]}`)] : "the prediction";
+    const direction = favours
+      ? "Beside each is the class that more of it favours. "
+      : (!labels || labels.length === 2) && ["More of a + feature raises ", raised, ". "];
+    fill(note, direction, `Its members' shares of the blend: ${blend}.`);
+    const marks = Object.entries(favours ?? {}).map(([key, label]) => [
+      key,
+      badge(`${label}`, "none"),
+    ]);
+    const format = (share) => (share > 0 && !favours ? "+" : "") + percent(share);
     fill(title, "What it relies on");
-    showBars(importances, percent);
+    showBars(importances, format, Object.fromEntries(marks));
     put(body, countOf(importances) ? table.element : nothingYet(), note);
   }
   return { element, show };

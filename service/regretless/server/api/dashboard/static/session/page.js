@@ -1,5 +1,6 @@
 // One session's page: its heading, and its panels for as long as it is the same session.
 
+import { importButton } from "../create/import.js";
 import { client } from "../lib/api.js";
 import { JOBS } from "../lib/catalogue.js";
 import { reportTrouble } from "../lib/connection.js";
@@ -38,7 +39,7 @@ export function sessionPage(name) {
         error.code === "forbidden"
           ? ["Not for this key", `It is only for ${sessionsInWords()}.`]
           : ["No such session", "It may have been deleted, or renamed."];
-      fill(body, notice(title, h("p", {}, reason)));
+      fill(body, notice(title, h("p", {}, reason), importButton()));
     }
   }
 

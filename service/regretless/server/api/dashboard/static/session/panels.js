@@ -17,11 +17,12 @@ import { upToNow } from "./series.js";
 
 const IDLE_FACTOR = 4;
 const LONGEST_REST_MS = 10_000;
+const KNOWN_REST_MS = 5000; // listing the fields reads every feature's name
 
 /** `changed` is called when the user has changed the session, and `onReport` with a new view. */
 export function sessionPanels(session, changed, onReport) {
   const { kind, counter } = session.info;
-  const feed = feedCard(session.info);
+  const feed = feedCard(session);
   const top = headline();
   const play = playCard(session, changed);
   const recent = recentChart();
@@ -68,6 +69,8 @@ export function sessionPanels(session, changed, onReport) {
   }
 
   const wantsModel = () => ofModel && !view.report.arms && !isLarge(session.info, view.model);
+  // For the boxes that offer its labels and categories.
+  const updateKnown = paced(async () => (session.known = await session.columns()), KNOWN_REST_MS);
   const updateReport = paced(loadReport);
   const updateModel = paced(loadModel);
   const updateChallengers = paced(() => challengers.show(session));
@@ -76,6 +79,7 @@ export function sessionPanels(session, changed, onReport) {
   /** `atOnce`: the user has just changed something, and waits to see it. */
   async function refresh(atOnce) {
     const state = JSON.stringify(session.info);
+    await updateKnown(state, atOnce);
     await updateReport(state, atOnce);
     if (closed || !view.report) return;
     // These two also change with time alone, as rounds age and a challenger catches up.
@@ -101,7 +105,7 @@ export function sessionPanels(session, changed, onReport) {
 }
 
 /** Runs `load` when the state is new, but so seldom that watching cannot keep a server busy. */
-function paced(load) {
+function paced(load, leastRestMs = 0) {
   let loaded;
   let notBefore = 0;
   return async (state, atOnce) => {
@@ -112,6 +116,6 @@ function paced(load) {
     const rest = loaded
       ? Math.min(IDLE_FACTOR * (performance.now() - started), LONGEST_REST_MS)
       : 0;
-    [loaded, notBefore] = [state, performance.now() + rest];
+    [loaded, notBefore] = [state, performance.now() + Math.max(rest, leastRestMs)];
   };
 }

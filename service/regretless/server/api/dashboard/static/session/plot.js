@@ -64,7 +64,7 @@ function dataset({ label, name, data, tone, dashed, marks, fill = false }, logar
   };
 }
 
-function chartOptions(rounds, { logarithmic, counts, format }) {
+function chartOptions(rounds, { start = 0, logarithmic, counts, format }) {
   const [muted, line] = ["muted", "line"].map(themeColour);
   const font = { family: getComputedStyle(document.body).fontFamily, size: 12 };
   const ticks = { color: muted, font, maxTicksLimit: 6, maxRotation: 0 };
@@ -77,7 +77,7 @@ function chartOptions(rounds, { logarithmic, counts, format }) {
       x: {
         type: "linear",
         display: rounds > 0,
-        min: 0,
+        min: start,
         max: rounds,
         title: { display: true, text: "Round", color: muted, font, padding: 0 },
         ticks: { ...ticks, precision: 0, includeBounds: false, callback: (value) => short(value) },

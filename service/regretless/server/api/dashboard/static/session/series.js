@@ -47,3 +47,10 @@ export function recent(points, counter) {
   }
   return { key, window, value };
 }
+
+/** A regressor's absolute error and its baseline's, in the form that `recent` gives. */
+export function errors({ trend }) {
+  const line = (key) => trend.map((point) => ({ x: point.round, y: point[key] }));
+  const window = trend[0]?.rounds ?? 0;
+  return { key: "mae", window, value: line("mae"), rival: line("baseline_mae") };
+}
