@@ -607,9 +607,9 @@ export interface Session {
   ): Promise<Played & { count: number; errors?: RowError[]; [field: string]: unknown }>;
 
   refresh(options?: CallOptions): Promise<SessionInfo>;
-  /** `null` removes a default reward or label, or the threshold. */
+  /** `null` removes a default reward or label, or the threshold. `labels` are added. */
   configure(
-    fields: Pick<SessionFields, "feedback" | "history" | "threshold">,
+    fields: Pick<SessionFields, "feedback" | "history" | "threshold" | "labels">,
     options?: CallOptions,
   ): Promise<SessionInfo>;
   changeArms(fields: { add?: Arm[]; retire?: Arm[] }, options?: CallOptions): Promise<SessionInfo>;

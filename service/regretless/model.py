@@ -228,7 +228,7 @@ class _Local:
             arms = validate(ArmsPatch, fields)
             self._session.change_arms(arms.add or [], arms.retire or [], now, self._limits)
         else:
-            self._session.patch(validate(SessionPatch, fields), now)
+            self._session.patch(validate(SessionPatch, fields), now, self._limits)
         return self.describe()
 
     def _batch(

@@ -11,7 +11,7 @@ from ._exchange import new_key
 from ._flows import Flow, operation
 from ._history import HistoryCalls
 from ._rounds import RoundCalls
-from .replies import Arm, SessionInfo
+from .replies import Arm, Label, SessionInfo
 
 
 class ModelCalls(RoundCalls, BatchCalls):
@@ -29,10 +29,12 @@ class ModelCalls(RoundCalls, BatchCalls):
         feedback: Mapping[str, Any] | None = None,
         history: Mapping[str, Any] | None = None,
         threshold: float | EllipsisType | None = ...,
+        labels: list[Label] | None = None,
         idempotency_key: str | None = None,
     ) -> Flow[SessionInfo]:
-        """Changes how rounds wait, the history kept, or the threshold; `None` removes it."""
-        changes = _given(feedback=feedback, history=history)
+        """Changes how rounds wait, the history kept or the threshold, which `None` removes.
+        `labels` are added to those that the session has."""
+        changes = _given(feedback=feedback, history=history, labels=labels)
         if threshold is not ...:
             changes["threshold"] = threshold
         return self._patch("", changes, idempotency_key)

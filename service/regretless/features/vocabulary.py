@@ -66,7 +66,7 @@ class Vocabulary:
         if index is None:
             raise UnknownLabel(
                 f"{field} is the unknown label {show(value)}; this session's labels are "
-                f"{show_all(self.values)}. Declare labels when creating a session.",
+                f"{show_all(self.values)}. PATCH the session's labels to add one.",
                 row=row,
             )
         return index

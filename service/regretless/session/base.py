@@ -214,6 +214,8 @@ class Session(ABC):
             self.drop(verb, batch.cells("id"), now)
         elif verb == "declare":
             self.declare(Declared(batch.cells("roles")[0], batch.cells("dates")[0]), now)
+        elif verb == "labels":
+            self.add_labels(batch.cells("add")[0], now, limits)
         elif verb == "windows":
             if (taken := self.windows.take_over(batch)).count:
                 self.log("windows", now, taken)
@@ -346,7 +348,9 @@ class Session(ABC):
                 "or logistic; leave it out."
             )
 
-    def patch(self, patch: SessionPatch, now: float) -> None:
+    def patch(self, patch: SessionPatch, now: float, limits: Limits) -> None:
+        if patch.labels is not None:
+            raise InvalidConfig(f"{self.config.algorithm} predicts no classes; leave out labels.")
         terms = self.terms.patched(patch)
         self.check_terms(terms)
         self.set_terms(terms, now)
@@ -363,6 +367,9 @@ class Session(ABC):
             self.log(
                 "declare", now, Batch(1, {"roles": [declared.roles], "dates": [declared.dates]})
             )
+
+    def add_labels(self, labels: list[Label], now: float, limits: Limits) -> None:  # noqa: B027
+        """Take those that it lacks, if it can: a fork replays this whatever its algorithm."""
 
     def change_arms(self, add: list[Any], retire: list[Any], now: float, limits: Limits) -> None:
         raise WrongVerb(f"{self.config.algorithm} is not a bandit, so it has no arms to change.")
@@ -563,7 +570,8 @@ class Session(ABC):
         self.curve = Curve(self.totals.rounds, saved.take_text("curve"))
         choices, declared = saved.take("choices", Listed[Label]), len(self.choices)
         require(choices[:declared] == self.choices.values, "declared labels or arms are lost")
-        require(self.choices.growing or len(choices) == declared, "labels or arms were added")
+        may_grow = self.choices.growing or self.config.needs.labels == "open"
+        require(may_grow or len(choices) == declared, "labels or arms were added")
         for choice in choices[declared:]:
             self.choices.add(choice)
         self.space.restore(saved.take("space", dict[str, Any]), saved.take_text("keys"), limits)

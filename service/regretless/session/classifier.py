@@ -11,17 +11,18 @@ from regretless.features.batch import Batch, Column
 from regretless.features.reading import Reading
 from regretless.features.vocabulary import Classes, Vocabulary
 from regretless.fields import Verb
+from regretless.learners.base import Label
 from regretless.learners.kinds import Outcomes
 from regretless.limits import Limits
 from regretless.reports.base import Report
 from regretless.reports.classifier import ClassifierReport, Serving, narrowed
 from regretless.session.base import Outline
 from regretless.session.call import Answers
-from regretless.session.config import Config
+from regretless.session.config import Config, distinct
 from regretless.session.counter import Counter
 from regretless.session.saved import require
 from regretless.session.supervised import OpenPrediction, SupervisedSession
-from regretless.session.terms import Terms
+from regretless.session.terms import SessionPatch, Terms
 
 
 class ClassifierSession(SupervisedSession):
@@ -85,21 +86,53 @@ class ClassifierSession(SupervisedSession):
         scores = [row for row in answers.get("scores", ()) if row is not None]
         return {"labels": self.labels.values[: max(map(len, scores)) if scores else None]}
 
+    def patch(self, patch: SessionPatch, now: float, limits: Limits) -> None:
+        terms = self.terms.patched(patch)
+        new = self._lacking(list(distinct(tuple(patch.labels or ()), "labels", limits)))
+        if new and self.config.needs.labels != "open":
+            raise InvalidConfig(
+                f"This {self.config.algorithm} cannot take more labels. Fork it with replace, as "
+                "logistic or auto_classifier."
+            )
+        if new and terms.threshold is not None and len(self.labels) + len(new) != 2:
+            raise InvalidConfig("threshold needs exactly two classes; send it as null with labels.")
+        self._check_terms(terms, Vocabulary(self.labels.values + new, growing=self.labels.growing))
+        self.add_labels(new, now, limits)
+        self.set_terms(terms, now)
+
+    def add_labels(self, labels: list[Label], now: float, limits: Limits) -> None:
+        if self.config.needs.labels == "open" and (new := self._lacking(labels)):
+            shape = self.learner.shape._replace(choices=len(self.labels) + len(new))
+            limits.enforce("max_classes", shape.choices, "Classes")
+            self.pipeline.check_size(shape, limits)
+            for label in new:
+                self.labels.add(label)
+            self.pipeline.reshape(shape)
+            self.log("labels", now, Batch(1, {"add": [new]}))
+
+    def inherit(self, source: Any, limits: Limits) -> None:
+        if isinstance(source, ClassifierSession):
+            self.add_labels(source._added_labels(), source.totals.learned_at, limits)
+        super().inherit(source, limits)
+
     def check_terms(self, terms: Terms) -> None:
+        self._check_terms(terms, self.labels)
+
+    def _check_terms(self, terms: Terms, labels: Vocabulary) -> None:
         if terms.default_label is not None:
             try:
-                self.labels.classes(Batch(1, {"y": [terms.default_label]}), Limits())
+                labels.classes(Batch(1, {"y": [terms.default_label]}), Limits())
             except UnknownLabel:
                 raise InvalidConfig(
                     f"feedback.default_label: {show(terms.default_label)} is not one of the "
-                    f"labels, which are {show_all(self.labels.values)}."
+                    f"labels, which are {show_all(labels.values)}."
                 ) from None
             except Invalid as problem:
                 raise InvalidConfig(f"feedback.default_label: {problem}") from None
         if terms.threshold is not None and self.config.needs.probabilities:
-            if len(self.labels) != 2 and terms.threshold != self._threshold_in_force():
+            if len(labels) != 2 and terms.threshold != self._threshold_in_force():
                 raise InvalidConfig(
-                    f"threshold needs exactly two classes, and this session has {len(self.labels)}."
+                    f"threshold needs exactly two classes, and this session has {len(labels)}."
                     " Declare labels as [negative, positive] when creating it."
                 )
             terms = replace(terms, threshold=None)
@@ -156,7 +189,15 @@ class ClassifierSession(SupervisedSession):
 
     def _threshold_in_force(self) -> float | None:
         """One that was set while there were two classes stays, unused, once a third appears."""
-        return self.terms.threshold if self.labels.growing and self.totals.rounds else None
+        has_grown = self.totals.rounds if self.labels.growing else self._added_labels()
+        return self.terms.threshold if has_grown else None
+
+    def _added_labels(self) -> list[Label]:
+        declared = self.config.setup.labels
+        return [] if declared is None else self.labels.values[len(declared) :]
+
+    def _lacking(self, labels: list[Label]) -> list[Label]:
+        return [label for label in labels if self.labels.find(label) is None]
 
     def _copies(self, verb: str, batch: Batch) -> bool:
         y = batch.columns.get("y")

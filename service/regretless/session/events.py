@@ -11,6 +11,7 @@
 | expire  | id                                                                             |
 | cancel  | id                                                                             |
 | arms    | add, retire (one row, of lists)                                                |
+| labels  | add (one row, of a list)                                                       |
 | terms   | the fields of `Terms` (one row)                                                |
 | units   | key, day (a unit came back); with id, arm, probability where it is handed over |
 | declare | roles, dates (one row: what a file's reader added to `features`)               |
@@ -28,7 +29,7 @@ from typing import NamedTuple
 from regretless.features.batch import Batch
 
 LEARNING_VERBS = ("update", "reward")
-SETTING_VERBS = ("arms", "terms", "declare", "windows", "units")  # these concern no round
+SETTING_VERBS = ("arms", "labels", "terms", "declare", "windows", "units")  # of no round
 
 
 class Event(NamedTuple):

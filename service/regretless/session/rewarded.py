@@ -99,7 +99,7 @@ class RewardedSession(Session):
             )
         super().check_terms(replace(terms, default_reward=None, rewards="first"))
 
-    def patch(self, patch: SessionPatch, now: float) -> None:
+    def patch(self, patch: SessionPatch, now: float, limits: Limits) -> None:
         wait_was_chosen = (
             (patch.feedback and patch.feedback.wait_seconds)
             or self.terms.default_reward is not None
@@ -107,7 +107,7 @@ class RewardedSession(Session):
         )
         if self.terms.patched(patch).default_reward is not None and not wait_was_chosen:
             raise needs_explicit_wait()
-        super().patch(patch, now)
+        super().patch(patch, now, limits)
 
     def dump(self, saved: Saved) -> None:
         super().dump(saved)

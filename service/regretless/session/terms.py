@@ -7,7 +7,7 @@ from pydantic import ConfigDict, Field
 
 from regretless.errors import InvalidConfig
 from regretless.fields import verbs_of
-from regretless.learners.base import Kind, Label, Number
+from regretless.learners.base import Kind, Label, Listed, Number
 from regretless.limits import MIB
 from regretless.session.validation import Strict
 
@@ -44,6 +44,7 @@ class SessionPatch(Strict):
     feedback: FeedbackSpec | None = None
     history: HistorySpec | None = None
     threshold: Threshold = None
+    labels: Listed[Label] | None = Field(None, description="added, where the session lacks them")
 
 
 @dataclass(frozen=True)

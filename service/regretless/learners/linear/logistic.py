@@ -86,7 +86,8 @@ class Logistic(Classifier[LogisticParams]):
     promise = (
         "No bound is claimed. The counter reports the mistakes and the log loss of the "
         "predictions as they were served, each made before its label was seen. A round's weight "
-        "multiplies its loss; a mistake counts once."
+        "multiplies its loss; a mistake counts once. A class that was unknown when the prediction "
+        "was served is charged ln(n + 1), where n rounds had been learned when its label came."
     )
 
     table: Matrix
@@ -185,12 +186,7 @@ class Logistic(Classifier[LogisticParams]):
         return Tally(int(errors), loss)
 
     def guarantee(self) -> str:
-        if self.setup.labels is not None:
-            return self.promise
-        return (
-            f"{self.promise} A class that was unknown when the prediction was served is charged "
-            "ln(n + 1), where n rounds had been learned when its label came."
-        )
+        return self.promise
 
     def model(self) -> dict[str, Any]:
         table, (_, classes, intercept) = self.table, self.shape

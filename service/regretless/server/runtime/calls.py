@@ -42,7 +42,7 @@ async def amend(
             if isinstance(patch, ArmsPatch):
                 session.change_arms(patch.add or [], patch.retire or [], now, service.limits)
             else:
-                session.patch(patch, now)
+                session.patch(patch, now, service.limits)
             return document_of(session, loaded.identity)
 
         had_history = session.terms.history_bytes > 0

@@ -38,7 +38,9 @@ class AutoClassifier(Ensemble[Params], Classifier[Params]):
         "The regret is exact: the log loss of what was served, less that of the best of its N = 6 "
         "members. Rounds that come sorted, and remote rows, are served by the stack and count in "
         "the loss alone. On any stream the regret is at most ln 2N, plus the delay penalty when "
-        "labels are late. A round's weight multiplies its loss, and enlarges the bound."
+        "labels are late. A round's weight multiplies its loss, and enlarges the bound. A class "
+        "that was unknown when the prediction was served costs it and every member ln(n + 1), "
+        "where n rounds had been learned when its label came."
     )
 
     def __init__(self, params: Params, setup: Setup) -> None:
@@ -63,12 +65,7 @@ class AutoClassifier(Ensemble[Params], Classifier[Params]):
         return self.mixture.tally()
 
     def guarantee(self) -> str:
-        if self.setup.labels is not None:
-            return self.promise
-        return (
-            f"{self.promise} A class that was unknown when the prediction was served costs it and "
-            "every member ln(n + 1), where n rounds had been learned when its label came."
-        )
+        return self.promise
 
     def _review(self) -> None:
         if not self.order.has_returned:  # so no member has been judged
