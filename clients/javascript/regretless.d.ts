@@ -177,12 +177,16 @@ export interface UpdateFields {
 }
 export interface PullFields {
   id?: Id;
+  /** A visitor or account. Its later pulls repeat its first one's reply, and open no round. */
+  unit?: Id;
   arms?: Arm[];
   x?: X;
 }
 export interface RewardFields {
   reward: number;
   id?: Id;
+  /** In place of `id`: the round of this unit. */
+  unit?: Id;
   /** The slot of a ranking that earned it: its position, from 0, or its id. */
   slot?: number | string;
   best_reward?: number;
@@ -463,6 +467,10 @@ export interface Report extends Counted {
   trend?: { round: number; rounds: number; mae: number; baseline_mae: number }[];
   arms?: ArmMetrics[];
   winner?: Arm | null;
+  /** What the test of the winner compares, and what it rests on. */
+  basis?: string;
+  /** How many units a bandit keeps on their arms. */
+  units?: number;
   /** With contexts: the reward of a pull, less that of the best arm for everyone. */
   personalised?: Estimate | null;
 }

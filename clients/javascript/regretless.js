@@ -252,7 +252,9 @@ function openSession(send, info) {
 
     predict: post("/predict"),
     update: play("/update"),
-    pull: play("/pull"),
+    // So does a unit, whose later pulls repeat its first.
+    pull: (/** @type {any} */ fields, /** @type {any} */ options) =>
+      (fields?.unit == null || options?.idempotencyKey ? play : post)("/pull")(fields, options),
     rank: play("/rank"),
     activate: write("/activate"),
     reward,

@@ -9,6 +9,7 @@ import pandas as pd
 import pytest
 
 import regretless_client as rc
+from regretless import Model
 
 STORIES = [{"id": name, "x": {"topic": name}} for name in ("sport", "arts", "food")]
 
@@ -55,6 +56,18 @@ def test_each_summed_reward_counts_and_a_repeated_key_does_not(client):
     while session.refresh().counter.pending:
         time.sleep(0.05)
     assert session.report().arms[pull.arm].mean == 0.75
+
+
+@pytest.mark.parametrize("in_process", [False, True])
+def test_units_go_in_single_calls_batches_and_logs(client, in_process):
+    bandit = (Model if in_process else client.create_session)(algorithm="auto_bandit", arms=2)
+    first = bandit.pull_batch(unit=np.array([7, 8, 7]), x=np.eye(3))
+    assert first.id[0] == first.id[2] == bandit.pull(unit=7).id != first.id[1]
+    assert bandit.reward_batch(unit=pd.Series([8, 7]), reward=[1, 0]).id == first.id[1::-1]
+    pull, reward = {"verb": "pull", "unit": "ann"}, {"verb": "reward", "unit": "ann", "reward": 1}
+    assert len(set(bandit.events([pull, reward, pull, reward]).id)) == 1
+    report = bandit.report()
+    assert (report.units, report.counter.opened, report.counter.reward) == (3, 3, 2)
 
 
 def test_a_ranking_is_rewarded_by_slot_or_whole_and_a_deferred_one_is_activated(client):

@@ -56,6 +56,14 @@ test("a perceptron learns what a hand calculation gives", async () => {
   assert.equal((await session.curve()).points.at(-1).mistakes, 2);
 });
 
+test("a unit keeps its round", async () => {
+  const session = await client.createSession({ algorithm: "epsilon_greedy", arms: ["a", "b"] });
+  const { id } = await session.pull({ unit: "ann" });
+  assert.deepEqual((await session.pullBatch({ unit: ["ann", "ann"] })).id, [id, id]);
+  assert.equal((await session.reward({ unit: "ann", reward: 1 })).id, id);
+  assert.equal((await session.report()).units, 1);
+});
+
 test("a bandit's rounds are rewarded or cancelled, whatever their ids", async () => {
   const session = await client.createSession({ algorithm: "epsilon_greedy", arms: ["a", "b"] });
   const pull = await session.pull({ arms: ["b"] });

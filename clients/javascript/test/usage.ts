@@ -9,6 +9,8 @@ export const regret: number | null = (await banner.reward({ id: pull.id, reward:
 
 const pulls = await banner.pullBatch({ count: 2 });
 await banner.rewardBatch({ id: pulls.id, reward: new Float64Array(2) });
+await banner.pullBatch({ unit: ["ann", 7] });
+await banner.reward({ unit: "ann", reward: 1 });
 await banner.updateBatch({ x: [[1, 2], { colour: "red" }], y: [1, -1] });
 
 export const codeOf = (error: unknown) => (error instanceof ApiError ? error.code : undefined);

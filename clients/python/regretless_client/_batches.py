@@ -106,14 +106,16 @@ class BatchCalls(SessionResource):
         *,
         x: Any = None,
         id: Sequence[Id] | None = None,
+        unit: Sequence[Id | None] | None = None,
         arms: Sequence[Sequence[Arm] | None] | None = None,
         rows: bool = True,
         on_error: OnError = "stop",
         idempotency_key: str | None = None,
     ) -> Flow[replies.PullBatch]:
-        """`count` pulls, or one for each row of `x`, `id` or `arms`."""
+        """`count` pulls, or one for each row of `x`, `id`, `unit` or `arms`."""
         x = yield from self._many(x)
-        body = batch_body(x if is_two_dimensional(x) else many_x(x), count=count, id=id, arms=arms)
+        x = x if is_two_dimensional(x) else many_x(x)
+        body = batch_body(x, count=count, id=id, unit=unit, arms=arms)
         key = idempotency_key or new_key()
         return replies.PullBatch((yield from self._batch("pull", body, rows, key, on_error)))
 
@@ -163,6 +165,7 @@ class BatchCalls(SessionResource):
         id: Sequence[Id] | None = None,
         reward: Any = None,
         *,
+        unit: Sequence[Id | None] | None = None,
         slot: Any = None,
         rewards: Any = None,
         best_reward: Any = None,
@@ -182,6 +185,7 @@ class BatchCalls(SessionResource):
         body = json_body(
             id=id,
             reward=reward,
+            unit=unit,
             slot=slot,
             rewards=rewards,
             best_reward=best_reward,

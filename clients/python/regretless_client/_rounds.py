@@ -81,7 +81,8 @@ class RoundCalls(SessionResource):
         A `unit`, such as a visitor, that has pulled before gets that reply again, and opens none.
         """
         body = json_body(x=(yield from self._one(x)), id=id, unit=unit, arms=arms)
-        return replies.Pull((yield from self._post("/pull", body, _key(idempotency_key, id))))
+        key = _key(idempotency_key, unit if id is None else id)
+        return replies.Pull((yield from self._post("/pull", body, key)))
 
     @operation
     def rank(
@@ -182,5 +183,5 @@ class RoundCalls(SessionResource):
 
 
 def _key(given: str | None, id: Id | None) -> str | None:
-    """A round's id already makes the call safe to retry, and spares the server a stored key."""
+    """A round's id or unit makes the call safe to retry, and spares the server a stored key."""
     return given or (new_key() if id is None else None)

@@ -377,6 +377,7 @@ class Round(Reply):
     probability: float | None
     reward: float | None
     best_reward: float | None
+    unit: str | None
     source: Literal["reward", "default", "elsewhere"] | None
 
 
@@ -509,5 +510,7 @@ class Report(Reply):
     trend: list[Stretch] | None
     arms: list[ArmMetrics] | None
     winner: Arm | None
+    basis: str | None
     personalised: Estimate | None
+    units: int | None
     counter: Counter

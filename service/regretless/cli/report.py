@@ -126,6 +126,7 @@ def _arms(report: _Document) -> Iterator[str]:
         winner = report["winner"]
         named = "none has been shown to be best" if winner is None else str(winner)
         yield terminal.printable(f"Winner: {named}")
+        yield from textwrap.wrap(report["basis"], _WIDTH)
     if gain := report.get("personalised"):
         yield f"Gain over the best arm: {figure(gain['value'])}, {_interval(gain['interval'])}"
 
