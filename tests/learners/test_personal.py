@@ -51,6 +51,16 @@ def test_a_context_that_moves_every_arm_alike_seldom_changes_a_pull():
     assert unchanged >= 5
 
 
+@pytest.mark.parametrize("batches_before", [0, 1])
+@pytest.mark.parametrize("outlier", [1e5, -1e5])
+def test_an_outlier_does_not_hide_the_context(batches_before, outlier):
+    (model, rng), rates = bandit(), [[0.8, 0.2], [0.2, 0.8]]
+    play(model, rng, batches_before, rates)
+    model.reward(model.pull({"segment": "s0"}).id, outlier)
+    segments, arms, _ = play(model, rng, 6, rates)
+    assert np.mean((arms == segments)[400:]) > 0.9
+
+
 def test_a_log_of_contexts_is_a_start():
     model, rng = bandit()
     tastes, arms = rng.normal(size=600), rng.integers(2, size=600)

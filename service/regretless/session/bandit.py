@@ -28,6 +28,7 @@ from regretless.features.values import (
 from regretless.features.vocabulary import Vocabulary
 from regretless.features.windows import with_windows
 from regretless.fields import Verb
+from regretless.learners.auto.auto_bandit.learner import AutoBandit
 from regretless.learners.auto.auto_bandit.personal import PersonalPolicy
 from regretless.learners.base import Needs
 from regretless.learners.kinds import Bandit, Caveat, Feedback
@@ -591,7 +592,7 @@ class BanditSession(RewardedSession):
                 orphan = opened is None and done.source != "elsewhere"
                 self.learner.learn(feedback := Feedback(arm, *outcome, opened is None, orphan))
                 if (context := hashed[row]) is not None:
-                    self._personal.learn(context, arm, done.reward, biased=done.probability is None)
+                    cast(AutoBandit, self.learner).learn_context(context, feedback)
                 if done.source == "elsewhere" and done.unit is not None and done.id is not None:
                     assignment = Assignment(done.id, arm, done.probability or 1.0)
                     self.units.assign(unit_key(done.unit), assignment, day_of(call.now))

@@ -14,6 +14,7 @@ from regretless.learners.bandits.plain_bandit import PlainBandit, PlainParams
 from regretless.learners.bandits.regret import estimate_pseudo_regret
 from regretless.learners.base import Listed, Needs, Number, Setup, Shape, Slot, Tally
 from regretless.learners.kinds import Feedback
+from regretless.learners.ranking import Entries
 from regretless.limits import MAX_MAGNITUDE
 from regretless.numerics.kernels import Floats, Ints, Matrix, kernel, record, subroutine
 from regretless.numerics.rows import Rows
@@ -130,6 +131,7 @@ class AutoBandit(PlainBandit[AutoBanditParams]):
         (low, span), (alertness, widest) = self._scale, self.watch.item()
         if span * _NARROWED < widest:
             self._arm_means.clear()
+            self._personal.clear()
         if span > widest or span * _NARROWED < widest:
             self.watch[0] = alertness, span
         if (not feedback.elsewhere or feedback.orphan) and not self.personalises:
@@ -141,6 +143,12 @@ class AutoBandit(PlainBandit[AutoBanditParams]):
             self._arm_means.add(arm, reward, weight, low, span)
         if self.clock.item()[1] % ceil(self.shape.choices / _ARMS_PER_REWARD) == 0:
             self._refresh()
+
+    def learn_context(self, context: Entries, feedback: Feedback) -> None:
+        """Call it after `learn`, for a pull that had a context."""
+        low, high = self.reward_range if self._has_range else self._fence.limits
+        capped = min(max(float(feedback.reward), low), high)
+        self._personal.learn(context, feedback.arm, capped, biased=feedback.probability is None)
 
     def arm_table(self) -> dict[str, list[Any]]:
         return super().arm_table() | {"recent_mean": self._arm_means.present(*self._scale)}

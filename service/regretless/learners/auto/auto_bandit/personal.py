@@ -34,8 +34,7 @@ class PersonalPolicy(Stateful):
     def __init__(self, uniform_share: float) -> None:
         super().__init__()
         self._uniform_share = uniform_share
-        self.members["crossed"] = self._crossed = RewardModel()
-        self.members["additive"] = self._additive = RewardModel(crosses=False)
+        self._make_models()
 
     def layout(self, shape: Shape) -> dict[str, Slot]:
         return {"test": Slot((1,), TEST, optional=True)}
@@ -73,9 +72,19 @@ class PersonalPolicy(Stateful):
         evidence = min(max(evidence, _LEAST_EVIDENCE), _MOST_EVIDENCE)
         self.test[0] = evidence, noise, rounds, used or evidence > _CONVINCING
 
+    def clear(self) -> None:
+        """Forget all rewards, though not that contexts have decided pulls."""
+        self._make_models()
+        self.grow(self.shape)
+        self.test[0] = 0, 0, 0, self.used
+
     def restored(self) -> None:
         if min(self.test.item()[1:]) < 0:
             raise ValueError("the test of the context is impossible")
+
+    def _make_models(self) -> None:
+        self.members["crossed"] = self._crossed = RewardModel()
+        self.members["additive"] = self._additive = RewardModel(crosses=False)
 
 
 def _offer(context: Entries, arms: Ints) -> Offer:
