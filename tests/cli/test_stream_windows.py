@@ -3,6 +3,7 @@
 import pytest
 
 import regretless
+from regretless_client import Unsendable
 from tests.support.fraud import payments
 from tests.support.streaming import Streamer
 
@@ -42,6 +43,19 @@ def test_a_window_that_cannot_work_is_refused(cli, options, cause):
     path = cli.folder / "data.csv"
     path.write_text("at,card,fraud\n2025-01-01,a,0\n2025-01-02,a,1\n")
     assert cause in cli.refusal(path, *LOGISTIC, *options)
+
+
+def test_a_history_is_not_loaded_into_windows_that_go_by_arrival(cli):
+    fields = {"algorithm": "logistic", "features": {"windows": [{"by": "card", "over": "1h"}]}}
+    table = "at,card,fraud\n2025-01-01,a,0\n2025-01-02,a,1\n"
+    cli.create(**fields)
+    assert "features.clock" in cli.refusal(cli.file(table), "--target", "fraud")
+    assert cli.get()["counter"]["rounds"] == 0
+
+    model = regretless.Model(**fields)
+    with pytest.raises(Unsendable, match=r"features\.clock"):
+        model.learn([({"card": "a"}, 0), ({"card": "a"}, 1)])
+    assert model.update_batch([{"card": "a"}] * 2, [0, 1]).counter.rounds == 2  # live traffic
 
 
 @pytest.mark.slow

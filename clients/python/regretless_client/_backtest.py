@@ -200,9 +200,15 @@ def check_session(info: Mapping[str, Any]) -> None:
     """Refuse a session, as the server describes it, that a backtest would mislead."""
     if info["kind"] not in ("classifier", "regressor"):
         raise Unsendable(f"a backtest is for classifiers and regressors, not {info['algorithm']}")
-    if info["features"].get("windows") and not info["features"].get("clock"):
+    check_clock(info)
+
+
+def check_clock(info: Mapping[str, Any]) -> None:
+    """Refuse to load a history into windows that would take all of it for the same moment."""
+    features = info.get("features") or {}
+    if features.get("windows") and not features.get("clock"):
         raise Unsendable(
-            "this session's windows go by the time of arrival, which means nothing in a backtest; "
+            "this session's windows go by the time of arrival, but a history arrives all at once; "
             "create it with features.clock"
         )
 

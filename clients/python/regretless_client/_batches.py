@@ -8,7 +8,7 @@ from itertools import chain, islice
 from typing import IO, Any, Literal
 
 from . import replies
-from ._backtest import Backtest, Delay, Line, Timing, check_session, in_requests
+from ._backtest import Backtest, Delay, Line, Timing, check_clock, check_session, in_requests
 from ._batching import (
     BATCH_BYTES,
     BATCH_ROWS,
@@ -284,6 +284,7 @@ class BatchCalls(SessionResource):
                 kinds = kinds_of(Table.of(rows_of(examples, 0, 1))) if is_frame(examples) else {}
                 requests = in_requests(backtest.lines(), batch_rows, batch_bytes)
                 return (yield from self._play(backtest, requests, kinds))
+        check_clock(self.info)
         count, reply = 0, None
         warnings: dict[str, None] = {}
         try:

@@ -112,8 +112,8 @@ class LabelWatch:
             return None
         return (
             f"The labels are sorted: {rounds:,} rounds make only {self._changes + 1:,} runs. The "
-            "counter will look good, and the model will favour the last label. Unless this is the "
-            "order in which they happened, use --shuffle."
+            "counter will flatter the model, and any learner but auto_classifier will favour the "
+            "last label. Unless this is the order in which they happened, use --shuffle."
         )
 
     def _many_classes(self) -> str | None:

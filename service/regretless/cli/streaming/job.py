@@ -13,7 +13,7 @@ from regretless.cli.streaming.advice import SAMPLE_ROWS, ColumnSample, LabelWatc
 from regretless.cli.streaming.backtest import FileBacktest, Times
 from regretless.cli.streaming.checker import BatchChecker
 from regretless.cli.streaming.discovery import Discovery, algorithm_by_fields, algorithm_by_target
-from regretless.cli.streaming.origin import File
+from regretless.cli.streaming.origin import File, PipedText
 from regretless.cli.streaming.rejects import Rejects
 from regretless.cli.streaming.source import Piece, Selection, Source, located, read_ahead, shown
 from regretless.errors import InvalidConfig, InvalidFile, Problem, show, show_all
@@ -29,7 +29,7 @@ from regretless.session.config import SessionSpec, check_name
 from regretless.session.terms import LONGEST_WAIT, FeedbackSpec
 from regretless.session.validation import validate
 from regretless_client import APIError, Client, NotFound, Session
-from regretless_client._backtest import check_session
+from regretless_client._backtest import check_clock, check_session
 from regretless_client.replies import Counter
 
 
@@ -70,6 +70,8 @@ class Job:
         check_name(self._name)
         self._prepare(file)
         session = self._existing()
+        if session is not None and not isinstance(file.content, PipedText):
+            check_clock(session.info)
         with naming_other_formats(file.start()):
             if session is None:
                 spec, source = self._discover(file)
