@@ -17,8 +17,7 @@ PRINTED = {
         lambda forecast, low, high, of_area: low < forecast < high and of_area > 0,
     ),
     "clients.md": (
-        r"\w+ # None\n\w+ (?:True|False)\n\['\w+', '\w+'\]\n#\n\[-?1, -?1, -?1\]\n"
-        r"\[#, #\] \[.*\]\n",
+        r"\w+ # None\n\w+ (?:True|False)\n#\n\[-?1, -?1, -?1\]\n\[#, #\] \[.*\]\n",
         lambda regret, mistakes, no, yes: mistakes > 0 and abs(no + yes - 1) < 1e-9,
     ),
     "banner-test.md": (
@@ -53,7 +52,7 @@ PRINTED = {
     ),
     "tickets.md": (
         r"billing\nlogin\nask a person\nat #: #% routed, #% of them wrongly\n",
-        lambda cutoff, share, wrong: share > 50 and wrong <= 5,
+        lambda cutoff, share, wrong: cutoff > 0 and 50 < share < 100 and wrong <= 5,
     ),
     "undo-bad-labels.md": (r"mistakes: # -> #\n", lambda before, after: after < before),
 }

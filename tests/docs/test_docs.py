@@ -105,6 +105,25 @@ def test_python_examples_run(path, server, tmp_path):
     assert_as_claimed(path.name, printed)
 
 
+@pytest.mark.slow
+def test_the_kafka_guide_counts_repeated_messages_once_and_keeps_bad_ones(server, tmp_path):
+    path = ROOT / "docs" / "guides" / "kafka.md"
+    (messages,), (feed, resend) = blocks(path, "json"), blocks(path, "sh")
+    new_label = '{"verb": "update", "id": "pay-82", "x": {"amount": 2}, "y": 2}\n'
+    (tmp_path / "topic").write_text(messages + new_label + messages)
+    script = f"""set -e -o pipefail
+        curl() {{ {program("curl")} --silent --fail-with-body "$@"; echo; }}
+        jq() {{ {program("jq")} "$@"; }}
+        kcat() {{ cat topic; }}
+        regretless() {{ {sys.executable} -m regretless "$@" --json; }}
+        {feed}
+        curl -X PATCH localhost:8000/v1/sessions/fraud --json '{{"labels": [2]}}'
+        {resend}"""
+    printed = run(server, tmp_path, program("bash"), "-c", script)
+    _, fed, _, resent = map(json.loads, printed.splitlines())
+    assert (fed["opened"], fed["rounds"], resent["rounds"]) == (1, 1, 2)
+
+
 @pytest.mark.parametrize(
     ("path", "rounds"), [(PAGES[0], 2), (ROOT / "docs" / "api.md", 3)], ids=["README", "api"]
 )
