@@ -8,6 +8,7 @@ from dataclasses import replace
 
 import pytest
 
+from regretless.errors import InvalidFile
 from regretless.features.batch import Declared
 from tests.support.formats import ANY_CLASS, NUMBERS, read, refusal
 
@@ -148,6 +149,22 @@ def test_a_closing_row_of_totals(first, last, is_left_out):
     batch = read(table(["brand", "cost", "y"], *rows, last), reading=NUMBERS)
     assert batch.count == 4 - is_left_out
     assert ["Line 5" in note and last[0] in note for note in batch.notes] == [True] * is_left_out
+
+
+@pytest.mark.parametrize(
+    ("north", "south", "closing"),
+    [
+        ("North Total", "South Total", "Grand Total,33\n"),
+        ("Subtotal", "Subtotal", ""),
+        ("Total", "Total", ""),
+        ("Zwischensumme", "Zwischensumme", "Summe,33\n"),
+    ],
+)
+def test_subtotals_are_refused_with_their_line(north, south, closing):
+    body = f"a,y\nNorth,1\nNorth,2\n{north},3\nSouth,10\nSouth,20\n{south},{{}}\n"
+    with pytest.raises(InvalidFile, match=f'Line 4: "{north}" adds up'):
+        read(body.format(30) + closing, reading=NUMBERS)
+    assert read(body.format(7), reading=NUMBERS).count == 6  # one sum may be chance
 
 
 def test_totals_are_found_below_more_rows_than_are_kept(monkeypatch):

@@ -1,4 +1,4 @@
-"""The row of totals with which a spreadsheet often closes, and which is no round."""
+"""A spreadsheet's totals, which are no rounds. A closing row is left out; subtotals are refused."""
 
 import re
 from collections.abc import Iterable, Iterator
@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator
 import numpy as np
 from numpy.typing import NDArray
 
+from regretless.errors import show
 from regretless.features.cells import read_amount, shape_of
 from regretless.features.dates import readings
 from regretless.formats.table.grid import Grid
@@ -15,9 +16,14 @@ _TITLE = re.compile(
     r"|(gesamt|insgesamt|totale|totaal|totaux|somme|suma|razem|\u5408\u8a08|\u5408\u8ba1):?",
     re.IGNORECASE,
 )
+# Excel names a subtotal after its group, as in "North Total".
+_ANY_TOTAL = re.compile(
+    rf"(.{{1,80}} )?(sub[- ]?|sous[- ]|zwischen|teil)?({_TITLE.pattern})", re.IGNORECASE
+)
 _KEPT_BYTES = 4 * 2**20  # of the first rows, whose sums a closing row is compared with
 _ROUNDING = 0.005  # the share by which a total may miss the sum of rounded cells
 _FEWEST_ROWS = 3  # above totals that have no title
+_SEARCHED_ROWS, _TITLE_COLUMNS = 10_000, 20  # the first, in which subtotals are looked for
 
 
 class Totals:
@@ -40,10 +46,38 @@ class Totals:
             if is_all:
                 kept.append(grid)
                 room -= grid.nbytes
+            _refuse_subtotals(grid, kept)
             title = _title_of_totals(grid, kept, is_all)
             held = None if title is None else (grid.take(slice(len(grid) - 1, None)), title)
             yield grid if held is None else grid.take(slice(len(grid) - 1))
         self.left_out = held and (int(held[0].places[0]), held[1])
+
+
+def _refuse_subtotals(grid: Grid, kept: list[Grid]) -> None:
+    """A table with subtotals ends in some total, so no other table pays for the search.
+
+    Two rows must each add up their group, since Total is also a brand.
+    """
+    last = [column[-1].as_py() for column in grid.table.columns]
+    if not any(map(_ANY_TOTAL.fullmatch, last)):
+        return
+    first = Grid.joined(kept).take(slice(_SEARCHED_ROWS))
+    for at in range(min(len(last), _TITLE_COLUMNS)):
+        codes, values = first.coded(at)
+        titles = [code for code, value in enumerate(values) if _ANY_TOTAL.fullmatch(value)]
+        rows = np.flatnonzero(np.isin(codes, titles))[:2].tolist()
+        if len(rows) == 2 and _adds_up(first, 0, rows[0]) and _adds_up(first, rows[0] + 1, rows[1]):
+            title = show(values[codes[rows[0]]])
+            raise first.fault(rows[0], f"{title} adds up the rows above it. Remove the subtotals.")
+
+
+def _adds_up(grid: Grid, start: int, row: int) -> bool:
+    """Whether each amount in a row is the sum of its column from `start`."""
+    group = grid.take(slice(start, row))
+    cells = enumerate(column[row].as_py() for column in grid.table.columns)
+    amounts = {at: cell for at, cell in cells if read_amount(cell, ".") or read_amount(cell, ",")}
+    is_sum = (_is_sum(cell, group, at, is_all=True) for at, cell in amounts.items())
+    return start < row and bool(amounts) and all(is_sum)
 
 
 def _title_of_totals(grid: Grid, kept: list[Grid], is_all: bool) -> str | None:
