@@ -10,7 +10,6 @@ from typing import Any
 import numpy as np
 import orjson
 
-from regretless.learners.auto.supervised import format_2
 from regretless.learners.base import Setup, Shape
 from regretless.learners.registry import ALGORITHMS
 from regretless.session.saved import Saved
@@ -166,6 +165,9 @@ def _split_ranker(saved: Saved) -> None:
 
 
 def _replace_default_learner(saved: Saved) -> None:
+    # Here, or `kernels_behind` would have every server and algorithm compile this one's kernels.
+    from regretless.learners.auto.supervised import format_2
+
     values, stored = saved.values, saved.take_arrays("model")
     document = config(values["config"])
     algorithm: Any = ALGORITHMS[document["algorithm"]]

@@ -49,9 +49,10 @@ def names(kernels):
 
 
 def test_an_algorithm_has_the_kernels_of_its_members_and_report_and_no_others():
-    assert names(kernels_of("auto_classifier")) >= {"forest", "logistic_rounds", "classified"}
+    assert names(kernels_of("auto_classifier")) >= {"forest", "logistic", "classifier"}
     assert not names(kernels_of("auto_classifier")) & {"value_stack", "perceptron", "winner"}
-    assert not names(kernels_of("perceptron")) & {"forest", "logistic_rounds", "winnow"}
+    assert not names(kernels_of("perceptron")) & {"forest", "logistic", "winnow"}
+    assert "forest" not in names(kernels_behind(formats))  # which a server loads before it answers
 
 
 def test_only_the_audits_kernels_wait_for_their_first_call():
