@@ -121,6 +121,8 @@ export interface Quality {
   metric: "error_rate" | "mae" | "mean_loss" | "mean_reward";
   value: number | null;
   baseline: number | null;
+  /** For rewards, over the session's whole life. */
+  gain?: Estimate | null;
   drifting: boolean;
   warnings: number;
 }

@@ -144,6 +144,7 @@ class Quality(Reply):
     metric: Literal["error_rate", "mae", "mean_loss", "mean_reward"]
     value: float | None
     baseline: float | None
+    gain: "Estimate | None"
     drifting: bool
     warnings: int
 

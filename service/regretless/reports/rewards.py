@@ -109,7 +109,8 @@ class RewardReport(Report):
         mean = ratio(latest["reward"].sum(), len(latest))
         gained = _estimate(self._moments(latest)) if self._mostly_answered() else None
         baseline = None if mean is None or gained is None else mean - gained
-        return self._quality("mean_reward", mean, baseline, self._warnings())
+        quality = self._quality("mean_reward", mean, baseline, self._warnings())
+        return quality | {"gain": self._lifetime_gain()}
 
     def restored(self) -> None:
         _, lowest, highest = self.seen.item()
@@ -190,10 +191,13 @@ class RewardReport(Report):
         lower, upper = max(low - high, least / rounds), min(high - low, most / rounds)
         return {"value": min(max(value, lower), upper), "interval": [lower, upper]}
 
+    def _lifetime_gain(self) -> Document | None:
+        return self._gain(padded(self._lifetime_sums()["gain"], (_MOMENTS,)), self._unanswered())
+
     def _warnings(self) -> list[str]:
         if said := self._about_feedback():
             return [said]
-        lifetime = self._metrics(self._lifetime_sums(), self.rounds, self._unanswered())["gain"]
+        lifetime = self._lifetime_gain()
         if lifetime and lifetime["interval"][1] < 0:
             return [
                 f"It has earned {-lifetime['value']:.3g} a round less than the baseline, uniform "

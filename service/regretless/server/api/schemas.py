@@ -39,6 +39,11 @@ class RowError(BaseModel):
 _ERRORS = list[RowError] | None, Field(None, description="with on_error=skip, the rows left out")
 
 
+class Gain(BaseModel):
+    value: float = Field(description="reward a round, less that of the baseline")
+    interval: tuple[float, float] = Field(description="95%")
+
+
 class Quality(BaseModel):
     """The headline of a report's `recent`, as of at most 250 rounds ago."""
 
@@ -46,6 +51,7 @@ class Quality(BaseModel):
     metric: str = Field(description="error_rate, mae, mean_loss or mean_reward")
     value: float | None
     baseline: float | None = Field(description="for rewards, an estimate of uniform choice's")
+    gain: Gain | None = Field(None, description="for rewards, over the session's whole life")
     drifting: bool = Field(description="whether these rounds raised an alarm")
     warnings: int = Field(description="how many the report has")
 
@@ -200,11 +206,6 @@ class ClassMetrics(BaseModel):
     support: int = Field(description="rounds that had this label")
     precision: float | None = Field(description="null if it was never served")
     recall: float | None
-
-
-class Gain(BaseModel):
-    value: float = Field(description="reward a round, less that of the baseline")
-    interval: tuple[float, float] = Field(description="95%")
 
 
 class Metrics(BaseModel):
