@@ -58,6 +58,7 @@ def test_a_challenger_is_added_compared_and_promoted(page, session):
     agree(page, "Add")
     expect(page.locator(".verdict")).to_contain_text("Too close to call yet")
     press(page, "Promote…")
+    expect(page.get_by_role("dialog")).to_contain_text("not been shown to be better")
     agree(page, "Promote")
     expect(page.locator(".subtitle code")).to_have_text("svm")
     assert session.refresh().algorithm == "svm"
@@ -135,6 +136,7 @@ def test_correcting_one_slot_keeps_the_others(page, client):
     press(listed(page).last, "Correct…")
     first, second = page.get_by_role("dialog").get_by_role("textbox").all()
     expect(first).to_have_value("1")
+    expect(page.get_by_role("dialog")).to_contain_text("rewards now: 1 / 0")
     first.fill("")
     second.fill("0.25")
     agree(page, "Correct")

@@ -5,7 +5,8 @@ import gzip
 import pytest
 from playwright.sync_api import expect
 
-from tests.dashboard.browsing import box, enter, fault, held, press, tile
+from tests.dashboard.browsing import PHONE, box, enter, fault, fits, held, press, tile
+from tests.support.files import workbook
 
 
 @pytest.fixture
@@ -30,6 +31,41 @@ def test_a_spreadsheets_file_is_read_and_learned(page, client, choose):
     assert (session.info.labels, session.info.features["text"]) == (["ham", "spam"], ["message"])
     second = list(session.rounds())[1]
     assert (second.x, second.y) == ({"message": "Café at ten, or later?", "price": 1.25}, "ham")
+
+
+def test_a_workbooks_sheet_is_chosen_and_an_id_left_out_on_a_phone(page, client, choose):
+    page.set_viewport_size(PHONE)
+    sales = [[f"order-{n}", "ab"[n % 2], 10.5 + n] for n in range(60)]
+    choose(
+        "book.xlsx", workbook(["a", "b"], [1, 2], [3, 4], Sales=[["ref", "shop", "price"], *sales])
+    )
+    expect(box(page, "Column to predict")).to_have_value("b")
+    page.get_by_text("How the file is written").click()
+    enter(page, "Sheet", "Sales")
+    expect(box(page, "Read ref as")).to_have_value("ignore")
+    box(page, "Read shop as").scroll_into_view_if_needed()
+    expect(box(page, "Read shop as")).to_be_in_viewport(ratio=0.99)
+    assert fits(page)
+    press(page, "Start learning")
+    expect(page.locator(".feed")).to_contain_text("Learned all 60 rows of book.xlsx")
+    first = next(iter(client.session("book").rounds()))
+    assert (first.x, first.y) == ({"shop": "a"}, 10.5)
+
+
+@pytest.mark.parametrize(
+    ("cells", "control", "choice"),
+    [
+        (["01/02/2025", "03/04/2025"], "Dates", "day-first"),
+        (["1,234", "2,345"], "Decimal mark", "comma"),
+    ],
+)
+def test_a_refusal_opens_the_control_that_it_names(page, choose, cells, control, choice):
+    choose(f"{choice}.tsv", "cell\tlabel\n{}\ta\n{}\tb\n".format(*cells).encode())
+    press(page, "Start learning")
+    expect(page.locator("form .problem").last).to_contain_text(f'under "{control}"')
+    box(page, control).select_option(choice)
+    press(page, "Start learning")
+    expect(page.locator(".feed")).to_contain_text("Learned all 2 rows")
 
 
 def test_a_faulty_file_names_its_line_and_makes_no_session(page, client, choose):

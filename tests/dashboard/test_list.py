@@ -1,5 +1,6 @@
 """The list of sessions."""
 
+import numpy as np
 import pytest
 from playwright.sync_api import expect
 
@@ -93,6 +94,32 @@ def test_a_test_that_chance_has_put_behind_raises_no_alarm(page, client, listed)
     assert gain["value"] <= 0 < gain["interval"][1]
     listed("unlucky")
     expect(page.locator(".sessions .badge")).to_have_text(["No warnings"])
+
+
+def test_a_healthy_test_of_close_click_rates_raises_no_alarm(page, client, listed):
+    rng = np.random.default_rng(0)
+    for seed in range(6):
+        session = client.session(f"healthy-{seed}", algorithm="auto_bandit", arms=2, seed=seed)
+        for _ in range(4):
+            pulls = session.pull_batch(500)
+            clicks = rng.random(500) < np.take([0.03, 0.04], pulls.arm)
+            session.reward_batch(pulls.id, clicks.astype(float))
+    qualities = [one.quality for one in client.sessions(search="healthy-")]
+    assert any(one.value < one.baseline for one in qualities)
+    listed("healthy-")
+    expect(page.locator(".sessions .badge")).to_have_text(["No warnings"] * 6)
+
+
+def test_a_bandit_is_ahead_only_once_its_interval_says_so(page, client, listed):
+    session = client.session("sure-gain", algorithm="auto_bandit", arms=2, seed=1)
+    for _ in range(10):
+        pulls = session.pull_batch(300)
+        session.reward_batch(pulls.id, [float(arm) for arm in pulls.arm])
+    (entry,) = client.sessions(search="sure-gain")
+    assert entry.quality.gain == session.report().lifetime.gain
+    assert 0 < entry.quality.gain.interval[0] < 0.5  # random choice earns half
+    listed("sure-gain")
+    expect(page.locator(".sessions .badge")).to_have_text(["Ahead of baseline"])
 
 
 def test_the_focus_outlasts_a_move_in_the_list(page, client, listed):

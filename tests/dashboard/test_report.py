@@ -7,6 +7,7 @@ from tests.dashboard.browsing import (
     PHONE,
     agree,
     box,
+    button,
     enter,
     fits,
     press,
@@ -74,6 +75,10 @@ def test_a_bandit_shows_what_its_context_has_gained(page, client):
     gain = session.report().personalised.value
     assert 0.2 < gain < 0.6  # either arm suits half of them
     expect(tile(page, "Gain from the context")).to_have_text(f"+{gain:.3g}")
+    expect(tile(page, "Winner")).to_have_text("By context")
+    expect(page.locator(".bound-chart")).to_be_hidden()
+    enter(page, "device", "Phone")
+    expect(button(page, "Use phone")).to_be_visible()
 
 
 def test_a_phone_breaks_no_number_or_word_and_shows_the_intervals(page, client):

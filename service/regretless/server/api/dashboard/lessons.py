@@ -101,7 +101,7 @@ def _labelled(table: Table, grid: Grid, choices: Choices) -> tuple[Grid, list[st
             f"Rows with no {target} left out: {missing:,}."
         ]
     if choices.is_backtest:
-        return table.without_gaps(grid), []
+        return table.without_gaps(grid), [f"Rows with no {target}, only predicted: {missing:,}."]
     others = f" here, or in {missing - 1:,} later rows" if missing > 1 else ""
     raise InvalidFile(
         f'{target} has no value{others}. Fill it in, or under "Rows with no answer" choose '

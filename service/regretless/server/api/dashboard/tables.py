@@ -34,6 +34,7 @@ _SAMPLE_ROWS = 200
 _SAMPLE_CELLS = 50_000
 _EXAMPLES, _EXAMPLE_CHARACTERS = 4, 80
 _CALLS_AT_ONCE = 100
+_ROWS_TO_TELL_AN_ID = 50
 _READING = FileOptions.__dataclass_fields__.keys() - {"index_base", "map"}
 _TIMES = ("event_time", "label_time", "label_delay")
 _CHOICES = ("kind", "text", "time", "positive", "unlabelled", "shuffle", *_TIMES)
@@ -126,6 +127,8 @@ def _column(table: Table, grid: Grid, whole: Grid, at: int) -> dict[str, Any]:
         holds = "ignore"
     elif holds == "category" and is_prose(list(filter(None, coded.cells()))):
         holds = "text"
+    elif holds == "category" and _names_each_row(grid, at) and _names_each_row(whole, at):
+        holds = "ignore"
     return {
         "name": name,
         "holds": "number" if holds in (None, "empty") else holds,
@@ -133,6 +136,11 @@ def _column(table: Table, grid: Grid, whole: Grid, at: int) -> dict[str, Any]:
         "examples": [text[:_EXAMPLE_CHARACTERS] for text in coded.values[:_EXAMPLES]],
         "classes": in_order(list(counted.items())) if len(counted) == 2 else None,
     }
+
+
+def _names_each_row(grid: Grid, at: int) -> bool:
+    """A category that never comes twice is an id, from which nothing can be learned."""
+    return len(grid.coded(at).values) == len(grid) >= _ROWS_TO_TELL_AN_ID
 
 
 async def _lines(heading: dict[str, Any], calls: list[bytes]) -> AsyncIterator[bytes]:

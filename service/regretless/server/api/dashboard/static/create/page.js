@@ -4,7 +4,7 @@ import { client } from "../lib/api.js";
 import { earnsRewards, JOBS, needsNoContext, readsEvents, TEXTBOOK } from "../lib/catalogue.js";
 import { button, fill, h, heading, notice, put } from "../lib/dom.js";
 import { sessionLink } from "../lib/format.js";
-import { field, form } from "../lib/forms.js";
+import { elementsOf, field, form } from "../lib/forms.js";
 import { ownName } from "../lib/grant.js";
 import { importButton } from "./import.js";
 import { paramFields } from "./params.js";
@@ -74,9 +74,8 @@ function sessionForm(algorithms, onCreated) {
     if (!rewardTyped) shared.defaultReward.control.value = job ? "0" : "";
     const [first, second] = arranged(chosen, shared, own.get(chosen.name));
     fields = [...first, ...second];
-    const elements = (some) => some.map(({ element }) => element);
-    put(basic, elements(first));
-    put(advanced, elements(second));
+    put(basic, elementsOf(first));
+    put(advanced, elementsOf(second));
     const { when, example } = TEXTBOOK[chosen.name] ?? {};
     fill(
       advice,

@@ -38,8 +38,9 @@ function paramField(key, property, required) {
     return field(label, textBox({ placeholder: property.default }), { ...common, parse });
   }
   const example = SHAPES[key] ?? (forms[0].items?.anyOf ? "[[1, 0], [0, 1]]" : "[1, -0.5]");
-  const placeholder =
-    property.default == null ? `e.g. ${example}` : JSON.stringify(property.default);
+  // A default that spans every number the service takes stands for "none".
+  const given = JSON.stringify(property.default ?? null);
+  const placeholder = /^null$|1e\+30/.test(given) ? `e.g. ${example}` : given;
   const parse = (text) => parseJson(text, example);
   return field(label, textBox({ placeholder }), { ...common, parse });
 }

@@ -17,12 +17,20 @@ addEventListener("beforeunload", (event) => {
   if ([...feeds.values()].some((feed) => feed.running)) event.preventDefault();
 });
 
-/** The card that shows this session's file, if it was made from one in this browser. */
-export function feedCard(session) {
-  const feed = feeds.get(session.name);
-  if (feed?.createdAt === session.info.created_at) return feed.element;
-  const progress = progressOf(session.info);
-  return progress && newFeed(session, progress).element;
+/**
+ * The card that shows this session's file, if it was made from one in this browser.
+ *
+ * onStop: called when the feed pauses or ends, so that the figures can catch up with it.
+ */
+export function feedCard(session, onStop) {
+  let feed = feeds.get(session.name);
+  if (feed?.createdAt !== session.info.created_at) {
+    const progress = progressOf(session.info);
+    if (!progress) return null;
+    feed = newFeed(session, progress);
+  }
+  feed.onStop = onStop;
+  return feed.element;
 }
 
 /** `query` is how the file was read, and the rest is what came of that. */
@@ -117,6 +125,7 @@ function newFeed(session, state, calls) {
     feed.running = control.disabled = false;
     if (state.sent === total) calls = [];
     show();
+    feed.onStop?.();
   }
 
   async function step() {

@@ -7,7 +7,7 @@ import { nameField } from "../create/settings.js";
 import { client } from "../lib/api.js";
 import { h, heading, put } from "../lib/dom.js";
 import { sessionLink } from "../lib/format.js";
-import { field, form, menu, textBox } from "../lib/forms.js";
+import { elementsOf, field, form, menu, textBox } from "../lib/forms.js";
 import { ownName } from "../lib/grant.js";
 import { withKey } from "../lib/key.js";
 import { columnTable, lacksHeader, likelyTarget } from "./columns.js";
@@ -58,20 +58,23 @@ function fileForm(onStarted) {
   const decimal = field("Decimal mark", menu(DECIMALS));
   const dates = field("Dates", menu(DATES));
   const sheet = field("Sheet", textBox({ onchange: () => preview() }), {
-    hint: "Its name, if not the first.",
+    hint: "Its name, if the columns below are another's.",
   });
   const spelling = [names, decimal, dates, sheet];
   const dialect = h(
-    "div.fields",
+    "details",
     { hidden: true },
-    spelling.map(({ element }) => element),
+    h("summary", {}, "How the file is written"),
+    h("div.fields", {}, elementsOf(spelling)),
   );
   const target = field("Column to predict", h("select", { onchange: chooseTarget }));
   const kind = field("It holds", menu(KINDS, { onchange: offerClasses }));
   const positive = field("Class to catch", h("select"), {
     hint: "Probabilities, recall and a threshold are for this one.",
   });
-  const unlabelled = field("Rows with no answer", menu(UNLABELLED));
+  const unlabelled = field("Rows with no answer", menu(UNLABELLED), {
+    hint: "A backtest refuses none: it predicts them, unless they are left out.",
+  });
   const eventTime = field("When each row happened", h("select"));
   const labelTime = field("When its answer was known", h("select", { onchange: chooseColumns }));
   const delay = field("Or a fixed delay", textBox({ placeholder: "e.g. 7d" }), {
@@ -93,7 +96,7 @@ function fileForm(onStarted) {
   );
   const name = { ...nameField("Session name"), path: "name" };
   const place = h("div");
-  const choices = [target, kind, positive, name, order, unlabelled].map(({ element }) => element);
+  const choices = elementsOf([target, kind, positive, name, order, unlabelled]);
   const learning = form(
     "stack",
     learn,
@@ -141,7 +144,8 @@ function fileForm(onStarted) {
     if (turn !== asked) return;
     learning.hidden = found instanceof Error;
     problem.textContent = found.message ?? "";
-    if (learning.hidden) return;
+    if (learning.hidden) return showSpelling(found);
+    learning.lastChild.textContent = ""; // what was wrong with the file before
     columns = found;
     if (!names.control.value && lacksHeader(columns)) {
       names.fault("The first row looks like data. If it is, name the columns here.").show();
@@ -155,6 +159,12 @@ function fileForm(onStarted) {
     }
     target.control.value = likelyTarget(columns).name;
     chooseTarget();
+  }
+
+  /** Opens the controls that a refusal tells the user to set. */
+  function showSpelling({ message }) {
+    const labels = spelling.map(({ element }) => element.querySelector("label").textContent);
+    dialect.open ||= labels.some((label) => message.includes(`"${label}"`));
   }
 
   const targetColumn = () => columns[target.control.selectedIndex];
@@ -193,7 +203,10 @@ function fileForm(onStarted) {
       ["shuffle", order.read()],
     ]);
     const sessionName = name.read();
-    const read = await readCalls(file, query);
+    const read = await readCalls(file, query).catch((error) => {
+      showSpelling(error);
+      throw error;
+    });
     const session = await client
       .createSession({ ...read.settings, name: sessionName })
       .catch((error) => {

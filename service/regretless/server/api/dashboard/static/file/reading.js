@@ -10,6 +10,7 @@ const TYPES = [
   [/\.json$/i, "application/json"],
   [/\.(parquet|pq)$/i, "application/vnd.apache.parquet"],
 ];
+const NO_TABLE = /\.(ndjson|jsonl|svm|libsvm|npz)$/i;
 
 export const plainName = (file) => file.name.replace(/\.gz$/i, "");
 const typeOf = (file) => TYPES.find(([ending]) => ending.test(plainName(file)))?.[1] ?? "text/csv";
@@ -20,6 +21,9 @@ async function post(route, file, query) {
     throw new Error(
       `This page takes up to ${MOST_MEGABYTES} MB. "regretless stream" takes any size.`,
     );
+  }
+  if (NO_TABLE.test(plainName(file))) {
+    throw new Error('This page takes tables. "regretless stream" takes NDJSON, LIBSVM and npz.');
   }
   const headers = { "Content-Type": typeOf(file), ...encodingOf(file) };
   const request = { method: "POST", body: file, headers, query };
@@ -33,10 +37,14 @@ async function post(route, file, query) {
 const inThePagesWords = (message) =>
   message
     .replace(/with columns=NAME,NAME,\.\.\./, 'under "Column names".')
-    .replace(/use decimal=\w+( or (decimal=)?\w+)?/i, 'choose the "Decimal mark"')
+    .replace(/with decimal=point or decimal=comma/, 'under "Decimal mark"')
     .replace(/with dates=day-first or dates=month-first/, 'under "Dates"')
     .replace(/use sheet=NAME/, 'name it under "Sheet"')
-    .replace(/use categories=\S+ if it is a class/, "remove that row")
+    .replace(/, or use categories=\S+ if (it is a class|they are two classes)/, "")
+    .replace(/, which needs decimal=comma/, ', which is chosen under "Decimal mark"')
+    .replace(/(leave it out) with ignore=COLUMN/i, "$1 of the file")
+    .replace(/name a (column that is not numbers) with categories=COLUMN/, "choose Category for a $1")
+    .replace(/use delimiter=whitespace/, 'load it with "regretless stream"')
     .replace(
       /use categories=(\S+)/,
       (_, name) => `choose Category for ${decodeURIComponent(name)}`,

@@ -41,6 +41,14 @@ export const range = ([low, high], format = number) =>
 export const plural = (count, noun, nouns = `${noun}s`) =>
   `${number(count)} ${count === 1 ? noun : nouns}`;
 export const clipped = (text, most) => (text.length > most ? `${text.slice(0, most)}…` : text);
+/** A feature's value in brief: as JSON has it, but text bare and long decimals rounded. */
+export function valueInBrief(value) {
+  const rounded = (_, part) =>
+    typeof part === "number" && String(part).length > 12 && !Number.isInteger(part)
+      ? Number(Math.abs(part) < 1e4 ? part.toPrecision(6) : part.toFixed(2))
+      : part;
+  return typeof value === "string" ? value : JSON.stringify(value, rounded);
+}
 export const sessionLink = (name) => `#/sessions/${encodeURIComponent(name)}`;
 
 export const UNITS = { day: 86_400, hour: 3_600, minute: 60, second: 1 };

@@ -72,6 +72,8 @@ export function field(label, control, { hint, parse = String, missing, beside } 
   return { element, control, read, fault, clear };
 }
 
+export const elementsOf = (fields) => fields.map(({ element }) => element);
+
 /** A form that runs one `action(submitter)` at a time, and shows what that throws. */
 export function form(className, action, ...children) {
   const problem = h("p.problem", { role: "alert" });

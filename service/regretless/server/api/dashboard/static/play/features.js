@@ -2,7 +2,7 @@
 
 import { button, h, put, toggle } from "../lib/dom.js";
 import { isObject, leaves } from "../lib/events.js";
-import { clipped } from "../lib/format.js";
+import { clipped, valueInBrief } from "../lib/format.js";
 import { field, textBox } from "../lib/forms.js";
 import { knownField } from "../lib/known.js";
 import { parseJson, parseNumber, parseVector } from "../lib/parse.js";
@@ -52,11 +52,20 @@ export function featureEditor(session, { label = "Features", optional, onSample 
       if (boxes.has(name) || ignore.includes(name)) continue;
       // Boxes that appear must not take the place of what is being typed.
       if (!boxes.size && raw.control.value) asJson.box.checked = true;
-      const known = () => session.known?.fields.find((one) => one.path.join(".") === name);
+      const known = () =>
+        session.known?.fields.find((one) => one.path.join(".") === name) ?? sampled(name);
       const isText = text.includes(name) || known()?.holds === "text";
       const placeholder = isReal && exampleInWords(value);
       boxes.set(name, { path, ...box(name, value, { isText, placeholder, known }) });
     }
+  }
+
+  /** A model that hashes its features lists none, so its categories are those of recent rounds. */
+  function sampled(name) {
+    const values = rounds
+      .flatMap(({ x }) => (isObject(x) ? leaves(x) : []))
+      .filter(([path, value]) => path.join(".") === name && typeof value === "string");
+    return { categories: [...new Set(values.map(([, value]) => value))], partial: true };
   }
 
   function draw() {
@@ -118,8 +127,7 @@ export function featureEditor(session, { label = "Features", optional, onSample 
   return { element, read, show, focus };
 }
 
-const exampleInWords = (value) =>
-  value !== "" && `e.g. ${clipped(typeof value === "string" ? value : JSON.stringify(value), 60)}`;
+const exampleInWords = (value) => value !== "" && `e.g. ${clipped(valueInBrief(value), 60)}`;
 
 /** A box that reads its text as the same type as `example`. `known` gives the model's field. */
 function box(name, example, { isText, placeholder, known }) {

@@ -7,7 +7,7 @@ import { forgetProgress } from "../file/progress.js";
 import { client, unchangedCheck } from "../lib/api.js";
 import { button, h } from "../lib/dom.js";
 import { number, plural } from "../lib/format.js";
-import { confirm, field, form, menu, textBox } from "../lib/forms.js";
+import { confirm, elementsOf, field, form, menu, textBox } from "../lib/forms.js";
 import { parseJson } from "../lib/parse.js";
 
 export function actions(session, changed) {
@@ -35,6 +35,7 @@ async function download(session) {
 
 function remove(session) {
   const rounds = plural(session.info.counter.rounds, "round");
+  const { followers } = session.info;
   const checkUnchanged = unchangedCheck(session);
   confirm({
     title: `Delete ${session.name}?`,
@@ -42,6 +43,7 @@ function remove(session) {
       "p",
       {},
       `Its model and the history of its ${rounds} go for good. Export keeps a copy of the model.`,
+      followers?.length > 0 && ` Its challengers stay, and stop following: ${followers.join(", ")}.`,
     ),
     verb: "Delete",
     danger: true,
@@ -55,7 +57,7 @@ function remove(session) {
 }
 
 async function challenge(session, changed) {
-  const { kind, algorithm: own } = session.info;
+  const { kind, algorithm: own, followers = [] } = session.info;
   const { oldest_round: oldest } = await session.roundsPage({ limit: 1 });
   const alike = (await client.algorithms()).filter((algorithm) => algorithm.kind === kind);
   const names = [...new Set([...alike.map(({ name }) => name), own])];
@@ -65,7 +67,8 @@ async function challenge(session, changed) {
     hint: "Optional.",
     parse: (text) => parseJson(text, '{"half_life": 1000}'),
   });
-  name.control.value = `${session.name.slice(0, 117)}-challenger`;
+  const ordinal = followers.length ? `-${followers.length + 1}` : "";
+  name.control.value = `${session.name.slice(0, 112)}-challenger${ordinal}`;
   algorithm.control.value = names.find((each) => each !== own && each.startsWith("auto_")) ?? own;
   confirm({
     title: "Add a challenger",
@@ -82,7 +85,7 @@ async function challenge(session, changed) {
           `The history before round ${number(oldest)} is not kept, so another algorithm, or other `,
           "params, start untrained there and need time to catch up.",
         ),
-      [name, algorithm, params].map(({ element }) => element),
+      elementsOf([name, algorithm, params]),
     ],
     verb: "Add",
     working: "Replaying the history",

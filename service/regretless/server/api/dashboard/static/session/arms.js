@@ -41,8 +41,12 @@ export function armsCard() {
       name: ({ arm }) => String(arm),
       row,
     });
+    const advice =
+      report.personalised?.interval[0] > 0
+        ? "Each mean is what the arm would earn if everyone got it."
+        : "End a test when a winner is named.";
     note.textContent = report.arms
-      ? `The chance of being best is an estimate. End a test when a winner is named. ${report.basis ?? ""}`
+      ? `The chance of being best is an estimate. ${advice} ${report.basis ?? ""}`
       : "Each mean is over the contexts in which the arm was chosen.";
   }
   return { element: card("wide", "Arms", null, table.element, note), show };

@@ -32,8 +32,9 @@ export function challengersCard(session, changed) {
       // First, so that a promotion is refused if another has come since these figures.
       const ifMatch = await (isChampion ? session : await client.session(champion)).etag();
       const comparison = await session.compare(isChampion ? challenger : champion);
-      const ask = () => promote(champion, challenger, ifMatch);
+      const ask = () => promote(champion, challenger, comparison.better, ifMatch);
       const promotion = button("Promote…", ask, ".small.writes");
+      // `fill` keeps a button that looks the same, so the ETag is made part of its looks.
       Object.assign(promotion.dataset, { key: challenger, etag: ifMatch });
       return h(
         "div.contest",
@@ -47,15 +48,19 @@ export function challengersCard(session, changed) {
     }
   }
 
-  function promote(champion, challenger, ifMatch) {
+  function promote(champion, challenger, better, ifMatch) {
+    const doubt =
+      better == null ? "It has not been shown to be better." : "It has been shown to be worse.";
     confirm({
       title: `Promote ${challenger}?`,
       body: h(
         "p",
         {},
+        better !== challenger && h("b", {}, `${doubt} `),
         `Its model will serve every call to ${champion} from now on. The present model takes the `,
         `name ${challenger} and goes on learning, so promoting that undoes this.`,
       ),
+      danger: better === champion,
       verb: "Promote",
       working: "Swapping the models",
       action: async () => (await client.session(champion)).promote(challenger, { ifMatch }),

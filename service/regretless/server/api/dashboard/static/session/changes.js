@@ -1,16 +1,33 @@
 // Changing rounds, after asking: correcting or dropping past ones, settling an open one.
 
-import { earnsRewards } from "../lib/catalogue.js";
 import { h } from "../lib/dom.js";
-import { number, plural } from "../lib/format.js";
-import { confirm } from "../lib/forms.js";
+import { moment, number, plural } from "../lib/format.js";
+import { confirm, elementsOf } from "../lib/forms.js";
 import { amountField, answerFields, cancel, settle } from "../play/answers.js";
 import { inputsOf } from "./columns.js";
 
 const MOST_TALLIED = 6;
+const ANSWERS = {
+  classifier: "Label",
+  regressor: "True value",
+  bandit: "Reward",
+  ranker: "Slots' rewards",
+};
 
-const recalled = (round) => inputsOf(round) && h("p.recalled", {}, inputsOf(round));
-const elements = (fields) => fields.map(({ element }) => element);
+/** Enough of a round to tell it from its neighbours. */
+function recalled(round) {
+  const { id, arm, unit, learned_at: learned } = round;
+  const facts = Object.entries({ id: learned && id, arm, unit, learned: learned && moment(learned) })
+    .filter(([, value]) => value != null)
+    .map(([name, value]) => `${name} ${value}`);
+  const lines = [facts.join(" · "), inputsOf(round)].filter(Boolean);
+  return h(
+    "div.recalled",
+    {},
+    lines.map((line) => h("p", {}, line)),
+  );
+}
+
 const named = (rounds) =>
   rounds.length === 1 ? `round ${number(rounds[0].round)}` : plural(rounds.length, "round");
 
@@ -48,7 +65,7 @@ export function roundChanges(session, done) {
     }
     edit(rounds, ifMatch, {
       title: `Correct ${named(rounds)}`,
-      body: [elements(fields), effects(session.info)],
+      body: [elementsOf(fields), effects(session.info)],
       verb: "Correct",
       fields: relabel,
       outcome: "corrected",
@@ -74,7 +91,7 @@ export function roundChanges(session, done) {
     const { fields, read } = answerFields(session, round);
     confirm({
       title: `Answer ${round.id}`,
-      body: [recalled(round), elements(fields)],
+      body: [recalled(round), elementsOf(fields)],
       verb: "Send",
       action: async () => done(await settle(session, round.id, read())),
     });
@@ -124,7 +141,7 @@ function slotFields(session, rounds) {
 function present({ kind }, rounds) {
   const tally = new Map();
   for (const { y, rewards, reward } of rounds) {
-    const answer = y ?? rewards?.map((one) => one ?? "none").join(" and ") ?? reward;
+    const answer = y ?? rewards?.map((one) => one ?? "none").join(" / ") ?? reward;
     if (answer != null) tally.set(answer, (tally.get(answer) ?? 0) + 1);
   }
   const several = rounds.length > 1;
@@ -134,13 +151,12 @@ function present({ kind }, rounds) {
     h("b", {}, h("bdi", {}, String(answer))),
     several && ` (${number(count)})`,
   ]);
-  const noun = earnsRewards(kind) ? "Reward" : kind === "classifier" ? "Label" : "True value";
   const numbers = rounds.map(({ round }) => round).sort((a, b) => a - b);
   const span = `The first is round ${number(numbers[0])}, and the last ${number(numbers.at(-1))}.`;
   return [
     several ? h("p.recalled", {}, span) : recalled(rounds[0]),
     tally.size > 0 &&
-      h("p.present", {}, `${noun} now: `, answers, tally.size > MOST_TALLIED && " and others"),
+      h("p.present", {}, `${ANSWERS[kind]} now: `, answers, tally.size > MOST_TALLIED && " and others"),
   ];
 }
 

@@ -68,6 +68,8 @@ export function boundChart() {
     latest = view;
     const { counter } = view.info;
     const { key, value, bound, low, high } = againstBound(view.points, counter);
+    // Once contexts decide a bandit's pulls, it has no regret to draw.
+    element.hidden = counter.rounds > 0 && counter[key] == null;
     const name = quantityName(key, counter);
     const lines = [{ label: name, data: value, tone: "second" }];
     if (hasValues(bound)) {

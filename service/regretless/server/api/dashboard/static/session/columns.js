@@ -1,17 +1,15 @@
 // A round in a few words: what came in, what was served, and the answer.
 
 import { isObject, leaves } from "../lib/events.js";
-import { clipped, precise } from "../lib/format.js";
+import { clipped, precise, valueInBrief } from "../lib/format.js";
 
 const MOST_CHARACTERS = 140;
-
-const text = (value) => (typeof value === "object" ? JSON.stringify(value) : String(value));
 
 export function inputsOf({ x, gradient, losses }) {
   const given = x ?? gradient ?? losses;
   if (given == null) return null;
-  const named = ([path, value]) => `${path.join(".")}: ${text(value)}`;
-  const all = isObject(given) ? leaves(given).map(named).join(", ") : text(given);
+  const named = ([path, value]) => `${path.join(".")}: ${valueInBrief(value)}`;
+  const all = isObject(given) ? leaves(given).map(named).join(", ") : valueInBrief(given);
   return clipped(all, MOST_CHARACTERS);
 }
 

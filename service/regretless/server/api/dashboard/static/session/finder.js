@@ -27,6 +27,7 @@ export function roundFinder(session, onChange) {
     open: button("Open", () => choose("open")),
   };
   const place = h("div.controls");
+  const to = h("small", {}, "to");
   let status, timer;
 
   function typed() {
@@ -40,7 +41,8 @@ export function roundFinder(session, onChange) {
     // A round gets its number when it is learned.
     way.querySelector("[value=number]").disabled = status === "open";
     if (way.selectedOptions[0].disabled) way.value = "id";
-    put(place, boxes[way.value]);
+    const [first, second] = boxes[way.value];
+    put(place, first, second && [to, second]);
   }
 
   function choose(wanted) {
@@ -64,10 +66,8 @@ export function roundFinder(session, onChange) {
     const [low, high] = [one, other]
       .map((end) => Math.max(0, Math.floor(end)))
       .sort((a, b) => a - b);
-    const found = await newest({
-      after: after ?? Math.min(high + 1, Number.MAX_SAFE_INTEGER),
-      limit,
-    });
+    after ??= Math.min(high + 1, Number.MAX_SAFE_INTEGER);
+    const found = await newest({ after, limit: Math.max(1, Math.min(limit, after - low)) });
     const total = Math.min(high, found.counter.rounds) - Math.max(low, found.oldest_round) + 1;
     return {
       rounds: found.rounds.filter(({ round }) => round >= low),
@@ -89,7 +89,9 @@ export function roundFinder(session, onChange) {
     openTab: tabs.open,
     page,
     namesakes,
+    sought: () => JSON.stringify([status, way.value, values()]),
     isNarrowed: () => values().some(Boolean),
+    goesByTime: () => way.value === "time",
     listsLearned: () => status === "learned",
   };
 }

@@ -57,14 +57,18 @@ function otherTiles({ recent, arms, winner, personalised }, { algorithm }) {
       ]),
     personalised &&
       tile("Gain from the context", signed(personalised.value), [
-        "a pull, against the best arm for everyone, over its life",
+        "against the one best arm, over its life",
         `95% interval ${range(personalised.interval, signed)}`,
       ]),
-    arms && winnerTile(arms, winner, algorithm),
+    arms && winnerTile(arms, winner, algorithm, personalised?.interval[0] > 0),
   ];
 }
 
-function winnerTile(arms, winner, algorithm) {
+function winnerTile(arms, winner, algorithm, contextWins) {
+  if (contextWins) {
+    const notes = ["it beats any one arm", winner != null && `${winner} is the best of those`];
+    return tile("Winner", "By context", notes, "good");
+  }
   if (winner != null)
     return tile("Winner", h("bdi", {}, String(winner)), ["the test can end"], "good");
   const leader = arms.reduce((best, arm) => (arm.chance_best > best.chance_best ? arm : best));

@@ -22,7 +22,7 @@ const KNOWN_REST_MS = 5000; // listing the fields reads every feature's name
 /** `changed` is called when the user has changed the session, and `onReport` with a new view. */
 export function sessionPanels(session, changed, onReport) {
   const { kind, counter } = session.info;
-  const feed = feedCard(session);
+  const feed = feedCard(session, changed);
   const top = headline();
   const play = playCard(session, changed);
   const recent = recentChart();

@@ -11,6 +11,7 @@ import { roundFinder } from "./finder.js";
 
 const PAGE = 8;
 const [MOST_CHOSEN, CHOSEN_AT_ONCE] = [100_000, 10_000];
+const CHANGED_ELSEWHERE = "The history has just been changed, so choose the rounds again.";
 
 export function roundsCard(session, changed) {
   const finder = roundFinder(session, () => {
@@ -54,7 +55,7 @@ export function roundsCard(session, changed) {
     if (turn !== asked) return;
     if (chosen.size && etag !== shown.etag) {
       chosen.clear();
-      fill(outcome, "The history was changed elsewhere, so choose the rounds again.");
+      fill(outcome, CHANGED_ELSEWHERE);
     }
     shown = { ...page, rounds: [...namesakes, ...page.rounds], etag };
     draw();
@@ -100,16 +101,17 @@ export function roundsCard(session, changed) {
   }
 
   async function chooseAll() {
-    if (shown.total > MOST_CHOSEN) {
-      throw new Error(`Choose up to ${number(MOST_CHOSEN)} rounds at a time.`);
-    }
-    const [turn, found] = [asked, []];
+    const [sought, { etag }, found] = [finder.sought(), shown, []];
     let after;
     do {
-      const page = await finder.page(after, Math.min(CHOSEN_AT_ONCE, shown.total));
-      if (turn !== asked) return;
+      const page = await finder.page(after, CHOSEN_AT_ONCE);
+      if (sought !== finder.sought()) return;
+      if (etag !== shown.etag) return fill(outcome, CHANGED_ELSEWHERE);
+      if (page.total > MOST_CHOSEN) {
+        throw new Error(`Choose up to ${number(MOST_CHOSEN)} rounds at a time.`);
+      }
       // Not x, which may be large, unless a dialog will show it.
-      found.push(...page.rounds.map((round) => (shown.total > 1 ? { ...round, x: null } : round)));
+      found.push(...page.rounds.map((round) => (page.total > 1 ? { ...round, x: null } : round)));
       after = page.next;
     } while (after != null);
     for (const round of found) chosen.set(round.round, round);
@@ -136,17 +138,14 @@ export function roundsCard(session, changed) {
         round.id != null && h(round.round ? "small" : "span", {}, h("bdi", {}, round.id)),
       ];
       const cell = ([title, read]) => titledCell(title, h("bdi", {}, read(round) ?? "–"));
+      const time = moment(round.learned_at ?? round.opened_at);
       return h(
         round.mistake ? "tr.mistake" : "tr",
         {},
         h("th", { scope: "row" }, name),
         inputs && h("td.words", {}, h("small", {}, inputsOf(round))),
         Object.entries(columns).map(cell),
-        h(
-          "td",
-          { title: moment(round.learned_at ?? round.opened_at) },
-          h("small", {}, when(round)),
-        ),
+        h("td", { title: time }, h("small", {}, finder.goesByTime() ? time : when(round))),
         h(
           "td.changes",
           {},
