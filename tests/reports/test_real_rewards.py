@@ -146,6 +146,16 @@ def test_a_log_is_evidence_only_with_its_probabilities(algorithm):
     assert "rests on the probabilities given for 3,000" in randomised.report.document()["basis"]
 
 
+def test_a_log_that_all_but_hides_an_arm_from_a_segment_names_no_winner():
+    """Both arms pay 0.5 overall, but the first is only ever seen where it pays 0.9."""
+    traffic = Traffic(AutoBandit, 2, 0)
+    chance = traffic.rng.choice([0.5, 1e-5], 3000)  # of the first arm
+    shown = 1 * (traffic.rng.random(3000) >= chance)
+    paid = traffic.rng.random(3000) < np.where(shown, 0.5, np.where(chance == 0.5, 0.9, 0.1))
+    traffic.log(shown, paid, np.where(shown, 1 - chance, chance))
+    assert traffic.winner() is None
+
+
 def test_a_log_sorted_by_arm_and_reward_teaches_but_is_no_evidence():
     shown, clicked, chances = logged_test()
     order, traffic = np.lexsort((clicked, shown)), Traffic(AutoBandit, 3, 0)

@@ -12,7 +12,7 @@ What a pull tells the test, its *chances*, is a list of numbers in one of three 
 - arm, probability, ...: the distribution, which did not depend on a context;
 - arm, floor, ..., and then the pulled arm's probability: it may have;
 - that probability alone, for a pull randomised elsewhere. The floors are then half of the least
-  probabilities that such pulls have had so far.
+  probabilities that such pulls have had, or have left for the other arms, so far.
 """
 
 from math import inf, log
@@ -48,6 +48,7 @@ _HEADROOM = 20.0  # wealth stops at e^20 times the goal, so a winner that falls 
 _LEAD, _MOST_CHANGES = 1.25, 200
 _NOT_RANDOM, _TRUSTED_AFTER = 25.0, 32
 _WITHDRAWN = 10.0  # an arm that has missed this many expected pulls in a log is no longer in it
+_BURN_IN = 50  # the first logged pulls only show how low the probabilities go
 _RAREST = 1e-30
 
 
@@ -183,7 +184,8 @@ class WinnerTest(Stateful):
 
     @property
     def _goal(self) -> float:
-        return log((max(1, self.shape.choices) if self._tested < 0 else _MOST_CHANGES) / RISK)
+        risk = RISK / 2 if self.log.item()[0] else RISK  # a log's floors are only estimates
+        return log((max(1, self.shape.choices) if self._tested < 0 else _MOST_CHANGES) / risk)
 
     def _test(self, arm: int) -> None:
         self.tested[0] = arm
@@ -261,6 +263,11 @@ def _logged_chances(state: Log, logged: Logged, arm: int, probability: float) ->
             kept[size], kept[size + 1] = j, least / 2
             size += 2
     kept[size] = probability
+    # A context in which an arm is rare shows itself long before that arm is pulled in it.
+    for k in range(0, size, 2):
+        if kept[k] != arm:
+            rival, left = logged[int(kept[k])], (1 - probability) / max(size // 2 - 1, 1)
+            rival.least_probability = min(rival.least_probability, left)
     so_far.pulls += 1
     if arm != so_far.last_arm:
         so_far.surprise, so_far.distrust = 0.0, max(0.0, so_far.distrust - 1)
@@ -270,7 +277,7 @@ def _logged_chances(state: Log, logged: Logged, arm: int, probability: float) ->
     if not 0 < own.least_probability <= probability:
         own.least_probability = probability
     own.last_pull = so_far.pulls
-    return kept[: size + 1]
+    return kept[: size + 1 if so_far.pulls > _BURN_IN else 0]
 
 
 @kernel
