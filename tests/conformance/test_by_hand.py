@@ -227,9 +227,9 @@ def square_cb(create):
 
 @worked
 def auto_ranker(create):
-    # Untrained, it has no favourite, but keeps 2.5% of rounds for the order sent.
+    # Untrained, it has no favourite, but keeps 5% of rounds for the order sent.
     session, offered = create(seed=1), [{"id": "a"}, {"id": "b"}]
-    assert session.post("predict", candidates=offered)["probabilities"] == approx([0.5125, 0.4875])
+    assert session.post("predict", candidates=offered)["probabilities"] == approx([0.525, 0.475])
     ranked = session.post("rank/batch", candidates=[offered] * 10)
     baseline = [slate[0]["id"] == "a" for slate in ranked["ranking"]]
     session.post("reward/batch", id=ranked["id"], reward=[3 if a else 1 for a in baseline])

@@ -10,6 +10,7 @@ from pytest import approx
 
 from regretless.learners.auto.auto_ranker import model
 from regretless.learners.auto.auto_ranker.regret import BaselineRegret
+from regretless.learners.auto.auto_ranker.slates import fill
 from regretless.learners.base import Shape
 
 OFFER = [{"id": name} for name in "abcd"]
@@ -27,6 +28,13 @@ def play(session, requests, reward, slots=1):
     return np.array(rewards)
 
 
+@pytest.mark.parametrize(("of_baseline", "share"), [(0.9, 0.05), (0.6, 0.025), (0.1, 0.015)])
+def test_the_baseline_is_shown_more_where_that_costs_less(of_baseline, share):
+    scores, first = np.array([[of_baseline, 1.0]]), np.zeros(1, np.int64)
+    chances = fill(scores, scores, 0.0, first, np.zeros((0, 0)), np.zeros(1), first.copy())
+    assert chances[0, 0] == approx(share + (0.01 + 0.0025) / 2)
+
+
 def test_stated_probabilities_are_the_frequencies_in_every_slot(app):
     session, draws = app.create("s", "auto_ranker", seed=1), 3000
     play(session, [(None, OFFER)] * 6, lambda _, one: float(one["id"] in "bc"), slots=2)
@@ -34,7 +42,7 @@ def test_stated_probabilities_are_the_frequencies_in_every_slot(app):
     stated = {(a["id"], b["id"]): a["probability"] * b["probability"] for a, b in slates}
     counts = Counter((a["id"], b["id"]) for a, b in slates)
     assert sum(stated.values()) == approx(1, abs=0.005)
-    assert stated["a", "b"] >= 0.035  # the order sent
+    assert stated["a", "b"] >= 0.015  # the order sent
     assert min(stated.values()) >= 0.01 / 12  # uniform choice
     for slate in permutations("abcd", 2):
         expected = draws * stated.get(slate, 0.01 / 12)
@@ -87,7 +95,7 @@ def test_the_interval_on_regret_holds_at_all_times_and_narrows(lead):
     """The baseline is shown in a tenth of rounds, and pays `lead` less than the other slate."""
     rng, missed, rounds = random.Random(0), 0, 2000
     for _ in range(20):
-        regret, truth, covered = BaselineRegret(10, 10), 0.0, True
+        regret, truth, covered = BaselineRegret(10), 0.0, True
         regret.grow(Shape())
         for turn in range(1, rounds + 1):
             weight = 10.0 * (rng.random() < 0.1)

@@ -65,8 +65,9 @@ def test_one_wild_reward_is_outlived():
     assert np.mean(game.play([None] * 2500, pay)[1500:] == 2) > 0.75
 
 
-def test_a_segment_s_favourite_is_found_behind_a_popular_item():
-    game, segments = Game(8), np.arange(3000) % 4
+@pytest.mark.parametrize("seed", [0, *(pytest.param(n, marks=pytest.mark.slow) for n in (1, 2, 3))])
+def test_a_segment_s_favourite_is_found_behind_a_popular_item(seed):
+    game, segments = Game(8, seed), np.arange(3000) % 4
     rates = np.full((4, 8), 0.05)
     rates[:, 0], rates[range(4), range(4, 8)] = 0.2, 0.4
     contexts = [{"segment": f"s{segment}"} for segment in segments]

@@ -53,9 +53,7 @@ class AutoRanker(Ranker[AutoRankerParams]):
     def __init__(self, params: AutoRankerParams, setup: Setup) -> None:
         super().__init__(params, setup)
         self.members["rewards"] = self._rewards = RewardModel()
-        self.members["regret"] = self._regret = BaselineRegret(
-            1 / slates.BASELINE_SHARE, 1 / slates.LONG_BASELINE_SHARE
-        )
+        self.members["regret"] = self._regret = BaselineRegret(1 / slates.BASELINE_SHARE)
         self._declared = params.reward_range != _ANY_REWARD
 
     @classmethod

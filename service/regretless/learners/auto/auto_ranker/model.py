@@ -16,7 +16,7 @@ from regretless.numerics.kernels import Matrix, record
 
 CLOCK = record("rounds", "scales")  # those learned from, and those held
 
-OPTIMISM = 1.0  # standard deviations
+OPTIMISM = 0.65  # standard deviations
 _MOST_SCALES, _MOST_WEIGHTS = 2**14, 2**19
 
 

@@ -12,7 +12,8 @@ from regretless.numerics.kernels import Ints, allocating_subroutine, kernel, rec
 PRODUCT = record("key", "group", "prior", "value")
 Products = Annotated[Any, PRODUCT]
 
-_CONSTANT_PRIOR, _SINGLE_PRIOR, _CROSS_PRIOR, _MATCH_PRIOR = 4.0, 0.06, 0.1, 0.3
+_CONSTANT_PRIOR, _SINGLE_PRIOR, CROSS_PRIOR, _MATCH_PRIOR = 4.0, 0.05, 0.12, 0.3
+_DILUTION = 0.7  # the more fields a context has, the less each is likely to matter
 _SLOT, _MATCH = 3.0, 5.0  # keys that no feature has
 
 # Limits that keep a round's cost in proportion to its size.
@@ -65,11 +66,14 @@ def put_slot(products: Products, at: int, slot: int, terms: Terms) -> int:
 @subroutine
 def put_crosses(products: Products, at: int, context: Terms, terms: Terms, most: int) -> int:
     """Only the first terms of each side are crossed, so that long vectors cost their length."""
-    crossed = min(len(terms), _MOST_CROSSED)
+    crossed, fields = min(len(terms), _MOST_CROSSED), 0
+    for i in range(1, min(len(context), most // crossed)):
+        fields += context[i].field != context[i - 1].field
+    prior = CROSS_PRIOR * (2 / max(fields, 2)) ** _DILUTION
     for j in range(1, crossed):
         for i in range(1, min(len(context), most // crossed)):
             key, group = pair(context[i].key, terms[j].key), pair(context[i].field, terms[j].field)
-            at = _put(products, at, key, group, _CROSS_PRIOR, context[i].value * terms[j].value)
+            at = _put(products, at, key, group, prior, context[i].value * terms[j].value)
     return at
 
 

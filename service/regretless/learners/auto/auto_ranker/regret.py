@@ -19,7 +19,7 @@ _FIRST_SHARE = 0.9  # of the risk, for as long as no round has more slots than t
 class BaselineRegret(Stateful):
     """Keeps the sums from which the estimate and its interval follow, for any range of rewards.
 
-    A weight is at most `most_weight` in a round with one slot, and `most_long_weight` in others.
+    A weight is at most `most_weight`.
     """
 
     clock: gain.Clock
@@ -27,9 +27,9 @@ class BaselineRegret(Stateful):
     moments: Floats
     slots: Annotated[Any, SLOTS]
 
-    def __init__(self, most_weight: float, most_long_weight: float) -> None:
+    def __init__(self, most_weight: float) -> None:
         super().__init__()
-        self._most_weight, self._most_long_weight = most_weight, most_long_weight
+        self._most_weight = most_weight
 
     def layout(self, shape: Shape) -> dict[str, Slot]:
         return {
@@ -68,7 +68,7 @@ class BaselineRegret(Stateful):
             low=low,
             span=high - low,
             slots=slots,
-            most_excess=max(self._most_weight - 1, (self._most_long_weight - 1) * slots),
+            most_excess=(self._most_weight - 1) * slots,
             risk=RISK / 2 * ((1 - _FIRST_SHARE) / (more * (more + 1)) if more else _FIRST_SHARE),
         )
         most = (high - low) * (sums.count + unknown.under + unknown.over)

@@ -9,14 +9,14 @@ from math import exp, sqrt
 
 import numpy as np
 
-from regretless.numerics.kernels import Floats, Ints, Matrix, kernel
+from regretless.numerics.kernels import Floats, Ints, Matrix, allocating_subroutine, kernel
 
-# The least chance of the baseline's slate. A longer slate's reward varies more, so it gets more.
-BASELINE_SHARE, LONG_BASELINE_SHARE = 0.025, 0.035
+BASELINE_SHARE, _MOST_BASELINE_SHARE = 0.015, 0.05  # the least and most chance of its slate
+_BASELINE_COST = 0.01  # the share of the expected reward that is spent on measuring it
 UNIFORM_SHARE = 0.01  # the least chance of any slate, relative to uniform choice
 FLOOR = 0.0025  # of each slot's chance, shared evenly by the candidates that it may hold
 
-_HEAT = 0.08  # of the distance from an expected reward to an optimistic one
+_HEAT = 0.02  # of the distance from an expected reward to an optimistic one
 
 
 @kernel
@@ -46,6 +46,25 @@ def explore(
         chances[i] /= total
 
 
+@allocating_subroutine
+def _baseline_share(expected: Matrix, baseline: Ints, barred: Matrix) -> float:
+    """A baseline that is nearly as good as the model needs many rounds to tell apart, and they cost
+    little. A poor one needs few."""
+    slots, count = expected.shape
+    taken, best, lost = np.zeros(count), 0.0, 0.0
+    for slot in range(slots):
+        top = baseline[slot]
+        for i in range(count):
+            free = not (taken[i] or (len(barred) and barred[slot, i]))
+            if free and (taken[top] or expected[slot, i] > expected[slot, top]):
+                top = i
+        taken[top] = 1.0
+        best += abs(expected[slot, top])
+        lost += expected[slot, top] - expected[slot, baseline[slot]]
+    affordable = _BASELINE_COST * best / lost if lost > 0 else 1.0
+    return min(max(affordable, BASELINE_SHARE), _MOST_BASELINE_SHARE)
+
+
 @kernel
 def fill(
     expected: Matrix,
@@ -62,7 +81,7 @@ def fill(
     chances, taken = np.zeros((slots, count)), np.zeros(count)
     free, modelled = np.empty(count), np.empty(count)
     # The chance of each source. The floors dilute them, so these two start higher.
-    by_baseline = (BASELINE_SHARE if slots == 1 else LONG_BASELINE_SHARE) / (1 - FLOOR) ** slots
+    by_baseline = _baseline_share(expected, baseline, barred) / (1 - FLOOR) ** slots
     by_uniform = UNIFORM_SHARE / (1 - FLOOR) ** slots
     by_model = 1 - by_baseline - by_uniform
     for slot in range(slots):

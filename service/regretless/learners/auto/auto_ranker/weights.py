@@ -12,6 +12,7 @@ from typing import Annotated, Any
 import numpy as np
 
 from regretless.learners.auto.auto_ranker.products import (
+    CROSS_PRIOR,
     MOST_CROSSES,
     MOST_SLOT_CROSSES,
     Products,
@@ -54,14 +55,16 @@ Groups = Annotated[Any, GROUP]
 Step = Annotated[Any, STEP]
 
 GROUPS = 1024  # two groups that hash alike only share a row
-_FACTOR_PRECISION, _MOST_CERTAINTY = 0.4, 10.0  # of the logarithm of a group's factor
-_LEAST_FACTOR, _MOST_FACTOR = 0.02, 100.0
+_FACTOR_PRECISION, _MOST_CERTAINTY = 0.4, 8.0  # of the logarithm of a group's factor
+_LEAST_FACTOR, _MOST_FACTOR = 0.01, 100.0
 # What is left of a weight's surprise after an update; the squared surprise, in variances, that is
 # an alarm; and the share of the evidence that outlives one.
 _FADING, _ALARM, _KEPT = 0.98, 12.0, 0.8
-_GROUP_ALARM = 8.0  # of a group's doubt
+_GROUP_ALARM = 7.0  # of a group's doubt
 _REVERSAL = 1.4  # the rival hypothesis takes this many times its lead from a group; see `_watch`
 _USUAL_REUSE = 3.5  # the logarithm of the uses for each weight at which curiosity is 1
+# The prior variance of an exceptional weight, and the size of a group in which it is halved.
+_EXCEPTIONAL, _SEARCHABLE = 3.6, 60.0
 # Weights that occur together are treated as independent, which overstates what a round shows.
 _TEMPERING = 0.75
 _WORTH = 1e4  # how many updates longer a weight is kept for each unit of its precision
@@ -88,19 +91,27 @@ def belief(
     weights: Weights, groups: Groups, prior_scale: float, products: Products
 ) -> tuple[float, float, float]:
     """These products' part of the linear predictor: its mean, its variance, and that variance
-    weighted by what resolving it is worth."""
-    mean = variance = worthwhile = 0.0
+    weighted by what resolving it is worth.
+
+    A group's prior is learned from the weights that get shown, so it would never reveal a segment's
+    hidden favourite. The third therefore lets any one weight be an exception to its group.
+    """
+    mean = variance = worthwhile = exception = 0.0
     for k in range(len(products)):
         product = products[k]
         group, row = groups[_group_of(product)], find(weights, product.key)
         own = prior_scale * product.prior * (1 + group.excess)
+        wide = prior_scale * _EXCEPTIONAL * min(product.prior / CROSS_PRIOR, 1.0) ** 2
+        wide /= 1 + group.size / _SEARCHABLE
         if row >= 0:
             kept = _kept(weights[row], group, own)
+            wide /= 1 + wide * kept * weights[row].precision
             own /= 1 + own * kept * weights[row].precision
             mean += own * kept * weights[row].shift * product.value
         variance += own * product.value**2
         worthwhile += own * product.value**2 * group.curiosity
-    return mean, variance, worthwhile
+        exception = max(exception, (wide - own) * product.value**2 * group.curiosity)
+    return mean, variance, worthwhile + exception
 
 
 @kernel
