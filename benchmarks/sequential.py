@@ -80,7 +80,7 @@ def with_units(model, rng, pulls):
     model.reward_batch(unit=units.tolist(), reward=(1 * (units % 5 < 2)).tolist(), rows=False)
 
 
-def false_winners(runs=400):
+def false_winners(runs=200):
     """Tests between equal arms that name a winner in 2,500 pulls, of which 40% pay"""
 
     def clicks(rate, reporting="in order"):

@@ -79,5 +79,7 @@ class Vowpal:
                 words.append(f"{name}={value}")
             else:
                 logged, mean, spread = self._scales[name]
-                words.append(f"{name}:{((np.log(value) if logged else value) - mean) / spread:.3f}")
+                if logged:
+                    value = np.log(value) if value > 0 else mean - 4 * spread
+                words.append(f"{name}:{(value - mean) / spread:.3f}")
         return " ".join(words)
