@@ -96,6 +96,24 @@ def test_a_sorted_file_teaches_nearly_as_well_as_a_shuffled_one(app, rng, classe
     assert errors[1] < 1.45 * errors[0]
 
 
+def test_a_sorted_file_is_validated_on_withheld_rows_which_live_traffic_lets_in(rng):
+    x = rng.uniform(-1, 1, (1300, 3))
+    y = 1 * ((x[:, 0] > 0.3) ^ (x[:, 1] > -0.4))  # which no line can tell
+    order = np.r_[np.argsort(y[:1200], kind="stable"), 1200:1300]
+    rows, y = Rows.of(*np.c_[x[order], np.ones(1300)]), y[order]
+    learner = learner_of(AutoClassifier, 3, 2)
+
+    def withheld():
+        return np.count_nonzero(learner.examples.targets["weight"][: learner.examples.count] == 0)
+
+    learner.learn(Lesson(rows.between(0, 1200), y[:1200], 2))
+    assert withheld() == approx(1200 / 10, abs=35)  # three standard deviations
+    unseen = learner.predict(rows.between(1200, 1300)).probabilities
+    assert unseen[np.arange(100), y[1200:]].mean() > 0.9
+    learner.learn(Lesson(rows.between(1200, 1300), y[1200:], 2))
+    assert withheld() == 0
+
+
 def test_texts_that_come_class_by_class_are_all_learned(app, rng):
     def text(label):
         own = [f"c{label}w{word}" for word in rng.integers(15, size=3)]

@@ -17,6 +17,7 @@ DenseCube = Annotated[NDArray[np.float32], numba.float32[:, :, ::1]]
 
 # A target is a `value` in one `output`: 1 for a class, or a number for output 0. The `clock`
 # counts rounds, but stands still while they come sorted, and then has a random fraction.
+# A `weight` of 0 withholds it from the members.
 TARGET = record("output", "value", "weight", "clock")
 Targets = Annotated[Any, TARGET]
 NO_TARGETS = np.empty(0, TARGET)

@@ -18,7 +18,7 @@ from regretless.numerics.kernels import Cube, Floats, Matrix, kernel, subroutine
 INPUT = np.dtype([("signal", np.int64), ("doubt", float), ("shared_doubt", float)])
 _MODEL_DOUBT, _VOTE_DOUBT, _NO_LOG = (1e-3, 0.0), (0.0, 0.02), (0.0, 0.0)
 
-# The stack starts as this geometric mean, and stays so while rows come sorted.
+# The stack starts as this geometric mean.
 _START = {
     signals.LINEAR: 0.1,
     signals.ADDITIVE: 0.15,

@@ -16,6 +16,8 @@ from regretless.learners.linear.logistic_scaling import HEADER
 from regretless.numerics.kernels import Columns, Cube, Floats, Ints, Matrix
 from regretless.numerics.rows import Rows
 
+_LOOSENING = 0.004  # in a block, since the members' worth changes as a sorted file goes on
+
 
 class AutoClassifier(Ensemble[Params], Classifier[Params]):
     """A fixed-share mixture of `logistic`, boosted trees, three more members and a stack of them.
@@ -68,7 +70,7 @@ class AutoClassifier(Ensemble[Params], Classifier[Params]):
         return self.promise
 
     def _review(self) -> None:
-        if not self.order.has_returned:  # so no member has been judged
+        if not (self.order.has_returned or self.stack.has_learned):
             words = self.text.share_of_words
             sparseness = 4 * words - 2.2 if words else 3 * self.examples.rare_share() - 1.2
             self.stack.lean_on_linear(min(max(sparseness, 0.0), 1.0))
@@ -85,9 +87,16 @@ class AutoClassifier(Ensemble[Params], Classifier[Params]):
 
     def _run_stack(self, forecasts: Cube, block: Block, *, write: bool = True) -> None:
         if block.is_sorted:
-            forecasts[:, signals.LAGGED_VOTE] = forecasts[:, signals.COARSE]
-            forecasts[:, signals.LAGGED_MEAN : signals.NEWER] = 0
+            _remove_recency(forecasts)
         self.stack.run(forecasts, NO_TARGETS if block.is_sorted else block.targets, write=write)
+
+    def _validate(self, positions: Ints) -> None:
+        rows, targets = self.examples.rows(positions), self.examples.targets[positions]
+        forecasts = self._run_members(rows, self._block(rows, NO_TARGETS), self.shape.choices)
+        _remove_recency(forecasts)
+        targets["weight"] = 1
+        self.stack.loosen(_LOOSENING)
+        self.stack.run(forecasts, targets, write=False)
 
     def _run_aged_stack(self, forecasts: Cube, targets: Any, age: int) -> None:
         self.aged_stack.run(forecasts, targets, age)
@@ -119,6 +128,11 @@ class AutoClassifier(Ensemble[Params], Classifier[Params]):
 
     def _linear_strengths(self, features: Columns) -> Floats:
         return np.asarray(np.abs(self.linear.table[features, HEADER::2]).max(axis=1))
+
+
+def _remove_recency(forecasts: Cube) -> None:
+    forecasts[:, signals.LAGGED_VOTE] = forecasts[:, signals.COARSE]
+    forecasts[:, signals.LAGGED_MEAN : signals.NEWER] = 0
 
 
 def _likeliest(probabilities: Matrix) -> Ints:

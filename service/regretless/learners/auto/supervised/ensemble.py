@@ -34,7 +34,7 @@ from regretless.learners.auto.supervised.text_stack import TextStack
 from regretless.learners.auto.supervised.trends import Trends
 from regretless.learners.base import P, Setup, Shape, Slot, TopFeatures
 from regretless.learners.kinds import Explanation, Lesson, Outcomes, Predictions, Supervised
-from regretless.numerics.kernels import Columns, Cube, Floats, Matrix, record
+from regretless.numerics.kernels import Columns, Cube, Floats, Ints, Matrix, record
 from regretless.numerics.rows import Rows
 
 # The age of the latest label is the number of rounds opened since its own. It is told apart by
@@ -45,6 +45,7 @@ COUNTS = record("opened", "newest", "weight")
 
 _NONE = np.empty(0)
 _NETWORK_REPLAYS, _SORTED_REPLAYS = 8, 4  # kept rows for each new one
+_VALIDATED = 8  # withheld examples in a block
 
 
 class Ticket(NamedTuple):
@@ -133,6 +134,9 @@ class Ensemble(Supervised[P]):
 
     def _review(self) -> None:
         """Follow a revision of the columns' scales."""
+
+    def _validate(self, positions: Ints) -> None:
+        """Teach the stack what the members are now worth, on these withheld examples."""
 
     # Serving
 
@@ -227,7 +231,7 @@ class Ensemble(Supervised[P]):
         if not self.order.rounds:  # nothing can be forecast yet, so the first row may have columns
             self.columns.observe(rows, 0)
         block = self._block(rows, self._targets(y, weights))
-        self.order.observe(block.targets)
+        self.order.observe(block.targets, may_withhold=ticket is None)
         forecasts = self._run_members(rows, block, known)
         self.examples.append(rows, block.targets)
         self.changes.observe(forecasts, block.targets)
@@ -289,7 +293,9 @@ class Ensemble(Supervised[P]):
     def _refit(self, length: int) -> None:
         """The work that is due after a block of this length."""
         examples = self.examples
-        self.order.refit()
+        was_withholding = self.order.holdout > 0
+        # Text is not kept with the examples, and has a way of its own to leave one out.
+        self.order.refit(may_withhold=self.kind == "classifier" and not self.text.model.count)
         rounds, is_sorted = self.order.stance()
         new = np.arange(max(examples.count - length, 0), examples.count)
         self.columns.observe(examples.rows(new), rounds - len(new))
@@ -314,6 +320,9 @@ class Ensemble(Supervised[P]):
         if self.changes.is_due(could_be_order=is_ordered):
             self._follow_change()
         self.boosting.work(in_haste=is_ordered)
+        if was_withholding and len(held := self.order.withheld(examples.targets[: examples.count])):
+            drawn = draw_between(self._key - (rounds << 8), 0, len(held), _VALIDATED)
+            self._validate(held[drawn])
 
     def _replay(self, positions: Any) -> None:
         """Teach kept examples again to the members that would else follow the latest run."""

@@ -61,7 +61,7 @@ class Examples(Stateful):
         ):
             raise ValueError("an example has an unknown feature")
         unknown = (targets["output"] < 0) | (targets["output"] >= max(self.shape.choices, 1))
-        if (unknown | (targets["weight"] <= 0)).any():
+        if (unknown | (targets["weight"] < 0)).any():
             raise ValueError("an example has an impossible class or weight")
 
     @property

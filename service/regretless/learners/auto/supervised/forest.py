@@ -256,7 +256,8 @@ def run_forest(
             stale - progress.usual_staleness
         )
         key = settings.key + (now << 24)
-        example = _choose_place(trees, progress, block.is_sorted, key)
+        is_withheld = block.targets[i].weight == 0
+        example = NONE if is_withheld else _choose_place(trees, progress, block.is_sorted, key)
         if example != NONE:
             trees.targets[example], trees.arrivals[example] = block.targets[i], now + 1
             for column in range(len(x)):

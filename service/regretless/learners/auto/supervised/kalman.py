@@ -39,6 +39,14 @@ class Filters(Stateful):
     def reset(self, first: int = 0) -> None:
         self.weights[first:], self.covariances[first:] = self._prior
 
+    @property
+    def has_learned(self) -> bool:
+        return bool((self.covariances != self._prior.covariance).any())
+
+    def loosen(self, share: float) -> None:
+        """Move the covariances this far back to the prior's, so that old evidence fades."""
+        self.covariances += share * (self._prior.covariance - self.covariances)
+
     def at(self, index: int, *, to_learn: bool) -> Filter:
         """A filter takes no room until it learns."""
         if index >= (held := len(self.weights)):

@@ -104,7 +104,7 @@ class TextStack(Filters):
                 from_level, from_line = stack_value(
                     belief, self.level, scores, forecasts[i], targets, len(judged) > 0
                 )
-            for output, _, weight, _ in targets.tolist():
+            for output, _, weight, _ in targets[targets["weight"] > 0].tolist():
                 self.model.learn(vector, products, (output, weight, from_level, from_line))
                 for passage in vector.repeated:
                     self._columns.admit(passage.columns)
