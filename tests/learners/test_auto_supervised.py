@@ -170,7 +170,8 @@ def test_adahedge_keeps_its_bound_at_any_scale(rng, scale):
     forecasts = unlimited(300, 1)
     forecasts[:, MEMBERS, 0] = y[:, None] + scale * rng.normal(size=(300, len(MEMBERS)))
     losses = mixture.run(forecasts, judgement(0, y))
-    errors, tally = (forecasts[:, MEMBERS, 0] - y[:, None]) ** 2, mixture.tally()
+    members = forecasts[:, MEMBERS, 0] + forecasts[:, signals.OFFSET]
+    errors, tally = (members - y[:, None]) ** 2, mixture.tally()
     assert tally.regret == approx(losses.sum() - errors.sum(axis=0).min())
     assert tally.regret <= tally.bound <= (4 * log(len(MEMBERS)) + 2) * errors.max()
 

@@ -34,11 +34,12 @@ class AutoRegressor(Ensemble[AutoRegressorParams], Regressor[AutoRegressorParams
     signal_count = signals.VALUE_SIGNALS
     promise = (
         "The regret is exact: the squared error of what was served, less that of the best of its "
-        "six members, each held near the stack. Rounds that come sorted, and remote rows, are "
-        "served by the stack and count in the loss alone. On any stream the regret is at most "
-        "twice the summed mixability gaps, plus what clipping wild targets and weights hid, plus "
-        "the delay penalty when labels are late. Intervals cover at least their share of the "
-        "labelled rounds in the long run; for each kind of row that is an aim and no promise."
+        "six members, each held near the stack and offset by the recent mean error. Rounds that "
+        "come sorted, and remote rows, are served by the stack and count in the loss alone. On any "
+        "stream the regret is at most twice the summed mixability gaps, plus what clipping wild "
+        "targets and weights hid, plus the delay penalty when labels are late. Intervals cover at "
+        "least their share of the labelled rounds in the long run; for each kind of row that is an "
+        "aim and no promise."
     )
 
     def __init__(self, params: AutoRegressorParams, setup: Setup) -> None:

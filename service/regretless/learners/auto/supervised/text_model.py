@@ -42,7 +42,7 @@ _MOST_ENTRIES = 3 * 2**19
 _NO_TEXT = -1
 _REPLAYS = 8  # kept texts for each new one
 _SHARPNESS = 20.0  # of the kernel on cosines
-_CLASS_PENALTY, _VALUE_PENALTY = 0.25, 1.0  # beside a text's squared length of 1
+_CLASS_PENALTY, _VALUE_PENALTY = 0.25, 0.5  # beside a text's squared length of 1
 
 
 @bundle
