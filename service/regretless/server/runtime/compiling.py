@@ -3,6 +3,7 @@
 import asyncio
 import logging
 import threading
+from collections import defaultdict
 from concurrent.futures import Future, ThreadPoolExecutor
 
 from regretless.learners.registry import ALGORITHMS, DEFAULTS
@@ -15,7 +16,7 @@ _THREADS = ThreadPoolExecutor(len(ALGORITHMS), "compiling")  # they only wait fo
 _PREPARING: dict[str, Future[None]] = {}
 _NICENESS = 10  # sessions that are serving come first
 _LOCK = threading.Lock()
-_ONE_COMPILER = {algorithm: threading.Lock() for algorithm in ALGORITHMS}
+_ONE_COMPILER: dict[str, threading.Lock] = defaultdict(threading.Lock)  # for each algorithm
 
 
 async def ready(algorithm: str | None) -> None:
