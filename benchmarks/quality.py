@@ -2,8 +2,9 @@
 mistakes, or mean absolute error for the last four sets. "Best peer" is chosen for each set in
 hindsight, from seven River set-ups (with one-hot categories, and scaling where it is not said
 otherwise), two of Vowpal Wabbit and repeating the last label, all run here, and from the
-results recorded with the data, which add MOA's ensembles. Late labels come 200 to 210 rounds after
-their predictions. CPU is the whole server's, with HTTP and the log, for batches.
+results recorded with the data, which add MOA's ensembles. Labels come at once: to a prediction
+with an id, or in a whole round. Late ones come 200 to 210 rounds after their predictions. CPU is
+the whole server's, with HTTP and the log, for batches of whole rounds.
 """
 
 import time
@@ -11,6 +12,7 @@ from concurrent.futures import ProcessPoolExecutor
 from statistics import geometric_mean
 
 import numpy as np
+import orjson
 
 from benchmarks.harness import machine, streams
 from benchmarks.harness.peers import peers_for
@@ -19,6 +21,7 @@ from benchmarks.harness.tables import MIB, Table, number
 
 TITLE = "The default learners against River, Vowpal Wabbit and MOA"
 _BATCH, _DELAY, _STEP = 5000, 200, 10
+_NDJSON = {"content-type": "application/x-ndjson"}
 _TIMED = "River AMF"
 
 
@@ -33,34 +36,32 @@ def run(bench):
         ours = {s.name: score_ours(server, s) for s in (*compared, *map(load, streams.WIDE))}
         peers = dict(zip((s.name for s in compared), peers, strict=True))
     table = Table(
-        *("Set", "`auto_`", "Best peer", "Ratio", "Linear", "`auto_`, late", "Linear, late"),
-        *("CPU, µs a row", "River AMF", "MiB", "Coverage"),
+        *("Set", "Best peer", "With ids", "Ratio", "Whole rounds", "Ratio", "Linear"),
+        *("Late", "Linear, late", "CPU, µs a row", "River AMF", "MiB", "Coverage"),
     )
-    ratios, costs = {}, []
+    ratios, costs = {"with ids": {}, "whole rounds": {}}, []
     for name, own in ours.items():
-        against = "", ""
-        if name in peers:
-            errors, cpu = peers[name]
-            if not bench.quick:
-                errors |= streams.recorded_errors(name)
-            best = min(errors, key=errors.get)
-            ratios[name] = own["auto"] / errors[best]
-            against = f"{number(errors[best])} ({best})", f"{ratios[name]:.2f}"
-            costs += [own["cpu"] / cpu] * (name in streams.CLASSES)
-        rest = (own.get(key) for key in ("linear", "auto late", "linear late", "cpu"))
-        table.add(
-            *(name, number(own["auto"]), *against, *(number(e) if e else "" for e in rest)),
-            number(cpu) if name in peers else "",
-            number(own["size"]),
-            f"{own['coverage']:.1%}" if own["coverage"] else "",
-        )
-    classes, numbers = (
-        geometric_mean(ratios[name] for name in names)
-        for names in (streams.CLASSES, streams.NUMBERS)
+        errors, cpu = peers.get(name, ({}, None))
+        if errors and not bench.quick:
+            errors |= streams.recorded_errors(name)
+        best = min(errors, key=errors.get, default=None)
+        cells = [name, best and f"{number(errors[best])} ({best})"]
+        for way, found in ratios.items():
+            found[name] = best and own[way] / errors[best]
+            cells += own[way], best and f"{found[name]:.2f}"
+        cells += *map(own.get, ("linear", "late", "linear late", "cpu")), cpu, own["size"]
+        cells.append(own["coverage"] and f"{own['coverage']:.1%}")
+        table.add(*(number(e) if isinstance(e, int | float) else e or "" for e in cells))
+        if name in streams.CLASSES:
+            costs.append(own["cpu"] / cpu)
+    means = (
+        f"{way}, {geometric_mean(map(found.get, streams.CLASSES)):.3f} of the best peer's mistakes "
+        f"and {geometric_mean(map(found.get, streams.NUMBERS)):.3f} of its absolute error"
+        for way, found in ratios.items()
     )
     return (
-        f"{table}\n\nGeometric means: {classes:.3f} of the best peer's mistakes, {numbers:.3f} of "
-        f"its absolute error, and {geometric_mean(costs):.2f} of AMFClassifier's CPU."
+        f"{table}\n\nGeometric means: {'; '.join(means)}; "
+        f"and {geometric_mean(costs):.2f} of AMFClassifier's CPU."
     )
 
 
@@ -88,13 +89,13 @@ def score_ours(server, stream):
     auto["features"] = linear["features"] = features
     with Session(server, **auto) as session:
         began = machine.cpu_seconds(server)
-        scores = {"auto": error(stream, at_once(session, stream))}
+        scores = {"whole rounds": error(stream, at_once(session, stream))}
         scores["cpu"] = 1e6 * (machine.cpu_seconds(server) - began) / len(stream.y)
         scores["coverage"] = session.call("GET", "/report").json()["lifetime"].get("coverage")
         scores["size"] = 0.75 * len(session.call("GET", "/export").content) / MIB  # base64
-    plays = [("linear", linear, at_once)]
+    plays = [("with ids", auto, with_ids), ("linear", linear, at_once)]
     if stream.name in streams.CLASSES:
-        plays += [("auto late", auto, late), ("linear late", linear, late)]
+        plays += [("late", auto, late), ("linear late", linear, late)]
     for key, fields, play in plays:
         with Session(server, **fields) as session:
             scores[key] = error(stream, play(session, stream))
@@ -106,6 +107,19 @@ def at_once(session, stream):
     for start in range(0, len(stream.y), _BATCH):
         body = {"x": stream.x[start : start + _BATCH], "y": stream.y[start : start + _BATCH]}
         predictions += session.call("POST", "/update/batch", json=body).json()["prediction"]
+    return predictions
+
+
+def with_ids(session, stream):
+    predictions, rounds = [], list(enumerate(zip(stream.x, stream.y, strict=True)))
+    for start in range(0, len(rounds), _BATCH):
+        calls = (
+            call
+            for n, (x, y) in rounds[start : start + _BATCH]
+            for call in ({"verb": "predict", "id": n, "x": x}, {"verb": "update", "id": n, "y": y})
+        )
+        log = {"content": b"\n".join(map(orjson.dumps, calls)), "headers": _NDJSON}
+        predictions += session.call("POST", "/events", **log).json()["prediction"][::2]
     return predictions
 
 

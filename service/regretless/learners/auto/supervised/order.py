@@ -80,7 +80,7 @@ class Order(Stateful):
         (positions,) = np.nonzero(kept["weight"] == 0)
         stays = 1 - 2 * (kept["clock"][positions] % 1) < self.holdout
         kept["weight"][positions[~stays]] = 1
-        return positions[stays]
+        return np.compress(stays, positions)
 
 
 @kernel
