@@ -166,7 +166,7 @@ def test_a_model_that_loses_to_the_last_label_is_told_so_unless_labels_come_late
     y = np.arange(1000) // 10 % 2
     served = np.where(np.arange(1000) % 5 == 0, 1 - y, y)
     assert "200 mistakes, and repeating the last label makes 99" in warnings(y, served)
-    assert warnings(y, served, unanswered=1) == ""
+    assert warnings(y, served, unanswered=1) == warnings(y, served, has_late_labels=True) == ""
 
 
 def test_a_regressors_warnings():

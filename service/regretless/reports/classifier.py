@@ -51,6 +51,7 @@ class Serving(NamedTuple):
     has_threshold: bool = False
     has_default_label: bool = False
     unanswered: int = 0  # the predictions that still wait for their label, or never got one
+    has_late_labels: bool = False
 
 
 _PLAINLY = Serving()
@@ -240,7 +241,7 @@ def _first_warning(
     said = (
         _many_classes(len(labels), rounds)
         or (not serving.has_default_label and _one_label(held, labels, serving.unanswered))
-        or _runs(held, serving.unanswered)
+        or _runs(held, awaited=serving.unanswered > 0 or serving.has_late_labels)
         or _no_better(held[-window:], held, labels, serving.has_threshold)
     )
     return [said] if said else []
@@ -265,7 +266,7 @@ def _one_label(rounds: Rounds, labels: Sequence[Label], unanswered: int) -> str 
     )
 
 
-def _runs(rounds: Rounds, unanswered: int) -> str | None:
+def _runs(rounds: Rounds, *, awaited: bool) -> str | None:
     """Compares how often the label changes with how often it would if the rounds were shuffled."""
     label = rounds["label"]
     counts, changes = np.bincount(label), np.count_nonzero(label[1:] != label[:-1])
@@ -277,11 +278,12 @@ def _runs(rounds: Rounds, unanswered: int) -> str | None:
         )
     errors = np.count_nonzero(label != rounds["served"])
     # Where labels are awaited, the last one would not have been known in time.
-    if unanswered or errors < ENOUGH_ROUNDS or changes > min(0.8 * errors, shuffled / 2):
+    if awaited or errors < ENOUGH_ROUNDS or changes > min(0.8 * errors, shuffled / 2):
         return None
     return (
         f"In the last {len(label):,} rounds the model made {errors:,} mistakes, and repeating the "
-        f"last label makes {changes:,}. Send that label as a feature, or use auto_classifier."
+        f"last label makes {changes:,}. If that label is known in time, send it as a feature; "
+        "auto_classifier uses it by itself where predictions have ids."
     )
 
 

@@ -66,8 +66,12 @@ class ClassifierSession(SupervisedSession):
         return ClassifierReport(rounds_before)
 
     def report_options(self) -> dict[str, Any]:
-        terms, unanswered = self.terms, len(self.open) + self.totals.expired
-        serving = Serving(terms.threshold is not None, terms.default_label is not None, unanswered)
+        serving = Serving(
+            has_threshold=self.terms.threshold is not None,
+            has_default_label=self.terms.default_label is not None,
+            unanswered=len(self.open) + self.totals.expired,
+            has_late_labels=bool(self.delays.lifetime()),
+        )
         return {"labels": self.labels.values, "serving": serving}
 
     def outcome_columns(self, served: Outcomes) -> dict[str, Column]:

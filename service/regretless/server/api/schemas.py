@@ -8,6 +8,7 @@ from typing import Annotated, Any, Literal
 from pydantic import BaseModel, ConfigDict, Field, create_model
 
 from regretless import fields
+from regretless.features.batch import DateOrder
 from regretless.fields import VERBS, Arm, Point, Time, Verb
 from regretless.learners.base import Kind, Label
 from regretless.reports.classifier import MOST_CONFUSED
@@ -81,6 +82,7 @@ class Features(BaseModel):
     ignore: list[str]
     hash_after: int | None
     infer: bool
+    dates: DateOrder | None
     windows: list[Window]
     clock: str | None
     window_mb: int
@@ -299,6 +301,10 @@ class Round(BaseModel):
     reward: float | None = None
     best_reward: float | None = None
     unit: str | None = None
+    candidates: list[dict[str, Any]] | None = None
+    slots: int | list[dict[str, Any]] | None = None
+    ranking: list[str | int] | None = None
+    rewards: list[float | None] | None = None
     source: Literal["reward", "default", "elsewhere"] | None = None
 
 
@@ -337,6 +343,7 @@ class Comparator(BaseModel):
     weights: Point | list[Point] | None = None
     intercept: float | list[float] | None = None
     labels: list[Label] | None = None
+    penalty: float | None = Field(None, description="what the learner's regulariser charges it")
     hinge_loss: float | None = None
     norm: float | None = None
     expert: int | str | None = None
@@ -353,6 +360,7 @@ class Audit(Counted):
     comparator: Comparator
     regret: float = Field(description="loss less the comparator's")
     regret_kind: Literal["exact", "lower_bound"]
+    regret_against: Literal["best_fixed", "best_penalised"]
     gap: float = Field(description="how much more the regret against the very best can be")
     bound: float | None
     bound_on: Literal["model_errors", "regret"] | None

@@ -23,11 +23,11 @@ def _option(name: str, description: str, **schema: Any) -> dict[str, Any]:
 _LOG_OPTIONS = (
     _option("rows", "false drops the lists from the reply", type="boolean", default=True),
     _option("on_error", "skip applies the good rows, and lists the others", enum=["stop", "skip"]),
+    _option("ignore", "a table's columns or a log's keys to leave out, separated by commas"),
 )
 _BATCH_OPTIONS = (
     *_LOG_OPTIONS,
     _option("target", "tables: the column that is y"),
-    _option("ignore", "tables: columns to leave out, separated by commas"),
     _option("columns", "tables: the names of the columns of a file with no header"),
     _option("map", "columns or arrays that fill fields, as in arm:item_id,reward:click"),
     _option("categories", "tables: columns that are categories even where they hold numbers"),
