@@ -81,6 +81,13 @@ def test_a_bandit_shows_what_its_context_has_gained(page, client):
     expect(button(page, "Use phone")).to_be_visible()
 
 
+def test_a_long_list_is_cut_and_wrapped_between_its_numbers(page, client):
+    session = client.create_session(algorithm="perceptron")
+    session.update([1 / 3] * 30, 1)
+    show(page, session)
+    expect(page.locator("table.rounds .words")).to_have_text(f"[{'0.333333, ' * 13}…")
+
+
 def test_a_phone_breaks_no_number_or_word_and_shows_the_intervals(page, client):
     page.set_viewport_size(PHONE)
     broken = """() => [...document.querySelectorAll(".tiles strong, tbody bdi")].filter((part) => {

@@ -4,7 +4,9 @@ import re
 
 import pytest
 
+from regretless.server.api.dashboard import lessons
 from tests.support import needs
+from tests.support.inprocess import App
 
 
 @pytest.fixture(scope="module")
@@ -42,3 +44,17 @@ def test_files_are_compressed_and_revalidated(http):
 def test_nothing_else_is_served(http, name):
     reply = http.get(f"/static/{name}")
     assert (reply.status_code, reply.json()["code"]) == (404, "not_found")
+
+
+def test_a_table_whose_calls_a_browser_could_not_hold_is_refused(tmp_path, monkeypatch):
+    table = {"content": "size,y\n" + "1,a\n2,b\n" * 10, "headers": {"content-type": "text/csv"}}
+    with App(tmp_path) as app:
+        sent = app.request("POST", "/dashboard/rounds?kind=classifier", **table)
+        _, *calls = sent.content.splitlines()
+        assert calls[:2] == [
+            b'{"verb":"update","x":{"size":1.0},"y":"a"}',
+            b'{"verb":"update","x":{"size":2.0},"y":"b"}',
+        ]
+        monkeypatch.setattr(lessons, "_MOST_BYTES", sum(map(len, calls)) - 1)
+        refusal = app.request("POST", "/dashboard/rounds?kind=classifier", **table)
+    assert refusal.is_client_error and "regretless stream" in refusal.text

@@ -1,6 +1,7 @@
 """A table as a new session's settings and the log of calls that teaches it, checked whole."""
 
 from collections import Counter
+from collections.abc import Iterable, Iterator
 from contextlib import closing
 from dataclasses import replace
 from hashlib import blake2b
@@ -10,7 +11,7 @@ import numpy as np
 import orjson
 
 from regretless.errors import Invalid, InvalidFile, Problem, show
-from regretless.features.batch import Batch, locate
+from regretless.features.batch import Batch, cell, locate
 from regretless.features.config import Features
 from regretless.features.dates import iso_text
 from regretless.features.vocabulary import likeness
@@ -25,6 +26,7 @@ from regretless.session.terms import LONGEST_WAIT
 from regretless.session.validation import validate
 
 _SETTINGS = ("text", "categories", "time", "ignore", "dates")
+_MOST_BYTES = 200 * 10**6  # of the calls, which the browser holds as one string
 
 
 class Choices(NamedTuple):
@@ -71,22 +73,44 @@ def lessons_of(table: Table, grid: Grid, choices: Choices, limits: Limits) -> Le
         table.settle()
         batch = table.batch(grid)
         settings = _settings(table, batch, choices)
-        xs = [{k: v for k, v in x.items() if k not in choices.hidden} for x in batch.cells("x")]
-        rounds = Batch(batch.count, {"x": xs, "y": batch.cells("y")})
-        wait_seconds = _check(rounds, settings, limits)
+        wait_seconds = _check(batch, settings, limits)
         lessons = Lessons(settings, [], batch.count, [*table.notes(), *notes])
-        # The order is always the same, so that an unfinished file can be taken up again.
-        order = np.random.default_rng(0).permutation(batch.count) if choices.shuffles else None
-        rows = list(range(batch.count)) if order is None else order.tolist()
         if choices.is_backtest:
-            times = [_times(table, batch, c) for c in (choices.event_time, choices.label_time)]
-            return _backtest(lessons, rounds, rows, times, choices, wait_seconds)
+            return _backtest(lessons, table, batch, choices, wait_seconds)
+        calls = (
+            orjson.dumps({"verb": "update", "x": _learned(x, choices), "y": y})
+            for _, x, y in _rows(batch, choices)
+        )
+        return lessons._replace(calls=_gathered(calls))
     except Problem as problem:
         locate(problem, grid.places, grid.is_text)
         raise
-    ys = rounds.cells("y")
-    calls = [orjson.dumps({"verb": "update", "x": xs[row], "y": ys[row]}) for row in rows]
-    return lessons._replace(calls=calls)
+
+
+def _rows(batch: Batch, choices: Choices) -> Iterator[tuple[int, dict[str, Any], Any]]:
+    """Each row's position, x and y, one at a time, as objects take far more room than columns.
+
+    A shuffle is always the same, so that an unfinished file can be taken up again.
+    """
+    xs, ys, count = batch.columns["x"], batch.cells("y"), batch.count
+    order = np.random.default_rng(0).permutation(count) if choices.shuffles else np.arange(count)
+    return ((row, cell(xs, row), ys[row]) for row in order.tolist())
+
+
+def _learned(x: dict[str, Any], choices: Choices) -> dict[str, Any]:
+    return {name: value for name, value in x.items() if name not in choices.hidden}
+
+
+def _gathered(calls: Iterable[bytes]) -> list[bytes]:
+    gathered, nbytes = [], 0
+    for call in calls:
+        if (nbytes := nbytes + len(call)) > _MOST_BYTES:
+            raise InvalidFile(
+                f"As JSON its rows are over {_MOST_BYTES // 10**6} MB, which is more than this "
+                'page sends. "regretless stream" takes any size.'
+            )
+        gathered.append(bytes(memoryview(call)))  # orjson's has kilobytes of spare room
+    return gathered
 
 
 def _labelled(table: Table, grid: Grid, choices: Choices) -> tuple[Grid, list[str]]:
@@ -140,39 +164,32 @@ def _check(rounds: Batch, settings: dict[str, Any], limits: Limits) -> float:
     return session.terms.wait_seconds
 
 
-def _times(table: Table, batch: Batch, column: str | None) -> list[Any]:
-    if column is None:
-        return [None] * batch.count
-    if column not in table.roles.features.values():
-        raise InvalidFile(f"{show(column)} is not a column of times. Choose another.")
-    cells = (x.get(column) for x in batch.cells("x"))
-    return [(iso_text(c, table.declared.dates) or c) if isinstance(c, str) else c for c in cells]
-
-
 def _backtest(
-    lessons: Lessons,
-    rounds: Batch,
-    rows: list[int],
-    times: list[list[Any]],
-    choices: Choices,
-    wait_seconds: float,
+    lessons: Lessons, table: Table, batch: Batch, choices: Choices, wait_seconds: float
 ) -> Lessons:
     # Here, as the client brings an HTTP library that a server has no other use for.
     from regretless_client import Unsendable
     from regretless_client._backtest import Backtest, Timing
 
-    (happened, known), xs, ys = times, rounds.cells("x"), rounds.cells("y")
+    def time_in(x: dict[str, Any], column: str | None) -> Any:
+        time = None if column is None else x.get(column)
+        return (iso_text(time, table.declared.dates) or time) if isinstance(time, str) else time
+
+    for column in filter(None, (choices.event_time, choices.label_time)):
+        if column not in table.roles.features.values():
+            raise InvalidFile(f"{show(column)} is not a column of times. Choose another.")
     try:
         timing = Timing.of(bool(choices.event_time), bool(choices.label_time), choices.label_delay)
     except Unsendable as error:
         raise Invalid(f"For a backtest, {error}.") from None
     with closing(Backtest(timing, {"wait_seconds": wait_seconds})) as log:
-        for row in rows:
+        for row, x, y in _rows(batch, choices):
+            happened, known = time_in(x, choices.event_time), time_in(x, choices.label_time)
             try:
-                log.add(row, xs[row], ys[row], event_time=happened[row], label_time=known[row])
+                log.add(row, _learned(x, choices), y, event_time=happened, label_time=known)
             except Unsendable as error:
                 raise InvalidFile(f"{error}.", row=row) from None
         log.wait_seconds = min(max(wait_seconds, 2 * log.longest_seconds), LONGEST_WAIT)
-        calls = [line.text.encode() for line in log.lines()]
+        calls = _gathered(line.text.encode() for line in log.lines())
         settings = lessons.settings | {"feedback": {"wait_seconds": log.wait_seconds}}
         return Lessons(settings, calls, lessons.rows, [*lessons.notes, *log.warnings()])

@@ -43,7 +43,7 @@ const inThePagesWords = (message) =>
     .replace(/, or use categories=\S+ if (it is a class|they are two classes)/, "")
     .replace(/, which needs decimal=comma/, ', which is chosen under "Decimal mark"')
     .replace(/(leave it out) with ignore=COLUMN/i, "$1 of the file")
-    .replace(/name a (column that is not numbers) with categories=COLUMN/, "choose Category for a $1")
+    .replace(/name (a column .*?) with categories=COLUMN/, "choose Category for $1")
     .replace(/use delimiter=whitespace/, 'load it with "regretless stream"')
     .replace(
       /use categories=(\S+)/,

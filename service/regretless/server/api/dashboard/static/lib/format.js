@@ -40,16 +40,19 @@ export const range = ([low, high], format = number) =>
   `${low == null ? "−∞" : format(low)} to ${high == null ? "∞" : format(high)}`;
 export const plural = (count, noun, nouns = `${noun}s`) =>
   `${number(count)} ${count === 1 ? noun : nouns}`;
-export const clipped = (text, most) => (text.length > most ? `${text.slice(0, most)}…` : text);
-/** A feature's value in brief: as JSON has it, but text bare and long decimals rounded. */
-export function valueInBrief(value) {
-  const rounded = (_, part) =>
-    typeof part === "number" && String(part).length > 12 && !Number.isInteger(part)
-      ? Number(Math.abs(part) < 1e4 ? part.toPrecision(6) : part.toFixed(2))
-      : part;
-  return typeof value === "string" ? value : JSON.stringify(value, rounded);
-}
+/** It ends between words if it can, since half a number reads as another number. */
+export const clipped = (text, most) =>
+  text.length > most ? `${text.slice(0, most).replace(/ \S{0,24}$/, " ")}…` : text;
 export const sessionLink = (name) => `#/sessions/${encodeURIComponent(name)}`;
+
+/** A value that was sent, with long decimals rounded, and spaces at which a list may wrap. */
+export function valueInBrief(value) {
+  if (Array.isArray(value)) return `[${value.slice(0, 100).map(valueInBrief).join(", ")}]`;
+  if (typeof value === "object") return JSON.stringify(value);
+  if (typeof value !== "number" || Number.isInteger(value)) return String(value);
+  const rounded = Math.abs(value) < 1e4 ? value.toPrecision(6) : value.toFixed(2);
+  return String(String(value).length > 12 ? Number(rounded) : value);
+}
 
 export const UNITS = { day: 86_400, hour: 3_600, minute: 60, second: 1 };
 const relative = new Intl.RelativeTimeFormat("en");

@@ -127,7 +127,9 @@ export function featureEditor(session, { label = "Features", optional, onSample 
   return { element, read, show, focus };
 }
 
-const exampleInWords = (value) => value !== "" && `e.g. ${clipped(valueInBrief(value), 60)}`;
+const exampleInWords = (value) =>
+  value !== "" &&
+  `e.g. ${clipped(Array.isArray(value) ? JSON.stringify(value) : valueInBrief(value), 60)}`;
 
 /** A box that reads its text as the same type as `example`. `known` gives the model's field. */
 function box(name, example, { isText, placeholder, known }) {

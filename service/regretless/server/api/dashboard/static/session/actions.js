@@ -43,7 +43,7 @@ function remove(session) {
       "p",
       {},
       `Its model and the history of its ${rounds} go for good. Export keeps a copy of the model.`,
-      followers?.length > 0 && ` Its challengers stay, and stop following: ${followers.join(", ")}.`,
+      followers?.length > 0 && ` Its challengers stay: ${followers.join(", ")}.`,
     ),
     verb: "Delete",
     danger: true,

@@ -16,10 +16,10 @@ const ANSWERS = {
 
 /** Enough of a round to tell it from its neighbours. */
 function recalled(round) {
-  const { id, arm, unit, learned_at: learned } = round;
-  const facts = Object.entries({ id: learned && id, arm, unit, learned: learned && moment(learned) })
+  const { id, arm, unit, learned_at } = round;
+  const facts = Object.entries({ arm, unit, ...(learned_at && { id, at: moment(learned_at) }) })
     .filter(([, value]) => value != null)
-    .map(([name, value]) => `${name} ${value}`);
+    .map(([name, value]) => `${name}: ${value}`);
   const lines = [facts.join(" · "), inputsOf(round)].filter(Boolean);
   return h(
     "div.recalled",
@@ -160,12 +160,14 @@ function present({ kind }, rounds) {
   ];
 }
 
-function effects({ kind, followers }, own = []) {
+function effects({ kind, followers, counter }, own = []) {
   const sentences = [
     ...own,
     "The model learns its history again, so its predictions, counter and report change. It goes on serving meanwhile.",
     followers?.length > 0 && `The same change is made in ${followers.join(", ")}.`,
-    kind === "bandit" && "A bandit that would have drawn otherwise loses its bound.",
+    kind === "bandit" &&
+      counter.bound != null &&
+      "It loses its bound if it would have pulled other arms.",
   ];
   return h(
     "ul.effects",

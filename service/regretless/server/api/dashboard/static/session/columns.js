@@ -19,7 +19,7 @@ const rewards = (round) =>
   round.rewards?.length > 1
     ? round.rewards.map((one) => one ?? "–").join(", ") + byDefault(round)
     : reward(round);
-const truth = (round) => (round.y == null ? null : `${round.y}${byDefault(round)}`);
+const truth = (round) => (round.y == null ? null : valueInBrief(round.y) + byDefault(round));
 const ifNumber = (value) => (typeof value === "number" ? precise(value) : null);
 
 const COLUMNS = {
