@@ -58,6 +58,26 @@ def test_a_rare_amount_that_keeps_coming_is_no_outlier():
     assert capped[999::1000] == [1] * 7 + [500] * 3
 
 
+@pytest.mark.parametrize("seed", range(3))
+def test_an_arm_that_sells_seldom_and_dearly_is_found(seed):
+    traffic, shares = Traffic(AutoBandit, 3, seed), []
+    price, sells = np.array([5, 20, 200]), np.array([0.3, 0.1, 0.025])  # worth 1.5, 2 and 5
+    for _ in range(16):
+        arms, pulls = traffic.pull(300)
+        traffic.reward(pulls, price[arms] * (traffic.rng.random(300) < sells[arms]))
+        shares.append(np.mean(arms == 2))
+    assert np.mean(shares[-4:]) > 0.7
+    assert traffic.winner() in (None, 2)
+
+
+def test_a_winner_under_caps_goes_when_they_are_lifted():
+    traffic, shown = Traffic(AutoBandit, 2, 0), np.random.default_rng(1).integers(2, size=1000)
+    traffic.log(shown, traffic.rng.random(1000) < np.where(shown, 0.2, 0.6), [0.5] * 1000)
+    for jackpots, winner in ((7, 0), (1, None)):
+        traffic.log(np.ones(jackpots, int), [500] * jackpots, [0.5] * jackpots)
+        assert traffic.winner() == winner
+
+
 def test_a_declared_range_is_never_capped():
     traffic = Traffic(AutoBandit, 2, 0, reward_range=[0.0, 1e5])
     traffic.log(np.arange(200) % 2, [0, 0, 1, 1] * 49 + [0, 0, 1, 1e5], np.full(200, 0.5))

@@ -48,6 +48,7 @@ _HEADROOM = 20.0  # wealth stops at e^20 times the goal, so a winner that falls 
 _LEAD, _MOST_CHANGES = 1.25, 200
 _NOT_RANDOM, _TRUSTED_AFTER = 25.0, 32
 _WITHDRAWN = 10.0  # an arm that has missed this many expected pulls in a log is no longer in it
+_WIDENED = 3.0  # a fence that grows so much at once has admitted what were outliers
 _BURN_IN = 50  # the first logged pulls only show how low the probabilities go
 _RAREST = 1e-30
 
@@ -136,7 +137,10 @@ class WinnerTest(Stateful):
                 _settle(self.silent_wealth, self._tested, arm, reward, kept, *scale, most)
             self._unconfirmed = True
         capped = reward if self._declared else self.fence.add(reward)
-        _follow_centre(self.centre, capped, *(self._declared or self.fence.limits))
+        lowest, highest = self._declared or self.fence.limits
+        _follow_centre(self.centre, capped, lowest, highest)
+        if highest - lowest > _WIDENED * (high - low):
+            self._forfeit()
 
     def follow(self, arm: int, pulls: Floats) -> None:
         """Start afresh on `arm`, just pulled, if it is now clearly the favourite of many."""
@@ -191,6 +195,12 @@ class WinnerTest(Stateful):
         self.tested[0] = arm
         for array in (self.wealth, self.beaten, self.silent_wealth, self.silent_beaten):
             array[:] = 0
+
+    def _forfeit(self) -> None:
+        """Give up what was won under far tighter caps, which may have favoured another arm."""
+        for wealth in (self.wealth, self.silent_wealth):
+            np.minimum(wealth, 0, out=wealth)
+        self.beaten[:], self.silent_beaten[:] = 0, 0
 
     def _begin_silent_bets(self) -> None:
         for name in ("silent_wealth", "silent_beaten"):

@@ -29,6 +29,9 @@ _RIVALS, _FEW_RIVALS = 0.15, 0.07
 _ALERT_RIVALS = 0.33  # and of all that trail, just after the level of the rewards has shifted
 _RULED_OUT = 9.0  # the log-likelihood ratio by which the report's test has usually ended
 _NARROWED = 10.0  # a fence this much narrower shows that the first rewards held an outlier
+# A jackpot is capped until it has recurred, so its arm gets a trial: this share of the pulls, until
+# its own have tripled and grown by 100 more.
+_TRIAL_SHARE, _TRIAL_GROWTH, _TRIAL_PULLS = 0.5, 3, 100
 _RAREST = 1e-6  # the least probability by which a logged pull is weighed
 _LEAST_SPAN = 1e-100
 _ARMS_PER_REWARD = 16  # with more arms, beliefs are refreshed only every few rewards
@@ -69,6 +72,7 @@ class AutoBandit(PlainBandit[AutoBanditParams]):
 
     beliefs: Matrix  # the Beta parameters in use: a row of each
     watch: Annotated[Any, WATCH]
+    trials: Floats  # for each arm, its number of pulls at which its trial ends
 
     def __init__(self, params: AutoBanditParams, setup: Setup) -> None:
         super().__init__(params, setup)
@@ -103,6 +107,7 @@ class AutoBandit(PlainBandit[AutoBanditParams]):
         return super().layout(shape) | {
             "beliefs": Slot((2, shape.choices)),
             "watch": Slot((1,), WATCH),
+            "trials": Slot((shape.choices,), optional=True),
         }
 
     def grow(self, shape: Shape) -> None:
@@ -117,6 +122,8 @@ class AutoBandit(PlainBandit[AutoBanditParams]):
             wins, losses = self.beliefs[0][allowed], self.beliefs[1][allowed]
             chances = chances_of_largest(wins, losses)
             alertness = self.watch["alertness"].item()
+            if (self.trials > self.evidence["pulls"]).any():
+                chances = self._with_trials(chances, allowed)
             latest = self._latest = key, _explore(chances, wins, losses, alertness)
         return latest[1].copy()
 
@@ -126,6 +133,9 @@ class AutoBandit(PlainBandit[AutoBanditParams]):
     def learn(self, feedback: Feedback) -> None:
         super().learn(feedback)
         arm, reward, probability = feedback.arm, float(feedback.reward), feedback.probability
+        lowest, highest = self._fence.limits
+        if reward - highest > highest - lowest and reward != 1 and not self._has_range:  # no click
+            self.trials[arm] = _TRIAL_GROWTH * self.evidence["pulls"][arm] + _TRIAL_PULLS
         capped = self._fence.add(reward)
         reward = reward if self._has_range else capped
         (low, span), (alertness, widest) = self._scale, self.watch.item()
@@ -197,6 +207,18 @@ class AutoBandit(PlainBandit[AutoBanditParams]):
         """The least reward that the means may hold, and the span from there to the greatest."""
         low, high = self._fence.extremes if self._has_range else self._fence.limits
         return low, max(high - low, _LEAST_SPAN)
+
+    def _with_trials(self, chances: Floats, allowed: Ints) -> Floats:
+        """Move chances to the arms on trial that would lead with two more jackpots, uncapped."""
+        arms = self.evidence[allowed]
+        pulls = np.maximum(arms["pulls"], 1)
+        excess = self._fence.extremes[1] - self._fence.limits[1]
+        means, leader = arms["earned"] / pulls, chances.argmax()
+        tried = (self.trials[allowed] > pulls) & (means + 2 * excess / pulls > means[leader])
+        tried[leader] = False
+        if not tried.any():
+            return chances
+        return np.asarray((1 - _TRIAL_SHARE) * chances + _TRIAL_SHARE * tried / tried.sum())
 
     def _refresh(self) -> None:
         low, span = self._scale
