@@ -21,7 +21,7 @@ PRINTED = {
         lambda regret, mistakes, no, yes: mistakes > 0 and abs(no + yes - 1) < 1e-9,
     ),
     "banner-test.md": (
-        r"show \w+ and put \w+ in its link\nred \d+ # .*\ngreen \d+ # .*\nblue \d+ # .*\n"
+        r"show \w+ to visitor-17\nred \d+ # .*\ngreen \d+ # .*\nblue \d+ # .*\n"
         r"clicks gained .*Estimate.*\n",
         lambda red, green, blue: green > max(red, blue),
     ),
@@ -39,6 +39,10 @@ PRINTED = {
         lambda plain, windowed, first, *later: (
             plain < 0.15 and windowed > 0.6 and first < 0.5 < min(later)
         ),
+    ),
+    "offers.md": (
+        r"reward a request: #\ngain over the best single model: # \[#, #\]\n",
+        lambda reward, gain, low, high: reward > 0.7 and low < 0.05 < high and low <= gain <= high,
     ),
     "rare-positives.md": (
         r"# against # for never flagging\n" + r"[\d.]+: precision #%, recall #%\n" * 4,
