@@ -29,6 +29,16 @@ def session(app):
     return session
 
 
+def test_the_put_that_made_a_session_still_agrees_once_a_file_has_added_to_it(app):
+    fields = {"algorithm": "logistic", "labels": [0, 1], "features": {"ignore": ["email"]}}
+    session = app.create("shop", **fields)
+    assert send(session, TABLE, ignore="note").is_success
+    assert session.get()["features"]["ignore"] == ["email", "note"]
+    assert app.request("PUT", "/v1/sessions/shop", json=fields).status_code == 200
+    fields["features"]["ignore"] = ["note"]
+    assert app.request("PUT", "/v1/sessions/shop", json=fields).status_code == 409
+
+
 def test_later_calls_are_read_alike(session):
     assert session.get()["features"].items() >= KEPT.items()
     spelled = {"store": 102, "day": "04/03/2024", "note": "other"}

@@ -143,7 +143,7 @@ async def get_or_create(service: Service, name: str, spec: SessionSpec, key: Key
         return Found(True, first)
 
     async def agree(loaded: LoadedSession) -> bytes:
-        origin = await service.store.read(lambda reader: reader.origin(loaded.identity.ledger))
+        origin = await service.store.read(lambda reader: reader.origin(loaded.identity))
         session, limits = loaded.session, service.limits
         await workers.run(workers.SHORT, _check_agrees, name, spec, session, origin, limits)
         return await _described(service, loaded)
@@ -159,11 +159,11 @@ async def get_or_create(service: Service, name: str, spec: SessionSpec, key: Key
 
 
 def _check_agrees(
-    name: str, spec: SessionSpec, session: Session, origin: bytes | None, limits: Limits
+    name: str, spec: SessionSpec, session: Session, origin: bytes, limits: Limits
 ) -> None:
     """Each setting that was sent must be as the name was created, or as the session is now."""
     config, described = session.config, session.describe()
-    created = config if origin is None else Config.from_stored(orjson.loads(origin))
+    created = Config.from_stored(orjson.loads(origin))
     documents = created.document(), config.document() | session.terms.document()
     for field, sent in spec.model_dump(exclude_none=True, exclude={"name"}).items():
         for key, value in sent.items() if isinstance(sent, dict) else [(None, sent)]:

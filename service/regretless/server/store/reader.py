@@ -133,12 +133,12 @@ class Reader:
     def config(self, incarnation: int) -> bytes:
         return b"".join(data for (data,) in self.rows(_CONFIG, i=incarnation))
 
-    def origin(self, ledger: int) -> bytes | None:
-        """The config that a name was created with. None if it has had only its present model."""
+    def origin(self, identity: Identity) -> bytes:
+        """The config that a name was created with. It is kept apart once its model is replaced."""
         origins = tables.origins.c
-        query = select(origins.data).where(origins.ledger == ledger)
+        query = select(origins.data).where(origins.ledger == identity.ledger)
         data: bytes | None = self._connection.scalar(query)
-        return data
+        return data or self.config(identity.incarnation)
 
     def snapshot_marks(self, incarnation: int) -> list[Mark]:
         return [Mark(*row) for row in self.rows(_MARKS, i=incarnation)]
