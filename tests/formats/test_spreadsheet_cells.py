@@ -162,9 +162,35 @@ def test_a_closing_row_of_totals(first, last, is_left_out):
 )
 def test_subtotals_are_refused_with_their_line(north, south, closing):
     body = f"a,y\nNorth,1\nNorth,2\n{north},3\nSouth,10\nSouth,20\n{south},{{}}\n"
-    with pytest.raises(InvalidFile, match=f'Line 4: "{north}" adds up'):
+    with pytest.raises(InvalidFile, match=f'Line 4: "{north}" sums up'):
         read(body.format(30) + closing, reading=NUMBERS)
     assert read(body.format(7), reading=NUMBERS).count == 6  # one sum may be chance
+
+
+@pytest.mark.parametrize(
+    "rows",
+    [
+        "N,1 N,2 N_Average,1.5 S,10 S,21 S_Average,15.5 Grand_Average,8.5",
+        "N,1 N_Total,1 S,10 S,20 S_Total,30 Grand_Total,31",
+        "N,1 N,2 N_Total,3 S,10 S_Total,10 W,4 W,5 W_Total,9",
+        "N,1 N,2 N_Total,3 N_Average,1.5 S,10 S,20 S_Total,30 S_Average,15",
+    ],
+)
+def test_averages_and_groups_of_one_are_subtotals_too(rows):
+    with pytest.raises(InvalidFile, match="Remove the subtotals"):
+        read("a,y\n" + rows.replace(" ", "\n").replace("_", " "), reading=NUMBERS)
+
+
+@pytest.mark.parametrize(
+    "rows",
+    [
+        "Good,1 Average,1 Poor,1 Good,1 Average,1",
+        "Good,3 Poor,1 Average,2 Good,5 Poor,1 Average,3 Good,4 Average,2",
+        "Good,3 Poor,1 Average,2",
+    ],
+)
+def test_a_grade_of_average_is_no_subtotal(rows):
+    assert read("a,y\n" + rows.replace(" ", "\n"), reading=NUMBERS).count == len(rows.split())
 
 
 def test_totals_are_found_below_more_rows_than_are_kept(monkeypatch):

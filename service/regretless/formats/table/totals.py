@@ -2,6 +2,8 @@
 
 import re
 from collections.abc import Iterable, Iterator
+from itertools import pairwise
+from typing import Literal
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,14 +18,16 @@ _TITLE = re.compile(
     r"|(gesamt|insgesamt|totale|totaal|totaux|somme|suma|razem|\u5408\u8a08|\u5408\u8ba1):?",
     re.IGNORECASE,
 )
-# Excel names a subtotal after its group, as in "North Total".
+_MEAN = "(gesamt)?(average|avg|mean|mittelwert|durchschnitt|moyenne|promedio|media|gemiddelde):?"
+# Excel names a subtotal after its group, as in "North Total" or "North Average".
 _ANY_TOTAL = re.compile(
-    rf"(.{{1,80}} )?(sub[- ]?|sous[- ]|zwischen|teil)?({_TITLE.pattern})", re.IGNORECASE
+    rf"(.{{1,80}} )?(sub[- ]?|sous[- ]|zwischen|teil)?({_TITLE.pattern}|{_MEAN})", re.IGNORECASE
 )
 _KEPT_BYTES = 4 * 2**20  # of the first rows, whose sums a closing row is compared with
 _ROUNDING = 0.005  # the share by which a total may miss the sum of rounded cells
 _FEWEST_ROWS = 3  # above totals that have no title
 _SEARCHED_ROWS, _TITLE_COLUMNS = 10_000, 20  # the first, in which subtotals are looked for
+_SEARCHED_GROUPS = 20
 
 
 class Totals:
@@ -56,7 +60,7 @@ class Totals:
 def _refuse_subtotals(grid: Grid, kept: list[Grid]) -> None:
     """A table with subtotals ends in some total, so no other table pays for the search.
 
-    Two rows must each add up their group, since Total is also a brand.
+    Total is also a brand and Average a grade, so the first groups must bear out their titles.
     """
     last = [column[-1].as_py() for column in grid.table.columns]
     if not any(map(_ANY_TOTAL.fullmatch, last)):
@@ -65,19 +69,45 @@ def _refuse_subtotals(grid: Grid, kept: list[Grid]) -> None:
     for at in range(min(len(last), _TITLE_COLUMNS)):
         codes, values = first.coded(at)
         titles = [code for code, value in enumerate(values) if _ANY_TOTAL.fullmatch(value)]
-        rows = np.flatnonzero(np.isin(codes, titles))[:2].tolist()
-        if len(rows) == 2 and _adds_up(first, 0, rows[0]) and _adds_up(first, rows[0] + 1, rows[1]):
+        rows = np.flatnonzero(np.isin(codes, titles))[:_SEARCHED_GROUPS].tolist()
+        if _are_subtotals(first, rows):
             title = show(values[codes[rows[0]]])
-            raise first.fault(rows[0], f"{title} adds up the rows above it. Remove the subtotals.")
+            raise first.fault(rows[0], f"{title} sums up the rows above it. Remove the subtotals.")
 
 
-def _adds_up(grid: Grid, start: int, row: int) -> bool:
-    """Whether each amount in a row is the sum of its column from `start`."""
+def _are_subtotals(grid: Grid, rows: list[int]) -> bool:
+    """Whether two of these rows hold sums before any fails, or else all sum up their groups."""
+    found = []
+    for before, row in pairwise([-1, *rows]):
+        if before + 1 == row and found:  # a grand total, or a second line for the same group
+            continue
+        found.append(_summary(grid, before + 1, row))
+        if found[-1] is None or found.count("sum") == 2:
+            return found[-1] is not None
+    return len(found) > 1 and set(found) != {"copy"}
+
+
+def _summary(grid: Grid, start: int, row: int) -> Literal["sum", "mean", "copy"] | None:
+    """What each amount in a row is of its column from `start`. A copy is of equal numbers."""
     group = grid.take(slice(start, row))
     cells = enumerate(column[row].as_py() for column in grid.table.columns)
     amounts = {at: cell for at, cell in cells if read_amount(cell, ".") or read_amount(cell, ",")}
-    is_sum = (_is_sum(cell, group, at, is_all=True) for at, cell in amounts.items())
-    return start < row and bool(amounts) and all(is_sum)
+    if start == row or not amounts:
+        return None
+    if all(_is_sum(cell, group, at, is_all=True) for at, cell in amounts.items()):
+        return "sum"
+    varies = False
+    for at, cell in amounts.items():
+        for decimal in ".,":
+            mean, numbers = read_amount(cell, decimal), _numbers(group, at, decimal)
+            numbers = numbers[group.filled(at)]
+            with np.errstate(all="ignore"):
+                if mean and len(numbers) and abs(mean - numbers.mean()) <= _ROUNDING * abs(mean):
+                    varies |= bool(np.ptp(numbers) > 2 * _ROUNDING * abs(mean))
+                    break
+        else:
+            return None
+    return "mean" if varies else "copy"
 
 
 def _title_of_totals(grid: Grid, kept: list[Grid], is_all: bool) -> str | None:
