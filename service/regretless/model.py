@@ -110,6 +110,14 @@ def load(source: Source | Mapping[str, Any]) -> Model:
     return model
 
 
+def for_scoring(source: Source | Mapping[str, Any]) -> Model:
+    """An export's model, in whose windows each row that it predicts sees the rows before it."""
+    model = load(source)
+    if (session := model._local._session).config.features.clock is not None:
+        session.windows.scored = 0
+    return model
+
+
 class _Local:
     """Answers the client's calls from a session, as a server's routes would."""
 

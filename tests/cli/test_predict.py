@@ -3,6 +3,7 @@
 import csv
 import datetime
 import io
+import math
 
 import pyarrow.parquet as pq
 import pytest
@@ -107,6 +108,20 @@ def test_a_refusal_leaves_the_output_as_it_was(cli, trained, body, options, mess
     assert message in run(cli, cli.file(body), *options, "--out", out, status=1).stderr
     assert out.read_text() == "earlier"
     assert {path.name for path in cli.folder.iterdir()} == {"data", "out.csv"}
+
+
+@pytest.mark.parametrize("first", [6, 3], ids=["new rows", "some rows that it has learned"])
+def test_each_row_sees_the_earlier_ones_in_its_windows(cli, first):
+    features = {"windows": [{"by": "card", "over": "1h"}], "clock": "at", "ignore": ["at"]}
+    cli.create(algorithm="ridge", features=features)
+    cli.post("/update/batch", x=[{"card": "a", "at": n} for n in range(6)], y=list(range(6)))
+    before, weights = cli.get(), cli.get("/model")
+    table = "card,at\n" + "".join(f"a,{n}\n" for n in range(first, 11))
+    found = [float(row["prediction"]) for row in rows(run(cli, cli.file(table)))]
+    own = weights["weights"]
+    rest = weights["intercept"] + own["card=a"] + own["card@log_seconds_since"] * math.log(2)
+    assert found == pytest.approx([rest + own["card@1h.count"] * n for n in range(first, 11)])
+    assert cli.get() == before
 
 
 def test_a_bandit_does_not_predict(cli):

@@ -1,9 +1,10 @@
 """`regretless stream --window`, and what a window is worth in a backtest."""
 
+import pandas as pd
 import pytest
 
 import regretless
-from regretless_client import Unsendable
+from regretless_client import InvalidInput, Unsendable
 from tests.support.fraud import payments
 from tests.support.streaming import Streamer
 
@@ -55,7 +56,69 @@ def test_a_history_is_not_loaded_into_windows_that_go_by_arrival(cli):
     model = regretless.Model(**fields)
     with pytest.raises(Unsendable, match=r"features\.clock"):
         model.learn([({"card": "a"}, 0), ({"card": "a"}, 1)])
-    assert model.update_batch([{"card": "a"}] * 2, [0, 1]).counter.rounds == 2  # live traffic
+    with pytest.raises(InvalidInput, match=r"features\.clock"):
+        model.send_batch(table, "text/csv", target="fraud")
+    live = model.update_batch(pd.DataFrame({"card": ["a", "a"]}), [0, 1])
+    assert (live.counter.rounds, live.get("warnings")) == (2, None)
+    assert "one moment" in model.update_batch([{"card": "a"}] * 501, [0] * 501).warnings[0]
+
+
+def german(rows=12):
+    """Each payment is of 1,000.5, half an hour after the last."""
+    times = (f"{day:%d.%m.%Y %H:%M}" for day in pd.date_range("2025-03-20", None, rows, "30min"))
+    return [f"{n + 1};{at};a;1.000,50 €;{n % 2}\n" for n, at in enumerate(times)]
+
+
+HEADER, WINDOW = "id;at;card;amount;fraud\n", ("--window", "card:1h:amount")
+
+
+def sums(cli):
+    model = regretless.load(cli.get("/export"))._local._session
+    return set(model.windows.each[0].by_key["a"][2::4])
+
+
+@pytest.mark.parametrize("header", [HEADER, HEADER.upper()])
+@pytest.mark.parametrize("ignored", ["card", "at,card,amount"])
+def test_a_backtest_that_is_run_again_counts_each_round_once(cli, header, ignored):
+    path = cli.file("".join([header, *german()]))
+    options = *LOGISTIC, *WINDOW, "--event-time", "at", "--label-delay", "1h", "--ignore", ignored
+    assert cli.counter(path, *options)["rounds"] == cli.counter(path, *options)["rounds"] == 12
+    assert sums(cli) == {1000.5}
+    assert ("at@trend" in cli.get("/model")["weights"]) == (ignored == "card")
+
+
+def test_windows_read_an_ignored_column_as_a_table_spells_it(cli):
+    windows = [{"by": "card", "over": "1h", "of": ["amount"]}]
+    features = {"windows": windows, "clock": "at", "ignore": ["at", "card", "amount"]}
+    cli.create(algorithm="logistic", labels=[0, 1], features=features)
+    path = cli.file("".join([HEADER.title(), *german()]))
+    cli.counter(path, "--target", "fraud", "--ignore", "id")
+    assert sums(cli) == {1000.5}
+
+
+@pytest.mark.parametrize("options", [(), ("--label-delay", "2")])
+def test_an_unsorted_history_is_refused(cli, options):
+    path, options = cli.file("".join([HEADER, *german()[::-1]])), (*LOGISTIC, *WINDOW, *options)
+    assert "11 of the 12 rows" in cli.refusal(path, *options, "--clock", "at")
+    assert cli.get()["code"] == "unknown_session"
+    assert cli.counter(path, *options, "--event-time", "at")["rounds"] == 12
+
+
+def test_slips_that_leave_a_window_blind_are_told():
+    windows = [{"by": "card", "over": "1h", "of": ["amount", "amonut"]}]
+    model = regretless.Model(algorithm="logistic", features={"windows": windows, "clock": "at"})
+    newest_first = [({"card": "a", "at": -n, "amount": 1}, n % 2) for n in range(200)]
+    assert "Sort a history" in model.learn(newest_first).warnings[0]
+    (unseen,) = [said for said in model.report().warnings if "adds up nothing" in said]
+    assert '"amonut"' in unseen
+    serial = model.send_batch("at,card,y\n45739.25,a,1\n", "text/csv")
+    assert "as a spreadsheet counts them" in serial.warnings[0]
+
+
+def test_a_label_time_is_no_clock(cli):
+    path = cli.file("at,known,card,fraud\n1,2,a,0\n3,4,a,1\n")
+    times = "--event-time", "at", "--label-time", "known", "--clock", "known"
+    assert "not known until" in cli.refusal(path, *LOGISTIC, "--window", "card:1h", *times)
 
 
 @pytest.mark.slow

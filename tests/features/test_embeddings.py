@@ -64,6 +64,13 @@ def test_a_synonym_is_understood(app, algorithm):
     assert np.diff(served).min() > 0.2
 
 
+def test_an_embedded_field_that_never_comes_is_told(app):
+    session = app.create("s", "logistic", features={"embed": ["t", "subject"]})
+    session.post("update/batch", x=X * 9, y=Y * 9)
+    (said,) = [one for one in session.get("report")["warnings"] if "features.embed" in one]
+    assert '"subject"' in said
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize(("features", "asked"), [({}, 0), (EMBED, 1)], ids=["words", "embedded"])
 def test_a_ranker_matches_a_query_with_a_title_that_it_has_never_met(app, features, asked):

@@ -18,8 +18,8 @@ from .errors import Unsendable
 Delay = str | int | timedelta
 
 _MICROSECOND, _EPOCH = timedelta(microseconds=1), datetime(1970, 1, 1, tzinfo=UTC)
-_UNITS = {"s": "seconds", "m": "minutes", "h": "hours", "d": "days", "w": "weeks"}
-_SPAN = re.compile(r"([0-9]{1,6}(?:\.[0-9]+)?) ?([smhdw])")
+_UNITS = {"s": "seconds", "m": "minutes", "min": "minutes", "h": "hours", "d": "days", "w": "weeks"}
+_SPAN = re.compile(r"([0-9]{1,6}(?:\.[0-9]+)?) ?(min|[smhdw])")
 _LEAST_MILLISECONDS = 2.6e11  # as seconds this is past the year 9999
 _NEVER = 2**62
 

@@ -1,5 +1,6 @@
 """`regretless predict`: a prediction for each row of a file of any size."""
 
+import io
 import re
 import sys
 from collections.abc import Generator, Iterable
@@ -14,7 +15,6 @@ import orjson
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-import regretless
 from regretless.cli import terminal
 from regretless.cli.streaming.checker import BatchChecker
 from regretless.cli.streaming.options import file_options, open_file, refuse_undecodable
@@ -26,6 +26,7 @@ from regretless.formats.faults import naming_other_formats
 from regretless.formats.options import split_names
 from regretless.formats.packed import pack
 from regretless.formats.table import arrow
+from regretless.model import Model, for_scoring
 from regretless.server.history.spreadsheet import cell
 from regretless_client import Session
 from regretless_client._history import whole_or_nothing
@@ -68,13 +69,17 @@ def predict(
         raise click.UsageError("Give either --session or --model.")
     with terminal.refusals(), ExitStack() as stack:
         refuse_undecodable(name or "", given)
-        session: Session | regretless.Model
+        session: Session | Model
         if model is None:
             session = stack.enter_context(terminal.connect(url, _PATIENCE_SECONDS)).session(
                 name or ""
             )
+            features = session.info.features
+            if features.get("windows") and features.get("clock"):
+                session.export(copy := io.BytesIO())  # since the rows are to join its windows
+                session = for_scoring(copy.getvalue())
         else:
-            session = regretless.load(model)
+            session = for_scoring(model)
         file = open_file(path, given, stack)
         source = _source(file, session, split_names(",".join(given["keep"])))
         scored = stack.enter_context(closing(_scored(source, session)))
@@ -90,7 +95,7 @@ def predict(
             raise InvalidFile(f"Cannot write {show(str(out))}: {error.strerror}.") from None
 
 
-def _source(file: File, session: "Session | regretless.Model", keep: list[str]) -> Source[Any]:
+def _source(file: File, session: Session | Model, keep: list[str]) -> Source[Any]:
     with closing(BatchChecker.of_existing(session, file.limits, "predict")) as checker:
         # An id would open a round.
         reading = replace(checker.reading, fields=checker.reading.fields - {"id"})
@@ -104,9 +109,7 @@ def _source(file: File, session: "Session | regretless.Model", keep: list[str]) 
     return source
 
 
-def _scored(
-    source: Source[Any], session: "Session | regretless.Model"
-) -> Generator[_Scored, None, None]:
+def _scored(source: Source[Any], session: Session | Model) -> Generator[_Scored, None, None]:
     labels, warned = None, set[str]()
     with closing(read_ahead(chain(source.first_pieces(), source.later_pieces()))) as pieces:
         for piece in shown(pieces, "Predicting"):

@@ -1,4 +1,4 @@
-"""What to tell a user about fields that make a model grow without end."""
+"""What to tell a user about fields that make a model grow without end, or that never come."""
 
 from collections import Counter
 from collections.abc import Iterable
@@ -49,6 +49,15 @@ def id_warnings(
                 "ones. If it is an id that seldom repeats, fork with it in features.ignore."
             )
     return sentences[:_MOST_SENTENCES]
+
+
+def unseen_texts(dictionary: Dictionary, rounds: int, embedded: Iterable[str]) -> list[str]:
+    """Sentences on the embedded fields that have had no word. Hashed words would leave no trace."""
+    return [
+        f"No round has had text in the field {show(name)}, so features.embed reads nothing there."
+        for name in (embedded if rounds >= _FEWEST_ROUNDS and not dictionary.hashed else ())
+        if not any(_is_within(field, [name]) for field in dictionary.values)
+    ]
 
 
 def _is_within(field: Field, names: Iterable[str]) -> bool:

@@ -21,6 +21,7 @@ class Reading:
     names: every name that `kind_of` knows, to match a header in another letter case.
     categories, times, ignored, dates: the session's `features` of those names.
     windowed: the fields that its windows read, which must reach it even if they are ignored.
+    by_arrival: whether it has windows and no clock.
     nulls: whether a table's empty cell is a null, and not a name left out.
     """
 
@@ -39,5 +40,6 @@ class Reading:
     times: frozenset[str] = frozenset()
     ignored: frozenset[str] = frozenset()
     windowed: frozenset[str] = frozenset()
+    by_arrival: bool = False
     dates: DateOrder | None = None
     nulls: bool = False

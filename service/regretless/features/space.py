@@ -113,8 +113,12 @@ class FeatureSpace:
     def kind_of(self, name: str) -> Literal["number", "category", "time"] | None:
         """What a table's column of this name should be read as, if that is known."""
         name = self._reader.spell(name)
-        if name in self._reader.roles:
-            return "time" if self._reader.roles[name] == "time" else "category"
+        if role := self._reader.roles.get(name):
+            if role == "time" or name == self.features.clock:
+                return "time"
+            # Windows still add up a field that the model ignores.
+            is_amount = role == "ignore" and any(name in one.of for one in self.features.windows)
+            return "number" if is_amount else "category"
         return None if self.dictionary is None else self.dictionary.kinds.get(name)
 
     def unmet(self, declared: Declared) -> Declared:
@@ -229,11 +233,15 @@ class FeatureSpace:
         return advice.way_out(self.dictionary, (encoded and encoded.new_keys) or ())
 
     def warnings(self, rounds: int) -> list[str]:
-        """Sentences on the fields that have had a new value in nearly all of `rounds`."""
+        """Sentences on the fields that seem to be ids or misspelt, after so many `rounds`."""
         if self.dictionary is None:
             return []
         text = self.prose_fields() or ()
-        return advice.id_warnings(self.dictionary, rounds, self.features.hash_after, text)
+        embedded = [name for name in self.features.embed if name not in self.features.ignore]
+        return [
+            *advice.id_warnings(self.dictionary, rounds, self.features.hash_after, text),
+            *advice.unseen_texts(self.dictionary, rounds, map(self._reader.spell, embedded)),
+        ]
 
     def reads_numbers(self, path: str) -> bool:
         """Whether there is a column for a number at this dotted path, or in a list there."""

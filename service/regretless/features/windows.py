@@ -12,7 +12,9 @@ from array import array
 from bisect import bisect_right
 from collections import OrderedDict
 from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
 from datetime import UTC
+from itertools import islice
 from math import fsum, log1p
 from typing import Any, TypeAlias
 
@@ -44,6 +46,8 @@ _LONG_AGO = log1p(10 * 365 * 86_400)  # the feature of a key that has no earlier
 _FEWEST_FOR_NUMPY = 128  # entries
 _BYTES_PER_KEY = 360
 _FEWEST_ROUNDS = 200  # before a field that has never come is taken for a slip
+_KEYS_SEARCHED = 1_000  # the most recent, for an amount that has never come
+_FEWEST_LATE, _MOST_LATE_SHARE = 5, 0.1  # of a history's events, before it counts as unsorted
 _KEYS = TypeAdapter(list[str])
 
 
@@ -105,6 +109,21 @@ class Histories:
         if place * width < len(history):
             joined = joined + history[place * width :]  # `+=` would leave spare room
         return self._coarser(joined) if len(joined) > MOST_ENTRIES * width else joined
+
+    def forget_from(self, time: float) -> None:
+        """Drop every entry at or after this time."""
+        for key, history in list(self.by_key.items()):
+            self.by_key[key] = history[: self._count_until(history, time - 1) * self.width]
+            if not self.by_key[key]:
+                del self.by_key[key]
+        self.nbytes = sum(map(_bytes, self.by_key, self.by_key.values()))
+
+    def unseen_amounts(self) -> Iterator[str]:
+        """The fields in `of` that no event of the most recent keys has had a number in."""
+        for at, field in enumerate(self.window.of):
+            recent = islice(reversed(self.by_key.values()), _KEYS_SEARCHED)
+            if self.by_key and not any(any(one[3 + 2 * at :: self.width]) for one in recent):
+                yield field
 
     def _count_until(self, history: History, time: float) -> int:
         """How many entries are no later than this."""
@@ -207,9 +226,13 @@ class Draft:
 
 
 class Windows:
-    """All the windows of a session. `names` are the features that they give."""
+    """All the windows of a session. `names` are the features that they give.
+
+    scored: in a copy that scores a file, how many of its rows have joined. Otherwise None.
+    """
 
     def __init__(self, features: Features) -> None:
+        self.scored: int | None = None
         self.each = [Histories(window, features) for window in features.windows]
         self.names = list(dict.fromkeys(name for one in self.each for name in one.names))
 
@@ -259,6 +282,11 @@ class Windows:
             by, over = show(one.window.by), one.window.over
             if rounds >= _FEWEST_ROUNDS and not one.by_key:
                 yield f"No event has had the field {by}, so its window of {over} tells nothing."
+            for field in one.unseen_amounts() if rounds >= _FEWEST_ROUNDS else ():
+                yield (
+                    f"No recent event has had a number in the field {show(field)}, so the window "
+                    f"of {over} by {by} adds up nothing."
+                )
             if one.crowded:
                 yield (
                     f"The window of {over} by {by} was full, and forgot {one.crowded:,} values "
@@ -275,18 +303,22 @@ class Windows:
 
 
 class Reader:
-    """Reads one call's events against the windows, which change only on `commit`."""
+    """Reads one call's events against the windows, which change only on `commit`.
 
-    __slots__ = ("_drafts", "_features", "_limits", "_unknown")
+    late: how many have joined after a later event of one of their keys.
+    """
+
+    __slots__ = ("_drafts", "_features", "_limits", "_unknown", "late")
 
     def __init__(self, windows: Windows, features: Features, limits: Limits) -> None:
         self._drafts = [Draft(one) for one in windows.each]
         self._features, self._limits, self._unknown = features, limits, windows.names
+        self.late = 0
 
     def read(self, x: Any, arrival: float, row: int, *, joins: bool) -> Served:
         """An event's features. If it `joins`, the events that are read after it see it."""
         served: Served = dict.fromkeys(self._unknown)
-        time = None
+        time, is_late = None, False
         for draft in self._drafts if type(x) is dict else ():
             histories = draft.histories
             if (key := self._key(x, histories.window.by, row)) is None:
@@ -300,7 +332,17 @@ class Reader:
             place = histories.describe(history, own, served)
             if joins:
                 draft.replace(key, history, histories.joined(history, place, own))
+                is_late = is_late or place * histories.width < len(history)
+        self.late += is_late
         return served
+
+    def earliest(self, xs: Iterable[Any], arrival: float) -> float:
+        """The time of the earliest of these events, as entries hold it."""
+        seconds = [arrival]
+        for row, x in enumerate(xs):
+            with suppress(Invalid):  # which `read` raises, if the event needs a time
+                seconds += [self._seconds(x, arrival, row)] if type(x) is dict else ()
+        return float(round(min(seconds[1:] or seconds) * _TICKS))
 
     def commit(self) -> None:
         for draft in self._drafts:
@@ -334,6 +376,11 @@ class Reader:
             f"seconds or milliseconds since 1970, not {describe(value)}.",
             row=row,
         )
+
+
+def is_unsorted(late: int, events: int) -> bool:
+    """Whether so many late events are more than the stragglers of live traffic."""
+    return late >= _FEWEST_LATE and late > _MOST_LATE_SHARE * events
 
 
 def with_windows(xs: Iterable[Any], served: Iterable[Served | None]) -> list[Any]:

@@ -91,6 +91,12 @@ def read_batch(
         )
     if not batch.count and not batch.unread:
         raise InvalidFile("The file holds no rounds.")
+    is_history = media_type in TABLE_TYPES and reading.verb in ("update", "reward")
+    if reading.by_arrival and is_history and batch.count > 1 and "x" in batch.columns:
+        raise InvalidFile(
+            "This session's windows go by the time of arrival, but a table's rows arrive all at "
+            "once. Create it with features.clock, or send live rounds as JSON."
+        )
     return batch
 
 

@@ -486,6 +486,7 @@ class Session(ABC):
             times=frozenset(features.time).union(features.having("time")),
             ignored=frozenset(features.ignore),
             windowed=features.windowed,
+            by_arrival=bool(features.windows) and features.clock is None,
             dates=features.dates,
             nulls=self.space.reads_nulls,
             kind_of=self.space.kind_of,

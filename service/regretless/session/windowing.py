@@ -10,19 +10,28 @@ relies on the logged ones only for a round whose opening it has not seen.
 """
 
 from collections.abc import Callable
-from functools import wraps
+from functools import partial, wraps
 from typing import Any, TypeVar, cast
 
 import orjson
 
 from regretless.features.batch import Batch
-from regretless.features.windows import Reader, Served, with_windows
+from regretless.features.windows import Reader, Served, is_unsorted, with_windows
 from regretless.fields import OPENING_VERBS
 from regretless.limits import Limits
 from regretless.session.base import Session
 from regretless.session.call import Answers, Call, Plan
 
 _Check = TypeVar("_Check", bound=Callable[..., Plan])
+_MOST_AT_ONE_MOMENT = 500  # rounds; a larger batch is more likely a history than live traffic
+_AT_ONE_MOMENT = (
+    "The windows go by the time of arrival, so they count all these rows as one moment. A history "
+    "needs features.clock."
+)
+_UNSORTED = (
+    "Many rows come after a later one with the same key, whose windows missed them. Sort a "
+    "history by features.clock."
+)
 
 
 def windowed(check: _Check) -> _Check:
@@ -43,7 +52,9 @@ def windowed(check: _Check) -> _Check:
             logged.columns |= added
             if verb in OPENING_VERBS:
                 session.open.set_windows(logged.cells("id"), added["windows"])
-            return answers
+            if session.space.features.clock is None and sum(added["joins"]) > _MOST_AT_ONE_MOMENT:
+                return _warning(answers, call, _AT_ONE_MOMENT)
+            return _warning_if_unsorted(answers, call, reader)
 
         return plan._replace(change=change)
 
@@ -51,7 +62,7 @@ def windowed(check: _Check) -> _Check:
 
 
 def windowed_prediction(check: _Check) -> _Check:
-    """The same for `predict`, which without ids only reads the windows."""
+    """The same for `predict`, which without ids only reads the windows, unless it scores a file."""
     opening = windowed(check)
 
     @wraps(check)
@@ -60,9 +71,22 @@ def windowed_prediction(check: _Check) -> _Check:
             return check(session, call)
         if call.ids is not None:
             return opening(session, call)
-        reader, xs = Reader(session.windows, session.space.features, call.limits), call.batch
-        served = [reader.read(x, call.now, row, joins=False) for row, x in enumerate(xs.cells("x"))]
-        return check(session, call._replace(batch=_adding(xs, {"windows": served})))
+        windows, xs = session.windows, call.batch.cells("x")
+        new_reader = partial(Reader, windows, session.space.features, call.limits)
+        if windows.scored == 0:  # the file takes over from its start, lest a row meet itself
+            start = new_reader().earliest(xs, call.now)
+            for one in windows.each:
+                one.forget_from(start)
+        reader, joins = new_reader(), windows.scored is not None
+        served = [reader.read(x, call.now, row, joins=joins) for row, x in enumerate(xs)]
+        plan = check(session, call._replace(batch=_adding(call.batch, {"windows": served})))
+
+        def change() -> Answers:
+            reader.commit()
+            windows.scored = (windows.scored or 0) + len(xs)
+            return _warning_if_unsorted(plan.change(), call, reader)
+
+        return plan._replace(change=change) if joins else plan
 
     return cast(_Check, checked)
 
@@ -106,6 +130,19 @@ def _columns(session: Session, reader: Reader, call: Call) -> dict[str, list[Any
         else:
             served.append(session.windows.own(logged))
     return {"windows": served, "joins": joins}
+
+
+def _warning_if_unsorted(answers: Answers, call: Call, reader: Reader) -> Answers:
+    unsorted = is_unsorted(reader.late, call.batch.count)
+    return _warning(answers, call, _UNSORTED) if unsorted else answers
+
+
+def _warning(answers: Answers, call: Call, sentence: str) -> Answers:
+    """Add a warning on a whole batch. One with `counters` is only single calls, merged."""
+    if call.counters is None:
+        said = answers.setdefault("warnings", [None] * call.batch.count)
+        said[0] = [*(said[0] or ()), sentence]
+    return answers
 
 
 def _adding(batch: Batch, columns: dict[str, list[Any]]) -> Batch:

@@ -2,17 +2,21 @@
 
 from collections import Counter
 from collections.abc import Collection, Iterator
+from contextlib import suppress
 from operator import ne
 from typing import Any
 
-from regretless.errors import InvalidFile, show
+from regretless.errors import Invalid, InvalidFile, show
 from regretless.features.batch import Batch, DateOrder, Declared, Role, cell
+from regretless.features.config import Features
 from regretless.features.dates import readings
 from regretless.features.prose import is_prose
 from regretless.features.reading import Reading
 from regretless.features.vocabulary import likeness
+from regretless.features.windows import Reader, Windows, is_unsorted
 from regretless.formats.guesses import FEW, is_row_number
 from regretless.formats.options import advised
+from regretless.limits import UNLIMITED
 
 SAMPLE_ROWS = 2000
 _SAMPLE_VALUES = 50_000
@@ -73,6 +77,35 @@ class ColumnSample:
                 )
             elif respelled := _respelled(name, words):
                 yield respelled
+
+
+class OrderWatch:
+    """Watches whether a history comes in order of time, as its windows need."""
+
+    def __init__(self, features: Features) -> None:
+        self._features = features
+        self._windows = Windows(features)
+        self._rows = self._late = 0
+
+    def add(self, batch: Batch) -> None:
+        if not (self._features.windows and self._features.clock):
+            return
+        features = self._features.adding(batch.declared) if batch.declared else self._features
+        reader = Reader(self._windows, features, UNLIMITED)
+        for row, x in enumerate(batch.cells("x")):
+            with suppress(Invalid):  # a bad row that is to be skipped
+                reader.read(x, 0.0, row, joins=True)
+        reader.commit()
+        self._rows, self._late = self._rows + batch.count, self._late + reader.late
+
+    def refuse_if_unsorted(self) -> None:
+        if is_unsorted(self._late, rows := self._rows):
+            clock = advised(self._features.clock or "")
+            raise InvalidFile(
+                f"{self._late:,} of the {rows:,} rows come after a later one with the same key, so "
+                f"windows would miss them. Sort the file, or add --event-time {clock}; and do not "
+                "use --shuffle."
+            )
 
 
 class LabelWatch:

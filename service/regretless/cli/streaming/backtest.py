@@ -62,7 +62,14 @@ class FileBacktest:
         self._event = _column(reader, "--event-time", times.event)
         self._label = _column(reader, "--label-time", times.label)
         hidden = self._label, self._event if times.ignores_event else None
-        self._hidden = [name for name in hidden if name]
+        windowed = reader.reading.windowed
+        if self._label in windowed:
+            raise InvalidConfig(
+                f"--label-time: the windows read {show(self._label)}, which is not known until "
+                "the label is. Give them the event's own time as their clock."
+            )
+        # The session itself keeps from the model a column that only its windows are to read.
+        self._hidden = [name for name in hidden if name and name not in windowed]
         declared = reader.declared
         roles = {**declared.roles, **dict.fromkeys(self._hidden, "ignore")}
         reader.declared = Declared(roles, declared.dates)  # type: ignore[arg-type]

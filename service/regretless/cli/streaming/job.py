@@ -9,7 +9,7 @@ from itertools import chain
 from typing import Any
 
 from regretless.cli import terminal
-from regretless.cli.streaming.advice import SAMPLE_ROWS, ColumnSample, LabelWatch
+from regretless.cli.streaming.advice import SAMPLE_ROWS, ColumnSample, LabelWatch, OrderWatch
 from regretless.cli.streaming.backtest import FileBacktest, Times
 from regretless.cli.streaming.checker import BatchChecker
 from regretless.cli.streaming.discovery import Discovery, algorithm_by_fields, algorithm_by_target
@@ -17,6 +17,7 @@ from regretless.cli.streaming.origin import File, PipedText
 from regretless.cli.streaming.rejects import Rejects
 from regretless.cli.streaming.source import Piece, Selection, Source, located, read_ahead, shown
 from regretless.errors import InvalidConfig, InvalidFile, Problem, show, show_all
+from regretless.features.config import Features
 from regretless.fields import Verb
 from regretless.formats import JSON_ARRAY, LIBSVM, NPZ, PACKED, PARQUET, TABLE_TYPES, Reading
 from regretless.formats.faults import naming_other_formats
@@ -89,14 +90,18 @@ class Job:
             if needs.transforms and needs.dimension == "optional" and reading.dimension is None:
                 self._declare(source.reader, sample)
             chose_labels = reading.open_labels or not (session or "labels" in self._asked)
-            labels, backtest = LabelWatch(reading, chose_labels), None
-            if self._times is None:
-                total = self._check_first(source, checker, labels)
+            labels, times, backtest = LabelWatch(reading, chose_labels), self._times, None
+            # A log or an endless pipe is played as it comes, and event times sort a backtest.
+            may_be_unsorted = source.is_whole and not (file.verbs or (times and times.event))
+            order = OrderWatch(checker.config.features if may_be_unsorted else Features())
+            if times is None:
+                total = self._check_first(source, checker, labels, order)
             else:
-                backtest = self._backtest(self._times, source, checker, session, stack)
+                backtest = self._backtest(times, source, checker, session, order, stack)
                 total = 2 * backtest.log.rows
                 if session is None:
                     spec = _waiting_long_enough(spec, backtest)
+            order.refuse_if_unsorted()
         warnings = (*labels.warnings(), *sample.warnings(source.reader.declared))
         notes = (*source.reader.kinds_told(), *source.reader.notes(), *self._choices)
         for note in (*notes, *(f"Warning: {warning}" for warning in warnings)):
@@ -133,6 +138,7 @@ class Job:
         source: Source[Any],
         checker: BatchChecker,
         session: Session | None,
+        order: OrderWatch,
         stack: ExitStack,
     ) -> FileBacktest:
         """Check and put aside every row, even of a pipe, since the last may be the earliest."""
@@ -142,6 +148,7 @@ class Job:
         for piece in shown(chain(source.first_pieces(), source.later_pieces()), "Checking"):
             if piece.batch.count:
                 backtest.add(piece)
+                order.add(piece.batch)
         if not backtest.log.rows:
             raise _no_rounds(source)
         return backtest
@@ -165,6 +172,8 @@ class Job:
             told = reader.roles.numbers | reader.roles.categories
             amounts = [name for at, name in reader.roles.features.items() if at in told]
         reader.declared = sample.declared(before, amounts)
+        if isinstance(reader, Table):
+            reader.read_ignored_as_text()
         for name, role in reader.declared.roles.items():
             if role == "ignore" and before.roles.get(name) != role:
                 how = f" To learn from it, use numbers={advised(name)} and a new session."
@@ -173,12 +182,15 @@ class Job:
                     + (how if isinstance(reader, Table) and name.lower() != "id" else "")
                 )
 
-    def _check_first(self, source: Source[Any], checker: BatchChecker, labels: LabelWatch) -> int:
+    def _check_first(
+        self, source: Source[Any], checker: BatchChecker, labels: LabelWatch, order: OrderWatch
+    ) -> int:
         """Check a file, or the start of a pipe, and count its rounds."""
         total = 0
         for piece in shown(source.first_pieces(), "Checking"):
             self._check(piece, checker)
             labels.add(piece.batch)
+            order.add(piece.batch)
             total += piece.batch.count
         if source.is_whole and not total and not self._selection.skip:
             raise _no_rounds(source)

@@ -151,6 +151,14 @@ class Table(Reader[Grid]):
                 found[cell if number is None or is_code else number] += count
         return found
 
+    def read_ignored_as_text(self) -> None:
+        """As the session will have them read from now on, so that a row that is sent again is the
+        same round."""
+        for at, name in self.roles.features.items():
+            is_ignored = self.declared.roles.get(name) == "ignore"
+            if is_ignored and self.kinds[at] != "nested" and name not in self.reading.windowed:
+                self.kinds[at] = "category"
+
     def kinds_told(self) -> list[str]:
         by_title: dict[str, list[str]] = {}
         for at, kind in self.kinds.items():

@@ -107,7 +107,7 @@ def assign_roles(
             )
         fields[field] = at
         del left[at]
-    wanted = {*reading.text, *reading.times, *reading.categories, *reading.windowed}
+    wanted = _declared_names(reading)
     for at, name in list(left.items()):
         if name in index and not (
             at in categories | numbers or name in wanted or reading.kind_of(name)
@@ -166,13 +166,15 @@ def declared_kind(roles: Roles, at: int, reading: Reading) -> str | None:
 
 def _left_out(ignored: list[int], header: Header, reading: Reading) -> list[int]:
     """Those of the ignored columns that need not be sent. The session's windows read the others."""
-    for name in (header.names[at] for at in ignored):
-        if name in reading.windowed - reading.ignored:
+    windowed = Names(reading.windowed)
+    read = {at: name for at in ignored if (name := windowed.find(header.names[at]))}
+    for name in read.values():
+        if name not in reading.ignored:
             raise InvalidFile(
                 f"ignore: the session's windows read the column {show(name)}, so it cannot be left "
                 "out. To keep it from the model, fork the session with it in features.ignore."
             )
-    return [at for at in ignored if header.names[at] not in reading.windowed]
+    return [at for at in ignored if at not in read]
 
 
 def _settles_by_id(fields: dict[str, int], left: dict[int, str], reading: Reading) -> bool:
@@ -182,12 +184,17 @@ def _settles_by_id(fields: dict[str, int], left: dict[int, str], reading: Readin
     return reading.verb != "predict" and len(left) == 1
 
 
+def _declared_names(reading: Reading) -> frozenset[str]:
+    return reading.text | reading.times | reading.categories | reading.windowed
+
+
 def _as_the_session_spells(columns: dict[int, str], reading: Reading) -> dict[int, str]:
-    known = {name for name in columns.values() if name in reading.text or reading.kind_of(name)}
+    declared = _declared_names(reading)
+    known = {name for name in columns.values() if name in declared or reading.kind_of(name)}
     if len(known) == len(columns):
         return columns
     in_file = set(columns.values())
-    others = Names(name for name in (*reading.text, *list(reading.names)) if name not in in_file)
+    others = Names(name for name in (*declared, *list(reading.names)) if name not in in_file)
     spelled = {
         at: name if name in known else others.find(name) or name for at, name in columns.items()
     }

@@ -23,6 +23,7 @@ from regretless.formats.table.totals import Totals
 from regretless.formats.text import Text
 
 TABLE_OPTIONS = ("target", "ignore", "map", "categories", "numbers", "decimal", "dates")
+_UNITS = {"number": "amounts", "time": "seconds"}  # what a plain number is, by its column's kind
 _ORDERS: tuple[DateOrder, ...] = ("day-first", "month-first")
 
 
@@ -56,10 +57,11 @@ class TextTable(Table):
 
     def notes(self) -> list[str]:
         notes = [
-            f"{show(name)} is read as amounts, but may hold dates as a spreadsheet counts them. "
+            f"{show(name)} is read as {unit}, but may hold dates as a spreadsheet counts them. "
             "If so, format them as dates and save the file again."
             for at, name in self.roles.features.items()
-            if self.kinds[at] == "number" and self.surveys[at].holds_serial_dates(name)
+            if (unit := _UNITS.get(self.kinds[at] or ""))
+            and self.surveys[at].holds_serial_dates("time" if unit == "seconds" else name)
         ]
         if self._totals.left_out is not None:
             place, title = self._totals.left_out

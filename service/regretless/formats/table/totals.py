@@ -77,7 +77,7 @@ def _refuse_subtotals(grid: Grid, kept: list[Grid]) -> None:
 
 def _are_subtotals(grid: Grid, rows: list[int]) -> bool:
     """Whether two of these rows hold sums before any fails, or else all sum up their groups."""
-    found = []
+    found: list[str | None] = []
     for before, row in pairwise([-1, *rows]):
         if before + 1 == row and found:  # a grand total, or a second line for the same group
             continue
