@@ -124,6 +124,13 @@ def test_each_row_sees_the_earlier_ones_in_its_windows(cli, first):
     assert cli.get() == before
 
 
+def test_a_line_of_ndjson_keeps_a_field_of_its_x(cli, trained):
+    trained("logistic", [1, 0, 0])
+    path = cli.file('{"id": "k", "x": {"a": 1, "town": "x1"}}\n')
+    (found,) = rows(run(cli, path, "--keep", "id,town"))
+    assert (found["id"], found["town"]) == ("k", "x1")
+
+
 def test_a_bandit_does_not_predict(cli):
     cli.create(algorithm="ucb1", arms=2)
     assert "pull" in run(cli, cli.file("a\n1\n"), status=1).stderr

@@ -121,6 +121,19 @@ def test_a_log_of_pulls_makes_a_bandit(cli):
     assert cli.counter("-", "--arms", "red,blue", piped=log)["reward"] == 1
 
 
+@pytest.mark.parametrize("stray", ["pull", "rank"])
+def test_a_stray_verb_does_not_choose_the_algorithm(cli, stray):
+    calls = [(stray, {}), *(("update", {"x": {"a": n}, "y": n / 2}) for n in range(3))]
+    assert cli.counter(cli.file(as_log(calls)), "--on-error", "skip")["rounds"] == 3
+    assert cli.get()["algorithm"] == "auto_regressor"
+
+
+@pytest.mark.parametrize("indent", [None, 2])
+def test_an_array_of_calls_is_not_taken_for_a_table(cli, indent):
+    calls = [{"verb": "update", "x": {"a": n}, "y": n} for n in range(2)]
+    assert "array of calls" in cli.refusal(cli.file(json.dumps(calls, indent=indent)))
+
+
 def test_bad_lines_are_kept_with_their_causes(cli):
     cli.create(algorithm="ridge")
     good = as_log([("update", {"x": {"é": 1}, "y": 1})]).replace("\\u00e9", "é").encode()

@@ -182,6 +182,12 @@ def test_a_delay_longer_than_the_table_is_warned_of():
     assert "No label came before the last prediction" in reply.warnings[0]
 
 
+def test_a_delay_may_be_spelled_as_a_window_is():
+    model, rows = regretless.Model(algorithm="ridge"), [({"at": 600 * n}, n) for n in range(20)]
+    model.learn(rows, event_time="at", label_delay="25min")
+    assert model.report().lifetime.label_delay == 2
+
+
 def test_a_bandit_has_no_backtest():
     with pytest.raises(Unsendable, match="classifiers and regressors"):
         regretless.Model(algorithm="ucb1", arms=2).learn(np.eye(2), [0, 1], label_delay=1)

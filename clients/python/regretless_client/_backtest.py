@@ -81,7 +81,7 @@ class Backtest:
         self._timing = timing
         self._has_default = feedback.get("default_label") is not None
         self.wait_seconds: float = feedback["wait_seconds"]
-        self.longest_seconds = 0.0 if timing.in_rows else (timing.delay or 0) / 1e6  # of a label
+        self._longest_seconds = 0.0 if timing.in_rows else (timing.delay or 0) / 1e6  # of a label
         self._digest = blake2b(repr(timing).encode(), digest_size=6, salt=salt)
         self._overdue = 0  # labels that come after the session's wait
         self._was_taught = False  # whether any label came before a prediction
@@ -116,13 +116,17 @@ class Backtest:
         features, label = to_json(x, "x"), None
         if y is not None:
             if known is not None:
-                self.longest_seconds = max(self.longest_seconds, (known - time) / 1e6)
+                self._longest_seconds = max(self._longest_seconds, (known - time) / 1e6)
             label = f'"y":{to_json(y, "y")}'
             label += "" if weight is None else f',"weight":{to_json(weight, "weight")}'
         row = time, place, None if id is None else to_json(id, "id"), features, label, known
         self._table.execute("INSERT INTO rows VALUES (?, ?, ?, ?, ?, ?)", row)
         self._digest.update(f"{time} {features} {label} {known}".encode())
         self.rows += 1
+
+    def lengthen_wait(self, most_seconds: float) -> None:
+        """For a new session, which must not let live rounds expire before labels as late."""
+        self.wait_seconds = min(max(self.wait_seconds, 2 * self._longest_seconds), most_seconds)
 
     def lines(self) -> Iterator[Line]:
         """A prediction follows the labels known by its time, but for those of that very moment's

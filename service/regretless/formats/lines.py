@@ -81,8 +81,9 @@ class Ndjson(_Lines):
         self._options = replace(self._options, ignore=ignored)
 
     def kept(self, part: Grid) -> dict[str, Any]:
-        """As text, since a key may hold another type on each line."""
+        """Keys of a line or of its x, as text, since each line may hold another type."""
         records = list(map(parse_json, part.texts(0).to_pylist())) if self._kept else []
+        records = [r["x"] | r if isinstance(r.get("x"), dict) else r for r in records]
         values = {name: [record.get(name) for record in records] for name in self._kept}
         return {name: arrow.from_strings([*map(_text, one)]) for name, one in values.items()}
 

@@ -33,9 +33,12 @@ def algorithm_by_fields(file: File, asked: dict[str, Any]) -> str | None:
     mapped = {entry.partition(":")[0].strip() for entry in split_names(options.map)}
     if "labels" in asked:
         return "auto_classifier"
-    if file.verbs & {"rank", "activate"}:
+    calls = file.verbs  # by their numbers, as a few may be bad lines that are to be skipped
+    ranks, labelled = calls["rank"] + calls["activate"], calls["update"]
+    is_rewarded = ranks + calls["pull"] + calls["reward"] > labelled
+    if is_rewarded and ranks > calls["pull"]:
         return "auto_ranker"
-    if "arms" in asked or "arm" in mapped or file.verbs & {"pull", "reward"}:
+    if "arms" in asked or "arm" in mapped or is_rewarded:
         return "auto_bandit"
     if fold(options.target or "reward") != "reward" or "y" in mapped:
         return None

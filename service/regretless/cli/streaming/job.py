@@ -100,7 +100,9 @@ class Job:
                 backtest = self._backtest(times, source, checker, session, order, stack)
                 total = 2 * backtest.log.rows
                 if session is None:
-                    spec = _waiting_long_enough(spec, backtest)
+                    backtest.log.lengthen_wait(LONGEST_WAIT)
+                    feedback = FeedbackSpec(wait_seconds=backtest.log.wait_seconds)
+                    spec = spec.model_copy(update={"feedback": feedback})
             order.refuse_if_unsorted()
         warnings = (*labels.warnings(), *sample.warnings(source.reader.declared))
         notes = (*source.reader.kinds_told(), *source.reader.notes(), *self._choices)
@@ -300,15 +302,6 @@ def _with_id_as_a_column(file: File, discovery: Discovery) -> Reading:
     return replace(
         reading, fields=reading.fields - {"id"}, ignored=reading.ignored | {"id", "Id", "ID"}
     )
-
-
-def _waiting_long_enough(spec: SessionSpec, backtest: FileBacktest) -> SessionSpec:
-    """A new session must not let live rounds expire before labels as late as the file's."""
-    log = backtest.log
-    if log.longest_seconds <= log.wait_seconds / 2:
-        return spec
-    log.wait_seconds = min(2 * log.longest_seconds, LONGEST_WAIT)
-    return spec.model_copy(update={"feedback": FeedbackSpec(wait_seconds=log.wait_seconds)})
 
 
 def _require_columns(table: Table, option: str, names: list[str]) -> None:

@@ -11,6 +11,7 @@ import tempfile
 import threading
 import time
 import zlib
+from collections import Counter
 from collections.abc import Collection, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import replace
@@ -20,6 +21,7 @@ from typing import IO, Any
 
 from regretless.errors import InvalidFile, Problem, show
 from regretless.features.bodies import parse_json
+from regretless.fields import VERBS
 from regretless.formats import (
     CSV,
     JSON_ARRAY,
@@ -59,6 +61,7 @@ _ENDINGS = FORMATS | {"tab": TSV, "jsonl": NDJSON, "svm": LIBSVM, "pq": PARQUET,
 del _ENDINGS["json"]  # NDJSON is often named so too
 # Not a date with a time of day, which would also pass for a label and a feature.
 _LIBSVM_LINE = re.compile(r"\s*+(?!(?:[0-9]+[-/.]){2})[^\s,;]++\s++(?:qid|[0-9]++):[-+.0-9]")
+_CALL = re.compile(rf'"verb"\s*:\s*"(?:{"|".join(VERBS)})"')
 _QUEUED_BLOCKS = 16
 _START_LINES = 250
 _START_CHARACTERS = 2**22
@@ -237,7 +240,9 @@ class File:
             self.content = Text(origin.content, encoding, limits, reject)
         # Those of its first lines, if it is a log of calls. A flat record may have such a key too.
         may_be_log = media_type in (None, NDJSON) and not (options.target or options.map)
-        self.verbs = _verbs(self.start()) if may_be_log else set()
+        self.verbs = _verbs(self.start()) if may_be_log else Counter()
+        if may_be_log:
+            _refuse_array_of_calls(self.start())
         self.media_type = NDJSON if self.verbs else media_type or _guess_media_type(self.start())
         if self.media_type == JSON_ARRAY and isinstance(self.content, PipedText):
             # Its columns are known only at its end, so it must be read twice.
@@ -278,13 +283,24 @@ class File:
         return reader
 
 
-def _verbs(start: Iterator[Line]) -> set[str]:
-    found = set()
+def _verbs(start: Iterator[Line]) -> Counter[str]:
+    found: Counter[str] = Counter()
     for _, line in islice(start, _START_LINES):
         if '"verb"' in line and line.lstrip().startswith("{"):
             with suppress(Problem):
-                found.add(str(parse_json(line).get("verb", "")))
-    return found - {""}
+                found[str(parse_json(line).get("verb", ""))] += 1
+    del found[""]
+    return found
+
+
+def _refuse_array_of_calls(start: Iterator[Line]) -> None:
+    """As a table it would have a feature named verb."""
+    text = "".join(line[:1000] for _, line in islice(start, _START_LINES))
+    if text.lstrip().startswith("[") and _CALL.search(text):
+        raise InvalidFile(
+            "The file is an array of calls, but a log has one on each line. "
+            "jq -c '.[]' converts it."
+        )
 
 
 def _guess_media_type(start: Iterator[Line]) -> str:

@@ -189,7 +189,7 @@ def _backtest(
                 log.add(row, _learned(x, choices), y, event_time=happened, label_time=known)
             except Unsendable as error:
                 raise InvalidFile(f"{error}.", row=row) from None
-        log.wait_seconds = min(max(wait_seconds, 2 * log.longest_seconds), LONGEST_WAIT)
+        log.lengthen_wait(LONGEST_WAIT)
         calls = _gathered(line.text.encode() for line in log.lines())
         settings = lessons.settings | {"feedback": {"wait_seconds": log.wait_seconds}}
         return Lessons(settings, calls, lessons.rows, [*lessons.notes, *log.warnings()])
