@@ -12,7 +12,7 @@ from regretless.numerics.kernels import Ints, allocating_subroutine, kernel, rec
 PRODUCT = record("key", "group", "prior", "value")
 Products = Annotated[Any, PRODUCT]
 
-_CONSTANT_PRIOR, _SINGLE_PRIOR, CROSS_PRIOR, _MATCH_PRIOR = 4.0, 0.05, 0.12, 0.3
+_CONSTANT_PRIOR, _SINGLE_PRIOR, CROSS_PRIOR, _MATCH_PRIOR = 4.0, 0.06, 0.1, 0.3
 _DILUTION = 0.7  # the more fields a context has, the less each is likely to matter
 _SLOT, _MATCH = 3.0, 5.0  # keys that no feature has
 
