@@ -87,6 +87,13 @@ def test_a_backtest_that_is_run_again_counts_each_round_once(cli, header, ignore
     assert ("at@trend" in cli.get("/model")["weights"]) == (ignored == "card")
 
 
+def test_windows_read_an_ignored_key_of_flat_records(cli):
+    path = cli.file('{"at": 1, "card": "a", "amount": 2.5, "fraud": 0}\n' * 2)
+    cli.counter(path, *LOGISTIC, *WINDOW, "--clock", "at", "--ignore", "card,amount")
+    assert sums(cli) == {2.5}
+    assert "cannot be left out" in cli.refusal(path, "--target", "fraud", "--ignore", "at")
+
+
 def test_windows_read_an_ignored_column_as_a_table_spells_it(cli):
     windows = [{"by": "card", "over": "1h", "of": ["amount"]}]
     features = {"windows": windows, "clock": "at", "ignore": ["at", "card", "amount"]}

@@ -16,6 +16,7 @@ from regretless.formats.options import (
     chosen_date_order,
     default_vector,
     mapped_fields,
+    may_leave_out,
     refuse_other_options,
     split_names,
 )
@@ -29,7 +30,7 @@ def read_ndjson(lines: Iterable[Line], options: FileOptions, reading: Reading) -
     else:
         refuse_other_options(options, "NDJSON", "target", "map", "ignore", "dates")
     mapped = mapped_fields(options, reading)
-    ignored = split_names(options.ignore)
+    ignored = [k for k in split_names(options.ignore) if not mapped or may_leave_out(k, reading)]
     columns: dict[str, list[Any]] = {}
     numbers: list[int] = []
     values = 0

@@ -131,6 +131,17 @@ def fold(name: str) -> str:
     return " ".join(unicodedata.normalize("NFC", name).casefold().replace("_", " ").split())
 
 
+def may_leave_out(name: str, reading: Reading) -> bool:
+    """Whether a column in `ignore` need not be sent, as the session's windows do not read it."""
+    read = Names(reading.windowed).find(name)
+    if read is not None and read not in reading.ignored:
+        raise InvalidFile(
+            f"ignore: the session's windows read the column {show(read)}, so it cannot be left "
+            "out. To keep it from the model, fork the session with it in features.ignore."
+        )
+    return read is None
+
+
 class Names:
     """Finds a name as it is written, or else the one that differs only as `fold` allows."""
 

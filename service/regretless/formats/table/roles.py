@@ -15,6 +15,7 @@ from regretless.formats.options import (
     default_vector,
     fold,
     mapped_fields,
+    may_leave_out,
     outcome_field,
     split_names,
 )
@@ -78,7 +79,8 @@ def assign_roles(
     numbers = set(columns.require_all(options.numbers))
     if both := categories & numbers:
         raise InvalidFile(f"{show(header.names[min(both)])} is given as categories and as numbers.")
-    ignored = _left_out(columns.require_all(options.ignore), header, reading)
+    ignored = columns.require_all(options.ignore)
+    ignored = [at for at in ignored if may_leave_out(header.names[at], reading)]
     taken = {*fields.values(), *ignored}
     left = {at: name for at, name in enumerate(header.names) if name and at not in taken}
     left = _as_the_session_spells(left, reading)
@@ -162,19 +164,6 @@ def declared_kind(roles: Roles, at: int, reading: Reading) -> str | None:
     if name in reading.times:
         return "time"
     return reading.kind_of(name)
-
-
-def _left_out(ignored: list[int], header: Header, reading: Reading) -> list[int]:
-    """Those of the ignored columns that need not be sent. The session's windows read the others."""
-    windowed = Names(reading.windowed)
-    read = {at: name for at in ignored if (name := windowed.find(header.names[at]))}
-    for name in read.values():
-        if name not in reading.ignored:
-            raise InvalidFile(
-                f"ignore: the session's windows read the column {show(name)}, so it cannot be left "
-                "out. To keep it from the model, fork the session with it in features.ignore."
-            )
-    return [at for at in ignored if at not in read]
 
 
 def _settles_by_id(fields: dict[str, int], left: dict[int, str], reading: Reading) -> bool:
