@@ -42,14 +42,17 @@ NAMES = (
     "memory",
 )
 # These take minutes.
-ONLY_BY_NAME = ("quality", "ranking", "contexts", "open_bandit", "units", "text", "memory_cap")
+ONLY_BY_NAME = (
+    *("quality", "ranking", "contexts", "open_bandit", "units", "text"),
+    *("revision", "memory_cap"),
+)
 
 
 @click.command(epilog=f"NAME is one of: {', '.join(NAMES + ONLY_BY_NAME)}.")
 @click.argument("names", nargs=-1, type=click.Choice(NAMES + ONLY_BY_NAME), metavar="[NAME]...")
 @click.option("--quick", is_flag=True, help="One short run of each, on less data.")
 def main(names, quick):
-    """Run these benchmarks, or all but the last seven.
+    """Run these benchmarks, or all but the last eight.
 
     Databases go in TMPDIR, which must be on a real disk. A failed or miscounted call makes the
     exit code 1.
