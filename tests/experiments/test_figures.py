@@ -187,8 +187,9 @@ class TestEpsilonGreedy:
         explored = sum(row.pulls * row.epsilon_over_k for row in played)
         assert sum(column(played, "wrong_pulls")) > explored
 
-    def test_too_small_a_c_strands_some_runs_and_not_others(self, rows):
-        end = grouped(grouped(rows, "setting")["c too small"], "rounds")[self.ROUNDS]
+    def test_too_small_a_c_strands_some_runs_and_not_others(self, lab):
+        """About one run in ten is stranded, so it takes more runs than the other tests have."""
+        end = [epsilon_greedy._play(lab, "c too small", run, self.ROUNDS)[-1] for run in range(40)]
         assert {row.wrong_pulls / row.pulls for row in end} == {0, 1}
 
     def test_the_seed_decides_everything(self, lab):
