@@ -12,6 +12,7 @@ have grown by a tenth.
   10,000 are scored.
 """
 
+from datetime import date
 from math import ceil
 from statistics import geometric_mean
 from typing import NamedTuple
@@ -68,7 +69,7 @@ def protocols(bench):
             else pd.factorize(pd.Series(stream.y), True)[0]
         )
         x = pd.DataFrame(stream.x)
-        return x.astype({column: str for column in x if column.endswith("date")}), y
+        return x.astype({column: str for column in x if isinstance(x[column][0], date)}), y
 
     def ahead(name):
         x, y = read(name)
@@ -131,7 +132,7 @@ def refitted(trial):
 def for_lightgbm(x):
     columns = []
     for name, column in x.items():
-        if name.endswith("date"):
+        if name.endswith("date") and column.dtype.kind != "f":
             days = pd.to_datetime(column)
             columns += [days.map(pd.Timestamp.toordinal), days.dt.dayofweek, days.dt.dayofyear]
         else:
