@@ -178,3 +178,9 @@ def test_damaged_histories_are_refused(damage):
     fed.join([{"card": card, "at": 5} for card in "aab"])
     with pytest.raises(ValueError, match=r"fit together|zip"):
         Fed(HOURLY).windows.restore(fed.windows.dump() | damage)
+
+
+def test_a_clock_is_a_named_field_so_a_positional_session_refuses_it(app):
+    spec = {"algorithm": "perceptron", "features": {"dimension": 2, "clock": "at"}}
+    refusal = app.request("POST", "/v1/sessions", json=spec)
+    assert (refusal.status_code, "features.clock" in refusal.json()["detail"]) == (422, True)

@@ -195,7 +195,7 @@ def resolve_features(
     infer = like.infer if spec.infer is None else spec.infer
     declared = [f"features.{key}" for key, fields in lists.items() if fields]
     windows = _windows(spec, needs, algorithm, limits)
-    declared += ["features.windows"] * bool(windows)
+    declared += ["features.windows"] * bool(windows) + ["features.clock"] * (spec.clock is not None)
     if not needs.transforms:
         refused = declared + ["features.hash_after"] * bool(spec.hash_after)
         refused += ["features.infer"] * infer

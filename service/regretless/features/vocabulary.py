@@ -66,7 +66,8 @@ class Vocabulary:
         if index is None:
             raise UnknownLabel(
                 f"{field} is the unknown label {show(value)}; this session's labels are "
-                f"{show_all(self.values)}. PATCH the session's labels to add one.",
+                f"{show_all(self.values)}. Declare labels when creating a session; with "
+                "auto_classifier or logistic, PATCH can add more.",
                 row=row,
             )
         return index

@@ -20,6 +20,7 @@ from tests.support.needs import ROOT
 from tests.support.server import Server
 
 SCHEMA = schemathesis.openapi.from_dict(json.loads((ROOT / "docs" / "openapi.json").read_text()))
+schemathesis.serializer.alias("application/x-ndjson", "text/plain")
 OPERATIONS = [result.ok() for result in SCHEMA.get_all_operations()]
 CHECKS = [
     not_a_server_error,

@@ -6,7 +6,10 @@ A valid body is changed in one place, so that most of what is sent gets past the
 import json
 import random
 from collections import Counter
+from copy import deepcopy
+from functools import reduce
 from itertools import count
+from operator import getitem
 
 import pytest
 
@@ -49,16 +52,19 @@ def places(value, path=()):
 
 
 def changed(body, rng):
-    """A copy with one value replaced, or one member renamed or added."""
+    """A copy with one value replaced, perhaps by another of its own, or one member renamed or
+    added."""
     holder = body = json.loads(json.dumps(body))
     if not body:
         return body
-    *path, last = rng.choice(list(places(body)))
+    (*path, last), other = rng.choices(list(places(body)), k=2)
     for key in path:
         holder = holder[key]
     draw = rng.random() if path else 1
     if draw < 0.3 and isinstance(holder, dict):
         holder[rng.choice(STRINGS)] = holder.pop(last) if draw < 0.1 else odd(rng)
+    elif rng.random() < 0.15:
+        holder[last] = deepcopy(reduce(getitem, other, body))
     else:
         holder[last] = odd(rng, holder[last])
     return body
