@@ -303,7 +303,7 @@ class Round(BaseModel):
     unit: str | None = None
     candidates: list[dict[str, Any]] | None = None
     slots: int | list[dict[str, Any]] | None = None
-    ranking: list[str | int] | None = None
+    ranking: list[dict[str, Any]] | None = Field(None, description="each id, with its probability")
     rewards: list[float | None] | None = None
     source: Literal["reward", "default", "elsewhere"] | None = None
 
