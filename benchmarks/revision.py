@@ -51,6 +51,7 @@ def check_out(revision, folder):
 def updates(algorithm, examples, seconds, server):
     with Session(server, algorithm=algorithm) as session:
         session.post_batch(**FORMATS["npz"](examples))
+        wait_until_idle(server)  # a snapshot follows the batch
         outcome = session.load("update", examples.calls(), wrk.lasting(seconds))
     wait_until_idle(server)
     return outcome

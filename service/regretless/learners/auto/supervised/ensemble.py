@@ -271,11 +271,9 @@ class Ensemble(Supervised[P]):
 
     def _targets(self, y: Any, weights: Floats | None) -> Any:
         """A weight is capped at a multiple of the mean, so that a wild one spoils nothing."""
-        targets, counts = np.ones(len(y), TARGET), self.counts[0]
-        if self.kind == "classifier":
-            targets["output"] = y
-        else:
-            targets["output"], targets["value"] = 0, y
+        targets, counts = np.zeros(len(y), TARGET), self.counts[0]
+        targets["output"], targets["value"] = (y, 1) if self.kind == "classifier" else (0, y)
+        targets["weight"] = 1
         given = [1.0] * len(y) if weights is None else weights.tolist()
         total = float(counts["weight"])
         for i, weight in enumerate(given):
