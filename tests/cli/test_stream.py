@@ -75,6 +75,7 @@ def test_every_public_file_loads_whole(cli, name, options, rounds):
     assert cli.counter(shared_data(name), *options.split())["rounds"] == rounds
 
 
+@pytest.mark.slow
 def test_mnist_gives_the_figures_of_an_independent_svm(cli):
     options = ["--map", "x:x_train,y:y_train", "--algorithm", "svm", "--labels", "5,3"]
     printed = cli.run(shared_data("mnist_3v5.npz"), *options).stdout
@@ -281,6 +282,7 @@ def test_a_files_text_cannot_control_the_terminal(cli):
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="sends SIGINT")
+@pytest.mark.slow
 def test_a_live_pipe_is_learned_as_it_arrives(cli):
     program = (
         f"import signal, {origin.__name__} as origin; origin._FIRST_WAIT_SECONDS = 0.1;"

@@ -138,6 +138,7 @@ def test_dates_that_parquet_holds_as_strings(cli):
     assert "day@weekday=tue" in cli.get("/model")["weights"]
 
 
+@pytest.mark.slow
 def test_one_table_gives_the_same_rounds_by_every_way(cli):
     days = [datetime.date(2025, 3, 4), datetime.date(2025, 3, 24)]
     times = [datetime.datetime(2025, 3, 4, 17, 30), datetime.datetime(2025, 3, 24)]

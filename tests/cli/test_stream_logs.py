@@ -45,6 +45,7 @@ def dated(table, spelling):
 
 
 @pytest.mark.parametrize("form", ["csv", "day-first", "piped", "parquet", "ndjson"])
+@pytest.mark.slow
 def test_a_backtest_of_a_file_equals_its_calls_one_by_one(cli, form):
     table = payments(60)
     rows = dated(table, datetime.isoformat)

@@ -59,6 +59,7 @@ def received(session):
     return [{k: v for k, v in one.x.items() if v is not None} for one in session.rounds()]
 
 
+@pytest.mark.slow
 def test_every_kind_of_column_arrives_by_every_call(client):
     session, y = client.create_session(algorithm="perceptron"), pd.Series([1, -1], FRAME.index)
     session.learn(FRAME, y)

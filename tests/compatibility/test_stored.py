@@ -92,6 +92,7 @@ def test_a_database(folder, tmp_path):
 
 
 @each_format
+@pytest.mark.slow
 def test_exports(folder, app):
     sessions = json.loads(read(folder, "sessions.json.gz"))
     for name, stored in sessions.items():
@@ -130,6 +131,7 @@ def crashed(folder, tmp_path):
 
 
 @each_format
+@pytest.mark.slow
 def test_long_sessions_left_by_a_crash(folder, crashed, caplog):
     app, sessions = crashed
     for name, stored in sessions.items():
@@ -141,6 +143,7 @@ def test_long_sessions_left_by_a_crash(folder, crashed, caplog):
 
 
 @each_format
+@pytest.mark.slow
 def test_long_sessions_go_on_as_exports_and_forks(folder, crashed):
     app, sessions = crashed
     for name in ("logistic", "ridge", "exp3", "logistic-wide"):

@@ -13,6 +13,7 @@ from tests.support.inprocess import App, Clock, Handle
 
 
 @pytest.mark.parametrize("name", SESSIONS)
+@pytest.mark.slow
 def test_a_killed_session_keeps_its_report_its_open_rounds_and_what_it_learned(
     name, tmp_path, caplog
 ):

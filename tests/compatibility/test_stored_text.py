@@ -31,6 +31,7 @@ def recorded(folder, tmp_path):
 
 
 @each_format
+@pytest.mark.slow
 def test_text_left_by_a_crash(folder, recorded, tmp_path, caplog):
     clock, sessions = recorded
     with App(tmp_path, clock=clock) as app:
@@ -43,6 +44,7 @@ def test_text_left_by_a_crash(folder, recorded, tmp_path, caplog):
 
 
 @each_format
+@pytest.mark.slow
 def test_text_in_exports(folder, recorded, tmp_path):
     clock, sessions = recorded
     with App(tmp_path, clock=clock, database=str(tmp_path / "empty.db")) as app:

@@ -241,6 +241,7 @@ def test_any_sequence_of_calls_and_faults_agrees_with_a_plain_model(machine):
     run_state_machine_as_test(machine, settings=settings(max_examples=12, stateful_step_count=40))
 
 
+@pytest.mark.slow
 def test_a_fault_at_each_storage_call_leaves_memory_and_disk_agreeing(machine):
     state = machine()
 

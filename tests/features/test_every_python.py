@@ -14,6 +14,7 @@ from tests.support.formats import NUMBERS, read
 
 
 @pytest.mark.skipif(unicodedata.unidata_version != "14.0.0", reason="only Python 3.11 can tell")
+@pytest.mark.slow
 def test_the_table_holds_what_unicode_14_assigns():
     characters = "".join(map(chr, range(0x110000)))
     assigned = "".join(c for c in characters if unicodedata.category(c) != "Cn")

@@ -56,6 +56,7 @@ def test_a_declaration_overrides(settings):
     assert features(SENTENCES[:1], **settings) == [f"f={SENTENCES[0]}"]
 
 
+@pytest.mark.slow
 def test_a_table_single_calls_and_a_replay_leave_the_same_bits(app):
     titles = [*PHRASES, *SENTENCES, "socks", ""]
     x = [{"title": titles[n % 22], "body": f"{SENTENCES[n % 3]} w{n}", "n": n} for n in range(130)]

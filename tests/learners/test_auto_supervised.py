@@ -56,6 +56,7 @@ def test_it_recovers_from_a_reversal_and_takes_in_a_new_class(app, rng):
         assert late_errors(session, named(a=a), [classes[int(v > 0)] for v in a], 200) < 0.06
 
 
+@pytest.mark.slow
 def test_labels_that_come_late_are_not_taken_for_the_next_label(app, rng):
     """Labels come in runs of ten, so the last one is a good guess only while it is fresh."""
     y = np.repeat(rng.integers(2, size=100), 10)
@@ -94,6 +95,7 @@ def peak_bytes(call):
         tracemalloc.stop()
 
 
+@pytest.mark.slow
 def test_many_classes_are_predicted_in_pieces(app):
     session = app.create("s", "auto_classifier", labels=list(range(1000)))
     session.post("update/batch", x=[[k % 7] for k in range(20)], y=list(range(20)))
@@ -103,6 +105,7 @@ def test_many_classes_are_predicted_in_pieces(app):
     assert peak < 200 * 400 * 1000  # bytes a score, with the reply as text and as parsed here
 
 
+@pytest.mark.slow
 def test_a_long_text_is_explained_in_pieces(app):
     session = app.create("s", "auto_classifier", labels=[0, 1], features={"text": ["body"]})
     x = {"body": " ".join(f"w{k}" for k in range(30_000))}

@@ -25,6 +25,7 @@ def bandit(arms=2, seed=0):
     return Model(algorithm="auto_bandit", arms=arms, seed=seed + 1), np.random.default_rng(seed)
 
 
+@pytest.mark.slow
 def test_each_segment_gets_its_arm_and_the_report_speaks_of_everyone():
     (model, rng), rates, shares = bandit(), [[0.9, 0.1], [0.2, 1.0]], [0.7, 0.3]
     segments, arms, chances = play(model, rng, 40, rates, shares)
@@ -42,6 +43,7 @@ def test_each_segment_gets_its_arm_and_the_report_speaks_of_everyone():
     assert report.counter.regret_interval is None
 
 
+@pytest.mark.slow
 def test_a_context_that_moves_every_arm_alike_seldom_changes_a_pull():
     rates, unchanged = [[0.1, 0.15], [0.4, 0.52]], 0
     for seed in range(6):
@@ -81,6 +83,7 @@ def test_the_gain_starts_again_when_the_arms_change():
 
 
 @pytest.mark.parametrize("kept", [{}, {"history": {"max_mb": 0}}], ids=["log", "snapshot"])
+@pytest.mark.slow
 def test_it_is_replayed_moved_and_erased(app, kept):
     session = app.create("s", "auto_bandit", arms=2, seed=1, features={"ignore": ["visit"]})
     xs = [{"user": user, "visit": 1} for user in ("ada", "bob") * 25]

@@ -54,6 +54,7 @@ def test_it_stays_on_loopback(path):
 
 
 @pytest.mark.parametrize("file", FILES)
+@pytest.mark.slow
 def test_it_is_valid_keeps_its_data_and_reads_the_top_env_file(file, tmp_path):
     shutil.copytree(DEPLOY, tmp_path / "service" / "deploy")
     shutil.copy(needs.ROOT / "compose.yaml", tmp_path)

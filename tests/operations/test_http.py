@@ -51,6 +51,7 @@ def assert_played(replies):
     assert (rewarded["counter"]["rounds"], rewarded["counter"]["reward"]) == (1, 1)
 
 
+@pytest.mark.slow
 def test_java_at_its_defaults_plays_a_round(shared_server, path, tmp_path):
     needs.program("javac")  # a runtime alone cannot run a source file
     (tmp_path / "Post.java").write_text(JAVA)

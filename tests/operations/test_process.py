@@ -143,6 +143,7 @@ def test_sigterm_drains_snapshots_and_exits_0_and_no_key_is_logged(tmp_path):
     assert {("/v1/sessions", 401), ("/v1/sessions/s/update", 200)} <= logged
 
 
+@pytest.mark.slow
 def test_a_drain_ends_on_time_with_503s(tmp_path):
     """The server's worker thread never finishes, and one caller never sends its body."""
     with (

@@ -133,6 +133,7 @@ def test_where_only_orders_are_reported_their_number_counts_as_well_as_their_siz
 
 
 @pytest.mark.parametrize("arms", [2, 20])
+@pytest.mark.slow
 def test_bets_are_fair_when_contexts_move_the_probabilities(arms):
     """Arms 0 and 1 have the same average, but arm 0 wins in the segment that mixes them most."""
     rng, allowed = np.random.default_rng(0), np.arange(arms)

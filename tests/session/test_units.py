@@ -87,6 +87,7 @@ def test_a_unit_is_forgotten_after_thirty_days_away(app):
     [{"drop": [1, 2]}, {"algorithm": "thompson"}, {"from_round": 20}, {"at_round": 5}],
     ids=str,
 )
+@pytest.mark.slow
 def test_units_cross_a_swap(app, edit):
     session, first = bandit(app), []
     for unit in VISITORS:
@@ -110,6 +111,7 @@ def test_units_cross_a_promotion_and_an_export(app):
 
 
 @pytest.mark.parametrize("history", ["kept", "imported", "handed over"])
+@pytest.mark.slow
 def test_an_erasure_reaches_one_unit(app, history):
     session = bandit(app)
     first = drawn(session)

@@ -167,8 +167,14 @@ BANDITS = [case for case in CASES if case.bandit]
 SUPERVISED = [case for case in CASES if not (case.bandit or case.ranker)]
 
 
+_QUICK = ("perceptron", "auto-classifier", "ridge", "descent-linear", "thompson", "auto-ranker")
+
+
 def each_case(cases=CASES):
-    return pytest.mark.parametrize("case", cases, ids=lambda case: case.title)
+    """Of a long list, `make test` runs a few, and leaves the rest to `make test-slow`."""
+    quick = cases if len(cases) <= len(_QUICK) else [c for c in cases if c.title in _QUICK]
+    marked = [pytest.param(c, marks=() if c in quick else pytest.mark.slow) for c in cases]
+    return pytest.mark.parametrize("case", marked, ids=lambda case: case.title)
 
 
 def script(case, rounds, seed=0, *, late=True):

@@ -46,6 +46,7 @@ def client(loop):
         yield opened
 
 
+@pytest.mark.slow
 def test_a_session_learns_from_rank_and_reward(client, loop):
     rng, right = random.Random(0), []
     for _ in range(120):

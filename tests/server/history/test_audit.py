@@ -187,6 +187,7 @@ def test_the_perceptrons_bound_allows_for_the_weights_that_it_began_with(app, al
 
 
 @pytest.mark.parametrize("seed", range(6))
+@pytest.mark.slow
 def test_the_multiclass_bound_holds_as_classes_appear(app, seed):
     rng = np.random.default_rng(seed)
     centres = rng.normal(size=(6, 8))

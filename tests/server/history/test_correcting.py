@@ -115,6 +115,7 @@ def test_so_does_one_that_has_trimmed_the_round(app):
 
 
 @pytest.mark.parametrize("scale", [1, 40])
+@pytest.mark.slow
 def test_a_bandits_comparison_needs_no_range_and_outlives_a_correction(app, scale):
     session = run_test(app.create("s", "auto_bandit", arms=3, seed=1), batches=2, scale=scale)
     follower = challenger(session, algorithm="thompson")

@@ -48,6 +48,7 @@ def leave_traces(session):
 
 
 @pytest.mark.parametrize("trimmed", [False, True])
+@pytest.mark.slow
 def test_the_value_is_in_no_reply_export_backup_or_file(tmp_path, trimmed):
     with App(tmp_path) as app:
         session = app.create("s", "logistic", labels=["no", "yes"], feedback={"wait_seconds": 100})

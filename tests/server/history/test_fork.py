@@ -17,6 +17,7 @@ def stream(count, seed=0):
 
 
 @pytest.mark.parametrize("algorithm", ["perceptron", "svm", "logistic"])
+@pytest.mark.slow
 def test_dropping_flipped_labels_gives_a_session_that_never_saw_them(app, algorithm):
     x, y = stream(5000)
     flipped = np.random.default_rng(1).choice(5000, 50, replace=False)
@@ -129,6 +130,7 @@ def busy_bandit(app, **fields):
 
 
 @pytest.mark.parametrize("max_mb", [256, 0.01, 0])
+@pytest.mark.slow
 def test_a_fork_keeps_added_arms_terms_and_held_rewards(app, max_mb):
     session = busy_bandit(app, history={"max_mb": max_mb})
     fork = forked(session, "fork")
@@ -223,6 +225,7 @@ def test_a_refused_fork_says_why_and_leaves_nothing(app, fields, code, words):
     assert len(app.ok("GET", "/v1/sessions")["sessions"]) == 1
 
 
+@pytest.mark.slow
 def test_any_history_into_any_algorithm_is_a_fork_or_a_clear_refusal(app):
     readers = {
         "svm": {"perceptron", "logistic", "ridge"},

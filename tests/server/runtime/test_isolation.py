@@ -187,6 +187,7 @@ def test_a_small_ranking_that_is_much_work_leaves_the_event_loop(app, monkeypatc
         ("square_cb", {"arms": 200}, "pull", {}),
     ],
 )
+@pytest.mark.slow
 def test_a_large_round_is_learned_off_the_event_loop_however_it_ends(
     app, monkeypatch, algorithm, settings, verb, fields
 ):
