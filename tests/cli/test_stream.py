@@ -148,6 +148,7 @@ def test_each_format_is_recognised_and_can_be_resumed(cli, body, options, piped,
         ("x,y\n0,1\n", ["--algorithm", "halving", "--params", '{"hypotheses": [[0], [1]]}'], {}),
     ],
 )
+@pytest.mark.slow
 def test_the_session_is_made_to_fit_and_then_reused(cli, body, options, expected):
     rounds = body.count("\n") - 1
     assert cli.counter(cli.file(body), *options)["rounds"] == rounds

@@ -43,6 +43,7 @@ def learned(cli):
     ],
     ids=["sorted", "prices", "ids"],
 )
+@pytest.mark.slow
 def test_a_warning_names_the_option_that_ends_it(cli, a, y, warning, remedy):
     path = cli.file(table(a, y).replace("\n", ",1\n").replace("y,1", "y,b", 1))
     said = cli.run(path, "--algorithm", "logistic").stderr
@@ -88,6 +89,7 @@ def files(a, y):
 
 
 @pytest.mark.parametrize("format_name", files([1] * 30, [1] * 30))
+@pytest.mark.slow
 def test_shuffling_and_skipping_are_alike_in_every_format(cli, format_name, monkeypatch):
     monkeypatch.setattr(source, "_CACHED_BYTES", 0)
     a, y = list(range(1, 31)), [None if n % 3 == 0 else n % 2 for n in range(1, 31)]

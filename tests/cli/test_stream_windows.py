@@ -79,6 +79,7 @@ def sums(cli):
 
 @pytest.mark.parametrize("header", [HEADER, HEADER.upper()])
 @pytest.mark.parametrize("ignored", ["card", "at,card,amount"])
+@pytest.mark.slow
 def test_a_backtest_that_is_run_again_counts_each_round_once(cli, header, ignored):
     path = cli.file("".join([header, *german()]))
     options = *LOGISTIC, *WINDOW, "--event-time", "at", "--label-delay", "1h", "--ignore", ignored

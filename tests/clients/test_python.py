@@ -176,6 +176,7 @@ def test_sessions_whose_replies_are_lost_are_made_once(shared_server):
         assert client.import_session(file.getvalue(), fresh()).info.counter.rounds == 1
 
 
+@pytest.mark.slow
 def test_a_call_rides_out_a_crash(tmp_path):
     with Server(tmp_path) as server, rc.Client(server.url) as client:
         session = client.session("s", algorithm="perceptron")

@@ -47,6 +47,7 @@ def test_explanations_and_warnings_are_typed(taught):
     assert taught.predict({"unheard_of": 1}).warnings
 
 
+@pytest.mark.slow
 def test_each_summed_reward_counts_and_a_repeated_key_does_not(client):
     feedback = {"wait_seconds": 0.5, "default_reward": 0, "rewards": "sum"}
     session = client.create_session(algorithm="epsilon_greedy", arms=2, feedback=feedback)

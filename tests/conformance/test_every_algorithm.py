@@ -161,6 +161,7 @@ def test_state_stays_finite_on_zero_tiny_and_huge_inputs(case, create):
 
 
 @each_case(BANDITS)
+@pytest.mark.slow
 def test_stated_probabilities_match_frequencies(case, create):
     session = create()
     play(session, as_batches(script(case, 40)))

@@ -29,6 +29,7 @@ def test_together_equals_one_by_one(app, case):
 
 
 @each_case(BANDITS)
+@pytest.mark.slow
 def test_rewards_that_are_held_among_rewards_that_are_learned(app, case):
     calls = [(verb, fields, {}) for verb, fields in script(case, 8, late=False)]
     pulls, rewards = calls[::2], calls[1::2]

@@ -79,6 +79,7 @@ def small_blocks():
 
 @settings(max_examples=150)
 @given(SETTINGS, st.lists(like_shaped() | EVENTS, min_size=1, max_size=3), st.data())
+@pytest.mark.slow
 def test_every_route_agrees_with_single_events(chosen, batches, data):
     whole, single = new_space(**chosen, **ROLES), new_space(**chosen, **ROLES)
     for xs in batches:

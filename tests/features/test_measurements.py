@@ -10,6 +10,7 @@ def error_rate(app, algorithm, xs, y, name="s"):
 
 
 @pytest.mark.parametrize("algorithm", ["logistic", "auto_classifier"])
+@pytest.mark.slow
 def test_leaving_a_pressure_out_is_as_good_as_sending_null(app, algorithm):
     rng = np.random.default_rng(0)
     pressure, there = rng.normal(1013, 8, 1500), rng.random(1500) > 0.1

@@ -149,6 +149,7 @@ def test_the_least_recent_keys_make_way_alike_in_batches_of_any_size():
 
 
 @pytest.mark.parametrize("step", [0.5, -0.5])
+@pytest.mark.slow
 def test_a_very_busy_key_stays_small_and_nearly_exact(step):
     fed = Fed(HOURLY)
     events = [{"card": "a", "at": 1e6 + n * step, "amount": 2} for n in range(16_000)]

@@ -130,6 +130,7 @@ def test_damaged_arrays_in_a_sound_zip():
     st.sampled_from(",;"),
     st.sampled_from(["utf-8", "utf-16", "cp1252"]),
 )
+@pytest.mark.slow
 def test_what_the_csv_module_writes_is_read_back(rows, delimiter, encoding):
     file = io.StringIO()
     csv.writer(file, delimiter=delimiter).writerows([("a", "t", "y"), *((*row, 1) for row in rows)])

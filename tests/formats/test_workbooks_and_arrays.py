@@ -145,6 +145,7 @@ def test_records_with_keys_of_their_own_are_weighed_as_a_table():
 
 
 @pytest.mark.parametrize("media_type", [XLSX, JSON_ARRAY])
+@pytest.mark.slow
 def test_a_damaged_file_is_read_or_refused(media_type):
     rng, accepted = random.Random(1), 0
     rows = [["a", "b", "y"], [1.25, "some words here", 0], [1000, "24/02/2025", 1]]

@@ -35,6 +35,7 @@ def test_the_baseline_is_shown_more_where_that_costs_less(of_baseline, share):
     assert chances[0, 0] == approx(share + (0.01 + 0.0025) / 2)
 
 
+@pytest.mark.slow
 def test_stated_probabilities_are_the_frequencies_in_every_slot(app):
     session, draws = app.create("s", "auto_ranker", seed=1), 3000
     play(session, [(None, OFFER)] * 6, lambda _, one: float(one["id"] in "bc"), slots=2)
@@ -67,6 +68,7 @@ def test_a_new_item_is_judged_by_its_features_against_the_context(app):
     assert session.counter["regret"] < 0
 
 
+@pytest.mark.slow
 def test_it_follows_a_change_of_taste(app):
     session = app.create("s", "auto_ranker", seed=1)
     for favourite in "ad":
@@ -75,6 +77,7 @@ def test_it_follows_a_change_of_taste(app):
         assert paid.mean() > 0.8
 
 
+@pytest.mark.slow
 def test_candidates_come_and_go_in_a_table_of_fixed_size(app, monkeypatch):
     monkeypatch.setattr(model, "_MOST_WEIGHTS", 256)
     session, fresh = app.create("s", "auto_ranker", seed=1), iter(range(10**6))

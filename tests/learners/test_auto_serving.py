@@ -114,6 +114,7 @@ def test_a_sorted_file_is_validated_on_withheld_rows_which_live_traffic_lets_in(
     assert withheld() == 0
 
 
+@pytest.mark.slow
 def test_texts_that_come_class_by_class_are_all_learned(app, rng):
     def text(label):
         own = [f"c{label}w{word}" for word in rng.integers(15, size=3)]
@@ -152,6 +153,7 @@ def test_rare_amounts_are_forecast_in_full(app, rng):
     assert taught(app, named(a=a), y)[1][2000:].mean() == approx(y[2000:].mean(), rel=0.3)
 
 
+@pytest.mark.slow
 def test_small_series_are_not_drowned_by_large_ones(app, rng):
     levels, (day, shop) = (
         rng.permutation(np.geomspace(5, 50_000, 20)),
@@ -187,6 +189,7 @@ def test_each_row_has_its_own_interval_on_the_targets_side_of_zero(app, rng):
 
 
 @pytest.mark.parametrize("seed", range(3))
+@pytest.mark.slow
 def test_an_interval_widens_to_hold_a_line_outside_what_was_seen(app, seed):
     rng = np.random.default_rng(seed)
     x, far = rng.uniform(5, 30, 500), np.array([-10, 0, 40, 100, 1e4])
@@ -230,6 +233,7 @@ def test_every_feature_can_explain_and_importances_have_signs(app, rng):
     assert signs == {"promo=X": 1, "rain": -1, "age": -1}
 
 
+@pytest.mark.slow
 def test_a_telling_word_is_explained_at_the_end_of_a_long_text(app, rng):
     def text(count, *more):
         return {"body": " ".join([*(f"w{word}" for word in rng.integers(3000, size=count)), *more])}

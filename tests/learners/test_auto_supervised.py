@@ -31,6 +31,7 @@ def late_errors(session, xs, ys, last=300):
     return np.mean(np.array(served[-last:]) != np.array(ys[-last:]))
 
 
+@pytest.mark.slow
 def test_it_learns_a_curve_at_any_scale_among_nulls_and_noise(app, rng):
     a, b = rng.normal(size=(2, 1500))
     xs = named(pressure=1013 + 5 * a, tiny=1e-6 * b, noise=rng.normal(size=1500))
@@ -49,6 +50,7 @@ def test_it_learns_a_curve_at_any_scale_among_nulls_and_noise(app, rng):
     assert explanation["base"] + parts == approx(told["score"])
 
 
+@pytest.mark.slow
 def test_it_recovers_from_a_reversal_and_takes_in_a_new_class(app, rng):
     session = app.create("s", "auto_classifier", seed=0)
     for classes in (["low", "high"], ["high", "low"], ["high", "new"]):

@@ -55,6 +55,7 @@ def test_a_context_that_moves_every_arm_alike_seldom_changes_a_pull():
 
 @pytest.mark.parametrize("batches_before", [0, 1])
 @pytest.mark.parametrize("outlier", [1e5, -1e5])
+@pytest.mark.slow
 def test_an_outlier_does_not_hide_the_context(batches_before, outlier):
     (model, rng), rates = bandit(), [[0.8, 0.2], [0.2, 0.8]]
     play(model, rng, batches_before, rates)

@@ -48,6 +48,7 @@ AMOUNTS = {
 
 
 @pytest.mark.parametrize("world", AMOUNTS)
+@pytest.mark.slow
 def test_it_shows_the_highest_mean_and_scores_it_truly(world):
     (mean, pay), game = AMOUNTS[world], Game(2)
     shown = game.play([None] * 2500, lambda _, item: pay(game.rng, item))

@@ -137,6 +137,7 @@ def test_a_caller_that_sends_no_body_is_timed_out(app, monkeypatch):
 
 
 @pytest.mark.parametrize("sent", [b"", b"GET / HT", b"GET / HTTP/1.1\r\nHost: a\r\n\r\n"])
+@pytest.mark.slow
 def test_a_connection_that_neither_sends_nor_reads_is_dropped(monkeypatch, sent):
     async def endless(scope, receive, send):
         if scope["type"] == "lifespan":

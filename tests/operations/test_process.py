@@ -52,6 +52,7 @@ def test_metrics_count_what_happened_under_labels_that_callers_cannot_choose(app
     assert metric(page, "regretless_resident_sessions") == 1
 
 
+@pytest.mark.slow
 def test_a_backup_under_load_restores_whole(server, tmp_path):
     command = ["backup", str(tmp_path / "regretless.db"), "--database", server.settings["database"]]
     with Traffic([server.url], "copied") as traffic:

@@ -99,6 +99,7 @@ def forgeries(saved):
 
 @pytest.mark.filterwarnings("ignore::RuntimeWarning")
 @pytest.mark.parametrize("kind", [*KINDS, "bandit"])
+@pytest.mark.slow
 def test_a_forged_report_is_refused_or_harmless(kind):
     traffic = Traffic(Thompson, 2, 0)
     if kind == "bandit":

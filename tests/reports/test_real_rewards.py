@@ -85,6 +85,7 @@ def test_a_declared_range_is_never_capped():
     assert traffic.learner.arm_table()["recent_mean"][1] > 500
 
 
+@pytest.mark.slow
 def test_a_shared_fall_moves_no_traffic_and_a_swap_does():
     traffic = Traffic(AutoBandit, 2, 0)
     for _ in range(12):
@@ -97,6 +98,7 @@ def test_a_shared_fall_moves_no_traffic_and_a_swap_does():
 
 
 @pytest.mark.parametrize("reporting", ["clicks first", "by arm"])
+@pytest.mark.slow
 def test_rewards_in_sorted_bursts_teach_as_much_and_are_no_change(reporting):
     traffic = Traffic(AutoBandit, 2, 0)
     shares = [traffic.clicks([0.1, 0.15], 500, reporting).mean() for _ in range(16)]
@@ -185,6 +187,7 @@ def test_a_log_sorted_by_arm_and_reward_teaches_but_is_no_evidence():
     assert "not sorted by arm" in " ".join(traffic.report.document()["warnings"])
 
 
+@pytest.mark.slow
 def test_live_pulls_soon_outweigh_a_biased_log():
     traffic, shown = Traffic(AutoBandit, 2, 0), np.arange(20_000) % 2
     traffic.log(shown, traffic.rng.random(20_000) < np.where(shown, 0.1, 0.13))

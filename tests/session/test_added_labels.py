@@ -35,6 +35,7 @@ def refused(session, **fields):
 
 
 @each_algorithm
+@pytest.mark.slow
 def test_an_added_label_is_learned_and_survives_recovery_forks_and_exports(app, algorithm):
     session = signal(app, algorithm)
     session.post("predict", id="early", x={"colour": "amber"})

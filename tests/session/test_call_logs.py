@@ -50,6 +50,7 @@ def test_a_log_leaves_and_replies_what_its_calls_do_one_by_one(app, case):
 
 
 @each_case(OF_EACH_KIND)
+@pytest.mark.slow
 def test_a_fault_that_shows_only_after_earlier_lines_undoes_them(app, case):
     calls = script(case, 30)
     failed, clean = case.create(app, "failed"), case.create(app, "clean")

@@ -63,6 +63,7 @@ def test_a_poor_arm_gains_nothing_by_being_away(algorithm, rng):
     assert play(learner, means, 500, rng)[0] > 400
 
 
+@pytest.mark.slow
 def test_an_arm_added_at_round_10000_is_explored_and_wins(algorithm, rng):
     learner = bandit(algorithm, 2)
     play(learner, [0.7, 0.4], 10_000, rng)

@@ -243,6 +243,7 @@ def test_extreme_inputs_give_finite_true_figures(app, algorithm, sizes):
     assert audit["bound"] is None or audit[audit["bound_on"]] <= audit["bound"]
 
 
+@pytest.mark.slow
 def test_too_long_a_history_is_audited_from_a_later_round(tmp_path):
     x, y = regression(2000)
     with App(tmp_path, max_audit_values=8_000) as app:

@@ -73,6 +73,7 @@ def test_a_bandit_is_compared_by_off_policy_estimate(app):
 
 
 @pytest.mark.usefixtures("both_databases")
+@pytest.mark.slow
 def test_a_ranker_that_sees_what_matters_is_named_over_one_that_ignores_it(app):
     champion = app.create("s", "auto_ranker", seed=1, features={"ignore": ["likes"]})
     follower = challenger(champion, features={"ignore": []})

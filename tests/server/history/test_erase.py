@@ -212,6 +212,7 @@ def test_an_erasure_must_name_a_value(app, where):
 
 
 @pytest.mark.skipif(not Path("/proc/self/fd").is_dir(), reason="needs /proc to see open files")
+@pytest.mark.slow
 def test_sqlite_s_copy_of_the_file_is_made_beside_it(tmp_path):
     folder, copies = tmp_path / "ada's", set()
     folder.mkdir()

@@ -107,6 +107,7 @@ def test_a_hashed_feature_moves_away_from_its_weight_and_the_others_stay(app):
 
 
 @pytest.mark.parametrize("field", ["user.mail", "candidates.x.seller", "candidates.id"])
+@pytest.mark.slow
 def test_a_ranker_takes_an_erased_value_for_a_stranger_s(app, field):
     def request(value):
         user, seller, item = (
@@ -130,6 +131,7 @@ def test_a_ranker_takes_an_erased_value_for_a_stranger_s(app, field):
     assert scores() == [stranger, stranger, bob]
 
 
+@pytest.mark.slow
 def test_the_examples_that_a_model_keeps_go_only_if_one_may_match(app):
     session = app.create("s", "auto_classifier")
     x = [{"phone": 4791230 + n, "plan": "ab"[n % 2]} for n in range(40)]
@@ -193,6 +195,7 @@ def feed(session, parts, with_ada=()):
 
 
 @pytest.mark.usefixtures("both_databases")
+@pytest.mark.slow
 def test_only_what_follows_the_last_snapshot_before_a_match_is_replayed(app, replayed):
     session, control = (
         app.create(name, "logistic", seed=1, history={"max_mb": 1}) for name in ("s", "control")
@@ -209,6 +212,7 @@ def test_only_what_follows_the_last_snapshot_before_a_match_is_replayed(app, rep
 
 
 @pytest.mark.usefixtures("both_databases")
+@pytest.mark.slow
 def test_a_name_from_trimmed_rounds_leaves_every_snapshot_without_a_replay(app, replayed):
     session = app.create("s", "logistic", history={"max_mb": 1})
     follower = challenger(session)

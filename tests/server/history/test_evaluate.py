@@ -44,6 +44,7 @@ def test_uniform_choice_is_among_the_arms_that_were_not_retired(app):
     assert session.post("evaluate", policy=UNIFORM)["ips"]["value"] == pytest.approx(0.25)
 
 
+@pytest.mark.slow
 def test_the_uniform_policy_earns_the_click_rate_of_a_uniform_log(app):
     session = app.create("s", "epsilon_greedy", arms=34)
     response = session.request(

@@ -55,6 +55,7 @@ def test_they_survive_an_erasure(app):
     assert findings(session) == (1, pytest.approx(gain_of(session)))
 
 
+@pytest.mark.slow
 def test_they_survive_in_a_log_without_chances(app, monkeypatch):
     def as_in_format_2(event):
         event.batch.columns.pop("chances", None)

@@ -141,6 +141,7 @@ def test_a_fork_keeps_added_arms_terms_and_held_rewards(app, max_mb):
     assert play(fork, calls) == play(session, calls)
 
 
+@pytest.mark.slow
 def test_an_untrained_fork_has_the_arms_and_terms_of_its_time(app):
     session = busy_bandit(app, history={"max_mb": 0.01})
     kept = session.get("rounds")
@@ -167,6 +168,7 @@ def test_pulls_that_a_fork_did_not_draw_void_its_bound(app):
     assert bits(own[0]) == bits(own[1])
 
 
+@pytest.mark.slow
 def test_trimmed_history_forks_from_its_snapshot_or_names_the_oldest_round(app):
     x, y = stream(2000)
     session = fed(app, "s", "svm", x, y, size=100, history={"max_mb": 0.04})

@@ -50,6 +50,7 @@ def refused(app, body, **headers):
     return problem["detail"]
 
 
+@pytest.mark.slow
 def test_an_export_is_readable_and_comes_back_the_same(app, exports):
     document = exports["svm"]
     assert (document["config"]["params"]["l2"], document["version"]) == (0.1, 1)
@@ -99,6 +100,7 @@ def stretched(value, size):
     return size * math.tanh(value) if isinstance(value, float) else value
 
 
+@pytest.mark.slow
 def test_an_unused_session_of_any_algorithm_imports(app):
     for case in CASES:
         assert send(app, case.create(app, next(NAMES)).get("export")).status_code == 201, case.title

@@ -35,6 +35,7 @@ def test_a_relabelled_session_equals_one_that_had_the_right_labels(app, case):
 
 
 @each_case([case for case in CASES if case not in SUPERVISED])
+@pytest.mark.slow
 def test_a_corrected_reward_teaches_what_the_right_one_would_have(app, case):
     """It is the last reward, since any draw after it would have been another."""
     *earlier, (_, last) = script(case, 6, late=False)

@@ -119,6 +119,7 @@ def test_a_reader_who_fell_behind_the_trimming_is_told(app):
 
 @pytest.mark.parametrize("writer", [listing.as_json, listing.as_ndjson, listing.as_csv])
 @pytest.mark.parametrize("cause", ["history_trimmed", "unknown_session"])
+@pytest.mark.slow
 def test_a_stream_that_is_cut_does_not_look_complete(app, monkeypatch, writer, cause):
     monkeypatch.setattr(log_view, "_PAGE_BYTES", 1)
     session = counting(app, 5, 100, history={"max_mb": 0.03})
