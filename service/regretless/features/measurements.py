@@ -78,7 +78,7 @@ def _observe(watch: Watch, index: int, value: float) -> None:
     column.count += 1
     column.mean += gap / column.count
     column.deviations += gap * (value - column.mean)
-    column.was_one = max(column.was_one, value == 1)
+    column.was_one = max(column.was_one, 1.0 * (value == 1))
     if not column.place and _is_measured(column, total.rounds):
         watch.candidates[int(total.candidates)] = index
         total.candidates += 1
