@@ -18,6 +18,17 @@ from tests.docs.printed import assert_as_claimed
 from tests.support.needs import ROOT, program
 from tests.support.server import Server
 
+# The examples leave seeds out, as a user would. Their tests must not depend on luck.
+SEEDING = """
+import random
+from regretless_client import Client
+
+def seeded(client, *name, unseeded=Client.session, **fields):
+    return unseeded(client, *name, **{"seed": 0} | fields if "algorithm" in fields else fields)
+
+random.seed(0)
+Client.session = seeded
+"""
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
 
 
@@ -101,7 +112,8 @@ def run(server, folder, *command):
 @each_page([path for path in PAGES if blocks(path, "python")])
 @pytest.mark.slow
 def test_python_examples_run(path, server, tmp_path):
-    printed = run(server, tmp_path, sys.executable, "-c", "\n".join(blocks(path, "python")))
+    script = "\n".join([SEEDING, *blocks(path, "python")])
+    printed = run(server, tmp_path, sys.executable, "-c", script)
     assert_as_claimed(path.name, printed)
 
 

@@ -63,7 +63,7 @@ def install(venv, python, *options):
     run(find_uv_bin(), "venv", "--python", python, venv)
     into = find_uv_bin(), "pip", "install", "--python", venv, "--only-binary", ":all:"
     run(*into, "--requirements", PYPROJECT, *options)
-    run(*into, "pytest", "hypothesis", "pandas", "polars")  # this keeps what is installed
+    run(*into, "pytest", "hypothesis", "onnx", "pandas", "polars")  # keeps what is installed
 
 
 def run_in(venv, module, *arguments):
@@ -97,7 +97,7 @@ def test_it_serves_and_reads_the_same_features_on(version, tmp_path):
 
 
 def test_the_lowest_versions_work(tmp_path):
-    extras = "--extra", "postgres", "--extra", "experiments"
+    extras = "--extra", "postgres", "--extra", "experiments", "--extra", "embeddings"
     install(tmp_path, find("3.11"), "--resolution", "lowest-direct", *extras)
     run_in(tmp_path, "regretless", "compile", "--all")
     assert_tests_pass(tmp_path, *TESTS_OF_DEPENDENCIES, *QUICK)
