@@ -302,7 +302,7 @@ class Ensemble(Supervised[P]):
             self._review()
         for member in self._forecasters:
             member.refit(rounds)
-        self.trends.refit(is_sorted)
+        self.trends.refit()
         first = examples.first_recent()
         kept = draw_between(
             self._key + (rounds << 8), first, examples.count, len(new) * (_NETWORK_REPLAYS + 1)

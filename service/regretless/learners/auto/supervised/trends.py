@@ -32,7 +32,7 @@ class Trends(Stateful):
     def learn(self, forecasts: Cube, targets: Targets, rounds: int) -> None:
         learn_trends(self.means, forecasts, targets, rounds)
 
-    def refit(self, is_sorted: bool) -> None:
+    def refit(self) -> None:
         self.earlier[:, :-1] = self.earlier[:, 1:]
         self.earlier[:, -1] = self.means[:, _LAGGED]
 
