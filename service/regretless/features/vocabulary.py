@@ -51,6 +51,9 @@ class Vocabulary:
     def find(self, value: Any) -> int | None:
         return None if isinstance(value, list | dict) else self._indices.get(_key(value))
 
+    def lacking(self, values: Iterable[Label]) -> list[Label]:
+        return [value for value in values if self.find(value) is None]
+
     def arm(self, value: Any, field: str, row: int | None = None) -> int:
         index = self.find(value)
         if index is None:

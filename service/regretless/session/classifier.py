@@ -92,7 +92,7 @@ class ClassifierSession(SupervisedSession):
 
     def patch(self, patch: SessionPatch, now: float, limits: Limits) -> None:
         terms = self.terms.patched(patch)
-        new = self._lacking(list(distinct(tuple(patch.labels or ()), "labels", limits)))
+        new = self.labels.lacking(distinct(tuple(patch.labels or ()), "labels", limits))
         if new and self.config.needs.labels != "open":
             raise InvalidConfig(
                 f"This {self.config.algorithm} cannot take more labels. Fork it with replace, as "
@@ -105,7 +105,7 @@ class ClassifierSession(SupervisedSession):
         self.set_terms(terms, now)
 
     def add_labels(self, labels: list[Label], now: float, limits: Limits) -> None:
-        if self.config.needs.labels == "open" and (new := self._lacking(labels)):
+        if self.config.needs.labels == "open" and (new := self.labels.lacking(labels)):
             shape = self.learner.shape._replace(choices=len(self.labels) + len(new))
             limits.enforce("max_classes", shape.choices, "Classes")
             self.pipeline.check_size(shape, limits)
@@ -199,9 +199,6 @@ class ClassifierSession(SupervisedSession):
     def _added_labels(self) -> list[Label]:
         declared = self.config.setup.labels
         return [] if declared is None else self.labels.values[len(declared) :]
-
-    def _lacking(self, labels: list[Label]) -> list[Label]:
-        return [label for label in labels if self.labels.find(label) is None]
 
     def _copies(self, verb: str, batch: Batch) -> bool:
         y = batch.columns.get("y")

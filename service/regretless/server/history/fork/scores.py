@@ -99,9 +99,8 @@ class Scoreboard:
     def note_labels(self, event: Event) -> None:
         """Take in the classes that an event, as its source logged it, gave that source."""
         if self._measure == MISTAKES and event.verb == "labels":
-            for label in event.batch.cells("add")[0]:
-                if self._labels.find(label) is None:
-                    self._labels.add(label)
+            for label in self._labels.lacking(event.batch.cells("add")[0]):
+                self._labels.add(label)
         elif self._measure == MISTAKES and learned(event):
             labels = self._labels
             if None in map(labels.find, event.batch.cells("y")):
