@@ -9,6 +9,7 @@ import pyarrow.parquet as pq
 import pytest
 from pytest import approx
 
+from regretless.formats import PARQUET
 from regretless_client import Client
 from tests.support.streaming import Streamer
 
@@ -123,6 +124,18 @@ def as_parquet(rows):
     flat = [row["x"] | {key: row[key] for key in row.keys() - {"x"}} for row in rows]
     pq.write_table(pa.Table.from_pylist(flat), saved := io.BytesIO())
     return saved.getvalue()
+
+
+@pytest.mark.parametrize("others", [{}, {"hour": 9}])
+@pytest.mark.parametrize("bandit", [False, True])
+def test_a_parquet_logs_column_x_is_the_context(app, bandit, others):
+    session = app.create("s", "auto_bandit", arms=2) if bandit else app.create("s", "auto_ranker")
+    row = {"x": ROW["x"], "arm": 1, "reward": 1} if bandit else ROW
+    pq.write_table(pa.Table.from_pylist([row | others, row | {"x": None}]), saved := io.BytesIO())
+    sent = {"content": saved.getvalue(), "headers": {"content-type": PARQUET}}
+    app.ok("POST", f"{session.path}/reward/batch", **sent)
+    first, second = session.get("rounds")["rounds"]
+    assert (first["x"], second["x"] or None) == ({"on": "phone"} | others, None)
 
 
 def as_csv(rows):

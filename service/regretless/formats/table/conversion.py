@@ -84,7 +84,11 @@ class Conversion:
             for field, at in roles.fields.items()
         }
         if roles.features:
-            columns[roles.vector] = self._vectors(grid, kinds)
+            columns[roles.vector] = vectors = self._vectors(grid, kinds)
+            is_log = not roles.fields.keys().isdisjoint(("arm", "ranking"))
+            nested = (name for at, name in roles.features.items() if kinds.get(at) == "nested")
+            if is_log and "x" in nested and isinstance(vectors, NamedRows):
+                columns["x"] = [_unwrapped(vectors.cell(row)) for row in range(len(grid))]
         return Batch(len(grid), columns, lines=grid.places.tolist() if grid.is_text else None)
 
     def _field(self, field: str, grid: Grid, at: int) -> Column:
@@ -205,6 +209,15 @@ class Conversion:
 
 def _mapped(column: Categories, read: Callable[[str], Any]) -> Categories:
     return Categories(column.codes, list(map(read, column.values)))
+
+
+def _unwrapped(context: dict[str, Any]) -> Any:
+    """A log's column x is the context itself, as live calls send it, and not one of its fields."""
+    others = dict(context)
+    x = others.pop("x", None)
+    if not others:
+        return x
+    return context if isinstance(x, list) else (x or {}) | others
 
 
 def _absent_as_null(column: Categories) -> Categories:
