@@ -312,8 +312,11 @@ export interface Reward {
   id: string;
   /** Absent from a ranker's reply. */
   arm: Arm;
-  /** "held" until its wait ends, or until a ranking's other slots have their rewards. */
-  status: "learned" | "held";
+  /**
+   * "held" until its wait ends, or until a ranking's other slots have their rewards. "ignored" once
+   * a unit's wait is over.
+   */
+  status: "learned" | "held" | "ignored";
   learn_at?: string | null;
 }
 export interface Slot {

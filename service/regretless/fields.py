@@ -245,7 +245,11 @@ VERBS: dict[Verb, Signature] = {
         gives={
             "id": Field(Id | None, always=True),
             "arm": Field(Arm, "a bandit's"),
-            "status": Field(Literal["learned", "held"], always=True),
+            "status": Field(
+                Literal["learned", "held", "ignored"],
+                "ignored where a unit's wait is over",
+                always=True,
+            ),
             "learn_at": Field(Time | None, always=True),
         },
     ),

@@ -51,6 +51,36 @@ def test_a_units_rewards_can_be_summed(app):
     assert (counter["rounds"], counter["reward"], counter["pending"]) == (2, 5, 0)
 
 
+@pytest.mark.parametrize("days", [2, 20])
+@pytest.mark.parametrize(
+    "feedback", [{}, {"default_reward": 0}, {"default_reward": 0, "rewards": "sum"}], ids=str
+)
+def test_a_reward_after_a_units_wait_is_ignored_and_spoils_no_batch(app, feedback, days):
+    session = bandit(app, feedback={"wait_seconds": 60, **feedback})
+    ann, _ = drawn(session, ["ann", "bob"])
+    app.clock.now += days * DAY
+    drawn(session, ["ann", "eve"])
+    reply = session.post("reward/batch", unit=["ann", "eve", "ann"], reward=[5, 1, 7])
+    assert reply["status"] == ["ignored", "held" if feedback else "learned", "ignored"]
+    assert (reply["id"][0], reply["arm"][0]) == ann[:2]
+    assert session.refusal("reward", id=ann[0], reward=5)["status"] in (404, 410)
+    assert "reward" in session.refusal("reward", unit="ann")["detail"]
+    app.clock.now += 61
+    assert session.post("reward", unit="bob", reward=3)["counter"]["reward"] == 1
+
+
+def test_a_second_order_is_refused_within_the_wait_and_ignored_after_it(app):
+    session = bandit(app, feedback={"wait_seconds": 60, "default_reward": 0})
+    _, bob = drawn(session, ["ann", "bob"])
+    session.post("reward", unit="ann", reward=5)
+    assert '"sum"' in session.refusal("reward", unit="ann", reward=7)["detail"]
+    assert "not that of" in session.refusal("reward", unit="ann", id=bob[0], reward=7)["detail"]
+    app.clock.now += 61
+    replies = [session.post("reward", unit="ann", reward=amount) for amount in (5, 7)]
+    assert [one["status"] for one in replies] == ["held", "ignored"]
+    assert replies[1]["counter"]["reward"] == 5
+
+
 def test_a_logged_unit_counts_once_and_keeps_its_arm(app):
     session = bandit(app)
     for _ in range(2):

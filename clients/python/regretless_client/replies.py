@@ -257,7 +257,7 @@ class Reward(Played):
     id: str
     arm: Arm
     """A ranker's reply has none."""
-    status: Literal["learned", "held"]
+    status: Literal["learned", "held", "ignored"]
     learn_at: str | None
 
 
@@ -327,7 +327,7 @@ class ActivationBatch(Batch):
 class RewardBatch(Batch):
     id: list[str]
     arm: list[Arm]
-    status: list[Literal["learned", "held"]]
+    status: list[Literal["learned", "held", "ignored"]]
     learn_at: list[str | None] | None
 
 

@@ -215,6 +215,21 @@ class BanditSession(RewardedSession):
         named.columns = batch.columns | {"id": ids}
         return named
 
+    def too_late(self, verb: str, call: Call) -> dict[int, dict[str, Any]]:
+        """A unit comes back long after its round, and the caller cannot know which have ended."""
+        if verb != "reward" or "unit" not in call.batch.columns or call.ids is None:
+            return {}
+        names, late = round_ids(call.batch, call.limits, "unit"), {}
+        for row, (name, arm) in enumerate(zip(names, call.batch.cells("arm"), strict=True)):
+            if name is not None and arm is None and self.open.get(call.ids[row]) is None:
+                found = self.units.find(unit_key(name), day_of(call.now))
+                if found is not None and found.id == call.ids[row]:
+                    drawn = self.arms.values[found.arm]
+                    late[row] = {"arm": drawn, "status": "ignored", "learn_at": None}
+        if late and None in (rewards := self._checked_rewards(call.batch)[0]):
+            raise not_a_number("reward", None, rewards.index(None))
+        return late
+
     def _check_sticky(self, call: Call) -> Plan:
         """Pulls of which some may repeat their unit's first."""
         batch, today = call.batch, day_of(call.now)
@@ -506,6 +521,9 @@ class BanditSession(RewardedSession):
         names, arms = round_ids(call.batch, call.limits, "unit"), call.batch.cells("arm")
         seen: set[int] = set()
         for row, name in enumerate(names):
+            if name is not None and row in late and late[row].unit not in (None, name):
+                detail = f"The round {show(late[row].id)} is not that of the unit {show(name)}."
+                raise IdReused(detail, row=row)
             if name is None or row in late or call.ids is None:
                 continue
             found = self.units.find(key := unit_key(name), day_of(call.now))

@@ -121,6 +121,10 @@ class Session(ABC):
         """The batch, with an id for each row that names its round in another way, as by a unit."""
         return batch
 
+    def too_late(self, verb: str, call: Call) -> dict[int, dict[str, Any]]:
+        """The answers of the rows whose round has ended, where that is not the caller's fault."""
+        return {}
+
     def writes(self, verb: str, call: Call) -> bool:
         return verb != "predict" or call.ids is not None
 

@@ -68,6 +68,7 @@ class Deduplicated:
         self._rows: list[_Row] = []
         self.new: list[int] = []  # the positions of the new rows
         in_this_batch: dict[str, _Row] = {}
+        too_late = session.too_late(verb, call)
         for row, round_id in enumerate(self._ids):
             if round_id is None:
                 self.new.append(row)
@@ -75,6 +76,9 @@ class Deduplicated:
                 continue
             parts = None if verb in OPENING_VERBS else session.feedback_parts(verb, call.batch, row)
             asked = _content(verb, call.batch, row) if parts is None else _in_parts(parts)
+            if row in too_late and not _is_answered_by(known.get(id_key(round_id)), asked):
+                self._rows.append(_Row("", {}, too_late[row]))
+                continue
             opened = None if verb in OPENING_VERBS else session.open.get(round_id)
             first = None
             # While a round that takes feedback in parts is open, its session tells the repeats.
@@ -91,12 +95,7 @@ class Deduplicated:
                 asked.content != first.content
                 or not asked.restated.items() <= first.restated.items()
             ):
-                advice = "" if verb in OPENING_VERBS else f" {CORRECTION_ADVICE}"
-                raise IdReused(
-                    f"id {show(round_id)} came first to {verb} with other content; a round is "
-                    f"given once. Use a new id.{advice}",
-                    row=row,
-                )
+                raise IdReused(_conflict(verb, round_id, call.batch.cells("unit")[row]), row=row)
             self._rows.append(first)
 
     def new_call(self) -> Call:
@@ -181,6 +180,27 @@ def _printed(value: Any) -> str:
 
 def _digest(data: bytes) -> str:
     return blake2b(data, digest_size=DIGEST_BYTES).hexdigest()
+
+
+def _conflict(verb: str, round_id: str, unit: Any) -> str:
+    if verb == "reward" and unit is not None:
+        return (
+            f"The unit {show(unit)} came first with other content, and counts once. To add up its "
+            'rewards, set feedback.rewards to "sum"; in a log, send one row for each unit.'
+        )
+    advice = "" if verb in OPENING_VERBS else f" {CORRECTION_ADVICE}"
+    return (
+        f"id {show(round_id)} came first to {verb} with other content; a round is given once. "
+        f"Use a new id.{advice}"
+    )
+
+
+def _is_answered_by(receipt: Receipt | None, asked: _Row) -> bool:
+    """Whether feedback is a retry, or competes with some that was learned with no wait."""
+    if receipt is None or receipt.closed is None or receipt.closed in (EXPIRED, CANCELLED):
+        return False
+    first = _Row(*orjson.loads(receipt.closed))
+    return first.content == asked.content or first.answer.get("status") == "learned"
 
 
 def _on_record(verb: str, round_id: str, known: dict[bytes, Receipt], row: int) -> _Row | None:

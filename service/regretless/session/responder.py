@@ -84,7 +84,7 @@ class Responder:
     ) -> list[bytes] | None:
         """The replies of single calls that were merged into one, with a key or None for each.
 
-        None, with nothing changed, if any of them is a repeat or would be refused.
+        None, with nothing changed, if any of them is a repeat, is too late or would be refused.
         """
         keyed = {row: key for row, key in enumerate(keys) if key}
         stored = [key.stored for key in keyed.values()]
@@ -92,6 +92,8 @@ class Responder:
         if len(set(stored)) < len(stored) or not self.known.keys().isdisjoint(stored):
             return None
         try:
+            if self.session.too_late(verb, call):
+                return None
             served = self._serve_new_rows(verb, call, self.calls + len(keys))
         except Problem:
             return None
