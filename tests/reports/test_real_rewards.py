@@ -187,6 +187,56 @@ def test_a_log_sorted_by_arm_and_reward_teaches_but_is_no_evidence():
     assert "not sorted by arm" in " ".join(traffic.report.document()["warnings"])
 
 
+@pytest.mark.parametrize("sign", [1, -1])
+@pytest.mark.parametrize("files", [1, 2])
+def test_a_log_sorted_by_amount_names_no_winner_between_equal_arms(sign, files):
+    """Both are worth 6: one sells three times as often, for a third as much."""
+    traffic = Traffic(AutoBandit, 2, 0)
+    for _ in range(files):
+        shown = traffic.rng.integers(0, 2, 4000)
+        sold = traffic.rng.random(4000) < np.where(shown, 0.1, 0.3)
+        paid = sold * traffic.rng.gamma(4, np.where(shown, 15, 5))
+        order = np.argsort(sign * paid, kind="stable")
+        traffic.log(shown[order], paid[order], [0.5] * 4000)
+        document = traffic.report.document()
+        assert document["winner"] is None
+        assert "not sorted by arm or reward" in " ".join(document["warnings"])
+
+
+def confounded_log(rng, count=6000):
+    """The arms are worth 0.35 and 0.25, but the second is mostly shown to those who click most."""
+    keen = rng.random(count) < 0.5
+    chance = np.where(keen, 0.9, 0.1)
+    shown = 1 * (rng.random(count) < chance)
+    clicked = rng.random(count) < np.where(keen, 0.55, 0.15) - 0.1 * shown
+    return shown, clicked, np.where(shown, chance, 1 - chance)
+
+
+@pytest.mark.parametrize("algorithm", [AutoBandit, Ucb1])
+def test_a_logs_means_and_intervals_allow_for_its_probabilities(algorithm):
+    traffic = Traffic(algorithm, 2, 0)
+    shown, clicked, chances = confounded_log(traffic.rng)
+    traffic.log(shown, clicked, chances)
+    arms = traffic.report.document()["arms"]
+    for arm, truth in zip(arms, (0.35, 0.25), strict=True):
+        own = shown == arm["arm"]
+        assert arm["mean"] == pytest.approx(np.average(clicked[own], weights=1 / chances[own]))
+        assert truth - 0.12 < arm["interval"][0] < truth < arm["interval"][1] < truth + 0.12
+    assert arms[0]["chance_best"] > 0.9
+
+
+def test_a_log_without_probabilities_narrows_no_interval():
+    traffic = Traffic(AutoBandit, 2, 0)
+    traffic.log(*confounded_log(traffic.rng, 2000)[:2])
+    document = traffic.report.document()
+    assert [arm["interval"] for arm in document["arms"]] == [[0, 1]] * 2
+    assert "biased sample" in document["basis"]
+    for _ in range(8):
+        traffic.clicks([0.35, 0.25], 250)
+    low, high = traffic.report.document()["arms"][0]["interval"]
+    assert 0.2 < low < 0.35 < high < 0.5
+
+
 @pytest.mark.slow
 def test_live_pulls_soon_outweigh_a_biased_log():
     traffic, shown = Traffic(AutoBandit, 2, 0), np.arange(20_000) % 2

@@ -14,7 +14,7 @@ from regretless.learners.base import Label, Shape, Slot
 from regretless.learners.kinds import Bandit, Feedback
 from regretless.limits import MAX_MAGNITUDE
 from regretless.numerics import gain
-from regretless.numerics.kernels import Floats, Ints, record
+from regretless.numerics.kernels import Floats, Ints, Matrix, record
 from regretless.numerics.means import mean_intervals
 from regretless.reports.base import (
     DEFAULT_WINDOW,
@@ -24,6 +24,7 @@ from regretless.reports.base import (
     padded,
     ratio,
 )
+from regretless.reports.logged import LoggedPulls
 from regretless.reports.personalised import ArmGains
 from regretless.reports.rewards import RewardReport, read_ticket
 from regretless.reports.winner import TICKET_ARMS, WinnerTest, chances_to_keep
@@ -33,9 +34,10 @@ _WEIGHT = -1.0  # where the chances would begin, says that a weight for `ArmGain
 COUNTS = record("pulls", "waiting", "lost", "orphans")
 _MUCH_SILENCE = 0.1  # unanswered pulls for each answered one
 _SORTED = (
-    "The pulls made elsewhere show one arm for longer than their probabilities allow, so they "
-    "are no evidence for a winner. Send them in the order in which they happened, not sorted by "
-    "arm, each with the probability that its own arm had."
+    "The pulls made elsewhere show one arm for longer than their probabilities allow, or their "
+    "rewards only rise or fall, so they are no evidence for a winner. Send them in the order in "
+    "which they happened, not sorted by arm or reward, each with the probability that its own arm "
+    "had."
 )
 _OUT_OF_ORDER = (
     "Some pulls are still open though later ones have been rewarded, so the winner assumes that "
@@ -123,6 +125,7 @@ class PlainBanditReport(BanditReport):
         self.needs_distribution = learner.randomised
         self._learner = learner
         self.members["winner"] = self._test = WinnerTest(self._declared)
+        self.members["elsewhere"] = self._logged = LoggedPulls()
         self._gains = ArmGains() if learner.needs(learner.params).hashes else None
         if self._gains is not None:
             self.members["personalised"] = self._gains
@@ -144,7 +147,8 @@ class PlainBanditReport(BanditReport):
 
     @property
     def nbytes(self) -> int:
-        return super().nbytes + self._declared_bytes - self._test.spare_bytes
+        spare = self._test.spare_bytes + self._logged.spare_bytes
+        return super().nbytes + self._declared_bytes - spare
 
     def pulled(
         self,
@@ -185,6 +189,8 @@ class PlainBanditReport(BanditReport):
             self.arms["waiting"][arm] -= 1
         elif feedback.orphan:
             self.arms["orphans"][arm] += 1
+        elif feedback.elsewhere:
+            self._logged.add(arm, reward - self._origin, feedback.probability)
         self._test.follow(arm, self.arms["pulls"])
         if gain.in_order(self.clock):
             self._test.confirm()
@@ -211,7 +217,7 @@ class PlainBanditReport(BanditReport):
         document |= {"arms": self._arms(names, active), "winner": None, "basis": self._basis()}
         if self._gains is not None:
             document["personalised"] = self._personalised(self._gains, document["arms"], active)
-        if self._test.log["distrust"].item() > 0:
+        if self._test.distrusts_log:
             document["warnings"].append(_SORTED)
         if (winner := self.winner(active)) is not None:
             document["winner"] = names[winner]
@@ -280,36 +286,50 @@ class PlainBanditReport(BanditReport):
                 f"It rests on the probabilities given for {logged:,} logged pulls, and assumes "
                 "that no arm's chance was ever far below the least that they show."
             )
+        if self._logged.unrandomised:
+            said.append(
+                "Pulls logged without a probability may be a biased sample, so neither the test "
+                "nor the arms' intervals use them."
+            )
         return " ".join(said)
 
     def _arms(self, names: Sequence[Label], active: Ints) -> list[Document]:
         low, high = self._range()
-        span, pulls = high - low, self.arms["pulls"].copy()
-        totals, squares = padded(self._lifetime_sums()["arms"], (2, len(names)))
-        offsets = totals / np.maximum(pulls, 1)
-        # With the range mapped to [0, 1].
-        means = np.clip((offsets + (self._origin - low)) / span, 0, 1) * (pulls > 0)
-        spreads = np.clip((squares - totals * offsets) / span**2, 0, pulls)
+        pulls = self.arms["pulls"]
+        plain = np.vstack([pulls, padded(self._lifetime_sums()["arms"], (2, len(names)))])
+        weighed = self._logged.reweighed(plain)
+        counts, means, spreads = self._scaled(weighed)
         overtaken = 0 if gain.in_order(self.clock) else self.arms["waiting"].clip(0)
         unanswered = self.arms["lost"] + overtaken
-        moments = pulls, pulls * means, spreads + pulls * means**2
-        limits = mean_intervals(*moments, unanswered, self.arms["orphans"].copy())
+        moments = counts, counts * means, spreads + counts * means**2
+        limits = low + (high - low) * mean_intervals(
+            *moments, unanswered, self.arms["orphans"].copy()
+        )
+        shown = np.where(self._logged.uneven(len(names)), weighed, plain)
         chances = np.zeros(len(names))
         if (believed := self._learner.chances_of_being_best(active)) is None:
-            beliefs = posteriors(pulls[active], means[active], spreads[active])
-            believed = chances_of_largest(*beliefs)
+            believed = chances_of_largest(*posteriors(*self._scaled(shown[:, active])))
         chances[active] = believed
-        columns = (column.tolist() for column in (pulls, totals, low + span * limits, chances))
+        columns = (column.tolist() for column in (pulls, shown.T, limits, chances))
         return [
             {
                 "arm": name,
-                "pulls": int(count),
+                "pulls": int(pulled),
                 "mean": ratio(total + count * self._origin, count),
                 "interval": interval,
                 "chance_best": chance,
             }
-            for name, count, total, interval, chance in zip(names, *columns, strict=True)
+            for name, pulled, (count, total, _), interval, chance in zip(
+                names, *columns, strict=True
+            )
         ]
+
+    def _scaled(self, sums: Matrix) -> tuple[Floats, Floats, Floats]:
+        """The arms' counts, means and spreads, with the range mapped to [0, 1]."""
+        (counts, totals, squares), (low, high) = np.ascontiguousarray(sums), self._range()
+        offsets = totals / np.where(counts > 0, counts, 1)
+        means = np.clip((offsets + (self._origin - low)) / (high - low), 0, 1) * (counts > 0)
+        return counts, means, np.clip((squares - totals * offsets) / (high - low) ** 2, 0, counts)
 
     def _sums(self, rounds: Rounds) -> Arrays:
         arms, rewards = rounds["arm"], rounds["reward"] - self._origin

@@ -15,7 +15,7 @@ What a pull tells the test, its *chances*, is a list of numbers in one of three 
   probabilities that such pulls have had, or have left for the other arms, so far.
 """
 
-from math import inf, log
+from math import copysign, inf, log
 from typing import Annotated, Any
 
 import numpy as np
@@ -37,6 +37,9 @@ CENTRE = record("mean", "count", "in_use", "opened", "rewards_since", "batches")
 # arm, and distrust counts down the switches of arm since a run was too long to be random.
 LOG = record("pulls", "last_arm", "surprise", "distrust")
 LOGGED = record("least_probability", "last_pull")
+# Of the same pulls' rewards: streak counts the latest rises, or as a negative the latest falls.
+ORDER = record("last", "streak", "turned")
+Order = Annotated[Any, ORDER]
 Centre = Annotated[Any, CENTRE]
 Log = Annotated[Any, LOG]
 Logged = Annotated[Any, LOGGED]
@@ -47,6 +50,7 @@ _HEADROOM = 20.0  # wealth stops at e^20 times the goal, so a winner that falls 
 # fewer such changes than this, and the risk is shared between them.
 _LEAD, _MOST_CHANGES = 1.25, 200
 _NOT_RANDOM, _TRUSTED_AFTER = 25.0, 32
+_SORTED_STREAK = 10  # by chance, fewer than one reward in ten million ends such a streak
 _WITHDRAWN = 10.0  # an arm that has missed this many expected pulls in a log is no longer in it
 _WIDENED = 3.0  # a fence that grows so much at once has admitted what were outliers
 _BURN_IN = 50  # the first logged pulls only show how low the probabilities go
@@ -79,6 +83,7 @@ class WinnerTest(Stateful):
     centre: Centre
     log: Log
     logged: Logged
+    order: Order
 
     def __init__(self, reward_range: tuple[float, float] | None = None) -> None:
         super().__init__()
@@ -98,6 +103,7 @@ class WinnerTest(Stateful):
             "centre": Slot((1,), CENTRE, optional=True),
             "log": Slot((1,), LOG, optional=True),
             "logged": Slot((arms,), LOGGED, grows=True, optional=True),
+            "order": Slot((1,), ORDER, optional=True),
         }
 
     def grow(self, shape: Shape) -> None:
@@ -127,7 +133,9 @@ class WinnerTest(Stateful):
         kept = np.frombuffer(chances, count=len(chances) // 8).copy()
         if len(kept) == 1:
             self.extend("logged", self.shape.choices)
+            mixed = _follow_order(self.order, reward, self.log.item()[0] == 0)
             kept = _logged_chances(self.log, self.logged, arm, kept.item())
+            kept = kept if mixed else kept[:0]
         if len(kept):
             most = self._goal + _HEADROOM
             _settle(self.wealth, self._tested, arm, reward, kept, low, centre, high, most)
@@ -141,6 +149,13 @@ class WinnerTest(Stateful):
         _follow_centre(self.centre, capped, lowest, highest)
         if highest - lowest > _WIDENED * (high - low):
             self._forfeit()
+
+    @property
+    def distrusts_log(self) -> bool:
+        """Whether the latest pulls randomised elsewhere seem sorted, by arm or by reward."""
+        (pulls, _, _, distrust), (_, streak, turned) = self.log.item(), self.order.item()
+        by_reward = abs(streak) >= _SORTED_STREAK or (streak and not turned and pulls > _BURN_IN)
+        return bool(distrust > 0 or by_reward)
 
     def follow(self, arm: int, pulls: Floats) -> None:
         """Start afresh on `arm`, just pulled, if it is now clearly the favourite of many."""
@@ -258,6 +273,23 @@ def _follow_centre(centre: Centre, reward: float, low: float, high: float) -> No
     latest.rewards_since += 1
     latest.count = min(latest.count + 1, max(_CENTRE_MEMORY, latest.rewards_since))
     latest.mean += (reward - latest.mean) / latest.count
+
+
+@kernel
+def _follow_order(order: Order, reward: float, is_first: bool) -> bool:
+    """Take in a logged reward. True if those before it did not seem sorted.
+
+    In a sorted log the centre trails the rewards, so the bets would compare the arms' spreads.
+    """
+    so_far = order[0]
+    mixed = so_far.turned and abs(so_far.streak) < _SORTED_STREAK
+    if reward != so_far.last and not is_first:
+        step = copysign(1.0, reward - so_far.last)
+        if step * so_far.streak < 0:
+            so_far.streak, so_far.turned = 0.0, 1.0
+        so_far.streak += step
+    so_far.last = reward
+    return bool(mixed)
 
 
 @kernel
