@@ -71,11 +71,55 @@ def test_an_arm_that_sells_seldom_and_dearly_is_found(seed):
 
 
 def test_a_winner_under_caps_goes_when_they_are_lifted():
-    traffic, shown = Traffic(AutoBandit, 2, 0), np.random.default_rng(1).integers(2, size=1000)
-    traffic.log(shown, traffic.rng.random(1000) < np.where(shown, 0.2, 0.6), [0.5] * 1000)
+    traffic, shown = Traffic(AutoBandit, 2, 0), np.random.default_rng(1).integers(2, size=7000)
+    traffic.log(shown, traffic.rng.random(7000) < np.where(shown, 0.2, 0.6), [0.5] * 7000)
     for jackpots, winner in ((7, 0), (1, None)):
         traffic.log(np.ones(jackpots, int), [500] * jackpots, [0.5] * jackpots)
         assert traffic.winner() == winner
+
+
+def test_a_quick_arm_that_often_times_out_is_no_winner():
+    """The first takes 150 ms, but 30 s in one call of 100, so 450 on average. The second, 200."""
+    traffic, shown = Traffic(AutoBandit, 2, 0), np.random.default_rng(1).integers(2, size=2000)
+    taken = np.where(shown, 200, 150) * traffic.rng.lognormal(0, 0.2, 2000)
+    taken[np.flatnonzero(shown == 0)[30::100]] = 30_000
+    for rows in np.split(np.arange(2000), 20):
+        traffic.log(shown[rows], -taken[rows], [0.5] * 100)
+        assert traffic.winner() != 0
+
+
+@pytest.mark.parametrize("spell", ["outage", "wild amounts"])
+def test_a_spell_of_extreme_rewards_is_got_over(spell):
+    traffic, shares = Traffic(AutoBandit, 3, 0), []
+    for step in range(32):
+        arms, pulls = traffic.pull(250)
+        if spell == "outage":
+            rewards = -np.take([260, 240, 190], arms) * traffic.rng.lognormal(0, 0.3, 250)
+            rewards *= 50 if step == 4 else 1
+        else:
+            rewards = 1.0 * (traffic.rng.random(250) < np.take([0.05, 0.1, 0.2], arms))
+            rewards[::20] += 1e4 * (step == 4)
+        traffic.reward(pulls, rewards)
+        shares.append(np.mean(arms == 2))
+    assert (traffic.winner(), np.mean(shares[-4:]) > 0.85) == (2, True)
+    assert "as some lay far beyond" in traffic.report.document()["basis"]
+
+
+def test_spells_that_recur_come_to_count_in_full():
+    fence = Fence()
+    fence.grow(Shape())
+    capped = [fence.add(500.0 if n % 3000 >= 2980 else n % 2) for n in range(12_000)]
+    assert (capped[2980::3000], fence.lapses) == ([1, 1, 500, 500], 1)
+
+
+@pytest.mark.parametrize(("rivals", "share"), [(10, 0.157), (320, 0.015)])
+def test_hundreds_of_barely_tried_rivals_take_little_from_a_clear_leader(rivals, share):
+    """Their share is 15% and a little more, times 32 over their number if that is less."""
+    learner = Traffic(AutoBandit, rivals + 1, 0).learner
+    learner.beliefs[:] = np.array([[1.0], [100.0]])
+    learner.beliefs[:, 0] = 1_000, 9_000
+    leader = learner.distribution(None, np.arange(rivals + 1))[0]
+    assert leader == pytest.approx(0.95 * (1 - share) + 0.05 / (rivals + 1), abs=0.002)
 
 
 def test_a_declared_range_is_never_capped():

@@ -33,6 +33,7 @@ _HEADER = 16  # the bytes of a ticket that `RewardReport` wrote
 _WEIGHT = -1.0  # where the chances would begin, says that a weight for `ArmGains` comes first
 COUNTS = record("pulls", "waiting", "lost", "orphans")
 _MUCH_SILENCE = 0.1  # unanswered pulls for each answered one
+_FLUKE = 1_000  # outliers commoner than one in so many hold back a winner that they would overturn
 _SORTED = (
     "The pulls made elsewhere show one arm for longer than their probabilities allow, or their "
     "rewards only rise or fall, so they are no evidence for a winner. Send them in the order in "
@@ -226,7 +227,13 @@ class PlainBanditReport(BanditReport):
         return document
 
     def winner(self, active: Ints) -> int | None:
-        return self._test.winner(active, self._much_silence())
+        winner = self._test.winner(active, self._much_silence())
+        if winner is not None and self._test.fence.outliers * _FLUKE > self.rounds:
+            pulls, earned = self._learner.arms["pulls"], self._learner.arms["earned"]
+            means = earned / np.maximum(pulls, 1)
+            if (means[active[pulls[active] > 0]] > means[winner]).any():
+                return None
+        return winner
 
     def restored(self) -> None:
         super().restored()
@@ -273,10 +280,10 @@ class PlainBanditReport(BanditReport):
         """What the test compares, and on whose word."""
         said, fence = ["The test compares the arms' mean rewards."], self._test.fence
         if outliers := fence.outliers:
-            low, high = fence.limits
+            (low, high), count = fence.limits, "some" if fence.lapses else outliers
             said = [
                 f"The test compares the arms' means with rewards capped to between {low:.4g} and "
-                f"{high:.4g}, as {outliers} lay far beyond all others. Each arm's mean is "
+                f"{high:.4g}, as {count} lay far beyond all others. Each arm's mean is "
                 "uncapped; declare params.reward_range to test those."
             ]
         if self._much_silence():

@@ -149,6 +149,8 @@ class WinnerTest(Stateful):
         _follow_centre(self.centre, capped, lowest, highest)
         if highest - lowest > _WIDENED * (high - low):
             self._forfeit()
+        elif high - low > _WIDENED * (highest - lowest):
+            self._rebalance()
 
     @property
     def distrusts_log(self) -> bool:
@@ -216,6 +218,11 @@ class WinnerTest(Stateful):
         for wealth in (self.wealth, self.silent_wealth):
             np.minimum(wealth, 0, out=wealth)
         self.beaten[:], self.silent_beaten[:] = 0, 0
+
+    def _rebalance(self) -> None:
+        """Share each pair's wealth evenly again, since wild rewards ruin the bolder bets."""
+        for wealth in (self.wealth, self.silent_wealth):
+            wealth[:] = np.logaddexp.reduce(wealth, axis=2, keepdims=True) - log(len(BOLDNESS))
 
     def _begin_silent_bets(self) -> None:
         for name in ("silent_wealth", "silent_beaten"):

@@ -3,6 +3,8 @@
 The *core* runs from the k-th lowest reward to the k-th highest. An outlier lies more than the
 core's width outside it, and the fence stands at the farthest rewards that do not. k grows to 8 and
 no further, so an amount that keeps occurring, however rarely, counts in full in the end.
+
+Extremes that all came in one spell, as in an outage, *lapse* after a far longer calm.
 """
 
 from typing import Annotated, Any
@@ -11,7 +13,7 @@ import numpy as np
 
 from regretless.learners.stateful import Shape, Slot, Stateful
 from regretless.limits import MAX_MAGNITUDE
-from regretless.numerics.kernels import Matrix, kernel, record
+from regretless.numerics.kernels import Matrix, kernel, record, subroutine
 
 KEPT = 8
 EMPTY = -2 * MAX_MAGNITUDE
@@ -19,7 +21,15 @@ EMPTY = -2 * MAX_MAGNITUDE
 TALLY = record("changes", "last", "low", "high")
 Tally = Annotated[Any, TALLY]
 
+# The rewards so far, how many of them came before the present calm, and how often extremes lapsed.
+SPELLS = record("rewards", "before_calm", "lapses")
+Spells = Annotated[Any, SPELLS]
+
 _FEWEST_CHANGES, _CHANGES_PER_RANK = 4, 20
+_CALMER = 10.0  # rewards are calm while their range is this much narrower than the fence
+# A calm must be this long, and this many times as long as the spell. Each lapse makes the next
+# wait as many times longer again, so that spells which recur come to count in full.
+_SHORTEST_CALM, _PATIENCE = 500, 8.0
 
 
 class Fence(Stateful):
@@ -31,9 +41,18 @@ class Fence(Stateful):
 
     tails: Matrix  # the highest rewards, and the negatives of the lowest, each descending
     tally: Tally
+    places: Matrix  # of the tails among all rewards, from 1; 0 where that is unknown
+    calm: Matrix  # the tails of the present calm
+    spells: Spells
 
     def layout(self, shape: Shape) -> dict[str, Slot]:
-        return {"tails": Slot((2, KEPT), fill=EMPTY), "tally": Slot((1,), TALLY)}
+        return {
+            "tails": Slot((2, KEPT), fill=EMPTY),
+            "tally": Slot((1,), TALLY),
+            "places": Slot((2, KEPT), optional=True),
+            "calm": Slot((2, KEPT), fill=EMPTY, optional=True),
+            "spells": Slot((1,), SPELLS, optional=True),
+        }
 
     @property
     def limits(self) -> tuple[float, float]:
@@ -51,28 +70,70 @@ class Fence(Stateful):
         low, high = self.limits
         return int(np.count_nonzero(self.tails > [[high], [-low]]))
 
+    @property
+    def lapses(self) -> float:
+        return float(self.spells.item()[2])
+
     def add(self, reward: float) -> float:
         """Take in a reward, and return it capped at the fence as it then stands."""
-        return _add(self.tails, self.tally, reward)
+        return _add(self.tails, self.tally, self.places, self.calm, self.spells, reward)
 
     def restored(self) -> None:
         (changes, _, low, high), (lowest, highest) = self.tally.item(), self.extremes
         in_range = ((self.tails >= EMPTY) & (self.tails <= MAX_MAGNITUDE)).all()
         ordered = lowest <= low <= high <= highest and (np.diff(self.tails) <= 0).all()
-        if not (in_range and ordered and 0 <= changes <= 2**53):
+        ordered = ordered and (self.calm <= self.tails[:, :1]).all() and self.calm.min() >= EMPTY
+        counts = np.concatenate([[changes], self.spells.item(), self.places.ravel()])
+        ordered = ordered and (np.diff(self.calm) <= 0).all()
+        if not (in_range and ordered and ((counts >= 0) & (counts <= 2**53)).all()):
             raise ValueError("the extremes of the rewards are impossible")
 
 
+@subroutine
+def _insert(tails: Matrix, side: int, value: float) -> int:
+    """Returns its rank, which is `KEPT` if it is not kept."""
+    rank = KEPT
+    while rank and value > tails[side, rank - 1]:
+        rank -= 1
+        if rank + 1 < KEPT:
+            tails[side, rank + 1] = tails[side, rank]
+        tails[side, rank] = value
+    return rank
+
+
+@subroutine
+def _has_lapsed(tails: Matrix, places: Matrix, calm: Matrix, spells: Any) -> bool:
+    length, wariness = spells.rewards - spells.before_calm, _PATIENCE**spells.lapses
+    if length < _SHORTEST_CALM * wariness or calm[0, KEPT - 1] + calm[1, KEPT - 1] <= 0:
+        return False
+    first, last, width = np.inf, 0.0, calm[0, 0] + calm[1, 0]
+    for side in range(2):
+        for k in range(1, KEPT):  # the first may be left from an earlier spell
+            if tails[side, k] > calm[side, 0] + width:
+                first, last = min(first, places[side, k]), max(last, places[side, k])
+    return bool(0 < first <= last and length > _PATIENCE * wariness * (last - first))
+
+
 @kernel
-def _add(tails: Matrix, tally: Tally, reward: float) -> float:
-    now = tally[0]
+def _add(
+    tails: Matrix, tally: Tally, places: Matrix, calm: Matrix, spells: Spells, reward: float
+) -> float:
+    now, so_far = tally[0], spells[0]
     now.changes += tails[0, 0] != EMPTY and reward != now.last
     now.last = reward
+    so_far.rewards += 1
     for side in range(2):
-        value = -reward if side else reward
-        for k in range(KEPT):
-            if value > tails[side, k]:
-                tails[side, k], value = value, tails[side, k]
+        value, place = -reward if side else reward, so_far.rewards
+        _insert(calm, side, value)
+        for k in range(_insert(tails, side, value), KEPT):
+            places[side, k], place = place, places[side, k]
+    if _CALMER * (calm[0, 0] + calm[1, 0]) > now.high - now.low:
+        calm[:], so_far.before_calm = EMPTY, so_far.rewards
+    elif _has_lapsed(tails, places, calm, so_far):
+        so_far.lapses += 1
+        for side in range(2):
+            for k in range(1, KEPT):  # the lowest and highest of all stay, for the intervals
+                tails[side, k], places[side, k] = calm[side, k - 1], 0.0
     rank = 0
     if now.changes >= _FEWEST_CHANGES:
         rank = min(KEPT - 1, 1 + int(now.changes) // _CHANGES_PER_RANK)

@@ -26,6 +26,7 @@ _UNIFORM = 0.05  # of pulls, so that a change in any arm is seen and the gain ca
 # The least share of the arms that trail but are not yet ruled out. A test of few arms can end soon,
 # so it gets more.
 _RIVALS, _FEW_RIVALS = 0.15, 0.07
+_TESTABLE = 32  # with more such rivals the test is far from its end, so their share shrinks
 _ALERT_RIVALS = 0.33  # and of all that trail, just after the level of the rewards has shifted
 _RULED_OUT = 9.0  # the log-likelihood ratio by which the report's test has usually ended
 _NARROWED = 10.0  # a fence this much narrower shows that the first rewards held an outlier
@@ -136,13 +137,15 @@ class AutoBandit(PlainBandit[AutoBanditParams]):
         lowest, highest = self._fence.limits
         if reward - highest > highest - lowest and reward != 1 and not self._has_range:  # no click
             self.trials[arm] = _TRIAL_GROWTH * self.evidence["pulls"][arm] + _TRIAL_PULLS
+        lapses = self._fence.lapses
         capped = self._fence.add(reward)
         reward = reward if self._has_range else capped
         (low, span), (alertness, widest) = self._scale, self.watch.item()
-        if span * _NARROWED < widest:
+        lapsed = self._fence.lapses > lapses and not self._has_range
+        if misled := lapsed or span * _NARROWED < widest:
             self._arm_means.clear()
             self._personal.clear()
-        if span > widest or span * _NARROWED < widest:
+        if span > widest or misled:
             self.watch[0] = alertness, span
         if (not feedback.elsewhere or feedback.orphan) and not self.personalises:
             self._arm_means.add(arm, reward, 1.0, low, span)
@@ -272,7 +275,7 @@ def _explore(chances: Floats, wins: Floats, losses: Floats, alertness: float) ->
             doubts[k] = max(doubts[k], alertness)
             total += doubts[k]
             most = max(most, doubts[k])
-    share = _RIVALS + _FEW_RIVALS / max(1, len(chances) - 1)
+    share = (_RIVALS + _FEW_RIVALS / max(1, len(chances) - 1)) * _TESTABLE / max(_TESTABLE, total)
     wanted = max(share * most, _ALERT_RIVALS * min(alertness, most))
     extra = max(0.0, wanted - (1 - chances[leader]))
     for k in range(len(chances)):
