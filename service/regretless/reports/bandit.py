@@ -30,7 +30,9 @@ from regretless.reports.rewards import RewardReport, read_ticket
 from regretless.reports.winner import TICKET_ARMS, WinnerTest, chances_to_keep
 
 _HEADER = 16  # the bytes of a ticket that `RewardReport` wrote
-_WEIGHT = -1.0  # where the chances would begin, says that a weight for `ArmGains` comes first
+_WEIGHT = array(
+    "d", [-1]
+).tobytes()  # where the chances would begin, says that a weight for `ArmGains` comes first
 COUNTS = record("pulls", "waiting", "lost", "orphans")
 _MUCH_SILENCE = 0.1  # unanswered pulls for each answered one
 _FLUKE = 1_000  # outliers commoner than one in so many hold back a winner that they would overturn
@@ -169,9 +171,10 @@ class PlainBanditReport(BanditReport):
         floor = None
         if self._learner.personalises:
             floor = (self._learner.uniform_share or 0.0) / len(allowed)
-        note = array("d", (_WEIGHT, 1 / probability) if comparable and probability else ())
         kept = chances_to_keep(allowed, distribution, arm, ticket[:8], floor)
-        return self._opened(arm, ticket + note.tobytes() + kept)
+        if comparable and probability:
+            ticket += _WEIGHT + array("d", [1 / probability]).tobytes()
+        return self._opened(arm, ticket + kept)
 
     def with_chances(self, arm: int, ticket: bytes, chances: list[float]) -> bytes:
         return self._opened(arm, super().with_chances(arm, ticket, chances))
@@ -185,14 +188,15 @@ class PlainBanditReport(BanditReport):
         opened, _, _ = self.clock.item()
         self._test.observe(arm, reward, chances, self._much_silence(), number, opened)
         self._append(reward, self._answer(reward, ticket), arm)
-        self.arms["pulls"][arm] += 1
+        pulls = self.arms["pulls"]
+        pulls[arm] += 1
         if ticket:
             self.arms["waiting"][arm] -= 1
         elif feedback.orphan:
             self.arms["orphans"][arm] += 1
         elif feedback.elsewhere:
             self._logged.add(arm, reward - self._origin, feedback.probability)
-        self._test.follow(arm, self.arms["pulls"])
+        self._test.follow(arm, pulls)
         if gain.in_order(self.clock):
             self._test.confirm()
 
@@ -243,8 +247,8 @@ class PlainBanditReport(BanditReport):
             raise ValueError("the report's arms are impossible")
 
     def _opened(self, arm: int, ticket: bytes) -> bytes:
-        weight, chances = _split(ticket)
         if self._gains is not None:
+            weight, chances = _split(ticket)
             if len(chances) % 16 and len(chances) > 8:  # they are floors
                 self._gains.confounded[0] = 1
             if weight:
@@ -346,10 +350,10 @@ class PlainBanditReport(BanditReport):
 
 def _split(ticket: bytes) -> tuple[float, bytes]:
     """The weight that it notes, or 0, and its chances."""
-    note = array("d", ticket[_HEADER : _HEADER + 16])
-    if len(note) < 2 or note[0] != _WEIGHT:
+    if not ticket.startswith(_WEIGHT, _HEADER) or len(ticket) < _HEADER + 16:
         return 0.0, ticket[_HEADER:]
-    return min(abs(note[1]), MAX_MAGNITUDE), ticket[_HEADER + 16 :]  # an import's may be anything
+    (weight,) = array("d", ticket[_HEADER + 8 : _HEADER + 16])
+    return min(abs(weight), MAX_MAGNITUDE), ticket[_HEADER + 16 :]  # an import's may be anything
 
 
 def bandit_report(learner: Bandit[Any], rounds_before: int = 0) -> BanditReport:

@@ -46,7 +46,7 @@ class LoggedPulls(Stateful):
         return np.pad((least > 0) & (least < most), (0, arms - len(least)))
 
     def reweighed(self, sums: Matrix) -> Matrix:
-        """Rows of the arms' counts, totals and squares, with the logged pulls among them weighed."""
+        """Rows of the arms' counts, totals and squares, with their logged pulls weighed."""
         own, (plain, weighted) = sums.copy(), self.sums.transpose(1, 2, 0)
         logged = own[:, : len(self.sums)]
         logged -= plain

@@ -90,6 +90,7 @@ class WinnerTest(Stateful):
         self.members["fence"] = self.fence = Fence()
         self._declared = reward_range
         self._unconfirmed = False
+        self._tested, self._goal = -1, inf  # see `_aim`
 
     def layout(self, shape: Shape) -> dict[str, Slot]:
         arms = shape.choices
@@ -112,6 +113,7 @@ class WinnerTest(Stateful):
             self._begin_silent_bets()
         if shape.choices > PAIRED_ARMS and self._tested < 0:
             self._test(0)
+        self._aim()
 
     def observe(
         self,
@@ -127,15 +129,18 @@ class WinnerTest(Stateful):
         number, opened: this pull's place among the session's own, and how many there have been.
         """
         low, high = self._declared or self.fence.limits
-        centre = _choose_centre(self.centre, number, opened)
+        capped = reward if self._declared else self.fence.add(reward)
+        lowest, highest = self._declared or self.fence.limits
+        centre = _follow_centre(self.centre, number, opened, capped, lowest, highest)
         if silence and not len(self.silent_wealth):
             self._begin_silent_bets()
-        kept = np.frombuffer(chances, count=len(chances) // 8).copy()
+        kept = np.frombuffer(bytearray(chances), float, len(chances) // 8)
         if len(kept) == 1:
             self.extend("logged", self.shape.choices)
             mixed = _follow_order(self.order, reward, self.log.item()[0] == 0)
             kept = _logged_chances(self.log, self.logged, arm, kept.item())
             kept = kept if mixed else kept[:0]
+            self._aim()
         if len(kept):
             most = self._goal + _HEADROOM
             _settle(self.wealth, self._tested, arm, reward, kept, low, centre, high, most)
@@ -144,9 +149,6 @@ class WinnerTest(Stateful):
                 scale = min(low, zero), zero, high
                 _settle(self.silent_wealth, self._tested, arm, reward, kept, *scale, most)
             self._unconfirmed = True
-        capped = reward if self._declared else self.fence.add(reward)
-        lowest, highest = self._declared or self.fence.limits
-        _follow_centre(self.centre, capped, lowest, highest)
         if highest - lowest > _WIDENED * (high - low):
             self._forfeit()
         elif high - low > _WIDENED * (highest - lowest):
@@ -168,7 +170,8 @@ class WinnerTest(Stateful):
         """Remember which bets have reached the goal. Call it only when no pull is overdue."""
         if self._unconfirmed:
             _judge(self.wealth, self.beaten, self._goal)
-            _judge(self.silent_wealth, self.silent_beaten, self._goal)
+            if len(self.silent_wealth):
+                _judge(self.silent_wealth, self.silent_beaten, self._goal)
             self._unconfirmed = False
 
     def winner(self, active: Ints, silence: bool = False, confirmed: bool = False) -> int | None:
@@ -187,6 +190,7 @@ class WinnerTest(Stateful):
 
     def restored(self) -> None:
         arms = self.shape.choices
+        self._aim()
         if not (
             (0 <= self._tested < arms if arms > PAIRED_ARMS else self._tested == -1)
             and len(self.silent_beaten) == len(self.silent_wealth) in (0, len(self.wealth))
@@ -199,17 +203,15 @@ class WinnerTest(Stateful):
             raise ValueError("the report's test of the winner is impossible")
         self._unconfirmed = True
 
-    @property
-    def _tested(self) -> int:
-        return int(self.tested.item())
-
-    @property
-    def _goal(self) -> float:
+    def _aim(self) -> None:
+        """Work out the arm tested and the log of the wealth that wins, which every pull needs."""
+        self._tested = int(self.tested.item())
         risk = RISK / 2 if self.log.item()[0] else RISK  # a log's floors are only estimates
-        return log((max(1, self.shape.choices) if self._tested < 0 else _MOST_CHANGES) / risk)
+        self._goal = log((max(1, self.shape.choices) if self._tested < 0 else _MOST_CHANGES) / risk)
 
     def _test(self, arm: int) -> None:
         self.tested[0] = arm
+        self._aim()
         for array in (self.wealth, self.beaten, self.silent_wealth, self.silent_beaten):
             array[:] = 0
 
@@ -261,7 +263,10 @@ def _thinned(allowed: Ints, distribution: Floats, arm: int, uniform: float) -> F
 
 
 @kernel
-def _choose_centre(centre: Centre, number: float, opened: float) -> float:
+def _follow_centre(
+    centre: Centre, number: float, opened: float, reward: float, low: float, high: float
+) -> float:
+    """Take in a reward, and return the centre for it, which was chosen before it was seen."""
     latest = centre[0]
     count = int(latest.count)
     if number > latest.opened:
@@ -269,17 +274,12 @@ def _choose_centre(centre: Centre, number: float, opened: float) -> float:
         latest.in_use = latest.mean
     elif count < _CENTRE_KNOWN or (latest.batches == 1 and count & (count - 1) == 0):
         latest.in_use = latest.mean  # with no earlier batch to go by, at every doubling
-    return float(latest.in_use)
-
-
-@kernel
-def _follow_centre(centre: Centre, reward: float, low: float, high: float) -> None:
-    latest = centre[0]
     if not low <= latest.mean <= high:  # an early outlier has only now been recognised
         latest.count = 0.0
     latest.rewards_since += 1
     latest.count = min(latest.count + 1, max(_CENTRE_MEMORY, latest.rewards_since))
     latest.mean += (reward - latest.mean) / latest.count
+    return float(latest.in_use)
 
 
 @kernel
