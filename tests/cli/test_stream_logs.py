@@ -122,6 +122,22 @@ def test_a_log_of_pulls_makes_a_bandit(cli):
     assert cli.counter("-", "--arms", "red,blue", piped=log)["reward"] == 1
 
 
+def test_a_logs_units_are_those_of_live_pulls_and_count_once(cli):
+    mapped = "--map", "arm:shown,reward:paid,unit:visitor"
+    table = "visitor,shown,paid\n17.0,red,1\n,blue,0\nv1.0,blue,0\n"
+    assert 'unit "17" has another row' in cli.refusal(cli.file(table + "17,red,5\n"), *mapped)
+    cli.counter(cli.file(table), *mapped)
+    assert [one["unit"] for one in cli.get("/rounds")["rounds"]] == ["17", None, "v1.0"]
+
+
+def test_a_file_of_orders_adds_up_for_each_unit(cli):
+    feedback = {"wait_seconds": 600, "default_reward": 0, "rewards": "sum"}
+    cli.create(algorithm="auto_bandit", arms=2, feedback=feedback)
+    cli.post("/pull", unit="ann")
+    cli.counter(cli.file("who,paid\nann,5\nann,7\nann,-2\n"), "--map", "unit:who,reward:paid")
+    assert cli.get("/rounds?status=open")["rounds"][0]["reward"] == 10
+
+
 @pytest.mark.parametrize("stray", ["pull", "rank"])
 def test_a_stray_verb_does_not_choose_the_algorithm(cli, stray):
     calls = [(stray, {}), *(("update", {"x": {"a": n}, "y": n / 2}) for n in range(3))]

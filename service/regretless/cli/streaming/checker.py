@@ -30,6 +30,7 @@ class BatchChecker:
         self.config = config
         self._session = new_session(config, limits)
         self.reading = self._session.reading(verb or config.feedback_verb, limits)
+        self._adds_up = False  # whether one round may take several rewards
         # With no name, SQLite keeps this in a temporary file once it outgrows its cache.
         self._ids = sqlite3.connect("", check_same_thread=False)
         self._ids.execute("CREATE TABLE ids (id TEXT PRIMARY KEY, digest BLOB) WITHOUT ROWID")
@@ -48,6 +49,7 @@ class BatchChecker:
         fields["labels"] = None if known.open_labels else info.labels
         fields["arms"] = [*info.arms, *(info.retired_arms or ())] if info.arms else None
         checker = cls(_resolved(validate(SessionSpec, fields), limits), limits, verb)
+        checker._adds_up = (info.feedback or {}).get("rewards") == "sum"
         local, kinds = checker.reading, dict(known["columns"])
         checker.reading = replace(
             local,
@@ -132,6 +134,8 @@ class BatchChecker:
             if round_id is None:
                 continue
             content = {field: cell(column, row) for field, column in batch.columns.items()}
+            if self._adds_up and content.keys() <= {"id", "unit", "reward"}:
+                continue
             digest = blake2b(fingerprint(content.pop("x", None)), digest_size=16)
             digest.update(fingerprint(content | {"id": round_id}))
             entry = round_id, digest.digest()
@@ -140,6 +144,11 @@ class BatchChecker:
                 "SELECT 1 FROM ids WHERE id = ? AND digest != ?", entry
             ).fetchone():
                 detail = f"id {show(round_id)} names another round above; give each its own."
+                if (unit := content.get("unit")) is not None:
+                    detail = (
+                        f"the unit {show(unit)} has another row above, and counts once. Send one "
+                        "row for each unit, with the sum of its rewards."
+                    )
                 raise IdReused(detail, row=row)
 
 

@@ -92,7 +92,9 @@ class Conversion:
         return Batch(len(grid), columns, lines=grid.places.tolist() if grid.is_text else None)
 
     def _field(self, field: str, grid: Grid, at: int) -> Column:
-        if field in ("id", "unit", "ranking"):
+        if field == "unit":
+            return _mapped(grid.coded(at), _unit).cells()
+        if field in ("id", "ranking"):
             return grid.coded(at).cells()
         if field == "time":
             return _mapped(grid.coded(at), partial(self._time_field, at)).cells()
@@ -225,6 +227,12 @@ def _absent_as_null(column: Categories) -> Categories:
     if not absent.any():
         return column
     return Categories(np.where(absent, len(column.values), column.codes), [*column.values, None])
+
+
+def _unit(cell: str) -> str:
+    """pandas writes 17 as 17.0 in a column with gaps, and live pulls must find the same unit."""
+    whole = cell.removesuffix(".0")
+    return whole if whole.isdecimal() else cell
 
 
 def _point(cell: str) -> int | str:
