@@ -1,7 +1,7 @@
 """The mean reward of a bandit that is given a context, with feedback 50 to 100 pulls late, as the
-mean of three seeds. `auto_bandit` runs at its defaults and on raw inputs. Vowpal Wabbit gets
+mean of eight seeds. `auto_bandit` runs at its defaults and on raw inputs. Vowpal Wabbit gets
 standardised numbers and `--cb_explore_adf --squarecb`, at its defaults and at the best of three
-set-ups, chosen for each world in hindsight. Worlds of pure noise take five seeds.
+set-ups, chosen for each world in hindsight.
 """
 
 from itertools import islice
@@ -70,7 +70,7 @@ def play(world, pulls, seed, *, with_peer):
 def run(bench):
     table = Table("World", "With `x`", "Without", "SquareCB", "SquareCB, tuned")
     for name, (world, pulls) in (WORLDS | NOISE).items():
-        seeds = 1 if bench.quick else 5 if name in NOISE else 3
+        seeds = 1 if bench.quick else 8
         pulls //= 10 if bench.quick else 1
         runs = [play(world, pulls, seed, with_peer=name in WORLDS) for seed in range(seeds)]
         ours, plain, *theirs = map(mean, zip(*runs, strict=True))

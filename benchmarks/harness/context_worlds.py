@@ -47,6 +47,41 @@ def minority(rng):
         )
 
 
+def favourites(rng):
+    """Two of ten arms are popular everywhere, but each of five countries has a favourite."""
+    rates = np.full((5, 10), 0.05)
+    rates[:, :2], rates[range(5), range(3, 8)] = 0.15, 0.3
+    while True:
+        country = rng.integers(5)
+        yield {"country": f"c{country}"}, rates[country]
+
+
+def mixed(rng):
+    """The arms, rates and fields are drawn afresh for each seed. One or two fields tell the arms
+    apart, in all of their values or in a few; others move all arms alike, or nothing."""
+    arms = rng.choice([2, 3, 4, 6, 10])
+    levels = rng.uniform(-3.3, 0) + rng.normal(0, 0.3, arms)
+    sizes, numbers = rng.choice([2, 3, 5, 8, 20], rng.integers(1, 6)), rng.integers(6)
+    tables = [np.tile(rng.normal(0, rng.choice([0, 0.5]), (size, 1)), arms) for size in sizes]
+    slopes = np.tile(rng.normal(0, rng.choice([0, 0.3], (numbers, 1))), arms)
+    for field in rng.permutation(len(sizes) + numbers)[: rng.integers(1, 3)]:
+        if field >= len(sizes):
+            slopes[field - len(sizes)] += rng.normal(0, 0.6, arms)
+        elif rng.random() < 0.5:
+            tables[field] += rng.normal(0, 0.7, tables[field].shape)
+        else:
+            for _ in range(1 + sizes[field] // 4):
+                tables[field][rng.integers(sizes[field]), rng.integers(arms)] += rng.uniform(1, 1.8)
+    while True:
+        values, z = rng.integers(sizes), rng.normal(size=numbers).round(3)
+        x = {f"c{i}": f"k{value}" for i, value in enumerate(values)}
+        effects = sum(table[value] for table, value in zip(tables, values, strict=True))
+        yield (
+            x | {f"n{i}": value for i, value in enumerate(z.tolist())},
+            sigmoid(levels + effects + z @ slopes),
+        )
+
+
 def covertype(rng):
     """Real: the arms are the classes of a table's rows, in random order, and the right one pays."""
     with gzip.open(streams.DATA / "streams" / "covertype.csv.gz", "rt") as file:
@@ -78,6 +113,8 @@ WORLDS = {
     "routing": (routing, 5_000),
     "slopes": (slopes, 8_000),
     "minority": (minority, 10_000),
+    "favourites": (favourites, 4_000),
+    "mixed": (mixed, 8_000),
     "covertype": (covertype, 5_000),
 }
 NOISE = {

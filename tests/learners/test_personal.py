@@ -45,12 +45,42 @@ def test_each_segment_gets_its_arm_and_the_report_speaks_of_everyone():
 
 @pytest.mark.slow
 def test_a_context_that_moves_every_arm_alike_seldom_changes_a_pull():
-    rates, unchanged = [[0.1, 0.15], [0.4, 0.52]], 0
-    for seed in range(6):
-        with_context = play(*bandit(seed=seed), 8, rates)
+    """By Ville's inequality a likelihood ratio reaches e^1.5 by chance in 22% of runs."""
+    rates, changed = [[0.1, 0.15], [0.4, 0.52]], []
+    for seed in range(24):
+        model, rng = bandit(seed=seed)
+        with_context = play(model, rng, 8, rates)
         without = play(*bandit(seed=seed), 8, rates, context=lambda _: None)
-        unchanged += (with_context == without).all()
-    assert unchanged >= 5
+        changed.append((with_context != without).any())
+        for arm, truth in zip(model.report().arms, np.mean(rates, axis=0), strict=True):
+            assert arm.interval[0] < truth < arm.interval[1]
+    assert np.mean(changed) <= 0.25
+
+
+@pytest.mark.slow
+def test_the_pulls_before_a_context_decides_keep_the_intervals_narrow():
+    model, rng = bandit()
+    play(model, rng, 20, [[0.5, 0.5]], context=lambda _: None)
+    before = [np.ptp(arm.interval) for arm in model.report().arms]
+    play(model, rng, 4, [[0.9, 0.1], [0.1, 0.9]])
+    assert model.model().uses_context
+    for arm, width in zip(model.report().arms, before, strict=True):
+        assert width >= np.ptp(arm.interval) and arm.interval[0] < 0.5 < arm.interval[1]
+
+
+@pytest.mark.slow
+def test_a_minority_is_found_among_idle_fields():
+    rates, served = [[0.15, 0.35, 0.08], *[[0.15, 0.1, 0.08]] * 5], []
+    for seed in range(4):
+        model, rng = bandit(3, seed)
+
+        def context(segment, rng=rng):
+            idle = {f"c{i}": f"k{value}" for i, value in enumerate(rng.integers(5, size=6))}
+            return idle | {"segment": f"s{segment}"}
+
+        segments, arms, _ = play(model, rng, 50, rates, context=context)[:, 4000:]
+        served.append(np.mean(arms[segments == 0] == 1) - np.mean(arms[segments > 0] == 1))
+    assert np.mean(served) > 0.6  # a bandit that ignores the context has 0
 
 
 @pytest.mark.parametrize("batches_before", [0, 1])
@@ -68,6 +98,7 @@ def test_a_log_of_contexts_is_a_start():
     model, rng = bandit()
     tastes, arms = rng.normal(size=600), rng.integers(2, size=600)
     model.reward_batch(arm=arms, x=tastes[:, None], reward=1.0 * (arms == (tastes > 0)))
+    assert model.report().counter.regret_interval is None  # the log may be biased
     pulls = model.pull_batch(200, x=[[-1], [1]] * 100)
     assert np.mean(np.array(pulls.arm) == [0, 1] * 100) > 0.9
 

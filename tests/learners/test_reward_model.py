@@ -6,6 +6,7 @@ from pytest import approx
 
 from regretless.features.config import Features
 from regretless.features.offers import OfferReader
+from regretless.learners.auto.auto_ranker.exposure import Exposure
 from regretless.learners.auto.auto_ranker.learner import AutoRanker, AutoRankerParams
 from regretless.learners.base import Setup, Shape
 from regretless.limits import UNLIMITED
@@ -20,6 +21,10 @@ class Game:
 
     def offer(self, x=None):
         return self.reader.offer(x, [], self.items, 0)
+
+    def offer_of(self, ids):
+        candidates = self.reader.candidates([{"id": one} for one in ids], 0, UNLIMITED)
+        return self.reader.offer(None, [], candidates, 0)
 
     def play(self, contexts, pay):
         """The items shown. `pay(round, item)` is the reward, and is learned at once."""
@@ -93,6 +98,36 @@ def test_the_difference_of_two_numbers_that_move_together_is_learned():
     ]
     shown = game.play(contexts, lambda turn, item: item == (margins[turn] > 0))
     assert np.mean((shown == (margins > 0))[700:]) > 0.9
+
+
+def test_exposure_is_a_candidate_s_rate_since_it_was_first_offered():
+    game, exposure = Game(1), Exposure()
+    exposure.grow(Shape())
+    for ids in ("ab", "ac", "c", "ab"):  # a lone candidate is not counted
+        exposure.observe(game.offer_of(ids))
+    rates = np.log([3 / 3, 2 / 3, 1 / 2])
+    assert exposure.relative(game.offer_of("abcd")) == approx([*(rates - rates.mean()), 0])
+
+
+@pytest.mark.parametrize("often_pays", [True, False])
+def test_an_item_never_shown_is_judged_by_how_often_it_is_offered(often_pays):
+    game = Game(1)
+    for turn in range(600):
+        often, seldom = f"often-{turn // 10}", f"seldom-{turn % 40}-{turn // 200}"
+        unshown = ["common", *["rare"] * (turn % 30 == 0)]
+        rewards = [float(often_pays), float(not often_pays)]
+        offer = game.offer_of([often, seldom, *unshown])
+        game.ranker.learn_elsewhere(offer, [turn % 2], [rewards[turn % 2]], randomised=True)
+    common, rare = game.ranker.predict(game.offer_of(["common", "rare"]))[0]
+    assert (common - rare) * (1 if often_pays else -1) > 0.3
+
+
+def test_a_ranker_that_knows_only_a_log_states_no_regret():
+    game = Game(2)
+    game.ranker.learn_elsewhere(game.offer(), [0], [1.0], randomised=True)
+    assert game.ranker.tally().regret is game.ranker.tally().regret_interval is None
+    game.play([None], lambda *_: 1)
+    assert game.ranker.tally().regret_interval is not None
 
 
 def test_a_fall_in_every_rate_does_not_wipe_what_is_known():

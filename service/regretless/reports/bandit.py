@@ -2,7 +2,7 @@
 
 from array import array
 from collections.abc import Collection, Sequence
-from math import inf, isnan
+from math import inf
 from typing import Annotated, Any, ClassVar
 
 import numpy as np
@@ -24,15 +24,14 @@ from regretless.reports.base import (
     padded,
     ratio,
 )
-from regretless.reports.logged import LoggedPulls
 from regretless.reports.personalised import ArmGains
 from regretless.reports.rewards import RewardReport, read_ticket
+from regretless.reports.weighed import WeighedPulls
 from regretless.reports.winner import TICKET_ARMS, WinnerTest, chances_to_keep
 
 _HEADER = 16  # the bytes of a ticket that `RewardReport` wrote
-_WEIGHT = array(
-    "d", [-1]
-).tobytes()  # where the chances would begin, says that a weight for `ArmGains` comes first
+# Where the chances would begin, this says that a weight for `ArmGains` comes first.
+_WEIGHT = array("d", [-1]).tobytes()
 COUNTS = record("pulls", "waiting", "lost", "orphans")
 _MUCH_SILENCE = 0.1  # unanswered pulls for each answered one
 _FLUKE = 1_000  # outliers commoner than one in so many hold back a winner that they would overturn
@@ -128,7 +127,7 @@ class PlainBanditReport(BanditReport):
         self.needs_distribution = learner.randomised
         self._learner = learner
         self.members["winner"] = self._test = WinnerTest(self._declared)
-        self.members["elsewhere"] = self._logged = LoggedPulls()
+        self.members["weighed"] = self._weighed = WeighedPulls()
         self._gains = ArmGains() if learner.needs(learner.params).hashes else None
         if self._gains is not None:
             self.members["personalised"] = self._gains
@@ -150,7 +149,7 @@ class PlainBanditReport(BanditReport):
 
     @property
     def nbytes(self) -> int:
-        spare = self._test.spare_bytes + self._logged.spare_bytes
+        spare = self._test.spare_bytes + self._weighed.spare_bytes
         return super().nbytes + self._declared_bytes - spare
 
     def pulled(
@@ -192,10 +191,13 @@ class PlainBanditReport(BanditReport):
         pulls[arm] += 1
         if ticket:
             self.arms["waiting"][arm] -= 1
+            if len(chances) % 16 and len(chances) > 32:  # floors: its context chose among arms
+                kept = array("d", chances)
+                self._weighed.add(arm, reward - self._origin, min(kept[-1], 1.0), floor=kept[1])
         elif feedback.orphan:
             self.arms["orphans"][arm] += 1
         elif feedback.elsewhere:
-            self._logged.add(arm, reward - self._origin, feedback.probability)
+            self._weighed.add(arm, reward - self._origin, feedback.probability)
         self._test.follow(arm, pulls)
         if gain.in_order(self.clock):
             self._test.confirm()
@@ -221,7 +223,7 @@ class PlainBanditReport(BanditReport):
         document = super().document(window)
         document |= {"arms": self._arms(names, active), "winner": None, "basis": self._basis()}
         if self._gains is not None:
-            document["personalised"] = self._personalised(self._gains, document["arms"], active)
+            document["personalised"] = self._personalised(self._gains, active)
         if self._test.distrusts_log:
             document["warnings"].append(_SORTED)
         if (winner := self.winner(active)) is not None:
@@ -247,12 +249,8 @@ class PlainBanditReport(BanditReport):
             raise ValueError("the report's arms are impossible")
 
     def _opened(self, arm: int, ticket: bytes) -> bytes:
-        if self._gains is not None:
-            weight, chances = _split(ticket)
-            if len(chances) % 16 and len(chances) > 8:  # they are floors
-                self._gains.confounded[0] = 1
-            if weight:
-                self._gains.open(arm, weight)
+        if self._gains is not None and (weight := _split(ticket)[0]):
+            self._gains.open(arm, weight)
         return ticket
 
     def _closed(self, arm: int, ticket: bytes, reward: float | None) -> bytes:
@@ -262,17 +260,9 @@ class PlainBanditReport(BanditReport):
             self._gains.close(array("d", ticket[:8])[0], arm, weight, reward)
         return chances
 
-    def _personalised(self, gains: ArmGains, arms: list[Document], active: Ints) -> Document | None:
-        """Once contexts have decided who got which arm, this also puts in `arms` what everyone
-        would earn from each."""
-        (low, high), in_order = self._range(), gain.in_order(self.clock)
+    def _personalised(self, gains: ArmGains, active: Ints) -> Document | None:
         most_weight = len(active) / (self._learner.uniform_share or 1.0)
-        limits = gains.limits(low, high, most_weight, in_order=in_order)
-        if gains.confounded[0]:
-            intervals = (gains.mean_reward - limits[:, ::-1]).clip(low, high).tolist()
-            for arm, mean, interval in zip(arms, gains.means().tolist(), intervals, strict=True):
-                known = not isnan(mean)
-                arm["mean"], arm["interval"] = (mean, interval) if known else (None, [low, high])
+        limits = gains.limits(*self._range(), most_weight, in_order=gain.in_order(self.clock))
         return gains.over_best(active, limits)
 
     def _much_silence(self) -> bool:
@@ -297,7 +287,7 @@ class PlainBanditReport(BanditReport):
                 f"It rests on the probabilities given for {logged:,} logged pulls, and assumes "
                 "that no arm's chance was ever far below the least that they show."
             )
-        if self._logged.unrandomised:
+        if self._weighed.unrandomised:
             said.append(
                 "Pulls logged without a probability may be a biased sample, so neither the test "
                 "nor the arms' intervals use them."
@@ -308,7 +298,7 @@ class PlainBanditReport(BanditReport):
         low, high = self._range()
         pulls = self.arms["pulls"]
         plain = np.vstack([pulls, padded(self._lifetime_sums()["arms"], (2, len(names)))])
-        weighed = self._logged.reweighed(plain)
+        weighed = self._weighed.reweighed(plain)
         counts, means, spreads = self._scaled(weighed)
         overtaken = 0 if gain.in_order(self.clock) else self.arms["waiting"].clip(0)
         unanswered = self.arms["lost"] + overtaken
@@ -316,7 +306,7 @@ class PlainBanditReport(BanditReport):
         limits = low + (high - low) * mean_intervals(
             *moments, unanswered, self.arms["orphans"].copy()
         )
-        shown = np.where(self._logged.uneven(len(names)), weighed, plain)
+        shown = np.where(self._weighed.uneven(len(names)), weighed, plain)
         chances = np.zeros(len(names))
         if (believed := self._learner.chances_of_being_best(active)) is None:
             believed = chances_of_largest(*posteriors(*self._scaled(shown[:, active])))

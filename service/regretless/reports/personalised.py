@@ -11,7 +11,7 @@ import numpy as np
 from regretless.learners.stateful import Shape, Slot, Stateful
 from regretless.numerics import gain
 from regretless.numerics.anytime import RISK
-from regretless.numerics.kernels import Floats, Ints, Matrix, kernel, record
+from regretless.numerics.kernels import Ints, Matrix, kernel, record
 from regretless.reports.base import Document
 
 # Over an arm's pulls, the sums of these products of the weight w and the reward r. `waiting` and
@@ -32,13 +32,11 @@ class ArmGains(Stateful):
 
     arms: Arms
     total: Total
-    confounded: Floats  # 1 once a context has decided a pull, so that plain means mislead
 
     def layout(self, shape: Shape) -> dict[str, Slot]:
         return {
             "arms": Slot((shape.choices,), ARM, optional=True),
             "total": Slot((1,), TOTAL, optional=True),
-            "confounded": Slot((1,), optional=True),
         }
 
     def restart(self, first: float) -> None:
@@ -52,22 +50,12 @@ class ArmGains(Stateful):
         if number >= self.total.item()[5]:
             _close(self.arms, self.total, arm, weight, np.nan if reward is None else reward)
 
-    def means(self) -> Floats:
-        """What each arm would pay if everyone got it, self-normalised; NaN for one not pulled."""
-        weights = np.where(self.arms["w"] > 0, self.arms["w"], np.nan)
-        return np.asarray(self.total["origin"] + self.arms["wr"] / weights)
-
-    @property
-    def mean_reward(self) -> float:
-        count, rewards, *_, origin = self.total.item()
-        return float(origin + rewards / max(count, 1))
-
     def over_best(self, active: Ints, limits: Matrix) -> Document | None:
         """The gain for each pull over the best of these arms, given their `limits`."""
-        if np.isnan(means := self.means()[active]).all():
+        if not len(pulled := self.arms[active[self.arms["w"][active] > 0]]):
             return None
-        lower, upper = limits[active].min(axis=0).tolist()
-        value = self.mean_reward - float(np.nanmax(means))
+        (count, rewards, *_), (lower, upper) = self.total.item(), limits[active].min(0).tolist()
+        value = rewards / count - float((pulled["wr"] / pulled["w"]).max())  # self-normalised
         return {"value": min(max(value, lower), upper), "interval": [lower, upper]}
 
     def limits(self, low: float, high: float, most_weight: float, *, in_order: bool) -> Matrix:

@@ -13,7 +13,7 @@ from regretless.learners.bandits.fence import Fence
 from regretless.learners.bandits.plain_bandit import PlainBandit, PlainParams
 from regretless.learners.bandits.regret import estimate_pseudo_regret
 from regretless.learners.base import Listed, Needs, Number, Setup, Shape, Slot, Tally
-from regretless.learners.kinds import Feedback
+from regretless.learners.kinds import Caveat, Feedback
 from regretless.learners.ranking import Entries
 from regretless.limits import MAX_MAGNITUDE
 from regretless.numerics.kernels import Floats, Ints, Matrix, kernel, record, subroutine
@@ -184,6 +184,11 @@ class AutoBandit(PlainBandit[AutoBanditParams]):
                 "The arms' means have changed, so regret is a rough estimate from lifetime means, "
                 "with no interval. The report's gain holds however the rewards change."
             )
+        if Caveat.ELSEWHERE in self.caveats:
+            return (
+                "Pulls made elsewhere may be a biased sample, so regret is a rough estimate from "
+                "the arms' plain means, with no interval."
+            )
         if self._has_range:
             return said
         return f"{said} With no reward_range, it assumes that no reward lies beyond those seen."
@@ -240,11 +245,12 @@ class AutoBandit(PlainBandit[AutoBanditParams]):
             span = max(high, 0.0) - low or 1.0
             arms["total"] = (arms["earned"] - low * arms["pulls"]) / span
         regret, least, most = estimate_pseudo_regret(arms, self.setup.arms)
+        doubtful = self._has_moved or int(self.caveats) & int(Caveat.ELSEWHERE)
         return Tally(
             regret=span * regret,
             regret_kind="estimate",
             regret_against="best_fixed",
-            regret_interval=None if self._has_moved else (span * least, span * most),
+            regret_interval=None if doubtful else (span * least, span * most),
         )
 
 

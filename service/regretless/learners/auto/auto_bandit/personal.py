@@ -10,13 +10,14 @@ from regretless.learners.ranking import CATEGORY, ENTRY, KEY_MASK, Entries, Offe
 from regretless.learners.stateful import Shape, Slot, Stateful
 from regretless.numerics.kernels import Floats, Ints, kernel, record
 
-# evidence: the log-likelihood ratio, lately, of the crossed model over the additive one.
-# noise, rounds: their mean squared error, and of how many. used: 1 once the context has decided.
+# evidence: a CUSUM of log-likelihood ratios against the additive model.
+# noise, rounds: the mean squared error, and of how many. used: 1 once the context has decided.
 TEST = record("evidence", "noise", "rounds", "used")
 
-_CONVINCING = 3.0
-_LEAST_EVIDENCE, _MOST_EVIDENCE = -4.0, 30.0  # so that the verdict can follow a change
-_MOST_A_ROUND = 1.5  # so that no one reward decides
+# A false start costs little, and each pull that waits forgoes the whole gain, so the bar is low.
+_CONVINCING = 1.5
+_MOST_EVIDENCE = 30.0  # so that the verdict can follow a change
+_MOST_A_ROUND = 0.5  # so that no one reward decides
 _NOISE_MEMORY = 1000.0
 _ARM_FIELD = 13.0  # a key that no feature has
 
@@ -25,7 +26,7 @@ class PersonalPolicy(Stateful):
     """The ranker's model, with the arms as its candidates.
 
     A context that only raises or lowers every arm's reward is no reason to choose by it. So a
-    second model, which does not cross it with the arms, predicts the same rewards, and the context
+    second model, alike but that all arms share its crosses, predicts the same rewards. The context
     is used while the first predicts them better.
     """
 
@@ -60,16 +61,19 @@ class PersonalPolicy(Stateful):
         return (1 - self._uniform_share) * chances + self._uniform_share / len(allowed)
 
     def learn(self, context: Entries, arm: int, reward: float, *, biased: bool) -> None:
-        offer, errors = _offer(context, np.array([arm])), []
-        for model in (self._additive, self._crossed):
-            errors.append((reward - float(model.estimate(offer, 1).expected[0, 0])) ** 2)
+        offer, models = _offer(context, np.array([arm])), (self._additive, self._crossed)
+        additive, crossed = (model.estimate(offer, 1).expected.item() for model in models)
+        for model in models:
             model.learn(offer, [0], [reward], biased=biased)
+        # Halfway keeps three quarters of what true crosses gain, and a quarter of what idle ones
+        # lose, so one field that matters shows sooner among many that do not.
+        errors = (reward - additive) ** 2, (reward - (additive + crossed) / 2) ** 2
         evidence, noise, rounds, used = self.test.item()
         rounds = min(rounds + 1, _NOISE_MEMORY)
         noise += (min(sum(errors) / 2, rounds * noise or np.inf) - noise) / rounds
         if noise:
             evidence += min(max((errors[0] - errors[1]) / noise / 2, -_MOST_A_ROUND), _MOST_A_ROUND)
-        evidence = min(max(evidence, _LEAST_EVIDENCE), _MOST_EVIDENCE)
+        evidence = min(max(evidence, 0.0), _MOST_EVIDENCE)
         self.test[0] = evidence, noise, rounds, used or evidence > _CONVINCING
 
     def clear(self) -> None:
@@ -84,7 +88,7 @@ class PersonalPolicy(Stateful):
 
     def _make_models(self) -> None:
         self.members["crossed"] = self._crossed = RewardModel()
-        self.members["additive"] = self._additive = RewardModel(crosses=False)
+        self.members["additive"] = self._additive = RewardModel(additive=True)
 
 
 def _offer(context: Entries, arms: Ints) -> Offer:

@@ -4,6 +4,7 @@ from typing import Annotated, Any, NamedTuple
 
 import numpy as np
 
+from regretless.learners.auto.auto_ranker.exposure import Exposure
 from regretless.learners.auto.auto_ranker.products import of_placing
 from regretless.learners.auto.auto_ranker.regression import Amount, Chance
 from regretless.learners.auto.auto_ranker.scales import SCALE, Scales, observe
@@ -16,7 +17,7 @@ from regretless.numerics.kernels import Matrix, record
 
 CLOCK = record("rounds", "scales")  # those learned from, and those held
 
-OPTIMISM = 0.65  # standard deviations
+OPTIMISM = 0.7  # standard deviations
 _MOST_SCALES, _MOST_WEIGHTS = 2**14, 2**19
 
 
@@ -38,16 +39,17 @@ class RewardModel(Stateful):
     The chance of a sale and its amount depend on different things, and apart each is much less
     noisy than their product. Clicks need only the first regression, and ratings only the second.
 
-    Without `crosses`, the context and the candidate only add to each other.
+    If it is `additive`, a context moves all candidates that have only an id alike.
     """
 
     scales: Scales
     clock: Annotated[Any, CLOCK]
 
-    def __init__(self, *, crosses: bool = True) -> None:
+    def __init__(self, *, additive: bool = False) -> None:
         super().__init__()
-        self._crosses, most = crosses, _MOST_WEIGHTS if crosses else _MOST_WEIGHTS // 8
+        self._additive, most = additive, _MOST_WEIGHTS // 8 if additive else _MOST_WEIGHTS
         self.members["whitening"] = self._whitening = Whitening()
+        self.members["exposure"] = self._exposure = Exposure()
         self.members["gains"] = self._gains = Chance(most, eager=True)
         self.members["gain"] = self._gain = Amount(most // 2)
         self.members["losses"] = self._losses = Chance(most // 4)  # given no gain
@@ -58,6 +60,10 @@ class RewardModel(Stateful):
             "scales": Slot((_MOST_SCALES,), SCALE, grows=True, optional=True),
             "clock": Slot((1,), CLOCK, optional=True),
         }
+
+    @property
+    def has_learned(self) -> bool:
+        return bool(self.clock.item()[0])
 
     def estimate(self, offer: Offer, slots: int) -> Estimates:
         terms = self._expand(offer)
@@ -80,6 +86,7 @@ class RewardModel(Stateful):
         self.clock[0] = rounds + 1, held + observe(self.scales, offer.entries, rounds)
         self._whitening.observe(self.scales, offer.entries[: offer.ends[1]])
         terms = self._expand(offer)
+        self._exposure.observe(offer)  # only now, as it had not been counted when it was ranked
         for slot, (candidate, reward) in enumerate(zip(shown, rewards, strict=True)):
             if reward is None:
                 continue
@@ -104,5 +111,6 @@ class RewardModel(Stateful):
 
     def _expand(self, offer: Offer) -> Expanded:
         whitening = self._whitening.keys, self._whitening.transform
-        terms, ends = expand(self.scales, *whitening, offer.entries, offer.ends)
-        return Expanded(terms, ends, offer.contexts, self._crosses)
+        exposures = self._exposure.relative(offer)
+        terms, ends = expand(self.scales, *whitening, exposures, offer.entries, offer.ends)
+        return Expanded(terms, ends, offer.contexts, self._additive)

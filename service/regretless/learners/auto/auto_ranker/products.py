@@ -8,12 +8,14 @@ from regretless.learners.auto.auto_ranker.table import pair
 from regretless.learners.auto.auto_ranker.terms import Terms
 from regretless.numerics.kernels import Ints, allocating_subroutine, kernel, record, subroutine
 
-# The products of two fields make a group, whose weights start with the same prior variance.
-PRODUCT = record("key", "group", "prior", "value")
+# The products of two fields make a group, whose weights start with the same prior variance. The
+# groups that cross one field of a context make a family; other products have 0 for that.
+PRODUCT = record("key", "group", "family", "prior", "value")
 Products = Annotated[Any, PRODUCT]
 
-_CONSTANT_PRIOR, _SINGLE_PRIOR, CROSS_PRIOR, _MATCH_PRIOR = 4.0, 0.06, 0.1, 0.3
-_DILUTION = 0.7  # the more fields a context has, the less each is likely to matter
+_CONSTANT_PRIOR, _CONTEXT_PRIOR, _SINGLE_PRIOR = 4.0, 0.025, 0.06
+CROSS_PRIOR, _MATCH_PRIOR = 0.1, 0.3
+_DILUTION = 0.45  # the more fields a context has, the less each is likely to matter
 _SLOT, _MATCH = 3.0, 5.0  # keys that no feature has
 
 # Limits that keep a round's cost in proportion to its size.
@@ -27,6 +29,7 @@ _MOST_NAMESAKES = 4  # terms of a context that one name can match
 def _put(products: Products, at: int, key: float, group: float, prior: float, value: float) -> int:
     product = products[at]
     product.key, product.group, product.prior, product.value = key, group, prior, value
+    product.family = 0.0
     return at + 1
 
 
@@ -41,7 +44,7 @@ def room_for(terms: Terms) -> Products:
 def put_context(products: Products, at: int, context: Terms) -> int:
     for i in range(len(context)):
         term = context[i]
-        prior = _SINGLE_PRIOR if i else _CONSTANT_PRIOR
+        prior = _CONTEXT_PRIOR if i else _CONSTANT_PRIOR
         at = _put(products, at, term.key, term.field, prior, term.value)
     return at
 
@@ -49,7 +52,7 @@ def put_context(products: Products, at: int, context: Terms) -> int:
 @subroutine
 def put_own(products: Products, at: int, constant: Any, terms: Terms) -> int:
     """A candidate's terms by themselves."""
-    for j in range(1, len(terms)):
+    for j in range(len(terms)):
         key, group = pair(constant.key, terms[j].key), pair(constant.field, terms[j].field)
         at = _put(products, at, key, group, _SINGLE_PRIOR, terms[j].value)
     return at
@@ -64,16 +67,21 @@ def put_slot(products: Products, at: int, slot: int, terms: Terms) -> int:
 
 
 @subroutine
-def put_crosses(products: Products, at: int, context: Terms, terms: Terms, most: int) -> int:
-    """Only the first terms of each side are crossed, so that long vectors cost their length."""
+def put_crosses(
+    products: Products, at: int, context: Terms, terms: Terms, most: int, shared: bool
+) -> int:
+    """Only the first terms of each side are crossed, so that long vectors cost their length. If
+    `shared`, all the terms of a candidate's field have the same weights, with half the prior."""
     crossed, fields = min(len(terms), _MOST_CROSSED), 0
     for i in range(1, min(len(context), most // crossed)):
         fields += context[i].field != context[i - 1].field
-    prior = CROSS_PRIOR * (2 / max(fields, 2)) ** _DILUTION
+    prior = CROSS_PRIOR * (2 / max(fields, 2)) ** _DILUTION / (1 + shared)
     for j in range(1, crossed):
+        own = terms[j].field if shared else terms[j].key
         for i in range(1, min(len(context), most // crossed)):
-            key, group = pair(context[i].key, terms[j].key), pair(context[i].field, terms[j].field)
+            key, group = pair(context[i].key, own), pair(context[i].field, terms[j].field)
             at = _put(products, at, key, group, prior, context[i].value * terms[j].value)
+            products[at - 1].family = context[i].field
     return at
 
 
@@ -123,7 +131,7 @@ def slot_terms(terms: Terms, ends: Ints, contexts: int, slot: int) -> Terms:
 
 @kernel
 def of_placing(
-    terms: Terms, ends: Ints, contexts: int, crosses: bool, slot: int, candidate: int
+    terms: Terms, ends: Ints, contexts: int, shared: bool, slot: int, candidate: int
 ) -> Products:
     """All the products of one candidate in one slot."""
     products, part = room_for(terms), contexts + candidate
@@ -132,10 +140,7 @@ def of_placing(
     at = put_context(products, 0, context)
     at = put_slot(products, at, slot, of_slot)
     at = put_own(products, at, context[0], own)
-    for other, most in (
-        (context if crosses else context[:1], MOST_CROSSES),
-        (of_slot, MOST_SLOT_CROSSES),
-    ):
-        at = put_crosses(products, at, other, own, most)
+    for other, most in ((context, MOST_CROSSES), (of_slot, MOST_SLOT_CROSSES)):
+        at = put_crosses(products, at, other, own, most, shared)
         at = put_matches(products, at, other, index_by_name(other), own)
     return products[:at]

@@ -11,10 +11,13 @@ from regretless.learners.auto.auto_ranker.scales import MEMORY
 from regretless.learners.auto.auto_ranker.table import make_room
 from regretless.learners.auto.auto_ranker.terms import Expanded
 from regretless.learners.auto.auto_ranker.weights import (
+    FAMILIES,
+    FAMILY,
     GROUP,
     GROUPS,
     STEP,
     WEIGHT,
+    Families,
     Groups,
     Weights,
     belief,
@@ -45,6 +48,7 @@ class Regression(Stateful):
 
     weights: Weights
     groups: Groups
+    families: Families
     fit: Annotated[Any, FIT]
 
     def __init__(self, most_weights: int, *, eager: bool = False) -> None:
@@ -55,6 +59,7 @@ class Regression(Stateful):
         return {
             "weights": Slot((self.most_weights,), WEIGHT, grows=True, optional=True),
             "groups": Slot((GROUPS,), GROUP, grows=True, optional=True),
+            "families": Slot((FAMILIES,), FAMILY, grows=True, optional=True),
             "fit": Slot((1,), FIT, optional=True),
         }
 
@@ -84,7 +89,8 @@ class Regression(Stateful):
         gradient, curvature = self._step(offset + mean, variance, target, updates)
         most = _BIASED_PRECISION if biased else inf
         step = np.array([(gradient, curvature, dispersion, variance, scale, most, updates)], STEP)
-        held += revise(self.weights, self.groups, products, step)
+        self.extend("families", FAMILIES)
+        held += revise(self.weights, self.groups, self.families, products, step)
         self.fit[0] = count + 1, varied, constant, updates + 1, offset, held
         make_room(self, "weights", held)
 

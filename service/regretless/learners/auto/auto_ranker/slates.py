@@ -16,7 +16,7 @@ _BASELINE_COST = 0.01  # the share of the expected reward that is spent on measu
 UNIFORM_SHARE = 0.01  # the least chance of any slate, relative to uniform choice
 FLOOR = 0.0025  # of each slot's chance, shared evenly by the candidates that it may hold
 
-_HEAT = 0.02  # of the distance from an expected reward to an optimistic one
+_HEAT = 0.04  # of the distance from an expected reward to an optimistic one
 
 
 @kernel

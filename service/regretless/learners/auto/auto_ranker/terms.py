@@ -24,20 +24,21 @@ Terms = Annotated[Any, TERM]
 
 _LAST_KNOT = 2.0  # standard deviations
 _BIN = 0.5  # the size of a bin beside a slope: a curve needs more evidence than a line
-_CONSTANT, _BINS, _WHITENED = 1.0, 7.0, 11.0  # keys that no feature has
+_CONSTANT, _BINS, _EXPOSURE, _WHITENED = 1.0, 7.0, 9.0, 11.0  # keys that no feature has
 _FULL_SIZE = 8  # more whitened numbers than this share the size of so many
 
 
 class Expanded(NamedTuple):
-    """An `Offer` as terms. Each part begins with the constant.
+    """An `Offer` as terms. Each part begins with one that is never crossed: the constant, or for a
+    candidate its exposure.
 
-    crosses: whether the context's terms are multiplied by a candidate's.
+    shared: whether candidates share the weights of their crosses with the context.
     """
 
     terms: Terms
     ends: Ints
     contexts: int
-    crosses: bool
+    shared: bool
 
 
 @subroutine
@@ -49,7 +50,12 @@ def _put(terms: Terms, at: int, key: float, field: float, name: float, value: fl
 
 @kernel
 def expand(
-    scales: Scales, whitened_keys: Floats, whitening: Matrix, entries: Entries, ends: Ints
+    scales: Scales,
+    whitened_keys: Floats,
+    whitening: Matrix,
+    exposures: Floats,
+    entries: Entries,
+    ends: Ints,
 ) -> tuple[Terms, Ints]:
     """The terms of each part of an offer, and where each part ends.
 
@@ -57,9 +63,13 @@ def expand(
     """
     terms = np.empty(3 * len(entries) + len(ends) + len(whitened_keys), TERM)
     term_ends, at = np.zeros(len(ends), np.int64), 0
+    contexts = len(ends) - 1 - len(exposures)
     for part in range(len(ends) - 1):
         own = entries[ends[part] : ends[part + 1]]
-        at = _put(terms, at, _CONSTANT, _CONSTANT, 0.0, 1.0)
+        if part < contexts:
+            at = _put(terms, at, _CONSTANT, _CONSTANT, 0.0, 1.0)
+        else:
+            at = _put(terms, at, _EXPOSURE, _EXPOSURE, 0.0, exposures[part - contexts])
         at = _put_scalars(terms, at, scales, own)
         if part == 0:
             at = _put_whitened(terms, at, whitened_keys, whitening, scales, own)

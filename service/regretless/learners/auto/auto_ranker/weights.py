@@ -2,8 +2,9 @@
 
 A weight stores only its evidence, apart from its prior. So the prior variance of each group can
 be learned as well, and a change to it reaches all of the group's weights at once: groups that
-predict nothing fade, and those that matter learn quickly. When the world changes, a weight or a
-whole group forgets some of its evidence.
+predict nothing fade, and those that matter learn quickly. A field that matters in one pair is
+likely to in others, so the priors of a family also move together. When the world changes, a weight
+or a whole group forgets some of its evidence.
 """
 
 from math import exp, log, sqrt
@@ -43,6 +44,9 @@ GROUP = record(
     *("excess", "certainty", "uses", "size", "curiosity"),
     *("usual_part", "usual_weight", "doubt", "changes", "part", "leverage"),
 )
+# certainty, leverage: as a group's, for a factor on all of its groups. change: during an update,
+#   the step in that factor's logarithm.
+FAMILY = record("certainty", "leverage", "change")
 # What one observation says, in the terms of a generalised linear model.
 # gradient, curvature: of its log-likelihood by the linear predictor, times the dispersion.
 # variance: of the linear predictor, over the dispersion. prior_scale: a factor on all priors.
@@ -52,21 +56,22 @@ STEP = record(
 )
 Weights = Annotated[Any, WEIGHT]
 Groups = Annotated[Any, GROUP]
+Families = Annotated[Any, FAMILY]
 Step = Annotated[Any, STEP]
 
-GROUPS = 1024  # two groups that hash alike only share a row
-_FACTOR_PRECISION, _MOST_CERTAINTY = 0.4, 8.0  # of the logarithm of a group's factor
+GROUPS, FAMILIES = 1024, 256  # two that hash alike only share a row
+# Of the logarithm of a factor: its precision at first, and the most that evidence adds.
+_GROUP_PRECISION, _FAMILY_PRECISION, _MOST_CERTAINTY = 0.4, 2.0, 16.0
 _LEAST_FACTOR, _MOST_FACTOR = 0.01, 100.0
 # What is left of a weight's surprise after an update; the squared surprise, in variances, that is
 # an alarm; and the share of the evidence that outlives one.
-_FADING, _ALARM, _KEPT = 0.98, 12.0, 0.8
+_FADING, _ALARM, _KEPT = 0.98, 16.0, 0.8
+_UPHEAVAL = 4.0  # the size of a group's change, in prior variances
 _GROUP_ALARM = 7.0  # of a group's doubt
 _REVERSAL = 1.4  # the rival hypothesis takes this many times its lead from a group; see `_watch`
 _USUAL_REUSE = 3.5  # the logarithm of the uses for each weight at which curiosity is 1
 # The prior variance of an exceptional weight, and the size of a group in which it is halved.
 _EXCEPTIONAL, _SEARCHABLE = 3.6, 60.0
-# Weights that occur together are treated as independent, which overstates what a round shows.
-_TEMPERING = 0.75
 _WORTH = 1e4  # how many updates longer a weight is kept for each unit of its precision
 
 
@@ -76,14 +81,20 @@ def _group_of(product: Any) -> int:
 
 
 @subroutine
+def _family_of(product: Any) -> int:
+    return (int(product.family) >> 1) % FAMILIES
+
+
+@subroutine
 def _kept(weight: Any, group: Any, prior: float) -> float:
     """The share of a weight's stored evidence that still counts.
 
-    Each change adds the prior's variance to the evidence's, so a weak belief loses little.
+    Each change adds to the variance of the evidence, so a weak belief loses little.
     """
     if weight.changes >= group.changes:
         return 1.0
-    return float(1 / (1 + (group.changes - weight.changes) * prior * weight.precision))
+    added = _UPHEAVAL * (group.changes - weight.changes) * prior
+    return float(1 / (1 + added * weight.precision))
 
 
 @kernel
@@ -122,19 +133,18 @@ def score(
     terms: Terms,
     ends: Ints,
     contexts: int,
-    crosses: bool,
+    shared: bool,
     slots: int,
 ) -> Cube:
     """For each slot and candidate: the linear predictor, and the deviation worth exploring."""
     scores = np.zeros((2, slots, len(ends) - 1 - contexts))
     products, context = room_for(terms), terms[: ends[1]]
     common = belief(weights, groups, prior_scale, products[: put_context(products, 0, context)])[0]
-    context = context if crosses else context[:1]
     index = index_by_name(context)
     for candidate in range(scores.shape[2]):
         own = terms[ends[contexts + candidate] : ends[contexts + candidate + 1]]
         at = put_own(products, 0, context[0], own)
-        at = put_crosses(products, at, context, own, MOST_CROSSES)
+        at = put_crosses(products, at, context, own, MOST_CROSSES, shared)
         at = put_matches(products, at, context, index, own)
         mean, _, variance = belief(weights, groups, prior_scale, products[:at])
         for slot in range(slots):
@@ -147,7 +157,7 @@ def score(
             mean = variance = 0.0
             if len(of_slot) > 1:
                 own = terms[ends[contexts + candidate] : ends[contexts + candidate + 1]]
-                at = put_crosses(products, 0, of_slot, own, MOST_SLOT_CROSSES)
+                at = put_crosses(products, 0, of_slot, own, MOST_SLOT_CROSSES, shared)
                 at = put_matches(products, at, of_slot, index, own)
                 mean, _, variance = belief(weights, groups, prior_scale, products[:at])
             scores[0, slot, candidate] += common + position + mean
@@ -156,7 +166,9 @@ def score(
 
 
 @kernel
-def revise(weights: Weights, groups: Groups, products: Products, steps: Step) -> int:
+def revise(
+    weights: Weights, groups: Groups, families: Families, products: Products, steps: Step
+) -> int:
     """Learn from the one observation in `steps`. Returns how many free rows it filled."""
     filled = 0
     for k in range(len(products)):
@@ -172,27 +184,41 @@ def revise(weights: Weights, groups: Groups, products: Products, steps: Step) ->
             filled += weight.key == 0
             weight.key, weight.precision, weight.shift = product.key, 0.0, 0.0
             weight.surprise = weight.noise = 0.0
-        _revise_weight(weights[row], group, product, steps[0])
-    for k in range(len(products)):
-        group = groups[_group_of(products[k])]
-        if group.leverage != 0:
-            _revise_prior(group, steps[0])
-            _watch(group, steps[0])
-            _revise_curiosity(group)
-        group.part = group.leverage = 0.0
+        leverage = _revise_weight(weights[row], group, product, steps[0])
+        group.leverage += leverage
+        if product.family:
+            families[_family_of(product)].leverage += leverage
+    _revise_groups(groups, families, products, steps[0])
     return filled
 
 
 @subroutine
-def _revise_weight(weight: Any, group: Any, product: Any, step: Any) -> None:
-    """Add the observation's evidence, allowing for the uncertainty of the other weights."""
+def _revise_groups(groups: Groups, families: Families, products: Products, step: Any) -> None:
+    for k in range(len(products)):
+        group, family = groups[_group_of(products[k])], families[_family_of(products[k])]
+        if family.leverage != 0:
+            family.change, family.leverage = _newton(family, _FAMILY_PRECISION, step), 0.0
+        if group.leverage != 0:
+            change = _newton(group, _GROUP_PRECISION, step)
+            factor = (1 + group.excess) * exp(change + family.change * (products[k].family != 0))
+            group.excess = min(max(factor, _LEAST_FACTOR), _MOST_FACTOR) - 1
+            _watch(group, step)
+            _revise_curiosity(group)
+        group.part = group.leverage = 0.0
+    for k in range(len(products)):
+        families[_family_of(products[k])].change = 0.0
+
+
+@subroutine
+def _revise_weight(weight: Any, group: Any, product: Any, step: Any) -> float:
+    """Add the observation's evidence, allowing for the uncertainty of the other weights. Returns
+    the weight's leverage."""
     x, prior = product.value, step.prior_scale * product.prior * (1 + group.excess)
     kept = _kept(weight, group, prior)
     precision = kept * weight.precision
     own = prior / (1 + prior * precision)
     mean = own * kept * weight.shift
     group.part += x * mean
-    group.leverage += x * mean * own / prior
     damping = 1 / (1 + step.curvature * max(step.variance - own * x * x, 0.0))
     pull, gain = x * step.gradient * damping, x * x * step.curvature * damping
 
@@ -202,21 +228,20 @@ def _revise_weight(weight: Any, group: Any, product: Any, step: Any) -> None:
     if weight.surprise**2 > _ALARM * weight.noise:
         precision *= _KEPT
     if precision < step.most_precision:
-        precision += _TEMPERING * gain
+        precision += gain
     weight.precision, weight.shift = precision, mean * (1 / prior + precision) + pull
     weight.changes = group.changes
     weight.worth = step.now + _WORTH * min(precision, 100.0)
+    return float(x * mean * own / prior)
 
 
 @subroutine
-def _revise_prior(group: Any, step: Any) -> None:
-    """A Newton step on the logarithm of the prior variance, down this observation's loss."""
-    information = step.curvature * group.leverage**2 / step.dispersion
-    group.certainty = min(group.certainty + information, _MOST_CERTAINTY)
-    change = step.gradient * group.leverage / step.dispersion
-    change /= _FACTOR_PRECISION + group.certainty
-    factor = (1 + group.excess) * exp(min(max(change, -1.0), 1.0))
-    group.excess = min(max(factor, _LEAST_FACTOR), _MOST_FACTOR) - 1
+def _newton(factor: Any, precision: float, step: Any) -> float:
+    """A step in the logarithm of a group's or family's factor, down this observation's loss."""
+    information = step.curvature * factor.leverage**2 / step.dispersion
+    factor.certainty = min(factor.certainty + information, _MOST_CERTAINTY)
+    change = step.gradient * factor.leverage / step.dispersion / (precision + factor.certainty)
+    return float(min(max(change, -1.0), 1.0))
 
 
 @subroutine

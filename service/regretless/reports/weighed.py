@@ -1,8 +1,8 @@
-"""What pulls made elsewhere say of each arm's mean.
+"""What pulls that were made elsewhere, or decided by their context, say of each arm's mean.
 
-A logger may have shown an arm to the visitors who suit it, so a pull is weighed in inverse
-proportion to its probability, and counts for nothing without one. The arm's least likely pull
-counts as a whole one and the others as fractions, so the intervals for plain pulls still hold.
+These may have shown an arm to the visitors who suit it, so a pull is weighed in inverse proportion
+to its probability, and counts for nothing without one. The arm's least likely pull counts as a
+whole one and the others as fractions, so the intervals for plain pulls still hold.
 """
 
 from typing import Annotated, Any
@@ -17,7 +17,7 @@ Chances = Annotated[Any, CHANCES]
 _RAREST = 1e-30
 
 
-class LoggedPulls(Stateful):
+class WeighedPulls(Stateful):
     """Rewards are given as distances from the report's first."""
 
     sums: Cube  # by arm, plain and then weighted: the count, total and squares
@@ -29,11 +29,12 @@ class LoggedPulls(Stateful):
             "chances": Slot((shape.choices,), CHANCES, grows=True, optional=True),
         }
 
-    def add(self, arm: int, reward: float, probability: float | None) -> None:
+    def add(self, arm: int, reward: float, probability: float | None, floor: float = 1.0) -> None:
+        """`floor` is the least probability that any context could have given the arm, if known."""
         if arm >= len(self.sums):
             self.extend("sums", self.shape.choices)
             self.extend("chances", self.shape.choices)
-        _add(self.sums, self.chances, arm, reward, probability or 1.0)
+        _add(self.sums, self.chances, arm, reward, probability or 1.0, floor)
 
     @property
     def unrandomised(self) -> bool:
@@ -46,28 +47,30 @@ class LoggedPulls(Stateful):
         return np.pad((least > 0) & (least < most), (0, arms - len(least)))
 
     def reweighed(self, sums: Matrix) -> Matrix:
-        """Rows of the arms' counts, totals and squares, with their logged pulls weighed."""
+        """Rows of the arms' counts, totals and squares, with these pulls weighed."""
         own, (plain, weighted) = sums.copy(), self.sums.transpose(1, 2, 0)
-        logged = own[:, : len(self.sums)]
-        logged -= plain
-        logged *= logged[0] > 0  # clear what rounding has left
-        logged += weighted * self.chances["least"]
+        known = own[:, : len(self.sums)]
+        known -= plain
+        known *= known[0] > 0  # clear what rounding has left
+        known += weighted * self.chances["least"]
         return own
 
     def restored(self) -> None:
         chances = self.chances.view(float)
         fits = len(self.sums) == len(self.chances) and (self.sums[:, :, ::2] >= 0).all()
         if not (fits and ((chances >= 0) & (chances <= 1)).all()):
-            raise ValueError("the report's sums of logged pulls are impossible")
+            raise ValueError("the report's sums of weighed pulls are impossible")
 
 
 @kernel
-def _add(sums: Cube, chances: Chances, arm: int, reward: float, probability: float) -> None:
+def _add(
+    sums: Cube, chances: Chances, arm: int, reward: float, probability: float, floor: float
+) -> None:
     seen, probability, weight = chances[arm], max(probability, _RAREST), 0.0
     seen.most = max(seen.most, probability)
     if probability < 1:
-        weight = 1 / probability
-        seen.least = min(seen.least, probability) if seen.least else probability
+        weight, least = 1 / probability, max(min(probability, floor), _RAREST)
+        seen.least = min(seen.least, least) if seen.least else least
     for power, term in enumerate((1.0, reward, reward * reward)):
         sums[arm, 0, power] += term
         sums[arm, 1, power] += weight * term
