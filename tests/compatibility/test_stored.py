@@ -25,6 +25,8 @@ def corrected(folder, name):
     claims |= {"bound", "bound_on", "bound_status"}
     if name.startswith("auto-ranker"):  # it goes on under other rules; see the test of its scores
         return {"ranking", "regret", "regret_interval", "weights_held", "most_weights"}
+    if name == "auto-bandit" and folder.name == "format-2":  # it trusted pulls made elsewhere
+        return {"regret_interval"}
     if folder.name != "format-1":
         return set()
     if name == "svm-average":  # it gave the loss of the last weights, which it does not serve

@@ -122,14 +122,6 @@ def test_an_item_never_shown_is_judged_by_how_often_it_is_offered(often_pays):
     assert (common - rare) * (1 if often_pays else -1) > 0.3
 
 
-def test_a_ranker_that_knows_only_a_log_states_no_regret():
-    game = Game(2)
-    game.ranker.learn_elsewhere(game.offer(), [0], [1.0], randomised=True)
-    assert game.ranker.tally().regret is game.ranker.tally().regret_interval is None
-    game.play([None], lambda *_: 1)
-    assert game.ranker.tally().regret_interval is not None
-
-
 def test_a_fall_in_every_rate_does_not_wipe_what_is_known():
     game = Game(5)
     favourites, users = game.rng.integers(5, size=20), game.rng.integers(20, size=3000)

@@ -154,7 +154,7 @@ def as_csv(rows):
 def test_a_file_is_streamed(shared_server, tmp_path, name, write, options):
     streamer = Streamer(shared_server, tmp_path)
     path = streamer.file(write(log()), name)
-    assert streamer.counter(path, "--algorithm", "auto_ranker", *options)["rounds"] == 300
+    assert streamer.counter(path, *options)["rounds"] == 300
     with Client(shared_server.url) as client:
         session = client.session(streamer.name)
         assert session.predict({"on": "desk"}, candidates=OFFER).prediction == 3

@@ -36,14 +36,14 @@ def algorithm_by_fields(file: File, asked: dict[str, Any]) -> str | None:
     calls = file.verbs  # by their numbers, as a few may be bad lines that are to be skipped
     ranks, labelled = calls["rank"] + calls["activate"], calls["update"]
     is_rewarded = ranks + calls["pull"] + calls["reward"] > labelled
-    if is_rewarded and ranks > calls["pull"]:
+    if "ranking" in mapped or (is_rewarded and ranks > calls["pull"]):
         return "auto_ranker"
     if "arms" in asked or "arm" in mapped or is_rewarded:
         return "auto_bandit"
     if fold(options.target or "reward") != "reward" or "y" in mapped:
         return None
     fields = mapped | set(map(fold, file.names()))
-    if "candidates" in fields and "y" not in fields:
+    if ("candidates" in fields or {"ranking", "rewards"} <= fields) and "y" not in fields:
         return "auto_ranker"
     return "auto_bandit" if {"arm", "reward"} <= fields and "y" not in fields else None
 

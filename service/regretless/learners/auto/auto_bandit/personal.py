@@ -26,8 +26,8 @@ class PersonalPolicy(Stateful):
     """The ranker's model, with the arms as its candidates.
 
     A context that only raises or lowers every arm's reward is no reason to choose by it. So a
-    second model, alike but that all arms share its crosses, predicts the same rewards. The context
-    is used while the first predicts them better.
+    second model, in which all arms share their crosses with the context, predicts the same rewards.
+    The context is used while the first predicts them better.
     """
 
     test: Annotated[Any, TEST]

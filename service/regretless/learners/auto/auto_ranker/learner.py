@@ -115,8 +115,6 @@ class AutoRanker(Ranker[AutoRankerParams]):
         self._learn(offer, shown, rewards, biased=not randomised)
 
     def tally(self) -> Tally:
-        if self._rewards.has_learned and not self._regret.has_settled:  # it knows only a log
-            return Tally()
         regret, interval = self._regret.estimate(*self.reward_limits)
         return Tally(
             regret=regret,

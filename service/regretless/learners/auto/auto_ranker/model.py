@@ -61,10 +61,6 @@ class RewardModel(Stateful):
             "clock": Slot((1,), CLOCK, optional=True),
         }
 
-    @property
-    def has_learned(self) -> bool:
-        return bool(self.clock.item()[0])
-
     def estimate(self, offer: Offer, slots: int) -> Estimates:
         terms = self._expand(offer)
         gains = self._gains.predict(terms, slots, OPTIMISM)

@@ -71,7 +71,8 @@ def put_crosses(
     products: Products, at: int, context: Terms, terms: Terms, most: int, shared: bool
 ) -> int:
     """Only the first terms of each side are crossed, so that long vectors cost their length. If
-    `shared`, all the terms of a candidate's field have the same weights, with half the prior."""
+    `shared`, all the terms of a candidate's field have the same weights. Those then get the
+    evidence of every candidate, so they need a narrower prior."""
     crossed, fields = min(len(terms), _MOST_CROSSED), 0
     for i in range(1, min(len(context), most // crossed)):
         fields += context[i].field != context[i - 1].field

@@ -39,10 +39,6 @@ class BaselineRegret(Stateful):
             "slots": Slot((1,), SLOTS),
         }
 
-    @property
-    def has_settled(self) -> bool:
-        return bool(self.clock["last_answered"][0])
-
     def issue(self, weight: float, slots: int) -> int:
         most, first = self.slots.item()
         self.slots[0] = max(most, slots), first or slots
@@ -59,7 +55,7 @@ class BaselineRegret(Stateful):
 
     def estimate(self, low: float, high: float) -> tuple[float, tuple[float, float]]:
         """The regret, and a 95% interval that holds at all times for rewards in this range."""
-        if not self.has_settled:
+        if not self.clock["last_answered"][0]:
             return 0.0, (0.0, 0.0)
         slots, first_slots = self.slots.item()
         sums = gain.Moments(*self.moments.tolist())
