@@ -18,6 +18,9 @@ TEST = record("evidence", "noise", "rounds", "used")
 _CONVINCING = 1.5
 _MOST_EVIDENCE = 30.0  # so that the verdict can follow a change
 _MOST_A_ROUND = 0.5  # so that no one reward decides
+# More arms leave more to gain, and more features more to go wrong. So evidence counts for more,
+# up to a limit, where there are over this many arms for each feature.
+_ARMS_PER_FEATURE, _MOST_HASTE = 2.0, 5.0
 _NOISE_MEMORY = 1000.0
 _ARM_FIELD = 13.0  # a key that no feature has
 
@@ -71,9 +74,11 @@ class PersonalPolicy(Stateful):
         evidence, noise, rounds, used = self.test.item()
         rounds = min(rounds + 1, _NOISE_MEMORY)
         noise += (min(sum(errors) / 2, rounds * noise or np.inf) - noise) / rounds
+        haste = min(max(self.shape.choices / _ARMS_PER_FEATURE / len(context), 1.0), _MOST_HASTE)
         if noise:
-            evidence += min(max((errors[0] - errors[1]) / noise / 2, -_MOST_A_ROUND), _MOST_A_ROUND)
-        evidence = min(max(evidence, 0.0), _MOST_EVIDENCE)
+            ratio = (errors[0] - errors[1]) / noise / 2
+            evidence += haste * min(max(ratio, -_MOST_A_ROUND), _MOST_A_ROUND)
+        evidence = min(max(evidence, 0.0), haste * _MOST_EVIDENCE)
         self.test[0] = evidence, noise, rounds, used or evidence > _CONVINCING
 
     def clear(self) -> None:
