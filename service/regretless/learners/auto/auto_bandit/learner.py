@@ -13,7 +13,7 @@ from regretless.learners.bandits.fence import Fence
 from regretless.learners.bandits.plain_bandit import PlainBandit, PlainParams
 from regretless.learners.bandits.regret import estimate_pseudo_regret
 from regretless.learners.base import Listed, Needs, Number, Setup, Shape, Slot, Tally
-from regretless.learners.kinds import Caveat, Feedback
+from regretless.learners.kinds import Feedback
 from regretless.learners.ranking import Entries
 from regretless.limits import MAX_MAGNITUDE
 from regretless.numerics.kernels import Floats, Ints, Matrix, kernel, record, subroutine
@@ -74,6 +74,7 @@ class AutoBandit(PlainBandit[AutoBanditParams]):
     beliefs: Matrix  # the Beta parameters in use: a row of each
     watch: Annotated[Any, WATCH]
     trials: Floats  # for each arm, its number of pulls at which its trial ends
+    logged: Floats  # 1 once it has been told of a pull that another system made
 
     def __init__(self, params: AutoBanditParams, setup: Setup) -> None:
         super().__init__(params, setup)
@@ -109,6 +110,7 @@ class AutoBandit(PlainBandit[AutoBanditParams]):
             "beliefs": Slot((2, shape.choices)),
             "watch": Slot((1,), WATCH),
             "trials": Slot((shape.choices,), optional=True),
+            "logged": Slot((1,), optional=True),
         }
 
     def grow(self, shape: Shape) -> None:
@@ -134,6 +136,8 @@ class AutoBandit(PlainBandit[AutoBanditParams]):
     def learn(self, feedback: Feedback) -> None:
         super().learn(feedback)
         arm, reward, probability = feedback.arm, float(feedback.reward), feedback.probability
+        if feedback.elsewhere and not feedback.orphan:
+            self.logged[0] = 1
         lowest, highest = self._fence.limits
         if reward - highest > highest - lowest and reward != 1 and not self._has_range:  # no click
             self.trials[arm] = _TRIAL_GROWTH * self.evidence["pulls"][arm] + _TRIAL_PULLS
@@ -184,7 +188,7 @@ class AutoBandit(PlainBandit[AutoBanditParams]):
                 "The arms' means have changed, so regret is a rough estimate from lifetime means, "
                 "with no interval. The report's gain holds however the rewards change."
             )
-        if Caveat.ELSEWHERE in self.caveats:
+        if self.logged.item():
             return (
                 "Pulls made elsewhere may be a biased sample, so regret is a rough estimate from "
                 "the arms' plain means, with no interval."
@@ -245,7 +249,7 @@ class AutoBandit(PlainBandit[AutoBanditParams]):
             span = max(high, 0.0) - low or 1.0
             arms["total"] = (arms["earned"] - low * arms["pulls"]) / span
         regret, least, most = estimate_pseudo_regret(arms, self.setup.arms)
-        doubtful = self._has_moved or int(self.caveats) & int(Caveat.ELSEWHERE)
+        doubtful = self._has_moved or self.logged.item()
         return Tally(
             regret=span * regret,
             regret_kind="estimate",
